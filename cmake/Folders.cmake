@@ -1,0 +1,27 @@
+# Each folder of src/ is one library. It sees only its own headers and those of the folders that it
+# links, so an include that points up the architecture fails to compile.
+#
+#   dsec_folder(SOURCES a.cc b.cc USES dsec_base fmt::fmt)
+#
+# defines dsec_<folder>, and a test program from tests/unit/<folder>/*.cc.
+function(dsec_folder)
+  cmake_parse_arguments(PARSE_ARGV 0 arg "" "" "SOURCES;USES")
+  cmake_path(GET CMAKE_CURRENT_SOURCE_DIR FILENAME folder)
+
+  set(view ${PROJECT_BINARY_DIR}/include/${folder})
+  file(MAKE_DIRECTORY ${view})
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${view}/${folder} SYMBOLIC)
+
+  add_library(dsec_${folder} STATIC ${arg_SOURCES})
+  target_include_directories(dsec_${folder} PUBLIC ${view})
+  target_link_libraries(dsec_${folder} PUBLIC ${arg_USES})
+
+  file(GLOB tests CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tests/unit/${folder}/*.cc)
+  if(DSEC_TESTS AND tests)
+    add_executable(${folder}_test ${tests})
+    set_target_properties(${folder}_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+    target_include_directories(${folder}_test PRIVATE ${PROJECT_SOURCE_DIR}/tests/unit)
+    target_link_libraries(${folder}_test PRIVATE dsec_${folder} GTest::gmock GTest::gtest_main)
+    add_test(NAME ${folder} COMMAND ${folder}_test)
+  endif()
+endfunction()

@@ -1,0 +1,1 @@
+dsec_folder(SOURCES error.cc fd.cc files.cc text.cc)

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/fd.h"
+
+// Files of the host, named relative to a directory's descriptor. Failures throw system_error.
+namespace dsec {
+
+// For small files, such as those of /proc.
+std::string read_file_at(int dir, const std::string& path);
+
+// One write to a file that exists, as the kernel's control files want it.
+void write_control_at(int dir, const std::string& path, std::string_view value);
+
+// Makes the directory unless it exists, and opens it.
+Fd ensure_directory_at(int dir, const std::string& path, mode_t mode);
+
+// Sorted, without "." and "..". `dir` may be an O_PATH descriptor.
+std::vector<std::string> names_in(int dir);
+
+// Removes `name` and all below it, following no link. A missing name is no error. The tree may be
+// of any depth, but nothing else may be changing it.
+void remove_tree_at(int dir, const std::string& name);
+
+// The path of a program that lies beside the running one.
+std::string sibling_program(std::string_view name);
+
+}  // namespace dsec

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <charconv>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace dsec {
+
+// Keeps empty pieces.
+std::vector<std::string_view> split(std::string_view text, char separator);
+
+std::string to_hex(std::string_view bytes);
+
+// Hex digits of `bytes` bytes from the kernel's generator.
+std::string random_hex(size_t bytes);
+
+// Users' text for a message: in quotes, with control characters escaped, and cut when long.
+std::string quote(std::string_view text);
+
+// Null unless all of `text` is a number that fits.
+template <typename Number>
+std::optional<Number> parse_number(std::string_view text, int base = 10) {
+  Number number{};
+  const char* const last = text.data() + text.size();
+  const auto [end, error] = std::from_chars(text.begin(), last, number, base);
+  if (error != std::errc() || end != last) return std::nullopt;
+  return number;
+}
+
+}  // namespace dsec

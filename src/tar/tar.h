@@ -1,0 +1,24 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <span>
+#include <string_view>
+
+#include "tree/entry.h"
+
+// Tar streams to and from trees. Names are bytes and pass unchanged. An exception that a callback
+// or the sink throws reaches the caller as it is.
+namespace dsec::tar {
+
+using Input = std::function<size_t(std::span<char> buffer)>;  // Returns 0 at the end.
+using Output = std::function<void(std::string_view data)>;
+
+// Reads a tar, plain or compressed with gzip, zstd or xz, to the end of `input`. Throws
+// Code::invalid_archive when it is truncated, damaged or no tar.
+void read(const Input& input, tree::Sink& sink);
+
+// Writes an uncompressed pax tar.
+std::unique_ptr<tree::Sink> make_writer(Output output);
+
+}  // namespace dsec::tar

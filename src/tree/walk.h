@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string>
+
+#include "tree/entry.h"
+
+namespace dsec::tree {
+
+struct WalkOptions {
+  bool xattrs = false;  // Reading them needs /proc.
+};
+
+// Sends what lies at `path` to `sink`: a directory as the root "" and all below it, parents first and
+// sorted by name; anything else as one entry under the last part of `path`.
+//
+// `path` itself may be a link; below it none is followed. Sockets are left out, and so are the
+// contents of procfs and sysfs. A file that changes size meanwhile is cut or padded with zeros to
+// the size that was announced. Throws Code::file_error, naming the path.
+void walk(const std::string& path, Sink& sink, const WalkOptions& options = {});
+
+}  // namespace dsec::tree
