@@ -1,0 +1,43 @@
+# shellcheck shell=bash
+# Debian root file systems as tars, for the tests and the demo.
+
+# The release is the same on every host, so that tests and figures are too.
+readonly DEBIAN_SUITE=bookworm
+readonly DEBIAN_KEYRING=/usr/share/keyrings/debian-archive-keyring.gpg
+
+bootstrap_debian() {
+  local tar=$1 options=() line
+  shift
+  say "Making $tar with mmdebstrap"
+  # mmdebstrap sees http_proxy, but none of the host's apt configuration.
+  while IFS= read -r line; do
+    options+=("--aptopt=$line")
+  done < <(apt-config dump | grep -iE '^Acquire::https?::Proxy' || true)
+
+  # The hook keeps the host's name, resolver and proxy out of the image.
+  # shellcheck disable=SC2016
+  mmdebstrap --mode=root --variant=apt --format=tar --aptopt='Acquire::Retries "3"' "${options[@]}" "$@" \
+    --customize-hook='cd "$1/etc" && rm -f hostname resolv.conf apt/apt.conf.d/99mmdebstrap' \
+    "$DEBIAN_SUITE" "$tar.partial" \
+    "deb [signed-by=$DEBIAN_KEYRING] ${DSEC_DEBIAN_MIRROR:-http://deb.debian.org/debian} $DEBIAN_SUITE main"
+  mv "$tar.partial" "$tar"
+}
+
+# debian_base NAME MMDEBSTRAP_OPTION...: makes build/images/NAME.tar, unless it is up to date.
+debian_base() {
+  local tar=build/images/$1.tar
+  shift
+  mkdir -p build/images
+  [[ -f $tar ]] || rm -f "$tar.stamp"
+  unless_done "$tar.stamp" "$DEBIAN_SUITE $*" bootstrap_debian "$tar" "$@"
+}
+
+make_test_base() {
+  debian_base test-base --include=python3,git,procps,gdb,strace,libcap2-bin,acl,attr,passwd,login
+}
+
+make_demo_base() {
+  debian_base demo-base --include=python3,git,procps \
+    --dpkgopt='path-exclude=/usr/share/doc/*' --dpkgopt='path-exclude=/usr/share/locale/*' \
+    --dpkgopt='path-exclude=/usr/share/man/*'
+}
