@@ -1,0 +1,105 @@
+"""What callers pass, and how it is encoded. The node judges the values, so they are checked once."""
+
+import json
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Literal, TypeAlias
+from urllib.parse import quote
+
+from ._errors import invalid_argument
+
+AnyPath: TypeAlias = str | bytes | os.PathLike[str]
+
+
+@dataclass(slots=True)
+class DSecContainerRunArgs:
+    """What a container sandbox is made of. A field left at `None` gets the node's default."""
+
+    container_image: str
+    _: KW_ONLY
+    workspace: str | None = None
+    toolkits: Sequence[str] = field(default_factory=list)
+    memory_limit_mb: int | None = None
+    cpu_cores_limit: float | None = None
+    disk_limit_mb: int | None = None
+    pids_limit: int | None = None
+    init_user: str | None = None
+    env: Mapping[str, str] = field(default_factory=dict)
+    workdir: str | None = None
+    ttl_running_stop: float | None = None
+    job: str | None = None
+    labels: Mapping[str, str] = field(default_factory=dict)
+    qos: Literal["best_effort", "latency_sensitive"] | None = None
+    network_rules: Mapping[str, bool] | None = None
+    protected_paths: Sequence[str] | None = None
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, Sequence) and not isinstance(value, bytes | bytearray | memoryview):
+        return list(value)
+    raise TypeError(f"a value of type {type(value).__name__} does not belong here")
+
+
+_to_json = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"), default=_plain).encode
+
+
+def encode_fields(fields: Mapping[str, object]) -> bytes:
+    """One line of JSON, without the fields that are `None`."""
+    members = []
+    for name, value in fields.items():
+        if value is not None:
+            try:
+                members.append(f'"{name}":{_to_json(value)}'.encode())
+            except (TypeError, ValueError) as error:
+                raise invalid_argument(f"{name}: {error}") from None
+    return b"{" + b",".join(members) + b"}"
+
+
+def encode_text(name: str, text: str) -> bytes:
+    """UTF-8. Bytes that Python could not decode, as in a name from `os.listdir`, come back as they were."""
+    try:
+        return text.encode("utf-8", "surrogateescape")
+    except UnicodeError as error:
+        raise invalid_argument(f"{name}: {error}") from None
+
+
+def as_bytes(name: str, value: object) -> bytes:
+    if isinstance(value, os.PathLike):
+        value = os.fspath(value)
+    if isinstance(value, str):
+        value = encode_text(name, value)
+    if not isinstance(value, bytes):
+        raise invalid_argument(f"{name} must be a string, not {type(value).__name__}")
+    return value
+
+
+def local_path(name: str, value: object) -> bytes:
+    if not isinstance(value, str | bytes | os.PathLike):
+        raise invalid_argument(f"{name} must be a path, not {type(value).__name__}")
+    path = os.fsencode(value)
+    if b"\0" in path:
+        raise invalid_argument(f"{name} holds a NUL byte")
+    return path
+
+
+def segment(name: str, value: object) -> str:
+    """One part of a URL's path."""
+    if not (raw := as_bytes(name, value)):
+        raise invalid_argument(f"{name} is empty")
+    return quote(raw, safe="")
+
+
+def query(*parameters: tuple[str, object]) -> str:
+    """A URL's query, without the parameters that are `None`."""
+    pairs = [f"{name}={quote(as_bytes(name, value))}" for name, value in parameters if value is not None]
+    return "?" + "&".join(pairs) if pairs else ""
+
+
+def check_size(name: str, value: object) -> None:
+    if value is not None and (not isinstance(value, int) or value < 0):
+        raise invalid_argument(f"{name} must be a number of bytes or None, not {value!r}")

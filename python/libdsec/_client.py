@@ -1,0 +1,97 @@
+"""The asynchronous client."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import fields
+from typing import Any
+
+from ._arguments import DSecContainerRunArgs, as_bytes, encode_fields, query, segment
+from ._body import Body
+from ._errors import invalid_argument
+from ._images import Images
+from ._records import SandboxInfo, sandbox_info
+from ._sandbox import Sandbox
+from ._transport import Transport
+
+_DEFAULT_ENDPOINT = "unix:///run/dsec/dsec.sock"
+
+
+def _sandbox_infos(reply: dict[str, Any]) -> list[SandboxInfo]:
+    return [sandbox_info(sandbox) for sandbox in reply["sandboxes"]]
+
+
+class Job:
+    """The sandboxes that were made with one `job`."""
+
+    def __init__(self, transport: Transport, name: str) -> None:
+        self._transport = transport
+        self._target = f"/v1/jobs/{segment('job', name)}"
+        self.name = name
+
+    async def stop(self) -> list[SandboxInfo]:
+        """Stops them all, those being created too, and lists them."""
+        return await self._transport.call("POST", f"{self._target}/stop", _sandbox_infos)
+
+
+class DSecClient:
+    """Talks to a node, with any number of calls at once. Closing it leaves sandboxes running.
+
+    `endpoint` and `token` default to DSEC_ENDPOINT and DSEC_TOKEN.
+    """
+
+    def __init__(self, endpoint: str | None = None, *, token: str | None = None) -> None:
+        self._transport = Transport(
+            endpoint or os.environ.get("DSEC_ENDPOINT") or _DEFAULT_ENDPOINT,
+            token or os.environ.get("DSEC_TOKEN", "").strip() or None,
+        )
+        self.images = Images(self._transport)
+
+    @property
+    def endpoint(self) -> str:
+        return self._transport.address
+
+    async def open(self) -> "DSecClient":
+        """Readies the client, also after `close`. Connections are made when calls need them."""
+        self._transport.open()
+        return self
+
+    async def close(self) -> None:
+        """Drops the connections, which fails the calls in progress."""
+        await self._transport.close()
+
+    async def __aenter__(self) -> "DSecClient":
+        return await self.open()
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.close()
+
+    async def run_container(
+        self, args: DSecContainerRunArgs, *, timeout: float | None = None, key: str | None = None
+    ) -> Sandbox:
+        """Starts a sandbox within `timeout` seconds, waiting included."""
+        if not isinstance(args, DSecContainerRunArgs):
+            raise invalid_argument(f"args must be a DSecContainerRunArgs, not {type(args).__name__}")
+        request = {field.name: getattr(args, field.name) for field in fields(DSecContainerRunArgs)}
+        text = encode_fields(request | {"timeout": timeout, "key": key})
+        body = Body([text], size=len(text), content_type="application/json")
+        return await self._transport.call("POST", "/v1/sandboxes", self._handle, body)
+
+    async def attach(self, id: str) -> Sandbox:
+        """A handle to a sandbox that any process made."""
+        return await self._transport.call("GET", f"/v1/sandboxes/{segment('id', id)}", self._handle)
+
+    async def list(
+        self, *, job: str | None = None, labels: Mapping[str, str] | None = None, all: bool = False
+    ) -> list[SandboxInfo]:
+        """The live sandboxes that match, oldest first. `all` adds the 1,000 that ended last."""
+        if not isinstance(labels, Mapping | None):
+            raise invalid_argument(f"labels must be a mapping, not {type(labels).__name__}")
+        pairs = (as_bytes("labels", k) + b"=" + as_bytes("labels", v) for k, v in (labels or {}).items())
+        filters = query(("job", job), ("all", "true" if all else None), *(("label", pair) for pair in pairs))
+        return await self._transport.call("GET", f"/v1/sandboxes{filters}", _sandbox_infos)
+
+    def job(self, name: str) -> Job:
+        return Job(self._transport, name)
+
+    def _handle(self, reply: dict[str, Any]) -> Sandbox:
+        return Sandbox(self._transport, reply["id"])

@@ -1,0 +1,68 @@
+"""The SDK's one exception."""
+
+import errno
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, Literal
+
+Fault = Literal["platform", "request", "sandbox"]
+
+
+class DSecError(Exception):
+    """What could not be done. What a command did, however badly, is a `Result`.
+
+    `code` is stable. `fault` says whose doing it was: retry or drop the rollout on "platform", fix the
+    caller on "request", and score the rollout on "sandbox". `errno` is set when a system call failed.
+    """
+
+    def __init__(
+        self, code: str, message: str, fault: Fault, retryable: bool = False, errno: int | None = None
+    ) -> None:
+        # Pickle rebuilds an exception from its `args`.
+        super().__init__(code, message, fault, retryable, errno)
+        self.code = code
+        self.message = message
+        self.fault = fault
+        self.retryable = retryable
+        self.errno = errno
+
+    def __str__(self) -> str:
+        return f"{self.message} [{self.code}, fault: {self.fault}]"
+
+
+def from_reply(reply: dict[str, Any]) -> DSecError:
+    return DSecError(reply["code"], reply["message"], reply["fault"], reply["retryable"], reply.get("errno"))
+
+
+def invalid_argument(message: str) -> DSecError:
+    return DSecError("invalid_argument", message, "request")
+
+
+def unavailable(message: str, number: int | None = None) -> DSecError:
+    if number in (errno.EMFILE, errno.ENFILE):
+        message += "; the client ran out of file descriptors, and each call in progress needs one: "
+        message += "raise `ulimit -n`"
+    return DSecError("unavailable", message, "platform", True, number)
+
+
+def client_closed() -> DSecError:
+    return invalid_argument("the client is closed")
+
+
+def os_error(number: int) -> OSError:
+    return OSError(number, os.strerror(number))
+
+
+@contextmanager
+def local_file(verb: str, path: str | bytes | os.PathLike[str]) -> Iterator[None]:
+    """Turns a failure on the client's own disk into a `DSecError` that names the path."""
+    try:
+        yield
+    except OSError as error:
+        message = f"cannot {verb} the local path {os.fsdecode(path)!r}: {error.strerror or error}"
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise DSecError("disk_full", message, "platform", True, error.errno) from error
+        if error.errno in (errno.EMFILE, errno.ENFILE):
+            raise unavailable(message, error.errno) from error
+        raise DSecError("file_error", message, "request", errno=error.errno) from error

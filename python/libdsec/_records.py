@@ -1,0 +1,114 @@
+"""What the node reports."""
+
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
+
+if TYPE_CHECKING:
+    from _typeshed import DataclassInstance
+
+_Record = TypeVar("_Record", bound="DataclassInstance")
+
+
+@dataclass(frozen=True)
+class Result:
+    """What a command did. After a signal, `exit_code` is 128 plus its number."""
+
+    exit_code: int
+    outcome: Literal["exited", "signaled", "timed_out", "out_of_memory"]
+    stdout_bytes: bytes
+    stderr_bytes: bytes
+    truncated: bool
+    duration: float
+
+    @cached_property
+    def stdout(self) -> str:
+        """`stdout_bytes` as UTF-8, with bad bytes replaced."""
+        return self.stdout_bytes.decode(errors="replace")
+
+    @cached_property
+    def stderr(self) -> str:
+        """`stderr_bytes` as UTF-8, with bad bytes replaced."""
+        return self.stderr_bytes.decode(errors="replace")
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    """What a sandbox's commands use, page cache included."""
+
+    memory_bytes: int
+    peak_memory_bytes: int
+    processes: int
+
+
+@dataclass(frozen=True, slots=True)
+class SandboxInfo:
+    """A sandbox at one moment. Times are Unix seconds, and `usage` is `None` unless it is running."""
+
+    id: str
+    state: str
+    backend: str
+    container_image: str
+    workspace: str | None
+    toolkits: list[str]
+    image_digests: list[str]
+    memory_limit_mb: int
+    cpu_cores_limit: float | None
+    pids_limit: int
+    init_user: str
+    workdir: str
+    ttl_running_stop: float
+    job: str | None
+    labels: dict[str, str]
+    created_at: float
+    ended_at: float | None
+    end_reason: str | None
+    end_message: str | None
+    usage: Usage | None
+
+
+@dataclass(frozen=True, slots=True)
+class FileInfo:
+    """What lies at a path. `mode` holds the permission bits only."""
+
+    name: str
+    type: Literal["file", "directory", "symlink", "fifo", "char_device", "block_device", "socket"]
+    size: int
+    mode: int
+    uid: int
+    gid: int
+    mtime: float
+    link_target: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class LayerInfo:
+    digest: str
+    metadata_bytes: int
+    data_bytes: int
+    inodes: int
+
+
+@dataclass(frozen=True, slots=True)
+class ImageInfo:
+    """A name for a stack of layers, lowest first, which `digest` pins."""
+
+    name: str
+    digest: str
+    created_at: float
+    size_bytes: int
+    layers: list[LayerInfo]
+
+
+def record(kind: type[_Record], reply: dict[str, Any], **known: object) -> _Record:
+    """Fields that a newer node adds are passed over."""
+    values = reply | known
+    return kind(**{field.name: values[field.name] for field in fields(kind)})
+
+
+def sandbox_info(reply: dict[str, Any]) -> SandboxInfo:
+    return record(SandboxInfo, reply, usage=reply["usage"] and record(Usage, reply["usage"]))
+
+
+def image_info(reply: dict[str, Any]) -> ImageInfo:
+    return record(ImageInfo, reply, layers=[record(LayerInfo, layer) for layer in reply["layers"]])
