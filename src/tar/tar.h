@@ -15,7 +15,8 @@ using Input = std::function<size_t(std::span<char> buffer)>;  // Returns 0 at th
 using Output = std::function<void(std::string_view data)>;
 
 // Reads a tar, plain or compressed with gzip, zstd or xz, to the end of `input`. Throws
-// Code::invalid_archive when it is truncated, damaged or no tar.
+// Code::invalid_archive when it is truncated, damaged or no tar, or has data after its end marker;
+// and Code::limit_exceeded past a tree::HoleBudget or 16 MiB of headers for one member.
 void read(const Input& input, tree::Sink& sink);
 
 // Writes an uncompressed pax tar.

@@ -15,7 +15,9 @@ struct WalkOptions {
 //
 // `path` itself may be a link; below it none is followed. Sockets are left out, and so are the
 // contents of procfs and sysfs. A file that changes size meanwhile is cut or padded with zeros to
-// the size that was announced. Throws Code::file_error, naming the path.
+// the size that was announced. Throws Code::file_error, naming the path: also when `path` lies in
+// procfs or sysfs or goes through one of procfs's links to open files, and for a path of over 4,095
+// bytes below it. Throws Code::limit_exceeded past a HoleBudget.
 void walk(const std::string& path, Sink& sink, const WalkOptions& options = {});
 
 }  // namespace dsec::tree

@@ -1,0 +1,191 @@
+#include "tar/decompress.h"
+
+#define ZLIB_CONST
+#include <lzma.h>
+#include <zlib.h>
+#include <zstd.h>
+
+#include <algorithm>
+#include <vector>
+
+#include "base/error.h"
+#include "base/units.h"
+
+namespace dsec::tar {
+namespace {
+
+using namespace std::string_view_literals;
+
+constexpr int kLargestWindowBits = 28;  // 256 MiB, four times what `xz -9` asks for.
+
+Error damaged(std::string_view format, std::string_view reason) {
+  return {Code::invalid_archive,
+          "can't decompress the " + std::string(format) + " stream: " + std::string(reason)};
+}
+
+class Codec {
+ public:
+  Codec() = default;
+  Codec(const Codec&) = delete;
+  Codec& operator=(const Codec&) = delete;
+  virtual ~Codec() = default;
+
+  // Advances both. `in` is empty only at the end of the input. True if the stream may end here.
+  virtual bool run(std::string_view& in, std::span<char>& out) = 0;
+};
+
+class Plain final : public Codec {
+  bool run(std::string_view& in, std::span<char>& out) override {
+    const size_t count = in.copy(out.data(), out.size());
+    in.remove_prefix(count);
+    out = out.subspan(count);
+    return true;
+  }
+};
+
+class Gzip final : public Codec {
+ public:
+  Gzip() {
+    constexpr int kExpectGzipHeader = 16;
+    if (inflateInit2(&stream_, MAX_WBITS + kExpectGzipHeader) != Z_OK) throw std::bad_alloc();
+  }
+  ~Gzip() override { inflateEnd(&stream_); }
+
+  bool run(std::string_view& in, std::span<char>& out) override {
+    if (between_members_) {
+      in.remove_prefix(std::min(in.find_first_not_of('\0'), in.size()));  // Padding, as gzip allows.
+      if (in.empty()) return true;
+      inflateReset(&stream_);
+    }
+    stream_.next_in = reinterpret_cast<const Bytef*>(in.data());
+    stream_.avail_in = in.size();
+    stream_.next_out = reinterpret_cast<Bytef*>(out.data());
+    stream_.avail_out = out.size();
+    const int status = inflate(&stream_, Z_NO_FLUSH);
+    if (status == Z_MEM_ERROR) throw std::bad_alloc();
+    if (status != Z_OK && status != Z_STREAM_END && status != Z_BUF_ERROR) {
+      throw damaged("gzip", stream_.msg != nullptr ? stream_.msg : zError(status));
+    }
+    in.remove_prefix(in.size() - stream_.avail_in);
+    out = out.last(stream_.avail_out);
+    between_members_ = status == Z_STREAM_END;
+    return between_members_;
+  }
+
+ private:
+  z_stream stream_{};
+  bool between_members_ = false;
+};
+
+class Zstd final : public Codec {
+ public:
+  Zstd() {
+    if (context_ == nullptr) throw std::bad_alloc();
+    ZSTD_DCtx_setParameter(context_, ZSTD_d_windowLogMax, kLargestWindowBits);
+  }
+  ~Zstd() override { ZSTD_freeDCtx(context_); }
+
+  bool run(std::string_view& in, std::span<char>& out) override {
+    if (in.empty() && between_frames_) return true;
+    ZSTD_inBuffer source{in.data(), in.size(), 0};
+    ZSTD_outBuffer target{out.data(), out.size(), 0};
+    const size_t status = ZSTD_decompressStream(context_, &target, &source);
+    if (ZSTD_isError(status) != 0) throw damaged("zstd", ZSTD_getErrorName(status));
+    in.remove_prefix(source.pos);
+    out = out.subspan(target.pos);
+    between_frames_ = status == 0;
+    return between_frames_;
+  }
+
+ private:
+  ZSTD_DCtx* context_ = ZSTD_createDCtx();
+  bool between_frames_ = false;
+};
+
+class Xz final : public Codec {
+ public:
+  Xz() {
+    const uint64_t memory = (uint64_t{1} << kLargestWindowBits) + kMiB;
+    if (lzma_stream_decoder(&stream_, memory, LZMA_CONCATENATED) != LZMA_OK) throw std::bad_alloc();
+  }
+  ~Xz() override { lzma_end(&stream_); }
+
+  bool run(std::string_view& in, std::span<char>& out) override {
+    stream_.next_in = reinterpret_cast<const uint8_t*>(in.data());
+    stream_.avail_in = in.size();
+    stream_.next_out = reinterpret_cast<uint8_t*>(out.data());
+    stream_.avail_out = out.size();
+    const lzma_ret status = lzma_code(&stream_, in.empty() ? LZMA_FINISH : LZMA_RUN);
+    if (status == LZMA_MEM_ERROR) throw std::bad_alloc();
+    if (status == LZMA_MEMLIMIT_ERROR) throw damaged("xz", "its dictionary is over 256 MiB");
+    if (status != LZMA_OK && status != LZMA_STREAM_END && status != LZMA_BUF_ERROR) {
+      throw damaged("xz", "its data is corrupt");
+    }
+    in.remove_prefix(in.size() - stream_.avail_in);
+    out = out.last(stream_.avail_out);
+    return status == LZMA_STREAM_END;
+  }
+
+ private:
+  lzma_stream stream_{};
+};
+
+std::unique_ptr<Codec> codec_for(std::string_view start) {
+  if (start.starts_with("\x1f\x8b\x08")) return std::make_unique<Gzip>();
+  if (start.starts_with("\xfd\x37zXZ\0"sv)) return std::make_unique<Xz>();
+  const bool skippable_frame =
+      start.size() > 4 && (start[0] & 0xf0) == 0x50 && start.substr(1, 3) == "*M\x18";
+  if (start.starts_with("\x28\xb5\x2f\xfd") || skippable_frame) return std::make_unique<Zstd>();
+  return std::make_unique<Plain>();
+}
+
+class Decompressor {
+ public:
+  explicit Decompressor(const Input& input) : input_(input) {
+    constexpr size_t kLongestMagic = 6;
+    refill(kLongestMagic);
+    codec_ = codec_for(pending_);
+  }
+
+  size_t read(std::span<char> buffer) {
+    std::span<char> out = buffer;
+    while (!out.empty() && !ended_) {
+      if (pending_.empty()) refill(1);
+      const bool drained = pending_.empty();
+      const size_t room = out.size();
+      const bool may_end = codec_->run(pending_, out);
+      ended_ = drained && may_end;
+      if (drained && !may_end && out.size() == room) {
+        throw Error(Code::invalid_archive, "the archive is truncated: its compressed stream ends early");
+      }
+    }
+    return buffer.size() - out.size();
+  }
+
+ private:
+  void refill(size_t at_least) {
+    size_t filled = 0;
+    while (filled < at_least && !input_ended_) {
+      const size_t count = input_(std::span(buffer_).subspan(filled));
+      input_ended_ = count == 0;
+      filled += count;
+    }
+    pending_ = {buffer_.data(), filled};
+  }
+
+  const Input& input_;
+  std::vector<char> buffer_ = std::vector<char>(256 * kKiB);
+  std::string_view pending_;
+  std::unique_ptr<Codec> codec_;
+  bool input_ended_ = false;
+  bool ended_ = false;
+};
+
+}  // namespace
+
+Input decompress(const Input& input) {
+  return
+      [state = std::make_shared<Decompressor>(input)](std::span<char> buffer) { return state->read(buffer); };
+}
+
+}  // namespace dsec::tar
