@@ -1,0 +1,123 @@
+"""Fixtures. Most tests share one node; `new_node` is for those that kill or configure theirs."""
+
+import itertools
+import os
+from contextlib import ExitStack
+
+import pytest
+
+pytest.register_assert_rewrite("support")
+
+from libdsec import DSecClient, DSecContainerRunArgs  # noqa: E402
+from support import BASE_TAR, DEBIAN, DSEC, SLOWDOWN, Node  # noqa: E402
+
+_serial = itertools.count()
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        is_long = item.get_closest_marker("long") is not None
+        if is_long and os.environ.get("DSEC_TEST_ALL") != "1":
+            item.add_marker(pytest.mark.skip(reason="long: set DSEC_TEST_ALL=1"))
+        item.add_marker(pytest.mark.timeout((900 if is_long else 180) * SLOWDOWN))
+
+
+@pytest.fixture(autouse=True)
+def _no_outside_node(monkeypatch, tmp_path):
+    """No test may reach a real node through the caller's environment or the default endpoint."""
+    monkeypatch.setenv("DSEC_ENDPOINT", f"unix://{tmp_path}/no-node")
+    monkeypatch.delenv("DSEC_TOKEN", raising=False)
+
+
+@pytest.fixture(scope="session")
+def _can_run_nodes():
+    if os.geteuid() != 0:
+        pytest.skip("a node needs root")
+    assert DSEC.exists(), f"{DSEC} is missing: run scripts/test"
+
+
+@pytest.fixture(scope="session")
+def _shared_node(_can_run_nodes):
+    assert BASE_TAR.exists(), f"{BASE_TAR} is missing: run scripts/test"
+    node = Node()
+    try:
+        node.start()
+        node.import_busybox()
+        with node.client() as client:
+            client.images.import_(BASE_TAR, DEBIAN)
+        yield node
+    finally:
+        node.close()
+
+
+@pytest.fixture(scope="session")
+def _shared_ids():
+    return []
+
+
+@pytest.fixture
+def node(_shared_node, _shared_ids):
+    """The shared node, with the images DEBIAN and BUSYBOX. What a test leaves running is stopped."""
+    yield _shared_node
+    _shared_node.stop_sandboxes(keep=_shared_ids)
+
+
+@pytest.fixture
+def new_node(_can_run_nodes):
+    """Makes a Node with no images, and starts it unless `start=False`."""
+    with ExitStack() as nodes:
+
+        def make(*, start=True, **options):
+            node = Node(**options)
+            nodes.callback(node.close)
+            return node.start() if start else node
+
+        yield make
+
+
+@pytest.fixture
+def client(node):
+    with node.client() as client:
+        yield client
+
+
+@pytest.fixture
+async def async_client(node):
+    async with DSecClient(node.endpoint) as client:
+        yield client
+
+
+@pytest.fixture
+def create(client):
+    """Starts a sandbox on the shared node, from the fields of DSecContainerRunArgs."""
+    return lambda image=DEBIAN, **fields: client.run_container(DSecContainerRunArgs(image, **fields))
+
+
+@pytest.fixture
+def sandbox(create):
+    """A new Debian sandbox."""
+    return create()
+
+
+@pytest.fixture
+def shared_sandbox(client, create, _shared_ids):
+    """A Debian sandbox that lives on between tests, for those that leave it in good order."""
+    if not _shared_ids:
+        _shared_ids.append(create().id)
+    return client.attach(_shared_ids[0])
+
+
+@pytest.fixture
+def unique():
+    """A name that no other test uses, for a job, an image or a directory."""
+    return f"test-{next(_serial)}"
+
+
+@pytest.fixture
+def make_image(node):
+    """Makes an image on the shared node from tar members, and gives its name."""
+
+    def make(*members, at=None):
+        return node.import_members(f"layer-{next(_serial)}", *members, at=at).name
+
+    return make

@@ -1,0 +1,291 @@
+"""What the end-to-end tests share: a daemon to start and kill, small images, and waiting."""
+
+import http.client
+import io
+import json
+import os
+import re
+import shutil
+import socket
+import subprocess
+import tarfile
+import tempfile
+import time
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+
+from libdsec import DSecError, DSecSyncClient
+
+REPO = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("DSEC_BUILD_DIR") or REPO / "build").resolve()
+DSEC = BUILD / "dsec"
+BASE_TAR = REPO / "build/images/test-base.tar"
+
+# Multiplies every generous bound, for slow machines such as an emulated guest.
+SLOWDOWN = float(os.environ.get("DSEC_TEST_SLOWDOWN") or 1)
+
+# The images of the shared node.
+DEBIAN = "debian"
+BUSYBOX = "busybox"
+
+MIB = 1 << 20
+
+_SANITIZER_REPORT = re.compile(r"\w+Sanitizer|runtime error:")
+
+
+def eventually(condition, seconds=15):
+    """Waits until `condition()` is true, and returns its value."""
+    deadline = time.monotonic() + seconds * SLOWDOWN
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"still false after {seconds * SLOWDOWN:g} seconds"
+        time.sleep(0.02)
+    return value
+
+
+@contextmanager
+def within(seconds):
+    began = time.monotonic()
+    yield
+    assert time.monotonic() - began < seconds * SLOWDOWN
+
+
+@contextmanager
+def fails(code, *, naming="", fault="request", errno=None):
+    """Expects a DSecError, whose message holds `naming`."""
+    with pytest.raises(DSecError) as caught:
+        yield caught
+    error = caught.value
+    assert (error.code, error.fault) == (code, fault), error
+    assert naming in error.message
+    assert errno is None or error.errno == errno, error
+    assert fault == "platform" or not error.retryable
+
+
+def sh(sandbox, command, **options):
+    """The stdout of a command that must succeed."""
+    result = sandbox.run_shell(command, **options)
+    assert (result.outcome, result.exit_code) == ("exited", 0), result
+    return result.stdout
+
+
+def member(name, data=b"", *, kind=tarfile.REGTYPE, **attributes):
+    """One member for `tar_of`. `attributes` are those of a TarInfo."""
+    info = tarfile.TarInfo(name)
+    info.type, info.size = kind, len(data)
+    info.mode = 0o755 if kind == tarfile.DIRTYPE or data.startswith((b"#!", b"\x7fELF")) else 0o644
+    for attribute, value in attributes.items():
+        setattr(info, attribute, value)
+    return info, data
+
+
+def directory(name, **attributes):
+    return member(name, kind=tarfile.DIRTYPE, **attributes)
+
+
+def symlink(name, target, **attributes):
+    return member(name, kind=tarfile.SYMTYPE, linkname=str(target), **attributes)
+
+
+def hardlink(name, target, **attributes):
+    return member(name, kind=tarfile.LNKTYPE, linkname=str(target), **attributes)
+
+
+def tar_of(*members, format=tarfile.PAX_FORMAT):
+    output = io.BytesIO()
+    with tarfile.open(fileobj=output, mode="w", format=format) as tar:
+        for info, data in members:
+            tar.addfile(info, io.BytesIO(data))
+    return output.getvalue()
+
+
+def busybox_program(name="bin/busybox"):
+    return member(name, Path("/bin/busybox").read_bytes())
+
+
+def busybox_members():
+    """BusyBox alone: no /etc, no /tmp, no libc."""
+    applets = subprocess.check_output(["/bin/busybox", "--list"], text=True).split()
+    return [busybox_program(), *(symlink(f"bin/{name}", "busybox") for name in applets if name != "busybox")]
+
+
+def cgroups_of(*sandbox_ids):
+    return [
+        Path(parent, name)
+        for parent, names, _ in os.walk("/sys/fs/cgroup")
+        for name in names
+        if any(sandbox_id in name for sandbox_id in sandbox_ids)
+    ]
+
+
+def host_pids_of(sandbox_id):
+    """The sandbox's processes, its agent among them, as the host numbers them."""
+    files = (procs for cgroup in cgroups_of(sandbox_id) for procs in cgroup.rglob("cgroup.procs"))
+    return sorted({int(pid) for procs in files for pid in procs.read_text().split()})
+
+
+class Reply(NamedTuple):
+    status: int
+    content_type: str
+    body: bytes
+
+    def json(self):
+        return json.loads(self.body)
+
+
+class NodeDidNotStart(Exception):
+    """Holds the daemon's log."""
+
+
+class Node:
+    """A daemon with a data directory of its own. `close` fails if it misbehaved or left anything.
+
+    `config` is TOML. `wrapper` is a command that prepares something and then execs its arguments.
+    """
+
+    def __init__(self, *, config=None, wrapper=(), env=None):
+        # The path of a Unix socket holds only 107 bytes, which pytest's directories can exceed.
+        self.home = Path(tempfile.mkdtemp(prefix="dsec-"))
+        self.data_dir = self.home / "data"
+        self.socket_path = self.home / "sock"
+        self.endpoint = f"unix://{self.socket_path}"
+        self.config = config
+        self.wrapper = list(wrapper)
+        self.env = {name: value for name, value in os.environ.items() if name != "DSEC_TOKEN"}
+        self.env |= {"DSEC_ENDPOINT": self.endpoint} | (env or {})
+        self.process = None
+        self._has_served = False
+        self._checked_ids = set()
+
+    def start(self):
+        command = [*self.wrapper, DSEC, "serve", "--data-dir", self.data_dir, "--listen", self.endpoint]
+        if self.config is not None:
+            (self.home / "config.toml").write_text(self.config)
+            command += ["--config", self.home / "config.toml"]
+        with open(self.home / "log", "ab") as log:
+            # In a session of its own, so that Ctrl-C reaches only pytest, which then cleans up.
+            self.process = subprocess.Popen(
+                command,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                env=self.env,
+                start_new_session=True,
+            )
+        eventually(lambda: self.process.poll() is not None or self._answers(), 30)
+        if self.process.returncode is not None:
+            self.process = None
+            raise NodeDidNotStart(self.log)
+        self._has_served = True
+        return self
+
+    def kill(self):
+        """kill -9. Sandboxes go on."""
+        self.process.kill()
+        self.process.wait()
+        self.process = None
+
+    def terminate(self):
+        """SIGTERM, which must end the daemon cleanly. Sandboxes go on."""
+        process, self.process = self.process, None
+        process.terminate()
+        try:
+            assert process.wait(30 * SLOWDOWN) == 0, self.log
+        finally:
+            process.kill()
+            process.wait()
+
+    def restart(self):
+        self.kill()
+        return self.start()
+
+    def close(self):
+        crashed = self.process is not None and self.process.poll() is not None
+        try:
+            if self._has_served:
+                if self.process is None or crashed:
+                    self.start()
+                try:
+                    self.stop_sandboxes()
+                finally:
+                    self.terminate()
+            assert not crashed, self.log
+            assert not _SANITIZER_REPORT.search(self.log), self.log
+        finally:
+            shutil.rmtree(self.home)
+
+    @property
+    def log(self):
+        path = self.home / "log"
+        return path.read_text(errors="replace") if path.exists() else ""
+
+    @property
+    def data_view(self):
+        """The data directory as the daemon sees it, in whatever mount namespace."""
+        return Path(f"/proc/{self.process.pid}/root{self.data_dir}")
+
+    def sandbox_dirs(self):
+        return {path.name for path in self.data_view.glob("sandboxes/*")}
+
+    def client(self):
+        return DSecSyncClient(self.endpoint)
+
+    def cli(self, *arguments, **options):
+        """Runs `dsec` against this node. `options` go to subprocess.run."""
+        defaults = {"capture_output": True, "env": self.env, "timeout": 60 * SLOWDOWN}
+        if "input" not in options:
+            defaults["stdin"] = subprocess.DEVNULL
+        return subprocess.run([DSEC, *arguments], **defaults | options)
+
+    def connect(self):
+        connection = socket.socket(socket.AF_UNIX)
+        connection.settimeout(60 * SLOWDOWN)
+        try:
+            connection.connect(str(self.socket_path))
+        except OSError:
+            connection.close()
+            raise
+        return connection
+
+    def request(self, method, target, body=None, headers=None):
+        """One HTTP call without the SDK. A body that is not bytes is sent as JSON."""
+        if body is not None and not isinstance(body, bytes):
+            body, headers = json.dumps(body).encode(), {"Content-Type": "application/json"} | (headers or {})
+        connection = http.client.HTTPConnection("localhost")
+        connection.sock = self.connect()
+        try:
+            connection.request(method, target, body, headers or {})
+            with connection.getresponse() as response:
+                return Reply(response.status, response.headers.get_content_type(), response.read())
+        finally:
+            connection.close()
+
+    def import_members(self, name, *members, at=None):
+        """Makes an image of what `member` and its kin describe."""
+        with tempfile.NamedTemporaryFile(dir=self.home) as file, self.client() as client:
+            file.write(tar_of(*members))
+            file.flush()
+            return client.images.import_(file.name, name, at=at)
+
+    def import_busybox(self):
+        return self.import_members(BUSYBOX, *busybox_members())
+
+    def stop_sandboxes(self, *, keep=()):
+        """Stops all but `keep`, and asserts that no ended sandbox left a directory or a cgroup."""
+        with self.client() as client:
+            for info in client.list():
+                if info.id not in keep:
+                    client.attach(info.id).stop()
+            ended = {info.id for info in client.list(all=True)} - set(keep) - self._checked_ids
+        self._checked_ids |= ended
+        eventually(lambda: self.sandbox_dirs() <= set(keep))
+        if ended:
+            eventually(lambda: not cgroups_of(*ended))
+
+    def _answers(self):
+        try:
+            return self.request("GET", "/healthz").status == 200
+        except OSError:
+            return False
