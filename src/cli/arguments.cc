@@ -1,0 +1,241 @@
+#include "cli/arguments.h"
+
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+#include <algorithm>
+#include <cmath>
+#include <memory>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "cli/commands.h"
+#include "cli/requests.h"
+
+namespace dsec::cli {
+namespace {
+
+using Words = std::vector<std::string>;
+
+// Where every flag's value lands. A command reads only its own.
+struct Values {
+  std::string name;
+  Words names;
+  ImportOptions import;
+  ListOptions list;
+  SandboxFilter filter;
+  SandboxOptions sandbox;
+  ExecOptions exec;
+  CopyOptions copy;
+};
+
+// CLI11 takes an empty word for no value, 010 for eight and "nan" for a number, so these convert for it.
+CLI::Option* add_text(CLI::App& app, const char* flag, const char* type, std::optional<std::string>& value,
+                      const char* help) {
+  const auto set = [&value](const CLI::results_t& words) {
+    value = words.back();
+    return true;
+  };
+  return app.add_option(flag, set, help)->type_name(type);
+}
+
+template <typename Number>
+void add_number(CLI::App& app, const char* flag, const char* type, std::optional<Number>& value,
+                const char* help) {
+  const auto set = [&value](const CLI::results_t& words) {
+    const std::string_view word = words.back();
+    const auto [end, failure] = std::from_chars(word.begin(), word.end(), value.emplace());
+    return failure == std::errc() && end == word.end() && std::isfinite(*value);
+  };
+  app.add_option(flag, set, help)->type_name(type);
+}
+
+void add_repeated(CLI::App& app, const char* flag, const char* type, Words& values, const char* help) {
+  app.add_option(flag, values, help)->type_name(type)->allow_extra_args(false);
+}
+
+void add_unsupported(CLI::App& app, const char* flag, const char* why) {
+  app.add_flag_callback(flag, [why] { throw Error(Code::unsupported, why); })->group("");
+}
+
+void add_list_flags(CLI::App& app, ListOptions& list) {
+  app.add_flag("-q,--quiet", list.quiet, "Print only the first column")
+      ->excludes(app.add_flag("--json", list.json, "Print a JSON array"));
+}
+
+void add_context_flags(CLI::App& app, Context& context) {
+  add_text(app, "-u,--user", "USER[:GROUP]", context.user, "Who runs commands, by name or number");
+  add_text(app, "-w,--workdir", "PATH", context.workdir, "Where commands start");
+  add_repeated(app, "-e,--env", "KEY[=VALUE]", context.env, "Set a variable, or pass one on");
+}
+
+void add_sandbox_flags(CLI::App& app, SandboxOptions& sandbox) {
+  app.add_option("IMAGE", sandbox.image, "The base")->required();
+  add_text(app, "--workspace", "IMAGE", sandbox.workspace, "Lay this over the base");
+  add_repeated(app, "--toolkit", "IMAGE", sandbox.toolkits, "Lay these over the workspace, lowest first");
+  add_text(app, "--backend", "NAME", sandbox.backend, "The kind of sandbox: container");
+  const auto set_memory = [&sandbox](const std::string& size) { sandbox.memory_mb = parse_mebibytes(size); };
+  app.add_option_function<std::string>("-m,--memory", set_memory, "Memory limit, such as 512m or 2g")
+      ->type_name("SIZE");
+  add_number(app, "--cpus", "CORES", sandbox.cpus, "CPU limit");
+  add_number(app, "--pids-limit", "N", sandbox.pids_limit, "Most processes and threads");
+  add_context_flags(app, sandbox.context);
+  add_text(app, "--job", "NAME", sandbox.job, "The job that it belongs to");
+  add_repeated(app, "-l,--label", "KEY=VALUE", sandbox.labels, "Label it");
+  add_number(app, "--ttl", "SECONDS", sandbox.ttl, "Stop it when it has been idle for this long");
+  add_number(app, "--create-timeout", "SECONDS", sandbox.create_timeout, "Give up on creating it after this");
+}
+
+void add_command_flags(CLI::App& app, ExecOptions& exec) {
+  app.add_flag("-i,--interactive", exec.interactive, "Pass stdin on even when it is a terminal");
+  add_number(app, "--timeout", "SECONDS", exec.timeout, "Kill the command after this long");
+  add_number(app, "--max-output", "BYTES", exec.max_output, "Drop stdout, and stderr, past this size");
+  add_unsupported(app, "-t,--tty", "a command can't be given a terminal; -i alone passes your input on");
+  app.footer("The command comes last, as: [--] COMMAND [ARGUMENT]...");
+}
+
+// Cuts the command to run off the end of the words of `run` or `exec`. It starts after "--", or else at
+// the second word that is no flag, so that its own flags are never taken for ours.
+Words take_command(Words& words, const CLI::App& app) {
+  bool has_subject = false;
+  for (auto word = words.begin() + 1; word != words.end(); ++word) {
+    const bool is_flag = word->starts_with('-') && *word != "--";
+    if (is_flag) {
+      const CLI::Option* const option = app.get_option_no_throw(*word);
+      if (option != nullptr && option->get_items_expected_max() > 0 && word + 1 != words.end()) ++word;
+    } else if (*word == "--" || std::exchange(has_subject, true)) {
+      Words command(*word == "--" ? word + 1 : word, words.end());
+      words.erase(word, words.end());
+      return command;
+    }
+  }
+  return {};
+}
+
+class Parser {
+ public:
+  Parser() {
+    app_.set_version_flag("--version", "dsec " DSEC_VERSION);
+    app_.footer(
+        "DSEC_ENDPOINT says where the node is (default unix:///run/dsec/dsec.sock), and DSEC_TOKEN "
+        "who you are.");
+    app_.require_subcommand(0, 1);
+    // main() hands these two to the daemon's program; they are here for --help.
+    app_.add_subcommand("serve", "Run a node on this machine");
+    app_.add_subcommand("doctor", "Say what this host offers, and how to get the rest");
+    add_image_commands(*app_.add_subcommand("image", "Manage images")->require_subcommand(1));
+    add_running_commands();
+    add_managing_commands();
+  }
+
+  Action parse(Words words) {
+    const std::string first = words.empty() ? "" : words.front();
+    const bool runs_command = first == "run" || first == "exec";
+    if (runs_command) values_->exec.argv = take_command(words, *app_.get_subcommand(first));
+    std::ranges::reverse(words);  // As CLI11 wants them.
+    try {
+      app_.parse(words);
+      if (!action_) throw CLI::RequiredError("A command");
+      if (runs_command && values_->exec.argv.empty()) throw CLI::RequiredError("COMMAND");
+    } catch (const CLI::Success& request) {
+      app_.exit(request);
+    } catch (const CLI::ParseError& error) {
+      const std::string command = app_.get_subcommands().empty() ? "dsec" : "dsec " + first;
+      throw Error(Code::invalid_argument, error.what() + ("; see `" + command + " --help`"));
+    }
+    return action_;
+  }
+
+ private:
+  CLI::App& add(CLI::App& parent, const char* name, const char* help,
+                int (*run)(const Client&, const Values&)) {
+    return *parent.add_subcommand(name, help)->callback([this, run] {
+      action_ = [values = values_, run](const Client& client) { return run(client, *values); };
+    });
+  }
+
+  void add_image_commands(CLI::App& image) {
+    CLI::App& import = add(image, "import", "Make an image of a directory or a tar, and print its digest",
+                           [](auto& client, auto& values) { return import_image(client, values.import); });
+    import.add_option("SOURCE", values_->import.source, "A directory, a tar (plain, gzip, zstd, xz), or -")
+        ->required();
+    import.add_option("NAME", values_->import.name, "NAME[:TAG]")->required();
+    add_text(import, "--at", "PATH", values_->import.at, "Where it appears in a sandbox (default /)");
+    add_unsupported(import, "--disk", "VM disks can't be imported: there is no VM back end");
+
+    add_list_flags(add(image, "ls", "List images",
+                       [](auto& client, auto& values) { return list_images(client, values.list); }),
+                   values_->list);
+
+    add(image, "inspect", "Describe an image in JSON",
+        [](auto& client, auto& values) { return inspect_image(client, values.name); })
+        .add_option("IMAGE", values_->name, "NAME[:TAG] or a digest")
+        ->required();
+
+    add(image, "rm", "Remove images; sandboxes that use them go on",
+        [](auto& client, auto& values) { return remove_images(client, values.names); })
+        .add_option("IMAGE", values_->names, "NAME[:TAG]")
+        ->required();
+  }
+
+  void add_running_commands() {
+    CLI::App& run =
+        add(app_, "run", "Run a command in a new sandbox, then stop it",
+            [](auto& client, auto& values) { return run_command(client, values.sandbox, values.exec); });
+    add_sandbox_flags(run, values_->sandbox);
+    add_command_flags(run, values_->exec);
+    run.add_flag("--rm")->group("");  // Docker's word for what `run` always does.
+
+    add_sandbox_flags(add(app_, "create", "Start a sandbox, and print its id",
+                          [](auto& client, auto& values) { return create_sandbox(client, values.sandbox); }),
+                      values_->sandbox);
+
+    CLI::App& exec = add(app_, "exec", "Run a command in a sandbox", [](auto& client, auto& values) {
+      return exec_command(client, values.name, values.exec);
+    });
+    exec.add_option("ID", values_->name, "The sandbox")->required();
+    add_context_flags(exec, values_->exec.context);
+    add_command_flags(exec, values_->exec);
+
+    CLI::App& copy = add(app_, "cp", "Copy files into or out of a sandbox",
+                         [](auto& client, auto& values) { return copy_files(client, values.copy); });
+    copy.add_option("SOURCE", values_->copy.source, "PATH, ID:PATH, or - for a tar on stdin")->required();
+    copy.add_option("DESTINATION", values_->copy.destination, "PATH, ID:PATH, or - for a tar on stdout")
+        ->required();
+    add_text(copy, "-u,--user", "USER[:GROUP]", values_->copy.user, "Who reads or writes in the sandbox");
+  }
+
+  void add_managing_commands() {
+    CLI::App& list = add(app_, "ls", "List sandboxes", [](auto& client, auto& values) {
+      return list_sandboxes(client, values.filter, values.list);
+    });
+    list.add_flag("-a,--all", values_->filter.all, "Also those that ended lately");
+    add_text(list, "--job", "NAME", values_->filter.job, "Only those of this job");
+    add_repeated(list, "-l,--label", "KEY=VALUE", values_->filter.labels, "Only those with all these labels");
+    add_list_flags(list, values_->list);
+
+    add(app_, "inspect", "Describe a sandbox in JSON",
+        [](auto& client, auto& values) { return inspect_sandbox(client, values.name); })
+        .add_option("ID", values_->name, "The sandbox")
+        ->required();
+
+    CLI::App& stop =
+        add(app_, "stop", "End sandboxes, and remove their disks", [](auto& client, auto& values) {
+          return values.filter.job ? stop_job(client, *values.filter.job)
+                                   : stop_sandboxes(client, values.names);
+        });
+    stop.add_option("ID", values_->names, "The sandboxes");
+    add_text(stop, "--job", "NAME", values_->filter.job, "Stop every sandbox of this job");
+    stop.require_option(1);
+  }
+
+  CLI::App app_{"Sandboxes for training and evaluating AI agents.", "dsec"};
+  std::shared_ptr<Values> values_ = std::make_shared<Values>();
+  Action action_;
+};
+
+}  // namespace
+
+Action parse_arguments(std::vector<std::string> words) { return Parser().parse(std::move(words)); }
+
+}  // namespace dsec::cli

@@ -1,0 +1,135 @@
+#include "cli/client.h"
+
+#include <algorithm>
+#include <array>
+#include <boost/algorithm/string/trim.hpp>
+#include <boost/endian/conversion.hpp>
+#include <boost/json/parse.hpp>
+#include <boost/json/serialize.hpp>
+#include <boost/json/value_to.hpp>
+#include <boost/url/encode.hpp>
+#include <boost/url/rfc/unreserved_chars.hpp>
+#include <cstdlib>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "base/units.h"
+
+namespace dsec::cli {
+namespace {
+
+namespace json = boost::json;
+
+constexpr std::string_view kDefaultEndpoint = "unix:///run/dsec/dsec.sock";
+constexpr size_t kLargestAnswer = 256 * kMiB;
+constexpr size_t kLargestFrame = kMiB;
+
+enum FrameKind : char { kData = 1, kStderr = 2, kEnd = 3, kError = 4 };
+
+std::string variable(const char* name) {
+  const char* const value = std::getenv(name);
+  return value == nullptr ? "" : boost::trim_copy(std::string(value));
+}
+
+std::string read_body(Exchange& exchange) {
+  std::string body;
+  std::array<char, 16 * kKiB> buffer;
+  while (const size_t count = exchange.read_some(buffer)) {
+    body.append(buffer.data(), count);
+    if (body.size() > kLargestAnswer) throw Error(Code::limit_exceeded, "the node's answer is over 256 MiB");
+  }
+  return body;
+}
+
+Error not_from_a_node(std::string_view text) {
+  return {Code::unavailable, "the answer is not that of a dsec node, so check DSEC_ENDPOINT: " + quote(text)};
+}
+
+json::value parse_answer(std::string_view text) {
+  boost::system::error_code failure;
+  json::value answer = json::parse(text, failure);
+  if (failure || !answer.is_object()) throw not_from_a_node(text);
+  return answer;
+}
+
+Error parse_error(std::string_view text) {
+  const json::object error = parse_answer(text).as_object();
+  if (!error.contains("code") || !error.contains("message")) return not_from_a_node(text);
+  const auto name = json::value_to<std::string>(error.at("code"));
+  const auto message = json::value_to<std::string>(error.at("message"));
+  const int os_error = error.contains("errno") ? json::value_to<int>(error.at("errno")) : 0;
+  // A newer node may have codes that this program lacks.
+  const std::optional<Code> code = code_named(name);
+  return code ? Error(*code, message, os_error) : Error(Code::internal, name + ": " + message, os_error);
+}
+
+}  // namespace
+
+std::string escape(std::string_view text) { return boost::urls::encode(text, boost::urls::unreserved_chars); }
+
+std::string sandbox_target(std::string_view id) {
+  if (id.empty()) throw Error(Code::invalid_argument, "the sandbox's id is empty");
+  return "/v1/sandboxes/" + escape(id);
+}
+
+Client::Client(Endpoint endpoint, std::string_view token) : endpoint_(std::move(endpoint)), token_(token) {
+  if (!std::ranges::all_of(token_, [](char character) { return character > ' ' && character <= '~'; })) {
+    throw Error(Code::invalid_argument, "DSEC_TOKEN holds a space, or something that is not printable ASCII");
+  }
+}
+
+Client Client::from_environment() {
+  const std::string url = variable("DSEC_ENDPOINT");
+  return {parse_endpoint(url.empty() ? kDefaultEndpoint : url), variable("DSEC_TOKEN")};
+}
+
+json::value Client::call(std::string method, std::string target, const json::value& body) const {
+  Request request{.method = std::move(method), .target = std::move(target)};
+  if (!body.is_null()) {
+    request.headers.emplace_back("Content-Type", "application/json");
+    request.body = json::serialize(body);
+  }
+  Exchange exchange = open(std::move(request));
+  return read_json(exchange);
+}
+
+Exchange Client::open(Request request) const {
+  request.headers.emplace_back("Host", endpoint_.authority);
+  request.headers.emplace_back("User-Agent", "dsec/" DSEC_VERSION);
+  if (!token_.empty()) request.headers.emplace_back("Authorization", "Bearer " + token_);
+  Exchange exchange(connect_to(endpoint_), std::move(request));
+  if (exchange.status() / 100 != 2) throw parse_error(read_body(exchange));
+  return exchange;
+}
+
+json::value read_json(Exchange& exchange) { return parse_answer(read_body(exchange)); }
+
+std::optional<FrameReader::Frame> FrameReader::next() {
+  while (!ending_) {
+    const std::string_view header = read_exactly(5);
+    const char kind = header[0];
+    const size_t size = boost::endian::load_big_u32(reinterpret_cast<const unsigned char*>(&header[1]));
+    if (kind < kData || kind > kError || size > kLargestFrame) throw not_from_a_node(header);
+
+    const std::string_view payload = read_exactly(size);
+    if (kind == kError) throw parse_error(payload);
+    if (kind == kEnd) {
+      ending_ = parse_answer(payload);
+    } else if (!payload.empty()) {
+      return Frame{.is_stderr = kind == kStderr, .data = payload};
+    }
+  }
+  return std::nullopt;
+}
+
+std::string_view FrameReader::read_exactly(size_t size) {
+  if (buffer_.size() < size) buffer_.resize(size);
+  for (std::span<char> left(buffer_.data(), size); !left.empty();) {
+    const size_t count = exchange_.read_some(left);
+    if (count == 0) throw Error(Code::unavailable, "the node's stream was cut off");
+    left = left.subspan(count);
+  }
+  return {buffer_.data(), size};
+}
+
+}  // namespace dsec::cli

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <boost/json/value.hpp>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "cli/endpoint.h"
+#include "cli/http.h"
+
+namespace dsec::cli {
+
+// Percent-encodes a part of a path, or a value in a query.
+std::string escape(std::string_view text);
+
+std::string sandbox_target(std::string_view id);
+
+// Speaks the API of docs/openapi.yaml. An error that the node reports is thrown as that Error.
+// Each call has its own connection, so threads may share a client.
+class Client {
+ public:
+  Client(Endpoint endpoint, std::string_view token);
+  static Client from_environment();
+
+  // With JSON both ways. Null stands for no body.
+  boost::json::value call(std::string method, std::string target, const boost::json::value& body = {}) const;
+
+  // Returns a successful response, whose body is yet to be read.
+  Exchange open(Request request) const;
+
+ private:
+  Endpoint endpoint_;
+  std::string token_;
+};
+
+boost::json::value read_json(Exchange& exchange);
+
+// Reads a body of type application/vnd.dsec.stream.
+class FrameReader {
+ public:
+  struct Frame {
+    bool is_stderr = false;
+    std::string_view data;  // Never empty. Lasts until the next call.
+  };
+
+  explicit FrameReader(Exchange& exchange) : exchange_(exchange) {}
+
+  // Null at the end. Throws if the stream ends with an error, or is cut off.
+  std::optional<Frame> next();
+
+  const boost::json::value& ending() const { return ending_.value(); }
+
+ private:
+  std::string_view read_exactly(size_t size);
+
+  Exchange& exchange_;
+  std::string buffer_;
+  std::optional<boost::json::value> ending_;
+};
+
+}  // namespace dsec::cli

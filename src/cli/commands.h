@@ -1,0 +1,83 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cli/client.h"
+
+// What each command of the program does, once its arguments are parsed. Each returns the exit code.
+// What is left unset here gets the node's default, and the node checks every range.
+namespace dsec::cli {
+
+struct ImportOptions {
+  std::string source;  // A directory, a tar, or "-" for stdin.
+  std::string name;
+  std::optional<std::string> at;
+};
+
+struct ListOptions {
+  bool json = false;
+  bool quiet = false;
+};
+
+struct SandboxFilter {
+  std::optional<std::string> job;
+  std::vector<std::string> labels;
+  bool all = false;
+};
+
+// Who runs a command, where, and with which variables.
+struct Context {
+  std::optional<std::string> user;
+  std::optional<std::string> workdir;
+  std::vector<std::string> env;  // KEY=VALUE, or KEY for this process's value.
+};
+
+struct SandboxOptions {
+  std::string image;
+  std::optional<std::string> workspace;
+  std::vector<std::string> toolkits;
+  std::optional<std::string> backend;
+  std::optional<int64_t> memory_mb;
+  std::optional<double> cpus;
+  std::optional<int64_t> pids_limit;
+  std::optional<double> ttl;
+  std::optional<double> create_timeout;
+  std::optional<std::string> job;
+  std::vector<std::string> labels;
+  Context context;
+};
+
+struct ExecOptions {
+  std::vector<std::string> argv;
+  Context context;
+  std::optional<double> timeout;
+  std::optional<int64_t> max_output;
+  bool interactive = false;
+};
+
+struct CopyOptions {
+  std::string source;
+  std::string destination;
+  std::optional<std::string> user;
+};
+
+int import_image(const Client& client, const ImportOptions& options);
+int list_images(const Client& client, const ListOptions& options);
+int inspect_image(const Client& client, const std::string& reference);
+int remove_images(const Client& client, const std::vector<std::string>& references);
+
+int create_sandbox(const Client& client, const SandboxOptions& options);
+int list_sandboxes(const Client& client, const SandboxFilter& filter, const ListOptions& options);
+int inspect_sandbox(const Client& client, const std::string& id);
+int stop_sandboxes(const Client& client, const std::vector<std::string>& ids);
+int stop_job(const Client& client, const std::string& job);
+
+int exec_command(const Client& client, const std::string& id, const ExecOptions& options);
+int run_command(const Client& client, SandboxOptions sandbox, const ExecOptions& command);
+
+int copy_files(const Client& client, const CopyOptions& options);
+
+}  // namespace dsec::cli

@@ -1,0 +1,72 @@
+#include "cli/console.h"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <poll.h>
+#include <unistd.h>
+
+#include <cstdio>
+
+#include "base/fd.h"
+#include "cli/format.h"
+
+namespace dsec::cli {
+namespace {
+
+constexpr std::chrono::milliseconds kRedrawInterval(200);
+constexpr const char* kClearLine = "\r\x1b[K";
+
+// Not write_all: a stream is shared with other programs, and any of them may make it non-blocking.
+void write_stream(int fd, std::string_view data) {
+  while (!data.empty()) {
+    const ssize_t count = TEMP_FAILURE_RETRY(::write(fd, data.data(), data.size()));
+    if (count >= 0) {
+      data.remove_prefix(count);
+    } else if (errno == EAGAIN) {
+      pollfd wait{.fd = fd, .events = POLLOUT};
+      ::poll(&wait, 1, -1);
+    } else if (errno == EPIPE) {
+      throw OutputClosed();
+    } else {
+      throw file_error("write the output");
+    }
+  }
+}
+
+}  // namespace
+
+void fill_standard_streams() {
+  for (const int fd : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (::fcntl(fd, F_GETFD) < 0) check(::open("/dev/null", O_RDWR), "open /dev/null");
+  }
+}
+
+void print(std::string_view data) { write_stream(STDOUT_FILENO, data); }
+
+void print_to_stderr(std::string_view data) { write_stream(STDERR_FILENO, data); }
+
+void report(std::string_view message) { std::fputs(("dsec: " + printable(message) + "\n").c_str(), stderr); }
+
+void report(const Error& error) { report(fmt::format("{} [{}]", error.what(), name_of(error.code()))); }
+
+Progress::Progress(std::string verb, uint64_t total)
+    : verb_(std::move(verb)), total_(total), on_terminal_(::isatty(STDERR_FILENO) == 1) {}
+
+Progress::~Progress() {
+  if (shown_) std::fputs(kClearLine, stderr);
+}
+
+void Progress::add(uint64_t bytes) {
+  done_ += bytes;
+  const Clock::time_point now = Clock::now();
+  if (!on_terminal_ || now - last_drawn_ < kRedrawInterval) return;
+  last_drawn_ = now;
+  shown_ = true;
+  const double rate = static_cast<double>(done_) / std::chrono::duration<double>(now - start_).count();
+  const std::string line =
+      fmt::format("{}{} {}{}, {}/s", kClearLine, verb_, format_bytes(done_),
+                  total_ > 0 ? " of " + format_bytes(total_) : "", format_bytes(static_cast<uint64_t>(rate)));
+  std::fputs(line.c_str(), stderr);
+}
+
+}  // namespace dsec::cli

@@ -1,0 +1,90 @@
+#include "cli/requests.h"
+
+#include <boost/algorithm/string/case_conv.hpp>
+#include <boost/json/value.hpp>
+#include <charconv>
+#include <cmath>
+#include <cstdlib>
+
+#include "base/error.h"
+#include "base/text.h"
+
+namespace dsec::cli {
+namespace {
+
+namespace json = boost::json;
+
+template <typename Value>
+void set(json::object& object, std::string_view key, const std::optional<Value>& value) {
+  if (value) object[key] = *value;
+}
+
+// `bare` gives the value of a KEY that has no "=", or null to leave it out.
+json::object pairs_of(const std::vector<std::string>& words, const char* (*bare)(const char* key)) {
+  json::object pairs;
+  for (const std::string& word : words) {
+    if (const size_t equals = word.find('='); equals != std::string::npos) {
+      pairs[word.substr(0, equals)] = word.substr(equals + 1);
+    } else if (const char* const value = bare(word.c_str())) {
+      pairs[word] = value;
+    }
+  }
+  return pairs;
+}
+
+json::object variables_of(const Context& context) {
+  return pairs_of(context.env, [](const char* key) -> const char* { return std::getenv(key); });
+}
+
+}  // namespace
+
+int64_t parse_mebibytes(std::string_view size) {
+  double number = 0;
+  const auto [end, failure] = std::from_chars(size.begin(), size.end(), number, std::chars_format::fixed);
+  const std::string unit = boost::to_lower_copy(std::string(end, size.end()));
+
+  std::optional<double> mebibytes;
+  int exponent = -20;
+  for (const std::string prefix : {"", "k", "m", "g", "t"}) {
+    if (unit == prefix || unit == prefix + "b" || unit == prefix + "ib") {
+      mebibytes = std::ldexp(number, exponent);
+    }
+    exponent += 10;
+  }
+  if (failure != std::errc() || !mebibytes || !(*mebibytes >= 1 && *mebibytes < 0x1p53)) {
+    throw Error(Code::invalid_argument, quote(size) + " is not a size of 1 MiB or more, such as 512m or 2g");
+  }
+  return static_cast<int64_t>(*mebibytes);
+}
+
+json::object sandbox_request(const SandboxOptions& options) {
+  json::object request;
+  request["container_image"] = options.image;
+  set(request, "workspace", options.workspace);
+  request["toolkits"] = json::array(options.toolkits.begin(), options.toolkits.end());
+  set(request, "backend", options.backend);
+  set(request, "memory_limit_mb", options.memory_mb);
+  set(request, "cpu_cores_limit", options.cpus);
+  set(request, "pids_limit", options.pids_limit);
+  set(request, "init_user", options.context.user);
+  set(request, "workdir", options.context.workdir);
+  request["env"] = variables_of(options.context);
+  set(request, "ttl_running_stop", options.ttl);
+  set(request, "timeout", options.create_timeout);
+  set(request, "job", options.job);
+  request["labels"] = pairs_of(options.labels, [](const char*) { return ""; });
+  return request;
+}
+
+json::object command_request(const ExecOptions& options) {
+  json::object request;
+  request["argv"] = json::array(options.argv.begin(), options.argv.end());
+  set(request, "user", options.context.user);
+  set(request, "cwd", options.context.workdir);
+  request["env"] = variables_of(options.context);
+  set(request, "timeout", options.timeout);
+  set(request, "max_output", options.max_output);
+  return request;
+}
+
+}  // namespace dsec::cli

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <boost/json/object.hpp>
+#include <string_view>
+
+#include "cli/commands.h"
+
+// From the command line's words to the API's.
+namespace dsec::cli {
+
+// A size as Docker writes it ("512m", "1.5g", "2GiB", or bytes), in whole MiB.
+int64_t parse_mebibytes(std::string_view size);
+
+boost::json::object sandbox_request(const SandboxOptions& options);
+boost::json::object command_request(const ExecOptions& options);
+
+}  // namespace dsec::cli

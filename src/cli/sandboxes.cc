@@ -1,0 +1,62 @@
+#include "cli/answers.h"
+#include "cli/commands.h"
+#include "cli/requests.h"
+
+namespace dsec::cli {
+namespace {
+
+namespace json = boost::json;
+
+Row sandbox_row(const json::value& sandbox) {
+  const std::string reason = text_at(sandbox, "end_reason");
+  const json::value& usage = sandbox.at("usage");
+  std::string labels;
+  for (const auto& label : sandbox.at("labels").as_object()) {
+    labels.append(labels.empty() ? "" : ",")
+        .append(label.key())
+        .append("=")
+        .append(label.value().as_string());
+  }
+  return {text_at(sandbox, "id"),
+          text_at(sandbox, "state") + (reason.empty() ? "" : " (" + reason + ")"),
+          text_at(sandbox, "container_image"),
+          text_at(sandbox, "workspace"),
+          usage.is_null() ? "" : format_bytes(usage.at("memory_bytes").to_number<uint64_t>()),
+          format_age(sandbox.at("created_at").to_number<double>()),
+          text_at(sandbox, "job"),
+          labels};
+}
+
+}  // namespace
+
+int create_sandbox(const Client& client, const SandboxOptions& options) {
+  print(printable(text_at(client.call("POST", "/v1/sandboxes", sandbox_request(options)), "id")) + '\n');
+  return 0;
+}
+
+int list_sandboxes(const Client& client, const SandboxFilter& filter, const ListOptions& options) {
+  std::string target = filter.all ? "/v1/sandboxes?all=true" : "/v1/sandboxes?all=false";
+  if (filter.job) target += "&job=" + escape(*filter.job);
+  for (const std::string& label : filter.labels) target += "&label=" + escape(label);
+  print_listing(client.call("GET", target).at("sandboxes"), options,
+                {"ID", "STATE", "IMAGE", "WORKSPACE", "MEMORY", "CREATED", "JOB", "LABELS"}, sandbox_row);
+  return 0;
+}
+
+int inspect_sandbox(const Client& client, const std::string& id) {
+  print(format_json(client.call("GET", sandbox_target(id))));
+  return 0;
+}
+
+int stop_sandboxes(const Client& client, const std::vector<std::string>& ids) {
+  return delete_each(client, ids, sandbox_target, "id");
+}
+
+int stop_job(const Client& client, const std::string& job) {
+  if (job.empty()) throw Error(Code::invalid_argument, "the job's name is empty");
+  print_listing(client.call("POST", "/v1/jobs/" + escape(job) + "/stop").at("sandboxes"), {.quiet = true}, {},
+                sandbox_row);
+  return 0;
+}
+
+}  // namespace dsec::cli
