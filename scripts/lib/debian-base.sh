@@ -16,7 +16,8 @@ bootstrap_debian() {
 
   # The hook keeps the host's name, resolver and proxy out of the image.
   # shellcheck disable=SC2016
-  mmdebstrap --mode=root --variant=apt --format=tar --aptopt='Acquire::Retries "3"' "${options[@]}" "$@" \
+  TMPDIR=${TMPDIR:-/var/tmp} mmdebstrap --mode=root --variant=apt --format=tar \
+    --aptopt='Acquire::Retries "3"' "${options[@]}" "$@" \
     --customize-hook='cd "$1/etc" && rm -f hostname resolv.conf apt/apt.conf.d/99mmdebstrap' \
     "$DEBIAN_SUITE" "$tar.partial" \
     "deb [signed-by=$DEBIAN_KEYRING] ${DSEC_DEBIAN_MIRROR:-http://deb.debian.org/debian} $DEBIAN_SUITE main"
