@@ -1,0 +1,1 @@
+"""dsec beside its peers, through the Python SDK. `scripts/bench` runs it."""

@@ -1,0 +1,77 @@
+import argparse
+import json
+import os
+import platform
+import subprocess
+from collections.abc import Awaitable, Callable
+from dataclasses import asdict
+
+from examples.harness.node import BASE_TAR, Node, run_on_temporary_node
+
+from bench import density, latency
+from bench.report import Report
+from bench.setting import Setting
+from libdsec import DSecContainerRunArgs
+
+# In the order that they run. Memory is first, while the kernel has nothing of other measures to free.
+MEASURES: dict[str, Callable[[Setting], Awaitable[Report]]] = {
+    "idle-memory": density.idle_memory,
+    "create": latency.create,
+    "command": latency.command,
+}
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="scripts/bench",
+        description="Measures dsec beside its peers. Run it on a quiet machine.",
+        epilog="\n".join(["measures:", *(f"  {name:12} {run.__doc__}" for name, run in MEASURES.items())]),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("measures", nargs="*", metavar="MEASURE", help="which to run (default: all)")
+    parser.add_argument("--rounds", type=int, default=300, help="samples of each timing (default 300)")
+    parser.add_argument("--sandboxes", type=int, default=200, help="idle sandboxes (default 200)")
+    parser.add_argument("--json", action="store_true", help="print the figures as JSON")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.measures) - set(MEASURES):
+        parser.error(f"no such measure: {', '.join(sorted(unknown))}")
+    if min(arguments.rounds, arguments.sandboxes) < 1:
+        parser.error("--rounds and --sandboxes take 1 or more")
+    return arguments
+
+
+def describe_host() -> str:
+    cgroups = "v2" if os.path.exists("/sys/fs/cgroup/cgroup.controllers") else "v1"
+    return (
+        f"Linux {platform.release()} on {platform.machine()}, {len(os.sched_getaffinity(0))} cores, "
+        f"cgroup {cgroups}, load {os.getloadavg()[0]:.1f} at the start"
+    )
+
+
+async def main(node: Node, arguments: argparse.Namespace) -> int:
+    host = describe_host()
+    await node.client.images.import_(BASE_TAR, "base")
+    rootfs = node.scratch / "rootfs"
+    rootfs.mkdir()
+    subprocess.run(["tar", "-xf", BASE_TAR, "-C", rootfs], check=True)
+    subprocess.run(["sync", "--file-system", rootfs], check=True)  # Or it is written out amid a measure.
+
+    sandbox = DSecContainerRunArgs("base", job="bench")
+    setting = Setting(node.client, sandbox, rootfs, node.scratch, arguments.rounds, arguments.sandboxes)
+    reports = {}
+    for name, measure in MEASURES.items():
+        if name in (arguments.measures or MEASURES):
+            reports[name] = await measure(setting)
+            await node.client.job("bench").stop()
+
+    if arguments.json:
+        measures = {name: asdict(report) for name, report in reports.items()}
+        print(json.dumps({"version": 1, "host": host, "measures": measures}, indent=2))
+    else:
+        print(host, *reports.values(), sep="\n\n")
+    return 0
+
+
+if __name__ == "__main__":
+    arguments = parse_arguments()
+    run_on_temporary_node(lambda node: main(node, arguments))

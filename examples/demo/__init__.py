@@ -1,0 +1,1 @@
+"""A batch of rollouts on a real project, with scripted agents. `scripts/demo` runs it."""

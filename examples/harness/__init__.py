@@ -1,0 +1,1 @@
+"""What the demo and the benchmarks share: a temporary node, and ways to measure it."""

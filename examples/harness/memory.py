@@ -1,0 +1,46 @@
+"""Memory as the whole host sees it, so that what the kernel and the daemon spend is counted too.
+
+Whatever else runs on the host is counted as well, so these figures need a quiet machine.
+"""
+
+import asyncio
+import re
+import resource
+from dataclasses import dataclass
+from pathlib import Path
+
+# Parts of the total, as fields of /proc/meminfo.
+_PARTS = {
+    "processes": ("AnonPages",),
+    "page cache": ("Cached", "Buffers"),
+    "kernel objects": ("Slab", "Percpu"),
+    "page tables and stacks": ("PageTables", "KernelStack"),
+}
+
+
+@dataclass(frozen=True)
+class MemoryUse:
+    """In bytes. `total` is every page that is not free, so it holds more than the parts."""
+
+    total: float
+    parts: dict[str, float]
+
+    def per_item_since(self, before: "MemoryUse", count: int) -> "MemoryUse":
+        parts = {name: (value - before.parts[name]) / count for name, value in self.parts.items()}
+        return MemoryUse((self.total - before.total) / count, parts)
+
+
+def memory_use() -> MemoryUse:
+    fields = re.findall(r"^(\w+): +(\d+) kB", Path("/proc/meminfo").read_text(), re.MULTILINE)
+    info = {name: int(kibibytes) * 1024 for name, kibibytes in fields}
+    # Each CPU keeps lists of free pages, up to hundreds of MiB, which MemFree leaves out.
+    lists = re.findall(r"^ +count: +(\d+)", Path("/proc/zoneinfo").read_text(), re.MULTILINE)
+    free = info["MemFree"] + sum(map(int, lists)) * resource.getpagesize()
+    parts = {part: float(sum(info[name] for name in names)) for part, names in _PARTS.items()}
+    return MemoryUse(info["MemTotal"] - free, parts)
+
+
+async def settled_memory_use() -> MemoryUse:
+    """The kernel frees namespaces and cgroups late, and updates its counters each second."""
+    await asyncio.sleep(2)
+    return memory_use()
