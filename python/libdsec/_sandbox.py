@@ -9,7 +9,7 @@ from types import TracebackType
 
 from ._arguments import AnyPath, check_size, encode_fields, local_path, query, segment
 from ._body import Body, Data, data_body
-from ._errors import DSecError, invalid_argument
+from ._errors import DSecError, invalid_argument, unavailable
 from ._frames import DATA, STDERR
 from ._pack import file_pieces, inspect_source, tar_pieces
 from ._receive import Incoming
@@ -171,10 +171,11 @@ class Sandbox:
             while pieces := await frames.read():
                 for kind, piece in pieces:
                     output[kind].write(piece)
-        assert frames.end is not None
-        return record(
-            Result, frames.end, stdout_bytes=output[DATA].getvalue(), stderr_bytes=output[STDERR].getvalue()
-        )
+        stdout, stderr = output[DATA].getvalue(), output[STDERR].getvalue()
+        try:
+            return record(Result, frames.end or {}, stdout_bytes=stdout, stderr_bytes=stderr)
+        except KeyError as error:
+            raise unavailable(f"the node's account of the command lacks {error}") from None
 
     async def _write(self, path: AnyPath, body: Body, user: str | None, mode: int | None) -> None:
         if mode is not None and not isinstance(mode, int):

@@ -1,0 +1,241 @@
+"""Holds the server to docs/openapi.yaml, without the SDK."""
+
+import base64
+import dataclasses
+import io
+import json
+import struct
+import tarfile
+from urllib.parse import quote, urlencode
+
+import jsonschema
+import openapi_spec_validator
+import pytest
+import yaml
+
+import libdsec
+from support import BUSYBOX, MIB, REPO, member, tar_of
+
+SPEC = yaml.safe_load((REPO / "docs/openapi.yaml").read_text())
+SCHEMAS = SPEC["components"]["schemas"]
+OPERATIONS = {
+    operation["operationId"]: (method.upper(), path, operation)
+    for path, item in SPEC["paths"].items()
+    for method, operation in item.items()
+    if method != "parameters"
+}
+EXEC_SCHEMA = OPERATIONS["exec"][2]["requestBody"]["content"]["application/json"]["schema"]
+STREAM = "application/vnd.dsec.stream"
+
+
+def resolved(part):
+    if "$ref" not in part:
+        return part
+    _, _, kind, name = part["$ref"].split("/")
+    return SPEC["components"][kind][name]
+
+
+def validate(value, schema):
+    jsonschema.Draft202012Validator(schema | {"components": SPEC["components"]}).validate(value)
+
+
+def frames_of(body):
+    frames, stream = [], io.BytesIO(body)
+    while header := stream.read(5):
+        kind, length = struct.unpack(">BI", header)
+        frames.append((kind, stream.read(length)))
+        assert len(frames[-1][1]) == length <= MIB
+    *output, (last_kind, end) = frames
+    assert {kind for kind, _ in output} <= {1, 2}
+    assert last_kind == 3, end
+    stdout, stderr = (b"".join(data for kind, data in output if kind == wanted) for wanted in (1, 2))
+    return stdout, stderr, json.loads(end)
+
+
+class Api:
+    """Calls operations by their ids, and checks each answer against the file."""
+
+    def __init__(self, node):
+        self.node = node
+        self.succeeded = set()
+
+    def __call__(self, operation_id, subject="", body=None, accept=None, **query):
+        method, path, operation = OPERATIONS[operation_id]
+        target = path.format_map(dict.fromkeys(("id", "name", "reference"), quote(subject, safe="")))
+        target += f"?{urlencode(query, doseq=True, quote_via=quote)}" if query else ""
+        reply = self.node.request(method, target, body, {"Accept": accept} if accept else None)
+        if reply.status < 400:
+            self.succeeded.add(operation_id)
+        documented = resolved(operation["responses"]["default" if reply.status >= 400 else str(reply.status)])
+        if "content" not in documented:
+            assert reply.body == b""
+            return None
+        if schema := documented["content"][reply.content_type].get("schema"):
+            validate(reply.json(), schema)
+            if reply.status >= 400:
+                assert (reply.status >= 500) == (reply.json()["fault"] == "platform")
+            return reply.json()
+        return frames_of(reply.body) if reply.content_type == STREAM else reply.body
+
+
+@pytest.fixture
+def api(node):
+    return Api(node)
+
+
+def assert_refused(reply, naming, codes=("invalid_argument", "limit_exceeded")):
+    assert reply.get("code") in codes, reply
+    assert naming in reply["message"]
+
+
+def past_the_bounds(properties):
+    """For each documented bound, type and enum, a value just outside it."""
+    for name, schema in properties.items():
+        schema = resolved(schema)
+        step = 1 if "integer" in schema.get("type", ()) else 0.001
+        outside = {
+            "minimum": lambda bound: bound - step,  # noqa: B023
+            "exclusiveMinimum": lambda bound: bound,
+            "maximum": lambda bound: bound + step,  # noqa: B023
+            "minLength": lambda bound: "x" * (bound - 1),
+            "maxLength": lambda bound: "x" * (bound + 1),
+            "minItems": lambda bound: [BUSYBOX] * (bound - 1),
+            "maxItems": lambda bound: [BUSYBOX] * (bound + 1),
+            "enum": lambda _: "other",
+            "type": lambda _: False,
+        }
+        for keyword, make in outside.items():
+            if keyword in schema:
+                yield pytest.param(name, make(schema[keyword]), id=f"{name} {keyword}")
+
+
+def test_the_file_is_valid_openapi():
+    openapi_spec_validator.validate(SPEC)
+
+
+@pytest.mark.parametrize(
+    ("name", "record"),
+    [("Sandbox", libdsec.SandboxInfo), ("FileInfo", libdsec.FileInfo), ("Image", libdsec.ImageInfo)],
+)
+def test_the_sdk_knows_every_field(name, record):
+    assert [field.name for field in dataclasses.fields(record)] == list(SCHEMAS[name]["properties"])
+
+
+def test_every_operation_answers_as_documented(api, unique):
+    assert api("health")["version"] == SPEC["info"]["version"] == libdsec.__version__
+    name = f"team/{unique}:v1"
+    image = api("importImage", body=tar_of(member("f", b"layer")), name=name, at="/w")
+    assert api("inspectImage", name) == image
+    assert image in api("listImages")["images"]
+
+    request = dict.fromkeys(SCHEMAS["SandboxRequest"]["properties"]) | {"container_image": BUSYBOX}
+    created = api("createSandbox", body=request | {"workspace": name, "job": unique, "labels": {"a": "b"}})
+    for field, schema in SCHEMAS["SandboxRequest"]["properties"].items():
+        if "default" in schema and field in created:
+            assert created[field] == schema["default"]
+    id = created["id"]
+    assert api("inspectSandbox", id)["usage"] is not None
+    assert [sandbox["id"] for sandbox in api("listSandboxes", job=unique, label=["a=b"])["sandboxes"]] == [id]
+
+    command = "cat; cat /w/f >&2; exit 3"
+    result = api("exec", id, {"command": command, "stdin": base64.b64encode(b"\xff\0").decode()})
+    assert [base64.b64decode(result[name]) for name in ("stdout", "stderr")] == [b"\xff\0", b"layer"]
+    stdout, stderr, end = api("execStream", id, json.dumps({"command": command}).encode() + b"\n\xff\n")
+    validate(end, SCHEMAS["Exit"])
+    assert (stdout, stderr, end["exit_code"], result["exit_code"]) == (b"\xff\n", b"layer", 3, 3)
+    assert api("exec", id, {"argv": ["seq", "9"], "max_output": 2})["truncated"]
+
+    big = bytes(range(256)) * 10_000
+    api("writeFile", id, big, path="/d/big", mode="600", user="12:34")
+    assert api("stat", id, path="/d/big")["mode"] == 0o600
+    assert api("readFile", id, path="/d/big") == big
+    assert api("readFile", id, accept=STREAM, path="/d/big") == (big, b"", {})
+    api("uploadTree", id, tar_of(member("small", b"x")), path="/d")
+    assert [entry["name"] for entry in api("listDir", id, path="/d")["entries"]] == ["big", "small"]
+    for path, names in [("/d", [".", "big", "small"]), ("/d/big", ["big"])]:
+        tar = api("downloadTree", id, path=path)
+        assert api("downloadTree", id, accept=STREAM, path=path) == (tar, b"", {})
+        with tarfile.open(fileobj=io.BytesIO(tar)) as archive:
+            assert [name.removeprefix("./") for name in archive.getnames()] == names
+
+    assert api("removeImage", name) == image
+    assert api("stopJob", unique)["sandboxes"] == [api("stopSandbox", id)]
+    assert len(api("listSandboxes", job=unique, all="true")["sandboxes"]) == 1
+    assert api.succeeded == set(OPERATIONS)
+
+
+@pytest.mark.parametrize(("name", "value"), list(past_the_bounds(SCHEMAS["SandboxRequest"]["properties"])))
+def test_the_bounds_of_a_sandbox_hold(api, name, value):
+    reply = api("createSandbox", body={"container_image": BUSYBOX, name: value})
+    assert_refused(reply, name, ("invalid_argument", "limit_exceeded", "unsupported"))
+
+
+def test_the_largest_documented_values_are_accepted(api):
+    properties = SCHEMAS["SandboxRequest"]["properties"]
+    largest = {name: schema["maximum"] for name, schema in properties.items() if "maximum" in schema}
+    created = api("createSandbox", body=largest | {"container_image": BUSYBOX, "job": "j" * 256})
+    assert created.get("state") == "running", created
+    command = {"command": "#" * 4 * MIB, "timeout": SCHEMAS["Command"]["properties"]["timeout"]["maximum"]}
+    assert api("exec", created["id"], command).get("outcome") == "exited"
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        *past_the_bounds(SCHEMAS["Command"]["properties"] | EXEC_SCHEMA["properties"]),
+        pytest.param("command", "#" * (4 * MIB + 1), id="command too long"),
+        pytest.param("command", None, id="neither command nor argv"),
+        pytest.param("stdin", "not base64!", id="stdin not base64"),
+        pytest.param("unknown", 1, id="unknown field"),
+    ],
+)
+def test_the_bounds_of_a_command_hold(api, shared_sandbox, name, value):
+    body = {name: value} if name == "argv" else {"command": "true", name: value}
+    assert_refused(api("exec", shared_sandbox.id, body), name)
+
+
+@pytest.mark.parametrize("operation_id", OPERATIONS)
+def test_every_operation_refuses_an_unknown_parameter(api, shared_sandbox, operation_id):
+    assert_refused(api(operation_id, shared_sandbox.id, surprise="1"), "surprise")
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        b"",
+        b"{",
+        b"[]",
+        b"null",
+        b'{"command": "\xff"}',
+        b"[" * 100_000,
+        b'{"command": "true", "argv": ["true"]}',
+    ],
+    ids=lambda body: ascii(body[:20]),
+)
+@pytest.mark.parametrize("operation_id", ["createSandbox", "exec", "execStream"])
+def test_a_malformed_body_is_refused(api, shared_sandbox, operation_id, body):
+    assert_refused(api(operation_id, shared_sandbox.id, body + b"\n"), "")
+
+
+@pytest.mark.parametrize("operation_id", ["createSandbox", "exec", "execStream"])
+def test_json_past_8_mib_is_refused(api, shared_sandbox, operation_id):
+    assert_refused(api(operation_id, shared_sandbox.id, b" " * 8 * MIB + b"{}\n"), "", ["limit_exceeded"])
+
+
+def test_bad_parameters_routes_and_methods_get_errors(node, api, shared_sandbox):
+    assert_refused(api("stat", shared_sandbox.id), "path")
+    assert_refused(api("writeFile", shared_sandbox.id, b"", path="/tmp/f", mode="9"), "mode")
+    assert_refused(api("listSandboxes", all="perhaps"), "all")
+    assert_refused(api("listSandboxes", label="no-value"), "label")
+    assert_refused(
+        api("uploadTree", shared_sandbox.id, tar_of(member("../t")), path="/tmp"), "../t", ["invalid_archive"]
+    )
+    for method, target, status, code in [
+        ("GET", "/v1/never", 404, "route_not_found"),
+        ("PATCH", "/v1/sandboxes", 405, "method_not_allowed"),
+        ("GET", "/v1/sandboxes/never", 404, "sandbox_not_found"),
+        ("GET", "/v1/sandboxes?job=%zz", 400, "invalid_argument"),
+    ]:
+        reply = node.request(method, target)
+        validate(reply.json(), SCHEMAS["Error"])
+        assert (reply.status, reply.json()["code"]) == (status, code)
