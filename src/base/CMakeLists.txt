@@ -1,1 +1,1 @@
-dsec_folder(SOURCES error.cc fd.cc files.cc text.cc)
+dsec_folder(SOURCES accounts.cc error.cc fd.cc files.cc process.cc sockets.cc text.cc)

@@ -11,6 +11,7 @@
 #include <memory>
 
 #include "base/error.h"
+#include "base/text.h"
 
 namespace dsec {
 namespace {
@@ -35,6 +36,16 @@ std::string read_file_at(int dir, const std::string& path) {
   return text;
 }
 
+uint64_t read_number_at(int dir, const std::string& path, std::string_view key) {
+  const std::string text = read_file_at(dir, path);
+  for (const std::string_view line : split(text, '\n')) {
+    const auto words = split(line, ' ');
+    const auto number = parse_number<uint64_t>(words.back());
+    if (number && (key.empty() || words.front() == key)) return *number;
+  }
+  throw Error(Code::internal, path + " lacks the number " + quote(key));
+}
+
 void write_control_at(int dir, const std::string& path, std::string_view value) {
   const Fd file = open_at(dir, path, O_WRONLY);
   if (::write(file.get(), value.data(), value.size()) < 0) {
@@ -47,7 +58,9 @@ Fd ensure_directory_at(int dir, const std::string& path, mode_t mode) {
   return open_at(dir, path, O_RDONLY | O_DIRECTORY);
 }
 
-std::vector<std::string> names_in(int dir) {
+bool exists_at(int dir, const std::string& path) { return ::faccessat(dir, path.c_str(), F_OK, 0) == 0; }
+
+std::vector<std::string> names_in(int dir, size_t most) {
   Fd own = open_at(dir, ".", kDirectoryFlags);
   const auto close = [](DIR* stream) { ::closedir(stream); };
   const std::unique_ptr<DIR, decltype(close)> stream(::fdopendir(own.get()), close);
@@ -58,6 +71,7 @@ std::vector<std::string> names_in(int dir) {
   for (errno = 0; const dirent* entry = ::readdir(stream.get()); errno = 0) {
     const std::string_view name = entry->d_name;
     if (name != "." && name != "..") names.emplace_back(name);
+    if (names.size() > most) throw Error(Code::limit_exceeded, "more than " + std::to_string(most) + " entries");
   }
   if (errno != 0) throw system_error("list a directory");
   std::ranges::sort(names);

@@ -2,6 +2,7 @@
 
 #include <sys/types.h>
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -14,14 +15,20 @@ namespace dsec {
 // For small files, such as those of /proc.
 std::string read_file_at(int dir, const std::string& path);
 
+// A control file that holds one number, or the number after `key` in one of "key number" lines.
+uint64_t read_number_at(int dir, const std::string& path, std::string_view key = {});
+
 // One write to a file that exists, as the kernel's control files want it.
 void write_control_at(int dir, const std::string& path, std::string_view value);
 
 // Makes the directory unless it exists, and opens it.
 Fd ensure_directory_at(int dir, const std::string& path, mode_t mode);
 
-// Sorted, without "." and "..". `dir` may be an O_PATH descriptor.
-std::vector<std::string> names_in(int dir);
+bool exists_at(int dir, const std::string& path);
+
+// Sorted, without "." and "..". `dir` may be an O_PATH descriptor. More than `most` names are
+// Code::limit_exceeded.
+std::vector<std::string> names_in(int dir, size_t most = SIZE_MAX);
 
 // Removes `name` and all below it, following no link. A missing name is no error. The tree may be
 // of any depth, but nothing else may be changing it.

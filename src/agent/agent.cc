@@ -1,0 +1,106 @@
+#include "agent/agent.h"
+
+#include <malloc.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include "wire/agent_start.h"
+
+namespace dsec::agent {
+namespace {
+
+constexpr size_t kMaxCalls = 1024;  // More wait in the listener's backlog.
+
+// The kernel drops the signals that PID 1 has no handler for, so this is all that a command can send.
+Fd watch_children() {
+  sigset_t signals;
+  ::sigemptyset(&signals);
+  ::sigaddset(&signals, SIGCHLD);
+  ::sigprocmask(SIG_SETMASK, &signals, nullptr);
+  ::signal(SIGCHLD, SIG_DFL);
+  return Fd(check(::signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC), "watch children"));
+}
+
+}  // namespace
+
+Agent::Agent(bool cgroup_v1)
+    : child_signals_(watch_children()), facilities_{CommandGroups(cgroup_v1), OomLedger(cgroup_v1), {}} {}
+
+void Agent::serve() {
+  for (;;) {
+    turn();
+    if (calls() == 0) ::malloc_trim(0);
+  }
+}
+
+void Agent::turn() {
+  PollSet polls;
+  polls.watch(child_signals_.get(), POLLIN);
+  if (Clock::now() < accept_again_) {
+    polls.wake_at(accept_again_);
+  } else if (calls() < kMaxCalls) {
+    polls.watch(wire::kListenerFd, POLLIN);
+  }
+  for (const Connection& connection : arriving_) polls.watch(connection.fd(), POLLIN);
+  for (const Command& command : commands_) command.watch(polls);
+  facilities_.drains.watch(polls);
+  polls.wait();
+
+  // Steps that open descriptors come last, or a new one could inherit a closed one's events.
+  if (polls.events(child_signals_.get()) != 0) reap();
+  facilities_.drains.advance(polls);
+  for (Command& command : commands_) command.advance(polls);
+  commands_.remove_if([](const Command& command) { return command.is_over(); });
+  if (polls.events(wire::kListenerFd) != 0) accept();
+  arriving_.remove_if([this](Connection& connection) { return dispatch(connection); });
+}
+
+void Agent::accept() {
+  Fd socket(::accept4(wire::kListenerFd, nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
+  if (socket) {
+    arriving_.emplace_back(std::move(socket));
+  } else if (errno != EAGAIN) {
+    accept_again_ = Clock::now() + std::chrono::milliseconds(50);
+  }
+}
+
+void Agent::reap() {
+  signalfd_siginfo signal{};
+  if (::read(child_signals_.get(), &signal, sizeof signal) < 0) return;
+  int status = 0;
+  for (pid_t pid = 0; (pid = ::waitpid(-1, &status, WNOHANG | WUNTRACED | __WALL)) > 0;) {
+    if (WIFSTOPPED(status)) {
+      workers_.stopped(pid);
+      continue;
+    }
+    workers_.reaped(pid);
+    for (Command& command : commands_) command.reaped(pid, status);
+  }
+}
+
+// False while the request has not all come.
+bool Agent::dispatch(Connection& connection) {
+  try {
+    const auto request = connection.receive(wire::kMaxRequestBytes);
+    if (!request) return !connection.is_open();
+    if (request->type == wire::Type::ping) {
+      connection.queue(wire::Type::done);
+    } else if (request->type == wire::Type::run) {
+      const auto run = wire::decode<wire::Run>(request->payload);
+      commands_.emplace_back(std::move(connection), run, facilities_);
+      return true;
+    } else {
+      workers_.start(connection.fd(), *request);
+    }
+  } catch (const std::exception&) {
+    connection.queue(wire::Type::failure, wire::encode_failure(current_error()));
+  }
+  connection.flush();
+  return true;
+}
+
+}  // namespace dsec::agent

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <list>
+
+#include "agent/command.h"
+#include "agent/file_workers.h"
+
+namespace dsec::agent {
+
+// PID 1 of a sandbox: takes calls and reaps orphans, on one thread that never blocks on the sandbox.
+class Agent {
+ public:
+  explicit Agent(bool cgroup_v1);
+  [[noreturn]] void serve();
+
+ private:
+  size_t calls() const { return arriving_.size() + commands_.size() + workers_.count(); }
+  void turn();
+  void accept();
+  void reap();
+  bool dispatch(Connection& connection);
+
+  Fd child_signals_;
+  Facilities facilities_;
+  FileWorkers workers_{facilities_.groups};
+  std::list<Connection> arriving_;
+  std::list<Command> commands_;
+  Clock::time_point accept_again_;
+};
+
+}  // namespace dsec::agent

@@ -1,0 +1,174 @@
+#include "agent/file_calls.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <array>
+#include <climits>
+
+#include "agent/paths.h"
+#include "agent/privileges.h"
+#include "base/files.h"
+#include "base/text.h"
+#include "tree/extractor.h"
+#include "tree/walk.h"
+#include "wire/tree_frames.h"
+
+namespace dsec::agent {
+namespace {
+
+using wire::Type;
+
+wire::Frame next_frame(int socket) {
+  auto frame = wire::receive(socket);
+  if (!frame) throw Error(Code::unavailable, "the node hung up");
+  return std::move(*frame);
+}
+
+auto tree_sender(int socket) {
+  return wire::make_tree_sender([socket](std::string_view bytes) { write_all(socket, bytes); });
+}
+
+// Stops at the size that the file had when opened, because a command may keep it growing.
+void read_file(int socket, const std::string& path) {
+  const Fd file = open_regular(path, O_RDONLY);
+  struct stat status {};
+  check(::fstat(file.get(), &status), "stat");
+  std::string buffer(std::min<size_t>(status.st_size, wire::kMaxPayloadBytes), '\0');
+  for (size_t left = status.st_size; left > 0;) {
+    const ssize_t count = ::read(file.get(), buffer.data(), std::min(left, buffer.size()));
+    if (count < 0) throw file_error("read " + quote(path));
+    if (count == 0) break;
+    wire::send(socket, Type::data, {buffer.data(), static_cast<size_t>(count)});
+    left -= count;
+  }
+}
+
+void write_file(int socket, const wire::FileRequest& request) {
+  make_directories(request.path.substr(0, request.path.rfind('/') + 1));
+  const Fd file = open_regular(request.path, O_WRONLY | O_CREAT | O_TRUNC);
+  for (wire::Frame frame; (frame = next_frame(socket)).type == Type::data;) {
+    try {
+      write_all(file.get(), frame.payload);
+    } catch (const Error& error) {
+      throw file_error("write " + quote(request.path), error.os_error());
+    }
+  }
+  if (request.mode >= 0 && ::fchmod(file.get(), request.mode) < 0) {
+    throw file_error("set the mode of " + quote(request.path));
+  }
+}
+
+tree::Kind kind_of(mode_t mode) {
+  using tree::Kind;
+  if (S_ISDIR(mode)) return Kind::directory;
+  if (S_ISLNK(mode)) return Kind::symlink;
+  if (S_ISFIFO(mode)) return Kind::fifo;
+  if (S_ISCHR(mode)) return Kind::char_device;
+  if (S_ISBLK(mode)) return Kind::block_device;
+  return S_ISSOCK(mode) ? Kind::socket : Kind::file;
+}
+
+// Null, with errno set, if it can't be examined. An empty name means `dir` itself.
+std::optional<tree::Entry> describe(int dir, const std::string& name) {
+  struct stat status {};
+  if (::fstatat(dir, name.c_str(), &status, AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH) < 0) return std::nullopt;
+  tree::Entry entry{.path = name,
+                    .kind = kind_of(status.st_mode),
+                    .mode = status.st_mode & ALLPERMS,
+                    .uid = status.st_uid,
+                    .gid = status.st_gid,
+                    .mtime_seconds = status.st_mtim.tv_sec,
+                    .mtime_nanoseconds = static_cast<uint32_t>(status.st_mtim.tv_nsec),
+                    .size = static_cast<uint64_t>(status.st_size)};
+  if (entry.kind == tree::Kind::symlink) {
+    std::array<char, PATH_MAX> text;
+    entry.target.assign(text.data(), std::max<ssize_t>(::readlinkat(dir, name.c_str(), text.data(), PATH_MAX), 0));
+  }
+  return entry;
+}
+
+void stat_path(int socket, const std::string& path) {
+  auto entry = describe(open_path(path, O_PATH | O_NOFOLLOW).get(), "");
+  if (!entry) throw file_error("stat " + quote(path));
+  const std::string trimmed = path.substr(0, path.find_last_not_of('/') + 1);
+  entry->path = trimmed.empty() ? "/" : trimmed.substr(trimmed.rfind('/') + 1);
+  wire::send(socket, Type::entry, wire::encode_entry(*entry));
+}
+
+void list_dir(int socket, const std::string& path) {
+  const Fd dir = open_path(path, O_RDONLY | O_DIRECTORY);
+  std::vector<std::string> names;
+  try {
+    names = names_in(dir.get(), wire::kMaxListedEntries);
+  } catch (const Error& error) {
+    if (error.code() == Code::limit_exceeded) throw error.within("list " + quote(path));
+    throw file_error("list " + quote(path), error.os_error());
+  }
+  const auto sender = tree_sender(socket);
+  for (const std::string& name : names) {
+    const auto entry = describe(dir.get(), name);
+    if (!entry && errno != ENOENT) throw file_error("list " + quote(path));
+    if (entry) sender->begin(*entry);
+  }
+  sender->finish();
+}
+
+void read_tree(int socket, const std::string& path) {
+  open_path(path, O_PATH);
+  const auto sender = tree_sender(socket);
+  tree::walk(path, *sender);
+  sender->finish();
+}
+
+void write_tree(int socket, const std::string& path) {
+  make_directories(path);
+  const auto extractor = tree::make_extractor(open_path(path, O_PATH | O_DIRECTORY));
+  wire::receive_tree([socket] { return next_frame(socket); }, *extractor);
+}
+
+// Root makes a missing directory, where the user may have no right to, and hands it over.
+void prepare(const wire::FileRequest& request) {
+  const Account account = find_account(open_path("/", O_PATH).get(), request.user);
+  try {
+    if (make_directories(request.path) && ::chown(request.path.c_str(), account.uid, account.gid) < 0) {
+      throw file_error("hand over " + quote(request.path));
+    }
+  } catch (const Error& error) {
+    if (error.os_error() == ENOSPC) throw;
+    throw Error(Code::bad_workdir, error.what(), error.os_error());
+  }
+}
+
+}  // namespace
+
+void serve_file_call(int socket, Type type, const wire::FileRequest& request) {
+  if (type != Type::prepare) become(request.user);
+  switch (type) {
+    case Type::read_tree:
+      return read_tree(socket, request.path);
+    case Type::list_dir:
+      return list_dir(socket, request.path);
+    case Type::read_file:
+      read_file(socket, request.path);
+      break;
+    case Type::write_file:
+      write_file(socket, request);
+      break;
+    case Type::write_tree:
+      write_tree(socket, request.path);
+      break;
+    case Type::stat:
+      stat_path(socket, request.path);
+      break;
+    case Type::prepare:
+      prepare(request);
+      break;
+    default:
+      throw Error(Code::unsupported, "this sandbox was started by an older dsec, which lacks that call");
+  }
+  wire::send(socket, Type::done);
+}
+
+}  // namespace dsec::agent

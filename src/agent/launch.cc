@@ -1,0 +1,109 @@
+#include "agent/launch.h"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <csignal>
+
+#include "agent/privileges.h"
+#include "base/files.h"
+#include "base/process.h"
+#include "base/text.h"
+
+namespace dsec::agent {
+namespace {
+
+constexpr int kFailureFd = 3;
+
+// /dev/stdout and its kin open the pipe anew, which checks its mode against whoever `su` has become.
+Pipe make_shared_pipe() {
+  Pipe pipe = make_pipe();
+  check(::fchmod(pipe.read.get(), 0666), "open a pipe to all users");
+  return pipe;
+}
+
+void reset_signals() {
+  sigset_t none;
+  ::sigemptyset(&none);
+  ::sigprocmask(SIG_SETMASK, &none, nullptr);
+  ::signal(SIGPIPE, SIG_DFL);
+}
+
+void offer_script(const std::string& script) {
+  const Fd file(check(::memfd_create("script", MFD_CLOEXEC), "make a file for the command"));
+  write_all(file.get(), script);
+  check(::dup2(file.get(), wire::kScriptFd), "pass the command");
+}
+
+// As execvp does, report a program that is there but can't run in preference to one that is missing.
+[[noreturn]] void execute(wire::Run& run) {
+  const std::string name = run.argv.at(0);
+  const auto env = pointers_to(run.env);
+  int reason = ENOENT;
+  for (const std::string& program : run.programs) {
+    if (name.empty()) run.argv[0] = program.substr(program.rfind('/') + 1);
+    ::execve(program.c_str(), pointers_to(run.argv).data(), env.data());
+    if (errno != ENOENT && errno != ENOTDIR) reason = errno;
+  }
+  const Error error = file_error("run " + quote(name.empty() ? run.programs.at(0) : name), reason);
+  if (reason == E2BIG) throw Error(Code::limit_exceeded, error.what(), reason);
+  throw Error(reason == ENOENT ? Code::command_not_found : Code::command_not_executable, error.what(), reason);
+}
+
+[[noreturn]] void become_command(wire::Run run) {
+  check(::unshare(CLONE_NEWCGROUP), "make a cgroup namespace");
+  drop_agent_privileges();
+  // When the host itself runs out of memory, commands go before the node and the agents.
+  write_control_at(AT_FDCWD, "/proc/self/oom_score_adj", "1000");
+  check(::setsid(), "start a session");
+  reset_signals();
+  if (::chdir(run.cwd.c_str()) < 0) {
+    const Error error = file_error("enter " + quote(run.cwd));
+    throw Error(Code::bad_workdir, error.what(), error.os_error());
+  }
+  const Account account = become(run.user);
+  if (std::ranges::none_of(run.env, [](const std::string& pair) { return pair.starts_with("HOME="); })) {
+    run.env.push_back("HOME=" + account.home.substr(0, 4095));
+  }
+  if (!run.script.empty()) offer_script(run.script);
+  execute(run);
+}
+
+}  // namespace
+
+Launched launch(const wire::Run& run, const CommandGroups& groups, const std::string& group, int null) {
+  Pipe input = run.has_stdin ? make_shared_pipe() : Pipe{};
+  Pipe output = make_shared_pipe();
+  Pipe error_output = make_shared_pipe();
+  Pipe failure = make_pipe();
+  for (const Fd* own : {&input.write, &output.read, &error_output.read, &failure.read}) {
+    if (*own) set_nonblocking(own->get(), true);
+  }
+
+  const auto forked = groups.fork_into(group);
+  if (forked.pid == 0) {
+    int report = failure.write.get();
+    try {
+      if (!forked.joined) groups.join(group);
+      // Before any path is used: /proc/self/fd would lead to the agent's descriptors.
+      keep_only(std::array{run.has_stdin ? input.read.get() : null, output.write.get(), error_output.write.get(),
+                           report},
+                0);
+      report = kFailureFd;
+      check(::fcntl(report, F_SETFD, FD_CLOEXEC), "close a pipe on exec");
+      become_command(run);
+    } catch (const std::exception&) {
+      const std::string reason = wire::encode_failure(current_error());
+      ::_exit(::write(report, reason.data(), reason.size()) < 0 ? 126 : 127);
+    }
+  }
+  return {forked.pid, std::move(input.write), std::move(output.read), std::move(error_output.read),
+          std::move(failure.read)};
+}
+
+}  // namespace dsec::agent

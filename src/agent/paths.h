@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string>
+
+#include "base/fd.h"
+
+// Opening what a caller names. Links are followed, as a command would, but nothing on procfs is
+// opened, and none of its links is followed. Failures throw Code::file_error.
+namespace dsec::agent {
+
+Fd open_path(const std::string& path, int flags);
+
+// Refuses anything else, without waiting on a FIFO.
+Fd open_regular(const std::string& path, int flags);
+
+// Like `mkdir -p`. False if the directory was there.
+bool make_directories(const std::string& path);
+
+}  // namespace dsec::agent

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <poll.h>
+
+#include <chrono>
+#include <optional>
+#include <vector>
+
+namespace dsec::agent {
+
+using Clock = std::chrono::steady_clock;
+
+// What one turn of the agent's loop waits for. With no deadline it sleeps until something happens.
+class PollSet {
+ public:
+  void watch(int fd, short events);  // Once for each descriptor. A negative one is ignored.
+  void wake_at(Clock::time_point when);
+  void wait();
+  short events(int fd) const;
+
+ private:
+  std::vector<pollfd> watched_;
+  std::optional<Clock::time_point> deadline_;
+};
+
+}  // namespace dsec::agent

@@ -1,0 +1,59 @@
+#include "base/process.h"
+
+#include <fcntl.h>
+#include <linux/sched.h>
+#include <poll.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include "base/error.h"
+
+namespace dsec {
+
+pid_t fork_with(uint64_t flags, Fd* pidfd, int cgroup) {
+  int opened = -1;
+  clone_args args{.flags = flags,
+                  .pidfd = reinterpret_cast<uintptr_t>(&opened),
+                  .exit_signal = SIGCHLD,
+                  .cgroup = cgroup < 0 ? 0 : static_cast<uint64_t>(cgroup)};
+  const auto pid = static_cast<pid_t>(::syscall(SYS_clone3, &args, sizeof args));
+  if (pid > 0 && pidfd != nullptr) pidfd->reset(opened);
+  return pid;
+}
+
+void keep_only(std::span<const int> fds, int first) {
+  const int end = first + static_cast<int>(fds.size());
+  // Copy the low ones out of the way first: one may sit where another is going.
+  std::vector<int> sources;
+  for (const int fd : fds) {
+    sources.push_back(fd >= end ? fd : check(::fcntl(fd, F_DUPFD_CLOEXEC, end), "move a descriptor"));
+  }
+  for (const int source : sources) check(::dup2(source, first++), "move a descriptor");
+  check(::close_range(end, ~0U, 0), "close descriptors");
+}
+
+std::vector<char*> pointers_to(const std::vector<std::string>& strings) {
+  std::vector<char*> pointers;
+  pointers.reserve(strings.size() + 1);
+  for (const std::string& text : strings) pointers.push_back(const_cast<char*>(text.c_str()));
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+// By number, because glibc 2.36 declares its pidfd functions without C linkage.
+Fd try_open_pidfd(pid_t pid) { return Fd(static_cast<int>(::syscall(SYS_pidfd_open, pid, 0))); }
+
+void kill_process(int pidfd) {
+  if (::syscall(SYS_pidfd_send_signal, pidfd, SIGKILL, nullptr, 0) < 0 && errno != ESRCH) {
+    throw system_error("kill a process");
+  }
+}
+
+bool wait_readable(int fd, std::chrono::milliseconds timeout) {
+  pollfd watched{.fd = fd, .events = POLLIN};
+  return check(TEMP_FAILURE_RETRY(::poll(&watched, 1, static_cast<int>(timeout.count()))), "poll") > 0;
+}
+
+}  // namespace dsec

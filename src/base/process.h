@@ -1,0 +1,31 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <chrono>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/fd.h"
+
+namespace dsec {
+
+// fork() by clone3, with more CLONE_* flags. Only for single-threaded programs. With CLONE_PIDFD the
+// parent gets `pidfd`; CLONE_INTO_CGROUP uses `cgroup`. Returns -1 and sets errno on failure.
+pid_t fork_with(uint64_t flags, Fd* pidfd = nullptr, int cgroup = -1);
+
+// Moves `fds` to the numbers from `first` on, open across exec, and closes all above them.
+void keep_only(std::span<const int> fds, int first);
+
+// A null-terminated array for exec. It points into `strings`.
+std::vector<char*> pointers_to(const std::vector<std::string>& strings);
+
+Fd try_open_pidfd(pid_t pid);
+void kill_process(int pidfd);  // No error if it has ended.
+
+// False when the time ran out. A pidfd is readable once its process has ended.
+bool wait_readable(int fd, std::chrono::milliseconds timeout);
+
+}  // namespace dsec

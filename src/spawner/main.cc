@@ -1,0 +1,111 @@
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <csignal>
+#include <cstdlib>
+
+#include "base/files.h"
+#include "base/sockets.h"
+#include "spawner/container_init.h"
+#include "spawner/mounts.h"
+#include "spawner/syscall_filter.h"
+#include "spawner/user_namespaces.h"
+#include "wire/messages.h"
+
+namespace dsec::spawner {
+namespace {
+
+// A sandbox that gets at the agent's file through /proc/self/exe finds a copy that nobody can write.
+Fd seal_agent() {
+  constexpr unsigned kFlags = MFD_CLOEXEC | MFD_ALLOW_SEALING;
+  constexpr unsigned kExecutable = 0x10;  // MFD_EXEC: Linux 6.3 may demand it, and earlier ones refuse it.
+  Fd copy(::memfd_create("dsec-agent", kFlags | kExecutable));
+  if (!copy) copy.reset(check(::memfd_create("dsec-agent", kFlags), "make a file for the agent"));
+  write_all(copy.get(), read_file_at(AT_FDCWD, sibling_program("dsec-agent")));
+  check(::fcntl(copy.get(), F_ADD_SEALS, F_SEAL_SEAL | F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE),
+        "seal the agent");
+  return open_at(AT_FDCWD, path_of_fd(copy.get()), O_RDONLY);
+}
+
+// Sandboxes inherit these. A core dump could start the host's crash handler, and some programs close
+// every descriptor that the limit allows.
+void set_resource_limits() {
+  const rlimit no_core{0, 0};
+  check(::setrlimit(RLIMIT_CORE, &no_core), "turn core dumps off");
+  rlimit files{};
+  check(::getrlimit(RLIMIT_NOFILE, &files), "read the limit on open files");
+  files.rlim_cur = files.rlim_max = std::min<rlim_t>(files.rlim_max, 1 << 20);
+  check(::setrlimit(RLIMIT_NOFILE, &files), "set the limit on open files");
+}
+
+// The reader may have gone, and then there is nobody to tell.
+void report_failure(int socket) {
+  const std::string frame = wire::frame_bytes(wire::Type::failure, wire::encode_failure(current_error()));
+  ::send(socket, frame.data(), frame.size(), MSG_NOSIGNAL);
+}
+
+void send_id_map(UserNamespaces& namespaces) {
+  namespaces.start(
+      [](pid_t pid, int) {
+        const Fd id_map = open_at(AT_FDCWD, "/proc/" + std::to_string(pid) + "/ns/user", O_RDONLY);
+        send_packet(kControlFd, wire::frame_bytes(wire::Type::done), std::array{id_map.get()});
+      },
+      [] {});
+}
+
+void start_container(UserNamespaces& namespaces, const Packet& packet, int agent_program) {
+  const int status = packet.fds.at(kStatus).get();
+  try {
+    const auto request = wire::decode<Request>(packet.bytes);
+    namespaces.start(
+        [&](pid_t, int pidfd) { send_packet(status, wire::frame_bytes(wire::Type::data), std::array{pidfd}); },
+        [&] {
+          try {
+            become_agent(request, packet.fds, agent_program);
+          } catch (const std::exception&) {
+            report_failure(status);
+          }
+        });
+  } catch (const std::exception&) {
+    report_failure(status);
+  }
+}
+
+void serve() {
+  ::signal(SIGCHLD, SIG_IGN);  // The kernel reaps the agents; the node watches their pidfds.
+  const Fd agent_program = seal_agent();
+  set_resource_limits();
+  enter_bare_root();
+  UserNamespaces namespaces;
+  install_syscall_filter();
+  send_id_map(namespaces);
+  for (;;) {
+    const Packet packet = receive_packet(kControlFd);
+    if (packet.bytes.empty()) return;
+    start_container(namespaces, packet, agent_program.get());
+  }
+}
+
+}  // namespace
+}  // namespace dsec::spawner
+
+int main() {
+  using namespace dsec::spawner;
+  int type = 0;
+  socklen_t size = sizeof type;
+  if (::getsockopt(kControlFd, SOL_SOCKET, SO_TYPE, &type, &size) < 0) {
+    dsec::write_all(STDERR_FILENO, "dsec-spawner is started by the node; use `dsec serve`\n");
+    return EXIT_FAILURE;
+  }
+  try {
+    serve();
+  } catch (const std::exception&) {
+    report_failure(kControlFd);
+    return EXIT_FAILURE;
+  }
+}

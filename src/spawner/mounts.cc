@@ -1,0 +1,87 @@
+#include "spawner/mounts.h"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <array>
+#include <string>
+
+#include "base/error.h"
+
+namespace dsec::spawner {
+namespace {
+
+constexpr unsigned long kInert = MS_NOSUID | MS_NODEV | MS_NOEXEC;
+
+// What tells of the host or its other tenants, or has crashed kernels when read.
+constexpr auto kMaskedFiles = std::to_array<const char*>(
+    {"/proc/interrupts", "/proc/kallsyms", "/proc/kcore", "/proc/key-users", "/proc/keys", "/proc/kpagecgroup",
+     "/proc/kpagecount", "/proc/kpageflags", "/proc/latency_stats", "/proc/sched_debug", "/proc/timer_list"});
+constexpr auto kMaskedDirectories = std::to_array<const char*>(
+    {"/proc/acpi", "/proc/asound", "/proc/scsi", "/sys/devices/virtual/dmi", "/sys/devices/virtual/powercap",
+     "/sys/firmware"});
+
+// A directory that the kernel keeps empty, on a mount that is already read-only.
+constexpr const char* kEmptyDirectory = "/sys/fs/cgroup";
+
+void mount_new(const char* type, const char* target, unsigned long flags, const std::string& options = {}) {
+  check(::mount(type, target, type, flags, options.c_str()), std::string("mount ") + type);
+}
+
+void attach(int mount, const char* target) {
+  check(::move_mount(mount, "", AT_FDCWD, target, MOVE_MOUNT_F_EMPTY_PATH), std::string("attach ") + target);
+}
+
+// Stacks the old root on the working directory, then takes it off; that needs no place to put it.
+void pivot_here() {
+  check(::syscall(SYS_pivot_root, ".", "."), "pivot_root");
+  check(::umount2(".", MNT_DETACH), "detach the old root");
+  check(::chdir("/"), "enter the new root");
+}
+
+void cover_if_present(const char* cover, const char* target) {
+  if (::mount(cover, target, nullptr, MS_BIND, nullptr) < 0 && errno != ENOENT) {
+    throw system_error(std::string("mask ") + target);
+  }
+}
+
+}  // namespace
+
+void enter_bare_root() {
+  check(::unshare(CLONE_NEWNS), "make a mount namespace");
+  check(::mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr), "make mounts private");
+  mount_new("tmpfs", "/dev", kInert, "mode=755");
+  check(::chdir("/dev"), "enter the bare root");
+  for (const char* name : {"proc", "sys", "root"}) check(::mkdir(name, 0755), "make a mount point");
+  // A user namespace may mount proc and sysfs only where an unmasked one is already in sight.
+  mount_new("proc", "proc", kInert);
+  mount_new("sysfs", "sys", kInert | MS_RDONLY);
+  pivot_here();
+}
+
+void enter_sandbox_root(int root_mount, int dev_mount, uint64_t shm_bytes) {
+  attach(root_mount, "/root");
+  check(::chdir("/root"), "enter the sandbox's root");
+  attach(dev_mount, "dev");
+  mount_new("proc", "proc", kInert);
+  mount_new("sysfs", "sys", kInert | MS_RDONLY);
+  mount_new("devpts", "dev/pts", MS_NOSUID | MS_NOEXEC, "newinstance,ptmxmode=0666,mode=0620,gid=5,max=256");
+  mount_new("tmpfs", "dev/shm", MS_NOSUID | MS_NODEV, "mode=1777,size=" + std::to_string(shm_bytes));
+  mount_new("mqueue", "dev/mqueue", kInert);
+  pivot_here();
+}
+
+// The rest of /proc that can be written belongs to the host's root, which no sandbox has.
+void mask_kernel_files() {
+  for (const char* path : kMaskedFiles) cover_if_present("/dev/null", path);
+  for (const char* path : kMaskedDirectories) cover_if_present(kEmptyDirectory, path);
+  check(::mount("/proc/sys", "/proc/sys", nullptr, MS_BIND, nullptr), "bind /proc/sys");
+  check(::mount(nullptr, "/proc/sys", nullptr, MS_BIND | MS_REMOUNT | MS_RDONLY | kInert, nullptr),
+        "make /proc/sys read-only");
+}
+
+}  // namespace dsec::spawner

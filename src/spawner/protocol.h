@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <tuple>
+
+#include "base/accounts.h"
+
+// The spawner is a small single-threaded process that starts containers, so that the threaded node
+// never forks. The two are always of the same version, and talk in packets over kControlFd.
+//
+// The spawner first sends one packet: a `done` frame with a user namespace that has the sandboxes'
+// id map, or a `failure` frame. Each packet from the node is then a Request with its descriptors.
+// The request's status socket gets an empty `data` frame with the container's pidfd, and `done` once
+// the agent serves; or `failure` at any point.
+namespace dsec::spawner {
+
+inline constexpr int kControlFd = 3;
+
+// Id 0 of every sandbox is this one on the host. One range for all lets a layer be idmapped once.
+inline constexpr uint32_t kFirstHostId = kSandboxIds;
+
+inline constexpr const char* kHostname = "sandbox";
+
+struct Request {
+  bool cgroup_v1 = false;
+  uint64_t shm_bytes = 0;
+
+  auto fields() { return std::tie(cgroup_v1, shm_bytes); }
+};
+
+// A request's descriptors: two detached mounts, then those of wire::AgentFd in their order.
+enum RequestFd : size_t { kRootMount, kDevMount, kListener, kStatus };
+
+}  // namespace dsec::spawner

@@ -1,0 +1,10 @@
+#pragma once
+
+namespace dsec::spawner {
+
+// Installs the seccomp filter of every sandbox. The spawner carries it and containers inherit it,
+// which costs them no time and no memory. So it lets through what setting one up takes, such as
+// mount(); commands lack the capability for those calls, and can't make a user namespace to gain it.
+void install_syscall_filter();
+
+}  // namespace dsec::spawner

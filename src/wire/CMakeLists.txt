@@ -1,0 +1,1 @@
+dsec_folder(SOURCES codec.cc frame.cc messages.cc tree_frames.cc USES dsec_base dsec_tree)

@@ -1,0 +1,18 @@
+#pragma once
+
+// What a container's agent finds when it starts.
+namespace dsec::wire {
+
+enum AgentFd : int {
+  kListenerFd = 3,    // Calls arrive here.
+  kStatusFd,          // Takes one frame, `done` or `failure`, when the start is over.
+  kCommandGroupsFd,   // The cgroup in which each command gets one of its own.
+  kMemoryGroupFd,     // The cgroup that has the memory limit.
+  kMemoryTasksFd,     // On cgroup v1 alone: the `tasks` files of the other hierarchies.
+  kCpuTasksFd,
+};
+
+// In the environment on cgroup v1.
+inline constexpr const char* kCgroupV1Variable = "DSEC_CGROUP_V1";
+
+}  // namespace dsec::wire

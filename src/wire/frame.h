@@ -1,0 +1,63 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "base/units.h"
+
+// How a node and an agent talk. Each call is one connection: a request, then the frames that
+// messages.h lists for it. Closing the connection cancels the call.
+//
+// Agents outlive the node that started them, so these numbers never change their meaning.
+namespace dsec::wire {
+
+inline constexpr uint8_t kVersion = 1;
+
+enum class Type : uint8_t {
+  ping = 1,
+  run = 2,
+  prepare = 3,
+  read_file = 4,
+  write_file = 5,
+  read_tree = 6,
+  write_tree = 7,
+  stat = 8,
+  list_dir = 9,
+
+  data = 64,
+  error_output = 65,
+  entry = 66,
+  done = 67,
+  exit = 68,
+  failure = 69,
+};
+
+inline constexpr size_t kMaxRequestBytes = 16 * kMiB;
+inline constexpr size_t kMaxPayloadBytes = 256 * kKiB;  // Of every frame after the request.
+
+struct Header {
+  Type type;
+  uint32_t length;
+};
+
+// The version, the type, two zeros, and the payload's length in little-endian order.
+using HeaderBytes = std::array<char, 8>;
+
+HeaderBytes encode_header(Type type, size_t length);
+Header decode_header(const HeaderBytes& bytes, size_t max_length);  // Throws past that length.
+
+struct Frame {
+  Type type;
+  std::string payload;
+};
+
+std::string frame_bytes(Type type, std::string_view payload = {});
+
+// For blocking descriptors. receive() gives null when the peer has gone, even within a frame.
+void send(int fd, Type type, std::string_view payload = {});
+std::optional<Frame> receive(int fd);
+
+}  // namespace dsec::wire
