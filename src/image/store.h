@@ -28,7 +28,7 @@ struct Image {
 struct Volume {
   std::string key;
   std::string metadata_path;            // Absolute.
-  std::vector<std::string> blob_paths;  // Absolute, in the order of the device table.
+  std::vector<std::string> blob_paths;  // Absolute, in the order of the device table. May be empty.
 };
 
 // Images fitted onto each other. Its files stay in the store for as long as it lives.
@@ -44,7 +44,8 @@ using Source = std::function<void(tree::Sink&)>;
 // A reference is NAME[:TAG], or a digest as "sha256:..." or "NAME@sha256:...".
 class Store {
  public:
-  // Makes the directory if need be, and removes what an interrupted import left.
+  // Makes the directory if need be, and removes what an interrupted import left. Throws
+  // Code::unreadable_data if it is damaged or newer, and Code::unavailable while another Store has it.
   explicit Store(const std::string& directory);
   ~Store();
 
@@ -53,17 +54,19 @@ class Store {
   Image import(const std::string& name, const std::string& at, const Source& source);
 
   // The same for the platform's own files: the image has no name and is not listed, and its digest
-  // is a reference for as long as this store is open.
+  // is a reference for as long as this store is open. As in any layer, a directory that holds
+  // `.wh..wh..opq` hides whatever lies under it, even a link.
   Image import_internal(const Source& source);
 
   Image find(const std::string& reference) const;  // Throws Code::image_not_found.
   std::vector<Image> list() const;                 // Sorted by name.
 
-  // Removes the name at once, and the files when nothing uses them. Returns what it removed.
+  // Removes the name at once, and the files when nothing uses them. Returns what it removed. A digest
+  // must have just one name.
   Image remove(const std::string& reference);
 
   // Resolves the references, lowest first, and fits each layer to those under it. Quick when the
-  // same images were stacked before.
+  // same images were stacked before. Two volumes may share a blob. At most 256 references.
   std::shared_ptr<const Stack> stack(const std::vector<std::string>& references);
 
  private:

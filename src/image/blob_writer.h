@@ -1,0 +1,36 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "image/file_tree.h"
+#include "image/sha256.h"
+
+namespace dsec::image {
+
+// Packs the contents of files into a blob, in order, each from the start of a block. A chunk of zeros
+// becomes a hole.
+class BlobWriter {
+ public:
+  // Writes to `fd`, and appends each chunk's place to `chunks`.
+  BlobWriter(int fd, std::vector<erofs::Chunk>& chunks);
+
+  void write(std::string_view data);
+  void end_file();
+  std::optional<Blob> finish();  // Null if there was no data.
+
+ private:
+  void end_chunk();
+  void flush();
+
+  int fd_;
+  std::vector<erofs::Chunk>& chunks_;
+  Sha256 hash_;
+  std::string buffer_;
+  size_t chunk_at_ = 0;  // In buffer_.
+  uint64_t flushed_ = 0;
+  uint64_t sent_to_disk_ = 0;
+};
+
+}  // namespace dsec::image

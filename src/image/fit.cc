@@ -1,0 +1,172 @@
+#include "image/fit.h"
+
+#include <algorithm>
+#include <ranges>
+
+namespace dsec::image {
+namespace {
+
+// One path of the lower layers, as overlayfs will show it.
+class Below {
+ public:
+  explicit Below(std::span<FileTree> layers) {
+    for (FileTree& layer : layers | std::views::reverse) parts_.push_back({&layer, &layer.root()});
+  }
+
+  const Node* node() const { return parts_.empty() ? nullptr : parts_.front().node; }
+  bool is_directory() const { return node() != nullptr && node()->is_directory(); }
+  bool is_symlink() const { return node() != nullptr && node()->is_symlink(); }
+
+  Below child(std::string_view name) const {
+    Below result({});
+    if (!is_directory()) return result;
+    for (const auto& [layer, directory] : parts_) {
+      Node* const node = layer->child(*directory, name);
+      if (node == nullptr) continue;
+      if (node->is_directory() || (result.parts_.empty() && !node->is_whiteout())) {
+        result.parts_.push_back({layer, node});
+      }
+      if (!node->is_directory() || node->opaque) break;
+    }
+    return result;
+  }
+
+  Below at(const Path& path) const {
+    Below result = *this;
+    for (const std::string& name : path) result = result.child(name);
+    return result;
+  }
+
+ private:
+  struct Part {
+    FileTree* layer;
+    Node* node;
+  };
+  std::vector<Part> parts_;  // Highest first. Several only for a directory.
+};
+
+// What mkdir gives under the usual umasks, and so no sign of intent.
+bool is_ordinary(const Node& directory) {
+  return directory.xattrs == nullptr && (directory.mode & 07777 & ~S_IWGRP) == 0755;
+}
+
+// The directories that a distribution lays out, and whose owners its security rests on.
+bool is_system_directory(const Path& path) {
+  constexpr std::string_view kTop[] = {"bin",   "boot",   "dev",   "etc", "home", "lib",  "lib32",
+                                       "lib64", "libx32", "media", "mnt", "opt",  "proc", "root",
+                                       "run",   "sbin",   "srv",   "sys", "tmp",  "usr",  "var"};
+  if (path.size() == 1) return std::ranges::find(kTop, path[0]) != std::end(kTop);
+  if (path.size() == 2 && (path[0] == "usr" || path[0] == "var")) return true;
+  return path[0] == "etc" || (path.size() == 3 && path[0] == "usr" && path[1] == "local");
+}
+
+bool yields_to(const Node& own, const Node& lower, const Path& path) {
+  if (own.implied) return true;
+  if (own.opaque || !is_ordinary(own)) return false;
+  return is_system_directory(path) || !is_ordinary(lower) || lower.uid != 0 || lower.gid != 0;
+}
+
+class Fitter {
+ public:
+  Fitter(FileTree& layer, std::span<FileTree> lower) : layer_(layer), below_(lower) {}
+
+  bool run() {
+    // What moves may hold more that must move. But it lands where no link lies below, so this ends.
+    for (bool moved = true; moved;) moved = move_off_links(layer_.root(), below_);
+    inherit(layer_.root(), below_);
+    return changed_;
+  }
+
+ private:
+  std::vector<std::string> subdirectories_of(Node& directory) {
+    std::vector<std::string> names;
+    for (const auto& [name, child] : layer_.children(directory)) {
+      if (child->is_directory()) names.push_back(name);
+    }
+    return names;
+  }
+
+  bool move_off_links(Node& directory, const Below& below) {
+    bool moved = false;
+    for (const std::string& name : subdirectories_of(directory)) {
+      Node& child = *layer_.child(directory, name);
+      if (child.opaque) continue;
+      const Below lower = below.child(name);
+      path_.push_back(name);
+      if (lower.is_directory()) moved |= move_off_links(child, lower);
+      if (lower.is_symlink()) moved |= move_to_target(directory, child);
+      path_.pop_back();
+    }
+    return moved;
+  }
+
+  // False if the link at path_ leads to no directory, or the layer puts something else there.
+  bool move_to_target(Node& parent, Node& directory) {
+    std::string link;
+    for (const std::string& name : path_) link += "/" + name;
+    const std::optional<Path> target =
+        resolve_links(link, [&](const Path& path) { return below_.at(path).node(); });
+    if (!target || !below_.at(*target).is_directory()) return false;
+    Node* destination = &layer_.root();
+    for (const std::string& name : *target) {
+      // Once this has made a directory it can't fail, so a failure has changed nothing.
+      destination = layer_.ensure_directory(*destination, name, directory);
+      if (destination == nullptr) return false;
+    }
+    layer_.children(parent).erase(path_.back());
+    merge(directory, *destination);
+    return changed_ = true;
+  }
+
+  // Where both have a name, what the layer put at the real path wins.
+  void merge(Node& from, Node& into) {
+    for (const auto& [name, child] : layer_.children(from)) {
+      Node*& resident = layer_.children(into)[name];
+      if (resident == nullptr) {
+        resident = child;
+      } else if (resident->is_whiteout() || child->is_whiteout()) {
+        if (resident->is_whiteout()) resident = child;
+        resident->opaque = resident->is_directory();
+        resident->implied = false;
+      } else if (resident->is_directory() && child->is_directory()) {
+        if (resident->implied) copy_attributes(*child, *resident);
+        resident->implied &= child->implied;
+        resident->opaque |= child->opaque;
+        merge(*child, *resident);
+      }
+    }
+  }
+
+  void inherit(Node& directory, const Below& below) {
+    for (const auto& [name, child] : layer_.children(directory)) {
+      if (!child->is_directory()) continue;
+      const Below lower = below.child(name);
+      if (!lower.is_directory()) continue;
+      path_.push_back(name);
+      if (yields_to(*child, *lower.node(), path_)) copy_attributes(*lower.node(), *child);
+      if (!child->opaque) inherit(*child, lower);
+      path_.pop_back();
+    }
+  }
+
+  // Not the time, or a layer would need other metadata on every base.
+  void copy_attributes(const Node& from, Node& to) {
+    const Xattrs* const xattrs = from.xattrs == nullptr ? nullptr : layer_.keep(*from.xattrs);
+    changed_ |= to.mode != from.mode || to.uid != from.uid || to.gid != from.gid || to.xattrs != xattrs;
+    to.mode = from.mode;
+    to.uid = from.uid;
+    to.gid = from.gid;
+    to.xattrs = xattrs;
+  }
+
+  FileTree& layer_;
+  Below below_;
+  Path path_;
+  bool changed_ = false;
+};
+
+}  // namespace
+
+bool fit(FileTree& layer, std::span<FileTree> lower) { return !lower.empty() && Fitter(layer, lower).run(); }
+
+}  // namespace dsec::image

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <mutex>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "image/sqlite.h"
+#include "image/store.h"
+
+namespace dsec::image {
+
+// The durable record of names, their images, and the files that those need. An image is recorded for as
+// long as it has a name. Safe across threads; look-ups never wait for a change to reach the disk.
+class Index {
+ public:
+  // Throws Code::unreadable_data if the index is damaged or newer, or absent though `must_exist`.
+  Index(const std::string& directory, bool must_exist);
+
+  // Each is sorted by name.
+  std::vector<Image> named(const std::string& name);
+  std::vector<Image> with_digest(const std::string& digest);
+  std::vector<Image> all();
+
+  std::vector<std::string> files_of(const std::string& digest);
+  std::set<std::string> all_files();
+  bool needs(const std::string& file);
+
+  void put(const Image& image, const std::vector<std::string>& files);
+  void erase(const std::string& name);  // Works on a full disk too.
+
+ private:
+  void set_up(bool must_exist);
+  void forget(const std::string& name);
+  void keep_reserve() const;
+
+  std::string path_;
+  std::string reserve_path_;
+  std::mutex slow_mutex_;
+  Sqlite slow_;  // For changes and whole listings.
+  std::mutex quick_mutex_;
+  Sqlite quick_;
+};
+
+}  // namespace dsec::image
