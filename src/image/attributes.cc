@@ -4,6 +4,7 @@
 
 #include <cstring>
 
+#include "base/accounts.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "tree/acl.h"
@@ -19,10 +20,10 @@ constexpr size_t kLongestXattrValue = 65535;
 constexpr size_t kMostXattrBytes = 128 * kKiB;
 
 void check_id(const Entry& entry, uint32_t id, const char* role) {
-  if (id < kIdCount) return;
+  if (id < kSandboxIds) return;
   throw refusal_of(entry, Code::limit_exceeded,
                    std::string("has the ") + role + " " + std::to_string(id) +
-                       ", but a sandbox's ids end at " + std::to_string(kIdCount - 1));
+                       ", but a sandbox's ids end at " + std::to_string(kSandboxIds - 1));
 }
 
 mode_t type_of(Kind kind) {

@@ -6,9 +6,6 @@
 
 namespace dsec::image {
 
-// Sandboxes map the ids below this.
-inline constexpr uint32_t kIdCount = 1U << 30;
-
 // "member 'path' reason".
 Error refusal_of(const tree::Entry& entry, Code code, std::string_view reason);
 
