@@ -92,7 +92,8 @@ void Command::step(const PollSet& polls) {
   if (!deadline_ || Clock::now() < *deadline_) return;
 
   kill();
-  if ((status_ && facilities_.groups.is_empty(group_)) || Clock::now() > *killed_at_ + kKillPatience) conclude();
+  if ((status_ && facilities_.groups.is_empty(group_)) || Clock::now() > *killed_at_ + kKillPatience)
+    conclude();
 }
 
 void Command::relay_input(const PollSet& polls) {

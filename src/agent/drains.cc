@@ -28,7 +28,8 @@ void Drains::watch(PollSet& polls) const {
 }
 
 void Drains::advance(const PollSet& polls) {
-  std::erase_if(pipes_, [&](const Fd& pipe) { return polls.events(pipe.get()) != 0 && !discard(pipe.get()); });
+  std::erase_if(pipes_,
+                [&](const Fd& pipe) { return polls.events(pipe.get()) != 0 && !discard(pipe.get()); });
 }
 
 }  // namespace dsec::agent

@@ -10,6 +10,7 @@
 #include "agent/paths.h"
 #include "agent/privileges.h"
 #include "base/files.h"
+#include "base/on_failure.h"
 #include "base/text.h"
 #include "tree/extractor.h"
 #include "tree/walk.h"
@@ -33,7 +34,7 @@ auto tree_sender(int socket) {
 // Stops at the size that the file had when opened, because a command may keep it growing.
 void read_file(int socket, const std::string& path) {
   const Fd file = open_regular(path, O_RDONLY);
-  struct stat status {};
+  struct stat status{};
   check(::fstat(file.get(), &status), "stat");
   std::string buffer(std::min<size_t>(status.st_size, wire::kMaxPayloadBytes), '\0');
   for (size_t left = status.st_size; left > 0;) {
@@ -47,7 +48,12 @@ void read_file(int socket, const std::string& path) {
 
 void write_file(int socket, const wire::FileRequest& request) {
   make_directories(request.path.substr(0, request.path.rfind('/') + 1));
+  struct stat status{};
+  const bool is_new = ::lstat(request.path.c_str(), &status) < 0;
   const Fd file = open_regular(request.path, O_WRONLY | O_CREAT | O_TRUNC);
+  const OnFailure undo([&] {
+    if (is_new) ::unlink(request.path.c_str());
+  });
   for (wire::Frame frame; (frame = next_frame(socket)).type == Type::data;) {
     try {
       write_all(file.get(), frame.payload);
@@ -72,7 +78,7 @@ tree::Kind kind_of(mode_t mode) {
 
 // Null, with errno set, if it can't be examined. An empty name means `dir` itself.
 std::optional<tree::Entry> describe(int dir, const std::string& name) {
-  struct stat status {};
+  struct stat status{};
   if (::fstatat(dir, name.c_str(), &status, AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH) < 0) return std::nullopt;
   tree::Entry entry{.path = name,
                     .kind = kind_of(status.st_mode),
@@ -84,7 +90,8 @@ std::optional<tree::Entry> describe(int dir, const std::string& name) {
                     .size = static_cast<uint64_t>(status.st_size)};
   if (entry.kind == tree::Kind::symlink) {
     std::array<char, PATH_MAX> text;
-    entry.target.assign(text.data(), std::max<ssize_t>(::readlinkat(dir, name.c_str(), text.data(), PATH_MAX), 0));
+    entry.target.assign(text.data(),
+                        std::max<ssize_t>(::readlinkat(dir, name.c_str(), text.data(), PATH_MAX), 0));
   }
   return entry;
 }

@@ -26,8 +26,8 @@ void FileWorkers::start(int socket, const wire::Frame& request) {
   const OnFailure undo([&] {
     if (!group.empty()) groups_.discard(group);
   });
-  const auto forked =
-      group.empty() ? CommandGroups::Forked{check(fork_with(0), "start a process"), true} : groups_.fork_into(group);
+  const auto forked = group.empty() ? CommandGroups::Forked{check(fork_with(0), "start a process"), true}
+                                    : groups_.fork_into(group);
   if (forked.pid > 0) {
     workers_.emplace(forked.pid, group);
     return;
@@ -41,7 +41,9 @@ void FileWorkers::start(int socket, const wire::Frame& request) {
     drop_agent_privileges();
     serve_file_call(socket, request.type, wire::decode<wire::FileRequest>(request.payload));
   } catch (const std::exception&) {
-    const std::string reply = wire::frame_bytes(wire::Type::failure, wire::encode_failure(current_error()));
+    const std::string reason =
+        group.empty() ? wire::encode_failure(current_error()) : encode_failure_within_limits();
+    const std::string reply = wire::frame_bytes(wire::Type::failure, reason);
     ::_exit(::write(socket, reply.data(), reply.size()) < 0 ? 1 : 0);
   }
   ::_exit(0);

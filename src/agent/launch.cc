@@ -52,7 +52,8 @@ void offer_script(const std::string& script) {
   }
   const Error error = file_error("run " + quote(name.empty() ? run.programs.at(0) : name), reason);
   if (reason == E2BIG) throw Error(Code::limit_exceeded, error.what(), reason);
-  throw Error(reason == ENOENT ? Code::command_not_found : Code::command_not_executable, error.what(), reason);
+  throw Error(reason == ENOENT ? Code::command_not_found : Code::command_not_executable, error.what(),
+              reason);
 }
 
 [[noreturn]] void become_command(wire::Run run) {
@@ -91,14 +92,14 @@ Launched launch(const wire::Run& run, const CommandGroups& groups, const std::st
     try {
       if (!forked.joined) groups.join(group);
       // Before any path is used: /proc/self/fd would lead to the agent's descriptors.
-      keep_only(std::array{run.has_stdin ? input.read.get() : null, output.write.get(), error_output.write.get(),
-                           report},
+      keep_only(std::array{run.has_stdin ? input.read.get() : null, output.write.get(),
+                           error_output.write.get(), report},
                 0);
       report = kFailureFd;
       check(::fcntl(report, F_SETFD, FD_CLOEXEC), "close a pipe on exec");
       become_command(run);
     } catch (const std::exception&) {
-      const std::string reason = wire::encode_failure(current_error());
+      const std::string reason = encode_failure_within_limits();
       ::_exit(::write(report, reason.data(), reason.size()) < 0 ? 126 : 127);
     }
   }

@@ -14,17 +14,18 @@ namespace dsec::agent {
 Fd open_path(const std::string& path, int flags) {
   Fd file = try_open_resolving(AT_FDCWD, path, flags, RESOLVE_NO_MAGICLINKS, 0644);
   if (!file) throw file_error("open " + quote(path));
-  struct statfs system {};
+  struct statfs system{};
   check(::fstatfs(file.get(), &system), "statfs");
   if (system.f_type == PROC_SUPER_MAGIC) {
-    throw Error(Code::file_error, "open " + quote(path) + ": file calls don't reach /proc; use a command", EACCES);
+    throw Error(Code::file_error, "open " + quote(path) + ": file calls don't reach /proc; use a command",
+                EACCES);
   }
   return file;
 }
 
 Fd open_regular(const std::string& path, int flags) {
   Fd file = open_path(path, flags | O_NONBLOCK | O_NOCTTY);
-  struct stat status {};
+  struct stat status{};
   check(::fstat(file.get(), &status), "stat");
   if (S_ISDIR(status.st_mode)) throw file_error("open " + quote(path), EISDIR);
   if (!S_ISREG(status.st_mode)) {

@@ -19,8 +19,8 @@ void PollSet::wait() {
     timeout = {.tv_sec = left.count() / 1'000'000'000, .tv_nsec = left.count() % 1'000'000'000};
   }
   // The agent's end is the sandbox's, so a short lack of memory only costs a turn.
-  if (::ppoll(watched_.data(), watched_.size(), deadline_ ? &timeout : nullptr, nullptr) < 0 && errno != EINTR &&
-      errno != ENOMEM) {
+  if (::ppoll(watched_.data(), watched_.size(), deadline_ ? &timeout : nullptr, nullptr) < 0 &&
+      errno != EINTR && errno != ENOMEM) {
     throw system_error("poll");
   }
   std::erase_if(watched_, [](const pollfd& one) { return one.revents == 0; });

@@ -22,9 +22,9 @@ constexpr uint64_t bits(std::initializer_list<int> capabilities) {
 }
 
 // Docker's defaults. CAP_SYS_PTRACE or CAP_SYS_ADMIN would reach the agent.
-constexpr uint64_t kCommandCapabilities =
-    bits({CAP_AUDIT_WRITE, CAP_CHOWN, CAP_DAC_OVERRIDE, CAP_FOWNER, CAP_FSETID, CAP_KILL, CAP_MKNOD,
-          CAP_NET_BIND_SERVICE, CAP_NET_RAW, CAP_SETFCAP, CAP_SETGID, CAP_SETPCAP, CAP_SETUID, CAP_SYS_CHROOT});
+constexpr uint64_t kCommandCapabilities = bits(
+    {CAP_AUDIT_WRITE, CAP_CHOWN, CAP_DAC_OVERRIDE, CAP_FOWNER, CAP_FSETID, CAP_KILL, CAP_MKNOD,
+     CAP_NET_BIND_SERVICE, CAP_NET_RAW, CAP_SETFCAP, CAP_SETGID, CAP_SETPCAP, CAP_SETUID, CAP_SYS_CHROOT});
 
 // For each command's cgroup namespace. Holding more than commands do also makes the kernel refuse
 // them the agent's priority and affinity.

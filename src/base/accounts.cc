@@ -45,7 +45,7 @@ void scan(std::string_view text, size_t least_fields, Visit visit) {
 std::string read_untrusted(int root, const std::string& path) {
   const Fd file =
       try_open_resolving(root, path, O_RDONLY | O_NONBLOCK | O_NOCTTY, RESOLVE_IN_ROOT | RESOLVE_NO_XDEV);
-  struct stat status {};
+  struct stat status{};
   if (!file || ::fstat(file.get(), &status) < 0 || !S_ISREG(status.st_mode)) return {};
   std::string text(std::min(status.st_size, kMaxFileBytes), '\0');
   text.resize(read_full(file.get(), text));

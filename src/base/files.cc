@@ -71,7 +71,8 @@ std::vector<std::string> names_in(int dir, size_t most) {
   for (errno = 0; const dirent* entry = ::readdir(stream.get()); errno = 0) {
     const std::string_view name = entry->d_name;
     if (name != "." && name != "..") names.emplace_back(name);
-    if (names.size() > most) throw Error(Code::limit_exceeded, "more than " + std::to_string(most) + " entries");
+    if (names.size() > most)
+      throw Error(Code::limit_exceeded, "more than " + std::to_string(most) + " entries");
   }
   if (errno != 0) throw system_error("list a directory");
   std::ranges::sort(names);

@@ -47,7 +47,8 @@ Fd bind_unix(const std::string& path) {
 Fd try_connect_unix(const std::string& path) {
   const sockaddr_un address = address_of(path);
   Fd socket = make_stream_socket();
-  if (::connect(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) < 0) socket.reset();
+  if (::connect(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) < 0)
+    socket.reset();
   return socket;
 }
 
@@ -78,7 +79,8 @@ Packet receive_packet(int socket) {
   Packet packet{.bytes = std::string(kMaxPacketBytes, '\0')};
   iovec part{packet.bytes.data(), packet.bytes.size()};
   Control control;
-  msghdr message{.msg_iov = &part, .msg_iovlen = 1, .msg_control = &control, .msg_controllen = sizeof control};
+  msghdr message{
+      .msg_iov = &part, .msg_iovlen = 1, .msg_control = &control, .msg_controllen = sizeof control};
   packet.bytes.resize(check(TEMP_FAILURE_RETRY(::recvmsg(socket, &message, MSG_CMSG_CLOEXEC)), "receive"));
   if (const cmsghdr* header = CMSG_FIRSTHDR(&message); header != nullptr && header->cmsg_type == SCM_RIGHTS) {
     std::vector<int> fds((header->cmsg_len - CMSG_LEN(0)) / sizeof(int));

@@ -63,7 +63,9 @@ void start_container(UserNamespaces& namespaces, const Packet& packet, int agent
   try {
     const auto request = wire::decode<Request>(packet.bytes);
     namespaces.start(
-        [&](pid_t, int pidfd) { send_packet(status, wire::frame_bytes(wire::Type::data), std::array{pidfd}); },
+        [&](pid_t, int pidfd) {
+          send_packet(status, wire::frame_bytes(wire::Type::data), std::array{pidfd});
+        },
         [&] {
           try {
             become_agent(request, packet.fds, agent_program);

@@ -18,12 +18,13 @@ namespace {
 constexpr unsigned long kInert = MS_NOSUID | MS_NODEV | MS_NOEXEC;
 
 // What tells of the host or its other tenants, or has crashed kernels when read.
-constexpr auto kMaskedFiles = std::to_array<const char*>(
-    {"/proc/interrupts", "/proc/kallsyms", "/proc/kcore", "/proc/key-users", "/proc/keys", "/proc/kpagecgroup",
-     "/proc/kpagecount", "/proc/kpageflags", "/proc/latency_stats", "/proc/sched_debug", "/proc/timer_list"});
-constexpr auto kMaskedDirectories = std::to_array<const char*>(
-    {"/proc/acpi", "/proc/asound", "/proc/scsi", "/sys/devices/virtual/dmi", "/sys/devices/virtual/powercap",
-     "/sys/firmware"});
+constexpr auto kMaskedFiles =
+    std::to_array<const char*>({"/proc/interrupts", "/proc/kallsyms", "/proc/kcore", "/proc/key-users",
+                                "/proc/keys", "/proc/kpagecgroup", "/proc/kpagecount", "/proc/kpageflags",
+                                "/proc/latency_stats", "/proc/sched_debug", "/proc/timer_list"});
+constexpr auto kMaskedDirectories =
+    std::to_array<const char*>({"/proc/acpi", "/proc/asound", "/proc/scsi", "/sys/devices/virtual/dmi",
+                                "/sys/devices/virtual/powercap", "/sys/firmware"});
 
 // A directory that the kernel keeps empty, on a mount that is already read-only.
 constexpr const char* kEmptyDirectory = "/sys/fs/cgroup";

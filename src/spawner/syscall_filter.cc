@@ -21,16 +21,55 @@ constexpr int kLastReviewedCall = 450;
 
 constexpr auto kRefusedCalls = std::to_array<const char*>({
     // Large parts of the kernel that tasks seldom need and exploits often do.
-    "bpf", "io_uring_enter", "io_uring_register", "io_uring_setup", "perf_event_open", "userfaultfd",
-    "fanotify_init", "vm86", "vm86old", "uselib",
+    "bpf",
+    "io_uring_enter",
+    "io_uring_register",
+    "io_uring_setup",
+    "perf_event_open",
+    "userfaultfd",
+    "fanotify_init",
+    "vm86",
+    "vm86old",
+    "uselib",
     // State that no namespace divides.
-    "add_key", "keyctl", "request_key", "syslog", "acct", "quotactl", "quotactl_fd", "swapon", "swapoff",
-    "settimeofday", "stime", "clock_settime", "clock_settime64", "lookup_dcookie", "nfsservctl", "_sysctl",
-    "ustat", "sysfs", "migrate_pages", "move_pages", "vhangup",
+    "add_key",
+    "keyctl",
+    "request_key",
+    "syslog",
+    "acct",
+    "quotactl",
+    "quotactl_fd",
+    "swapon",
+    "swapoff",
+    "settimeofday",
+    "stime",
+    "clock_settime",
+    "clock_settime64",
+    "lookup_dcookie",
+    "nfsservctl",
+    "_sysctl",
+    "ustat",
+    "sysfs",
+    "migrate_pages",
+    "move_pages",
+    "vhangup",
     // The machine itself.
-    "init_module", "finit_module", "delete_module", "kexec_load", "kexec_file_load", "reboot", "ioperm", "iopl",
+    "init_module",
+    "finit_module",
+    "delete_module",
+    "kexec_load",
+    "kexec_file_load",
+    "reboot",
+    "ioperm",
+    "iopl",
     // Ways to other mounts and namespaces.
-    "open_by_handle_at", "setns", "open_tree", "fsopen", "fsconfig", "fsmount", "fspick",
+    "open_by_handle_at",
+    "setns",
+    "open_tree",
+    "fsopen",
+    "fsconfig",
+    "fsmount",
+    "fspick",
 });
 
 // Not AF_VSOCK above all, which no network namespace confines.
@@ -47,7 +86,8 @@ class Filter {
     // su and sudo need setuid programs to work.
     check_library(seccomp_attr_set(context_.get(), SCMP_FLTATR_CTL_NNP, 0), "keep setuid");
     check_library(seccomp_attr_set(context_.get(), SCMP_FLTATR_CTL_OPTIMIZE, 2), "sort the rules");
-    check_library(seccomp_attr_set(context_.get(), SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_ERRNO(ENOSYS)), "other ABIs");
+    check_library(seccomp_attr_set(context_.get(), SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_ERRNO(ENOSYS)),
+                  "other ABIs");
     if (seccomp_arch_native() == SCMP_ARCH_X86_64) {
       check_library(seccomp_arch_add(context_.get(), SCMP_ARCH_X86), "add the 32-bit ABI");
     }
@@ -69,7 +109,8 @@ void allow_reviewed_calls() {
   Filter filter(SCMP_ACT_ERRNO(ENOSYS));
   for (const uint32_t arch : {seccomp_arch_native(), uint32_t{SCMP_ARCH_X86}}) {
     for (int number = 0; number <= kLastReviewedCall; ++number) {
-      const std::unique_ptr<char, void (*)(void*)> name(seccomp_syscall_resolve_num_arch(arch, number), std::free);
+      const std::unique_ptr<char, void (*)(void*)> name(seccomp_syscall_resolve_num_arch(arch, number),
+                                                        std::free);
       if (name) filter.add(SCMP_ACT_ALLOW, name.get());
     }
   }

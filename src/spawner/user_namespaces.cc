@@ -35,7 +35,8 @@ UserNamespaces::UserNamespaces() : started_(*parse_number<uint32_t>(random_hex(4
   check(::prctl(PR_SET_SECUREBITS, SECBIT_NO_SETUID_FIXUP), "keep capabilities across a change of user");
 }
 
-void UserNamespaces::start(const std::function<void(pid_t, int)>& announce, const std::function<void()>& body) {
+void UserNamespaces::start(const std::function<void(pid_t, int)>& announce,
+                           const std::function<void()>& body) {
   Pipe gate = make_pipe();
   Fd pidfd;
   check(::seteuid(kFirstCreatorId + ++started_ % kCreatorIds), "take a creator's id");

@@ -4,11 +4,11 @@
 namespace dsec::wire {
 
 enum AgentFd : int {
-  kListenerFd = 3,    // Calls arrive here.
-  kStatusFd,          // Takes one frame, `done` or `failure`, when the start is over.
-  kCommandGroupsFd,   // The cgroup in which each command gets one of its own.
-  kMemoryGroupFd,     // The cgroup that has the memory limit.
-  kMemoryTasksFd,     // On cgroup v1 alone: the `tasks` files of the other hierarchies.
+  kListenerFd = 3,   // Calls arrive here.
+  kStatusFd,         // Takes one frame, `done` or `failure`, when the start is over.
+  kCommandGroupsFd,  // The cgroup in which each command gets one of its own.
+  kMemoryGroupFd,    // The cgroup that has the memory limit.
+  kMemoryTasksFd,    // On cgroup v1 alone: the `tasks` files of the other hierarchies.
   kCpuTasksFd,
 };
 

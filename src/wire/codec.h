@@ -60,7 +60,8 @@ template <typename Message>
 Message decode(std::string_view payload) {
   Message message;
   Reader reader(payload);
-  std::apply([&](auto&... field) { ((reader.at_end() ? void() : reader.get(field)), ...); }, message.fields());
+  std::apply([&](auto&... field) { ((reader.at_end() ? void() : reader.get(field)), ...); },
+             message.fields());
   return message;
 }
 

@@ -42,7 +42,9 @@ struct Run {
   uint64_t timeout_us = kUnlimited;
   uint64_t max_output = kUnlimited;
 
-  auto fields() { return std::tie(programs, argv, env, script, cwd, user, has_stdin, timeout_us, max_output); }
+  auto fields() {
+    return std::tie(programs, argv, env, script, cwd, user, has_stdin, timeout_us, max_output);
+  }
 };
 
 enum class Outcome : uint8_t { exited = 0, signaled = 1, timed_out = 2, out_of_memory = 3 };

@@ -1,0 +1,97 @@
+#include "api/api.h"
+
+#include <fmt/ranges.h>
+#include <spdlog/spdlog.h>
+
+#include <array>
+
+#include "api/route.h"
+#include "base/text.h"
+
+namespace dsec::api {
+namespace {
+
+using async::Task;
+
+Task<> health(Context& context) {
+  return context.reply.json(200, R"({"status":"ok","version":")" DSEC_VERSION "\"}");
+}
+
+constexpr std::array kOwnRoutes{Route{"GET", "healthz", "", health}};
+
+bool path_matches(const Route& route, const std::vector<std::string>& path, std::string& subject) {
+  return std::ranges::equal(split(route.path, '/'), path,
+                            [&](std::string_view wanted, const std::string& given) {
+                              if (wanted == "*") subject = given;
+                              return wanted == "*" || wanted == given;
+                            });
+}
+
+std::string describe(const http::Request& request) {
+  return quote(fmt::format("{} /{}", request.method, fmt::join(request.path, "/")));
+}
+
+const Route& find_route(const http::Request& request, std::string& subject) {
+  std::vector<std::string_view> methods;
+  for (const auto routes : {command_routes(), file_routes(), sandbox_routes(), image_routes(),
+                            std::span<const Route>(kOwnRoutes)}) {
+    for (const Route& route : routes) {
+      if (!path_matches(route, request.path, subject)) continue;
+      if (route.method == request.method) return route;
+      methods.push_back(route.method);
+    }
+  }
+  if (methods.empty()) throw Error(Code::route_not_found, "no route for " + describe(request));
+  throw Error(Code::method_not_allowed, fmt::format("no route for {}; that path takes {}", describe(request),
+                                                    fmt::join(methods, ", ")));
+}
+
+const Route& admit(const http::Request& request, std::string& subject) {
+  // A token narrows its bearer's rights, so to ignore one would grant too much.
+  if (!request.authorization.empty()) {
+    throw Error(Code::unsupported, "this node has no tokens; connect without one, and unset DSEC_TOKEN");
+  }
+  const Route& route = find_route(request, subject);
+  for (const auto& [name, value] : request.query) {
+    if (std::ranges::count(split(route.query, ' '), name) > 0) continue;
+    throw Error(Code::invalid_argument, "unknown query parameter " + quote(name));
+  }
+  return route;
+}
+
+}  // namespace
+
+std::optional<std::string> Context::query(std::string_view name) const {
+  std::optional<std::string> found;
+  for (const auto& [key, value] : exchange.request().query) {
+    if (key != name) continue;
+    if (found) throw Error(Code::invalid_argument, "the query gives " + quote(name) + " twice");
+    found = value;
+  }
+  return found;
+}
+
+std::string Context::required_query(std::string_view name) const {
+  auto value = query(name);
+  if (!value) throw Error(Code::invalid_argument, "the query lacks " + quote(name));
+  return std::move(*value);
+}
+
+Task<> handle(node::Node& node, node::Services& services, http::Exchange& exchange) {
+  Reply reply(exchange);
+  Context context{node, services, exchange, reply};
+  std::optional<Error> failure;
+  try {
+    const Route& route = admit(exchange.request(), context.subject);
+    co_await route.handle(context);
+    co_return;
+  } catch (const std::exception&) {
+    failure = current_error();
+  }
+  if (failure->fault() == Fault::platform && failure->code() != Code::unavailable) {
+    spdlog::warn("{}: {}", name_of(failure->code()), failure->what());
+  }
+  co_await reply.fail(*failure);
+}
+
+}  // namespace dsec::api

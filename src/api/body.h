@@ -1,0 +1,31 @@
+#pragma once
+
+#include <string>
+
+#include "async/io.h"
+
+namespace dsec::api {
+
+// JSON text of at most 8 MiB: all of the input, or its first line.
+async::Task<std::string> read_json(async::Input& input);
+async::Task<std::string> read_json_line(async::Input& input, std::string& read_beyond);
+
+// Bytes that are already here, and then those of another input, if any.
+class PrefixedInput : public async::Input {
+ public:
+  PrefixedInput(std::string prefix, async::Input* rest) : prefix_(std::move(prefix)), rest_(rest) {}
+  async::Task<size_t> read(std::span<char> buffer) override;
+  void abandon() override;
+
+ private:
+  std::string prefix_;
+  size_t taken_ = 0;
+  async::Input* rest_;
+};
+
+struct CollectedOutput : async::Output {
+  async::Task<> write(std::string_view more) override;
+  std::string bytes;
+};
+
+}  // namespace dsec::api

@@ -1,0 +1,83 @@
+#include "api/fields.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <boost/json/parse.hpp>
+#include <boost/json/serialize.hpp>
+
+#include "base/error.h"
+#include "base/text.h"
+
+namespace dsec::api {
+namespace {
+
+namespace json = boost::json;
+
+Error wrong_type(std::string_view name, std::string_view wanted, const json::value& given) {
+  return {Code::invalid_argument,
+          fmt::format("{} must be {}, not {}", name, wanted, quote(json::serialize(given)))};
+}
+
+}  // namespace
+
+Fields::Fields(std::string_view text) {
+  if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
+  boost::system::error_code error;
+  json::value parsed = json::parse(text, error);
+  if (error) throw Error(Code::invalid_argument, "the request is not valid JSON: " + error.message());
+  if (!parsed.is_object()) throw wrong_type("the request", "a JSON object", parsed);
+  object_ = std::move(parsed.get_object());
+}
+
+const json::value* Fields::find(std::string_view name) {
+  known_.push_back(name);
+  const json::value* given = object_.if_contains(name);
+  return given == nullptr || given->is_null() ? nullptr : given;
+}
+
+void Fields::refuse(std::string_view name) {
+  const json::value* given = find(name);
+  if (given == nullptr || *given == json::array() || *given == json::object()) return;
+  throw Error(Code::unsupported, fmt::format("dsec {} does not support {}", DSEC_VERSION, name));
+}
+
+void Fields::require_no_others() const {
+  for (const auto& field : object_) {
+    if (std::ranges::count(known_, std::string_view(field.key())) > 0) continue;
+    throw Error(Code::invalid_argument, fmt::format("unknown field {}; the fields are {}", quote(field.key()),
+                                                    fmt::join(known_, ", ")));
+  }
+}
+
+void Fields::convert(std::string_view name, const Json& given, std::string& value) {
+  if (!given.is_string()) throw wrong_type(name, "a string", given);
+  value = given.get_string();
+}
+
+void Fields::convert(std::string_view name, const Json& given, int64_t& value) {
+  boost::system::error_code error;
+  value = given.to_number<int64_t>(error);
+  if (error) throw wrong_type(name, "a whole number of 64 bits", given);
+}
+
+void Fields::convert(std::string_view name, const Json& given, double& value) {
+  if (!given.is_number()) throw wrong_type(name, "a number", given);
+  value = given.to_number<double>();
+}
+
+void Fields::convert(std::string_view name, const Json& given, std::vector<std::string>& value) {
+  if (!given.is_array()) throw wrong_type(name, "a list of strings", given);
+  const std::string each = fmt::format("each item of {}", name);
+  for (const Json& item : given.get_array()) convert(each, item, value.emplace_back());
+}
+
+void Fields::convert(std::string_view name, const Json& given, std::map<std::string, std::string>& value) {
+  if (!given.is_object()) throw wrong_type(name, "an object of strings", given);
+  for (const auto& field : given.get_object()) {
+    convert(fmt::format("{}[{}]", name, quote(field.key())), field.value(), value[std::string(field.key())]);
+  }
+}
+
+}  // namespace dsec::api

@@ -1,0 +1,68 @@
+#include <array>
+
+#include "api/messages.h"
+#include "api/route.h"
+#include "base/text.h"
+#include "node/file_calls.h"
+
+namespace dsec::api {
+namespace {
+
+using async::Task;
+using Download = Task<> (*)(node::Call&, const node::FileSpec&, async::Output&);
+using Upload = Task<> (*)(node::Call&, const node::FileSpec&, async::Input&);
+
+node::FileSpec spec_of(const Context& context) {
+  node::FileSpec spec{.path = context.required_query("path"), .user = context.query("user")};
+  if (const auto mode = context.query("mode")) {
+    spec.mode = parse_number<uint32_t>(*mode, 8);
+    if (!spec.mode || mode->size() > 4) {
+      throw Error(Code::invalid_argument, "mode must be up to four octal digits, not " + quote(*mode));
+    }
+  }
+  return spec;
+}
+
+Task<> download(Context& context, Download operation, std::string_view plain_type) {
+  const node::FileSpec spec = spec_of(context);
+  const bool wants_frames = context.exchange.request().accept.find(kFramesType) != std::string::npos;
+  context.reply.stream_as(wants_frames ? kFramesType : plain_type);
+  const auto call = co_await context.node.call(context.subject, context.exchange.hangup());
+  co_await operation(*call, spec, context.reply.data());
+  co_await context.reply.finish();
+}
+
+Task<> upload(Context& context, Upload operation) {
+  const node::FileSpec spec = spec_of(context);
+  const auto call = co_await context.node.call(context.subject, context.exchange.hangup());
+  co_await operation(*call, spec, context.exchange);
+  co_await context.reply.no_content();
+}
+
+template <auto operation>
+Task<> describe(Context& context) {
+  const node::FileSpec spec = spec_of(context);
+  const auto call = co_await context.node.call(context.subject, context.exchange.hangup());
+  const auto found = co_await operation(*call, spec);
+  co_await context.reply.json(200, to_json(found));
+}
+
+Task<> read_file(Context& context) { return download(context, node::read_file, "application/octet-stream"); }
+Task<> read_tree(Context& context) { return download(context, node::download_tree, "application/x-tar"); }
+Task<> write_file(Context& context) { return upload(context, node::write_file); }
+Task<> write_tree(Context& context) { return upload(context, node::upload_tree); }
+
+constexpr std::array kRoutes{
+    Route{"GET", "v1/sandboxes/*/file", "path user", read_file},
+    Route{"PUT", "v1/sandboxes/*/file", "path user mode", write_file},
+    Route{"GET", "v1/sandboxes/*/tree", "path user", read_tree},
+    Route{"PUT", "v1/sandboxes/*/tree", "path user", write_tree},
+    Route{"GET", "v1/sandboxes/*/stat", "path user", describe<node::stat_path>},
+    Route{"GET", "v1/sandboxes/*/dir", "path user", describe<node::list_dir>},
+};
+
+}  // namespace
+
+std::span<const Route> file_routes() { return kRoutes; }
+
+}  // namespace dsec::api

@@ -1,0 +1,205 @@
+#include "api/messages.h"
+
+#include <openssl/evp.h>
+
+#include <array>
+#include <boost/json/serialize.hpp>
+#include <boost/json/value_from.hpp>
+#include <boost/nowide/utf/convert.hpp>
+
+#include "api/fields.h"
+
+namespace dsec::api {
+namespace {
+
+namespace json = boost::json;
+
+constexpr auto kOutcomes = std::to_array<const char*>({"exited", "signaled", "timed_out", "out_of_memory"});
+constexpr auto kFileTypes = std::to_array<const char*>(
+    {"file", "directory", "symlink", "file", "fifo", "char_device", "block_device", "socket"});
+
+// JSON holds only UTF-8; names in a sandbox can be any bytes.
+json::value as_text(std::string_view bytes) {
+  return json::string(boost::nowide::utf::convert_string<char>(bytes.data(), bytes.data() + bytes.size()));
+}
+
+template <typename Value>
+json::value or_null(const std::optional<Value>& value) {
+  return value ? json::value_from(*value) : nullptr;
+}
+
+const unsigned char* bytes_of(std::string_view text) {
+  return reinterpret_cast<const unsigned char*>(text.data());
+}
+unsigned char* room_in(std::string& text) { return reinterpret_cast<unsigned char*>(text.data()); }
+
+std::string to_base64(std::string_view bytes) {
+  std::string text(bytes.size() / 3 * 4 + 5, '\0');
+  text.resize(EVP_EncodeBlock(room_in(text), bytes_of(bytes), static_cast<int>(bytes.size())));
+  return text;
+}
+
+std::string stdin_from_base64(std::string_view text) {
+  const std::unique_ptr<EVP_ENCODE_CTX, void (*)(EVP_ENCODE_CTX*)> decoder(EVP_ENCODE_CTX_new(),
+                                                                           EVP_ENCODE_CTX_free);
+  EVP_DecodeInit(decoder.get());
+  std::string bytes(text.size(), '\0');
+  int most = 0;
+  int last = 0;
+  // OpenSSL takes a dash for the end of a PEM block, and would drop the rest.
+  if (text.find('-') != std::string_view::npos ||
+      EVP_DecodeUpdate(decoder.get(), room_in(bytes), &most, bytes_of(text), static_cast<int>(text.size())) <
+          0 ||
+      EVP_DecodeFinal(decoder.get(), room_in(bytes) + most, &last) < 0) {
+    throw Error(Code::invalid_argument, "stdin is not valid base64");
+  }
+  bytes.resize(most + last);
+  return bytes;
+}
+
+json::object object_of(const node::SandboxInfo& info) {
+  const node::Record& record = info.record;
+  const node::SandboxSpec& spec = record.spec;
+  const bool has_ended = info.state == node::State::stopped || info.state == node::State::failed;
+  json::object object;
+  object["id"] = record.id;
+  object["state"] = name_of(info.state);
+  object["backend"] = spec.backend;
+  object["container_image"] = spec.container_image;
+  object["workspace"] = or_null(spec.workspace);
+  object["toolkits"] = json::value_from(spec.toolkits);
+  object["image_digests"] = json::value_from(record.image_digests);
+  object["memory_limit_mb"] = spec.memory_limit_mb;
+  object["cpu_cores_limit"] = or_null(spec.cpu_cores_limit);
+  object["pids_limit"] = spec.pids_limit;
+  object["init_user"] = spec.init_user;
+  object["workdir"] = spec.workdir;
+  object["ttl_running_stop"] = spec.ttl_running_stop;
+  object["job"] = or_null(spec.job);
+  object["labels"] = json::value_from(spec.labels);
+  object["created_at"] = record.created_at;
+  object["ended_at"] = has_ended ? json::value(record.end->at) : nullptr;
+  object["end_reason"] = record.end ? as_text(name_of(record.end->reason)) : nullptr;
+  object["end_message"] = record.end ? as_text(record.end->message) : nullptr;
+  object["usage"] = nullptr;
+  if (info.usage) {
+    object["usage"] = {{"memory_bytes", info.usage->memory_bytes},
+                       {"peak_memory_bytes", info.usage->peak_memory_bytes},
+                       {"processes", info.usage->processes}};
+  }
+  return object;
+}
+
+json::object object_of(const image::Image& image) {
+  json::array layers;
+  uint64_t size = 0;
+  for (const image::LayerInfo& layer : image.layers) {
+    size += layer.metadata_bytes + layer.data_bytes;
+    layers.push_back({{"digest", layer.digest},
+                      {"metadata_bytes", layer.metadata_bytes},
+                      {"data_bytes", layer.data_bytes},
+                      {"inodes", layer.inodes}});
+  }
+  return {{"name", image.name},
+          {"digest", image.digest},
+          {"created_at", image.created_at},
+          {"size_bytes", size},
+          {"layers", layers}};
+}
+
+json::object object_of(const tree::Entry& entry) {
+  return {{"name", as_text(entry.path)},
+          {"type", kFileTypes.at(static_cast<size_t>(entry.kind))},
+          {"size", entry.size},
+          {"mode", entry.mode},
+          {"uid", entry.uid},
+          {"gid", entry.gid},
+          {"mtime", static_cast<double>(entry.mtime_seconds) + entry.mtime_nanoseconds / 1e9},
+          {"link_target", entry.kind == tree::Kind::symlink ? as_text(entry.target) : nullptr}};
+}
+
+json::object object_of(const wire::Exit& exit) {
+  return {{"exit_code", exit.exit_code},
+          {"outcome", kOutcomes.at(static_cast<size_t>(exit.outcome))},
+          {"truncated", exit.truncated},
+          {"duration", static_cast<double>(exit.duration_us) / 1e6}};
+}
+
+template <typename Item>
+std::string listing(const char* name, const std::vector<Item>& items) {
+  json::object object;
+  json::array& array = object[name].emplace_array();
+  for (const Item& item : items) array.push_back(object_of(item));
+  return json::serialize(object);
+}
+
+}  // namespace
+
+SandboxRequest parse_sandbox_request(std::string_view text) {
+  Fields fields(text);
+  SandboxRequest request;
+  node::SandboxSpec& spec = request.spec;
+  fields.take("backend", spec.backend);
+  fields.take("container_image", spec.container_image);
+  fields.take("workspace", spec.workspace);
+  fields.take("toolkits", spec.toolkits);
+  fields.take("memory_limit_mb", spec.memory_limit_mb);
+  fields.take("cpu_cores_limit", spec.cpu_cores_limit);
+  fields.take("pids_limit", spec.pids_limit);
+  fields.take("init_user", spec.init_user);
+  fields.take("env", spec.env);
+  fields.take("workdir", spec.workdir);
+  fields.take("ttl_running_stop", spec.ttl_running_stop);
+  fields.take("job", spec.job);
+  fields.take("labels", spec.labels);
+  fields.take("timeout", request.timeout);
+  for (const char* name : {"disk_limit_mb", "qos", "network_rules", "protected_paths", "key"})
+    fields.refuse(name);
+  fields.require_no_others();
+  return request;
+}
+
+node::CommandSpec parse_command(std::string_view text, std::optional<std::string>* stdin_bytes) {
+  Fields fields(text);
+  node::CommandSpec spec;
+  fields.take("command", spec.command);
+  fields.take("argv", spec.argv);
+  fields.take("env", spec.env);
+  fields.take("cwd", spec.cwd);
+  fields.take("user", spec.user);
+  fields.take("timeout", spec.timeout);
+  fields.take("max_output", spec.max_output);
+  if (stdin_bytes != nullptr) {
+    fields.take("stdin", *stdin_bytes);
+    if (*stdin_bytes) *stdin_bytes = stdin_from_base64(**stdin_bytes);
+  }
+  fields.refuse("key");
+  fields.require_no_others();
+  return spec;
+}
+
+std::string to_json(const Error& error) {
+  json::object object{{"code", name_of(error.code())},
+                      {"message", as_text(error.what())},
+                      {"fault", name_of(error.fault())},
+                      {"retryable", error.retryable()}};
+  if (error.os_error() != 0) object["errno"] = error.os_error();
+  return json::serialize(object);
+}
+
+std::string to_json(const node::SandboxInfo& info) { return json::serialize(object_of(info)); }
+std::string to_json(const std::vector<node::SandboxInfo>& infos) { return listing("sandboxes", infos); }
+std::string to_json(const image::Image& image) { return json::serialize(object_of(image)); }
+std::string to_json(const std::vector<image::Image>& images) { return listing("images", images); }
+std::string to_json(const tree::Entry& entry) { return json::serialize(object_of(entry)); }
+std::string to_json(const std::vector<tree::Entry>& entries) { return listing("entries", entries); }
+std::string to_json(const wire::Exit& exit) { return json::serialize(object_of(exit)); }
+
+std::string to_json(const wire::Exit& exit, std::string_view output, std::string_view error_output) {
+  json::object object = object_of(exit);
+  object["stdout"] = to_base64(output);
+  object["stderr"] = to_base64(error_output);
+  return json::serialize(object);
+}
+
+}  // namespace dsec::api

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/error.h"
+#include "image/store.h"
+#include "node/record.h"
+#include "tree/entry.h"
+#include "wire/messages.h"
+
+// The JSON of docs/openapi.yaml.
+namespace dsec::api {
+
+struct SandboxRequest {
+  node::SandboxSpec spec;
+  double timeout = 300;
+};
+SandboxRequest parse_sandbox_request(std::string_view text);
+
+// With `stdin_bytes`, the request may have that field.
+node::CommandSpec parse_command(std::string_view text, std::optional<std::string>* stdin_bytes);
+
+std::string to_json(const Error& error);
+std::string to_json(const node::SandboxInfo& info);
+std::string to_json(const std::vector<node::SandboxInfo>& infos);
+std::string to_json(const image::Image& image);
+std::string to_json(const std::vector<image::Image>& images);
+std::string to_json(const tree::Entry& entry);
+std::string to_json(const std::vector<tree::Entry>& entries);
+std::string to_json(const wire::Exit& exit);
+std::string to_json(const wire::Exit& exit, std::string_view output, std::string_view error_output);
+
+}  // namespace dsec::api

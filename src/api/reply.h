@@ -1,0 +1,52 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "async/io.h"
+#include "base/error.h"
+#include "http/exchange.h"
+
+namespace dsec::api {
+
+inline constexpr std::string_view kFramesType = "application/vnd.dsec.stream";
+
+// One response: JSON, bytes as they come, or the frames that docs/openapi.yaml describes.
+class Reply {
+ public:
+  explicit Reply(http::Exchange& exchange) : exchange_(exchange) {}
+
+  async::Task<> json(int status, std::string body);
+  async::Task<> no_content();
+
+  // For a stream: choose its type, write to the outputs, and finish. Only frames have `ending`.
+  void stream_as(std::string_view content_type) { content_type_ = content_type; }
+  async::Output& data() { return data_; }
+  async::Output& error_output() { return error_output_; }
+  async::Task<> finish(std::string_view ending = "{}") { return send(Kind::ending, ending); }
+
+  // Tells the client as well as what was already sent allows. Here alone do errors become statuses.
+  async::Task<> fail(const Error& error);
+
+ private:
+  enum class Kind : char { data = 1, error_output = 2, ending = 3, error = 4 };
+
+  class Channel : public async::Output {
+   public:
+    Channel(Reply& reply, Kind kind) : reply_(reply), kind_(kind) {}
+    async::Task<> write(std::string_view bytes) override { return reply_.send(kind_, bytes); }
+
+   private:
+    Reply& reply_;
+    Kind kind_;
+  };
+
+  async::Task<> send(Kind kind, std::string_view bytes);
+
+  http::Exchange& exchange_;
+  std::string_view content_type_;
+  Channel data_{*this, Kind::data};
+  Channel error_output_{*this, Kind::error_output};
+};
+
+}  // namespace dsec::api

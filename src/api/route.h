@@ -1,0 +1,39 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "api/reply.h"
+#include "http/exchange.h"
+#include "node/node.h"
+
+namespace dsec::api {
+
+// What a route's handler is given. Handlers translate, and leave all decisions to the node.
+struct Context {
+  node::Node& node;
+  node::Services& services;
+  http::Exchange& exchange;
+  Reply& reply;
+  std::string subject;  // The path's `*`.
+
+  std::optional<std::string> query(std::string_view name) const;  // Throws if it is given twice.
+  std::string required_query(std::string_view name) const;
+};
+
+struct Route {
+  std::string_view method;
+  std::string_view path;   // At most one segment is `*`.
+  std::string_view query;  // The parameters that it takes, parted by spaces.
+  async::Task<> (*handle)(Context&);
+};
+
+std::span<const Route> image_routes();
+std::span<const Route> sandbox_routes();
+std::span<const Route> command_routes();
+std::span<const Route> file_routes();
+
+}  // namespace dsec::api

@@ -1,0 +1,66 @@
+#include <array>
+
+#include "api/body.h"
+#include "api/messages.h"
+#include "api/route.h"
+#include "base/text.h"
+
+namespace dsec::api {
+namespace {
+
+using async::Task;
+
+node::Filter filter_of(const Context& context) {
+  node::Filter filter{.job = context.query("job")};
+  for (const auto& [name, label] : context.exchange.request().query) {
+    if (name != "label") continue;
+    const size_t equals = label.find('=');
+    if (equals == std::string::npos)
+      throw Error(Code::invalid_argument, "label must be KEY=VALUE, not " + quote(label));
+    filter.labels.emplace_back(label.substr(0, equals), label.substr(equals + 1));
+  }
+  return filter;
+}
+
+Task<> list(Context& context) {
+  const std::string all = context.query("all").value_or("false");
+  if (all != "true" && all != "false")
+    throw Error(Code::invalid_argument, "all must be true or false, not " + quote(all));
+  const node::Filter filter = filter_of(context);
+  const auto infos = co_await context.node.list(filter, all == "true");
+  co_await context.reply.json(200, to_json(infos));
+}
+
+Task<> create(Context& context) {
+  const std::string text = co_await read_json(context.exchange);
+  const SandboxRequest request = parse_sandbox_request(text);
+  const auto info = co_await context.node.create(request.spec, request.timeout, context.exchange.hangup());
+  co_await context.reply.json(201, to_json(info));
+}
+
+Task<> inspect(Context& context) {
+  const auto info = co_await context.node.inspect(context.subject);
+  co_await context.reply.json(200, to_json(info));
+}
+
+Task<> stop(Context& context) {
+  const auto info = co_await context.node.stop(context.subject);
+  co_await context.reply.json(200, to_json(info));
+}
+
+Task<> stop_job(Context& context) {
+  const auto infos = co_await context.node.stop_job(context.subject);
+  co_await context.reply.json(200, to_json(infos));
+}
+
+constexpr std::array kRoutes{
+    Route{"GET", "v1/sandboxes", "job label all", list}, Route{"POST", "v1/sandboxes", "", create},
+    Route{"GET", "v1/sandboxes/*", "", inspect},         Route{"DELETE", "v1/sandboxes/*", "", stop},
+    Route{"POST", "v1/jobs/*/stop", "", stop_job},
+};
+
+}  // namespace
+
+std::span<const Route> sandbox_routes() { return kRoutes; }
+
+}  // namespace dsec::api

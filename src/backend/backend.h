@@ -1,0 +1,68 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/fd.h"
+
+// What the node needs of a kind of sandbox. Safe across threads.
+namespace dsec::backend {
+
+struct Limits {
+  uint64_t memory_bytes = 0;
+  std::optional<double> cpu_cores;
+  uint64_t processes = 0;
+};
+
+struct Usage {
+  uint64_t memory_bytes = 0;
+  uint64_t peak_memory_bytes = 0;
+  uint64_t processes = 0;
+};
+
+// A sandbox with a live agent. Destroying this object leaves the sandbox running.
+class Instance {
+ public:
+  virtual ~Instance() = default;
+
+  // A non-blocking connection to the agent, for one call. Throws Code::sandbox_lost if it has gone.
+  virtual Fd connect() const = 0;
+
+  // Readable once every process of the sandbox has ended.
+  virtual int exit_fd() const = 0;
+  virtual void kill() const = 0;
+  virtual Usage usage() const = 0;
+
+  // The root as the images made it, read-only; empty if they are gone from the store. May block.
+  virtual Fd original_root() const = 0;
+};
+
+// Every call may block. Images are given by digest, lowest first.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  // After a failure nothing is left.
+  virtual std::unique_ptr<Instance> start(const std::string& id, const std::vector<std::string>& images,
+                                          const Limits& limits) = 0;
+
+  // Takes over a sandbox that an earlier node process started. Null if it is not running.
+  virtual std::unique_ptr<Instance> adopt(const std::string& id, const std::vector<std::string>& images) = 0;
+
+  // Ends the sandbox if need be, and removes whatever it has on the host, however little that is.
+  virtual void remove(const std::string& id) = 0;
+
+  // Every sandbox that has something on the host, running or not.
+  virtual std::vector<std::string> ids() const = 0;
+
+  // Lets go of removed images that no sandbox uses, so that their disk space returns.
+  virtual void release_removed_images() = 0;
+
+  // Whether the host's disk under the sandboxes is out of room.
+  virtual bool disk_is_full() const = 0;
+};
+
+}  // namespace dsec::backend

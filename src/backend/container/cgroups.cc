@@ -1,0 +1,129 @@
+#include "backend/container/cgroups.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <chrono>
+#include <cmath>
+#include <thread>
+
+#include "backend/container/cgroup_roots.h"
+#include "base/error.h"
+#include "base/files.h"
+#include "spawner/protocol.h"
+
+namespace dsec::backend {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr const char* kAgentsGroup = "agents";
+constexpr int64_t kCpuPeriodUs = 100'000;  // The kernel's default.
+
+std::string cpu_quota_us(double cores) { return std::to_string(std::llround(cores * kCpuPeriodUs)); }
+
+void give_to_agents(int dir, const std::string& path) {
+  check(::fchownat(dir, path.c_str(), spawner::kFirstHostId, spawner::kFirstHostId, 0), "hand over a cgroup");
+}
+
+// The files for swap exist only where the kernel accounts for it.
+void write_if_present(int dir, const std::string& path, std::string_view value) {
+  try {
+    write_control_at(dir, path, value);
+  } catch (const Error& error) {
+    if (error.os_error() != ENOENT) throw;
+  }
+}
+
+void remove_group(int dir, const std::string& name) {
+  // A process leaves its cgroup a moment after its parent hears of its end.
+  for (auto waited = 0ms; ::unlinkat(dir, name.c_str(), AT_REMOVEDIR) < 0 && errno != ENOENT; waited += 1ms) {
+    if (errno != EBUSY || waited > 2s) throw system_error("remove the cgroup " + name);
+    if (waited > 0ms) std::this_thread::sleep_for(1ms);
+    const Fd group = open_at(dir, name, O_PATH | O_DIRECTORY);
+    for (const std::string& child : names_in(group.get())) {
+      if (child.find('.') == std::string::npos) ::unlinkat(group.get(), child.c_str(), AT_REMOVEDIR);
+    }
+  }
+}
+
+}  // namespace
+
+Cgroups::Cgroups(int links, const std::string& name, const std::string& parent) : v1_(cgroup_version() == 1) {
+  for (const std::string& path : make_cgroup_roots(links, name, parent)) {
+    roots_.push_back({path, open_at(AT_FDCWD, path, O_PATH | O_DIRECTORY)});
+  }
+  if (v1_) return;
+  ensure_directory_at(root(kPids), kAgentsGroup, 0755);
+  // All the agents share one group, beside thousands of sandboxes of weight 100.
+  write_control_at(root(kCpu), std::string(kAgentsGroup) + "/cpu.weight", "10000");
+  // To start a process in another cgroup takes the right to write here, in their common ancestor.
+  give_to_agents(root(kPids), "cgroup.procs");
+}
+
+Cgroups::~Cgroups() {
+  for (const Root& root : roots_) {
+    ::unlinkat(root.dir.get(), kAgentsGroup, AT_REMOVEDIR);
+    ::rmdir(root.path.c_str());
+  }
+}
+
+void Cgroups::place_spawner(pid_t pid) const {
+  if (!v1_) write_control_at(root(kPids), std::string(kAgentsGroup) + "/cgroup.procs", std::to_string(pid));
+}
+
+std::vector<Fd> Cgroups::create(const std::string& id, const Limits& limits) const {
+  for (const Root& root : roots_) {
+    // Controllers of v1 can share a hierarchy.
+    if (::mkdirat(root.dir.get(), id.c_str(), 0755) == 0 || errno == EEXIST) continue;
+    if (errno == ENOSPC) throw Error(Code::overloaded, "the host allows no more cgroups");
+    throw system_error("make a cgroup");
+  }
+  write_control_at(root(kPids), id + "/pids.max", std::to_string(limits.processes));
+  v1_ ? limit_v1(id, limits) : limit_v2(id, limits);
+  give_to_agents(root(kPids), id);
+
+  std::vector<Fd> fds;
+  fds.push_back(open_at(root(kPids), id, O_PATH | O_DIRECTORY));
+  fds.push_back(open_at(root(kMemory), id, O_PATH | O_DIRECTORY));
+  if (v1_) {
+    fds.push_back(open_at(root(kMemory), id + "/tasks", O_WRONLY));
+    fds.push_back(open_at(root(kCpu), id + "/tasks", O_WRONLY));
+  }
+  return fds;
+}
+
+void Cgroups::limit_v1(const std::string& id, const Limits& limits) const {
+  write_control_at(root(kMemory), id + "/memory.limit_in_bytes", std::to_string(limits.memory_bytes));
+  write_if_present(root(kMemory), id + "/memory.memsw.limit_in_bytes", std::to_string(limits.memory_bytes));
+  if (!limits.cpu_cores) return;
+  try {
+    write_control_at(root(kCpu), id + "/cpu.cfs_quota_us", cpu_quota_us(*limits.cpu_cores));
+  } catch (const Error& error) {
+    // v1 refuses a quota above an ancestor's, which then is the tighter limit anyway.
+    if (error.os_error() != EINVAL) throw;
+  }
+}
+
+void Cgroups::limit_v2(const std::string& id, const Limits& limits) const {
+  write_control_at(root(kMemory), id + "/memory.max", std::to_string(limits.memory_bytes));
+  write_if_present(root(kMemory), id + "/memory.swap.max", "0");
+  if (limits.cpu_cores) write_control_at(root(kCpu), id + "/cpu.max", cpu_quota_us(*limits.cpu_cores));
+}
+
+Usage Cgroups::usage(const std::string& id) const {
+  return {
+      .memory_bytes =
+          read_number_at(root(kMemory), id + (v1_ ? "/memory.usage_in_bytes" : "/memory.current")),
+      .peak_memory_bytes =
+          read_number_at(root(kMemory), id + (v1_ ? "/memory.max_usage_in_bytes" : "/memory.peak")),
+      .processes = read_number_at(root(kPids), id + "/pids.current"),
+  };
+}
+
+void Cgroups::remove(const std::string& id) const {
+  for (const Root& root : roots_) remove_group(root.dir.get(), id);
+}
+
+}  // namespace dsec::backend

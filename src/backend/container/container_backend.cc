@@ -1,0 +1,156 @@
+#include "backend/container/container_backend.h"
+
+#include <fcntl.h>
+#include <sys/socket.h>
+#include <sys/statvfs.h>
+
+#include "backend/container/cgroups.h"
+#include "backend/container/layer_mounts.h"
+#include "backend/container/root_fs.h"
+#include "backend/container/spawner_process.h"
+#include "base/error.h"
+#include "base/files.h"
+#include "base/on_failure.h"
+#include "base/process.h"
+#include "base/sockets.h"
+#include "base/units.h"
+
+namespace dsec::backend {
+namespace {
+
+// A sandbox's directory is made first and removed last, so it stands for all else that it has on the
+// host. It holds the writable disk and the agent's socket, and no sandbox can see it.
+class ContainerBackend : public Backend {
+ public:
+  ContainerBackend(image::Store& images, const ContainerOptions& options);
+
+  std::unique_ptr<Instance> start(const std::string& id, const std::vector<std::string>& images,
+                                  const Limits& limits) override;
+  std::unique_ptr<Instance> adopt(const std::string& id, const std::vector<std::string>& images) override;
+  void remove(const std::string& id) override;
+  std::vector<std::string> ids() const override { return names_in(sandboxes_.get()); }
+  void release_removed_images() override { layers_.trim(); }
+  bool disk_is_full() const override;
+
+ private:
+  class Container;
+  using Layers = std::unique_ptr<LayerMounts::Lease>;
+
+  Layers mount_layers(std::vector<std::string> images);
+  Fd find_agent(const std::string& id) const;
+
+  // Short whatever the data directory is called, as a socket's path must be.
+  std::string socket_path(const std::string& id) const {
+    return path_of_fd(sandboxes_.get()) + "/" + id + "/agent.sock";
+  }
+
+  image::Store& images_;
+  std::string system_image_;
+  Fd sandboxes_;
+  Cgroups cgroups_;
+  SpawnerProcess spawner_{cgroups_};
+  LayerMounts layers_;
+};
+
+class ContainerBackend::Container : public Instance {
+ public:
+  Container(const ContainerBackend& backend, std::string id, Fd pidfd, Layers layers)
+      : backend_(backend), id_(std::move(id)), pidfd_(std::move(pidfd)), layers_(std::move(layers)) {}
+
+  Fd connect() const override {
+    Fd socket = try_connect_unix(backend_.socket_path(id_));
+    if (socket) return socket;
+    if (errno == EAGAIN) throw Error(Code::overloaded, "too many calls are waiting for this sandbox");
+    if (errno == ECONNREFUSED || errno == ENOENT)
+      throw Error(Code::sandbox_lost, "the sandbox's agent has gone");
+    throw system_error("reach the sandbox's agent");
+  }
+
+  int exit_fd() const override { return pidfd_.get(); }
+  void kill() const override { kill_process(pidfd_.get()); }
+  Usage usage() const override { return backend_.cgroups_.usage(id_); }
+
+  Fd original_root() const override { return layers_ ? mount_read_only_root(layers_->lowerdir()) : Fd(); }
+
+ private:
+  const ContainerBackend& backend_;
+  std::string id_;
+  Fd pidfd_;
+  Layers layers_;
+};
+
+ContainerBackend::ContainerBackend(image::Store& images, const ContainerOptions& options)
+    : images_(images),
+      system_image_(images.import_internal(write_system_files).digest),
+      sandboxes_(ensure_directory_at(AT_FDCWD, options.data_dir + "/sandboxes", 0700)),
+      cgroups_(ensure_directory_at(AT_FDCWD, options.data_dir + "/cgroups", 0700).get(),
+               "dsec-" + options.node_id, options.cgroup_parent),
+      layers_(options.data_dir + "/mounts", spawner_.id_map(), options.force_loop_devices) {}
+
+ContainerBackend::Layers ContainerBackend::mount_layers(std::vector<std::string> images) {
+  images.push_back(system_image_);
+  return std::make_unique<LayerMounts::Lease>(layers_, images_.stack(images));
+}
+
+std::unique_ptr<Instance> ContainerBackend::start(const std::string& id,
+                                                  const std::vector<std::string>& images,
+                                                  const Limits& limits) {
+  Layers layers = mount_layers(images);
+  const OnFailure undo([&] { remove(id); });
+  const Fd directory = ensure_directory_at(sandboxes_.get(), id, 0700);
+  std::vector<Fd> fds;
+  fds.push_back(mount_root(layers->lowerdir(), directory.get()));
+  fds.push_back(mount_dev());
+  fds.push_back(bind_unix(socket_path(id)));
+  for (Fd& fd : cgroups_.create(id, limits)) fds.push_back(std::move(fd));
+  Fd pidfd =
+      spawner_.start({.cgroup_v1 = cgroups_.is_v1(), .shm_bytes = limits.memory_bytes}, std::move(fds));
+  return std::make_unique<Container>(*this, id, std::move(pidfd), std::move(layers));
+}
+
+// The agent's pidfd, or nothing if it is not running.
+Fd ContainerBackend::find_agent(const std::string& id) const {
+  const Fd socket = try_connect_unix(socket_path(id));
+  if (!socket && (errno == ECONNREFUSED || errno == ENOENT)) return {};
+  if (!socket) throw system_error("reach the agent of " + id);
+  ucred peer{};
+  socklen_t size = sizeof peer;
+  check(::getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size), "identify the agent of " + id);
+  Fd pidfd = try_open_pidfd(peer.pid);
+  if (!pidfd && errno != ESRCH) throw system_error("hold the agent of " + id);
+  // While the connection stands the agent lives, so the number was still its own.
+  return wait_readable(socket.get(), {}) ? Fd() : std::move(pidfd);
+}
+
+std::unique_ptr<Instance> ContainerBackend::adopt(const std::string& id,
+                                                  const std::vector<std::string>& images) {
+  Fd pidfd = find_agent(id);
+  if (!pidfd) return nullptr;
+  Layers layers;
+  try {
+    layers = mount_layers(images);
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): its own mounts keep even a removed image alive.
+  }
+  return std::make_unique<Container>(*this, id, std::move(pidfd), std::move(layers));
+}
+
+void ContainerBackend::remove(const std::string& id) {
+  if (const Fd pidfd = find_agent(id)) end_container(pidfd.get());
+  cgroups_.remove(id);
+  remove_tree_at(sandboxes_.get(), id);
+}
+
+bool ContainerBackend::disk_is_full() const {
+  struct statvfs disk{};
+  check(::fstatvfs(sandboxes_.get(), &disk), "measure the data directory");
+  // A write can be refused while a little is left.
+  return disk.f_bavail * disk.f_frsize < 4 * kMiB || (disk.f_files > 0 && disk.f_favail < 16);
+}
+
+}  // namespace
+
+std::unique_ptr<Backend> make_container_backend(image::Store& images, const ContainerOptions& options) {
+  return std::make_unique<ContainerBackend>(images, options);
+}
+
+}  // namespace dsec::backend

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "backend/backend.h"
+#include "image/store.h"
+
+namespace dsec::backend {
+
+struct ContainerOptions {
+  std::string data_dir;  // Absolute.
+  std::string node_id;
+  std::string cgroup_parent;
+  bool force_loop_devices = false;
+};
+
+// Needs enter_private_mounts(). At most one in a process, since it sets the working directory.
+std::unique_ptr<Backend> make_container_backend(image::Store& images, const ContainerOptions& options);
+
+}  // namespace dsec::backend

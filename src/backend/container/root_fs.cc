@@ -1,0 +1,127 @@
+#include "backend/container/root_fs.h"
+
+#include <fcntl.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+#include <array>
+
+#include "backend/container/fs_context.h"
+#include "base/files.h"
+#include "spawner/protocol.h"
+
+namespace dsec::backend {
+namespace {
+
+using spawner::kFirstHostId;
+
+constexpr auto kMountPoints = std::to_array<const char*>({"dev", "proc", "sys"});
+
+struct Device {
+  const char* name;
+  unsigned major;
+  unsigned minor;
+};
+constexpr auto kDevices = std::to_array<Device>(
+    {{"null", 1, 3}, {"zero", 1, 5}, {"full", 1, 7}, {"random", 1, 8}, {"urandom", 1, 9}, {"tty", 5, 0}});
+
+struct Link {
+  const char* name;
+  const char* target;
+};
+constexpr auto kDevLinks = std::to_array<Link>({{"fd", "/proc/self/fd"},
+                                                {"stdin", "/proc/self/fd/0"},
+                                                {"stdout", "/proc/self/fd/1"},
+                                                {"stderr", "/proc/self/fd/2"},
+                                                {"ptmx", "pts/ptmx"}});
+
+void give_to_root_inside(int dir, const char* name) {
+  check(::fchownat(dir, name, kFirstHostId, kFirstHostId, AT_SYMLINK_NOFOLLOW), "hand a file to the sandbox");
+}
+
+// The container mounts on these by name before it enters its root, so a link would lead out.
+void require_mount_points(int root) {
+  for (const char* name : kMountPoints) {
+    struct stat status{};
+    if (::fstatat(root, name, &status, AT_SYMLINK_NOFOLLOW) < 0 || !S_ISDIR(status.st_mode)) {
+      throw Error(Code::invalid_image, std::string("the image's /") + name + " is not a directory");
+    }
+  }
+}
+
+}  // namespace
+
+void write_system_files(tree::Sink& sink) {
+  for (const char* name : kMountPoints)
+    sink.begin({.path = name, .kind = tree::Kind::directory, .mode = 0755});
+  const auto add = [&](const char* path, const std::string& text) {
+    sink.begin({.path = path, .mode = 0644, .size = text.size()});
+    if (!text.empty()) sink.write(text);
+  };
+  const std::string hostname = spawner::kHostname;
+  add("etc/hostname", hostname + "\n");
+  add("etc/hosts",
+      "127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n127.0.1.1\t" + hostname + "\n");
+  add("etc/resolv.conf", "");
+}
+
+Fd mount_root(const std::string& lowerdir, int disk) {
+  const Fd upper = ensure_directory_at(disk, "upper", 0755);
+  const Fd work = ensure_directory_at(disk, "work", 0700);
+  give_to_root_inside(disk, "upper");
+  FsContext overlay("overlay");
+  Fd root;
+  try {
+    overlay.set("source", "overlay")
+        .set("lowerdir", lowerdir)
+        .set("upperdir", path_of_fd(upper.get()))
+        .set("workdir", path_of_fd(work.get()))
+        .set("redirect_dir", "on")  // apt renames directories of the image.
+        .set("xino", "on")          // One st_dev for all files, as `find -xdev` and `du -x` expect.
+        .set("index", "off")        // Distributions differ in their defaults for these two.
+        .set("metacopy", "off")
+        .flag("volatile");  // Or each unmount syncs the host's disk. No container survives a crash anyway.
+    // An image may hold device nodes, and they would work.
+    root = overlay.mount(MOUNT_ATTR_NODEV);
+  } catch (const Error& error) {
+    if (error.os_error() != EINVAL) throw;
+    throw Error(
+        Code::missing_feature,
+        std::string(error.what()) + "; the data directory must be on a file system such as ext4 or XFS");
+  }
+  // With no room for its work directory, overlayfs falls back to read-only and says nothing.
+  if (::faccessat(root.get(), ".", W_OK, 0) < 0) throw system_error("make the sandbox's disk", ENOSPC);
+  require_mount_points(root.get());
+  return root;
+}
+
+Fd mount_read_only_root(const std::string& lowerdir) {
+  return FsContext("overlay").set("lowerdir", lowerdir).mount(MOUNT_ATTR_RDONLY | MOUNT_ATTR_NODEV);
+}
+
+Fd mount_dev() {
+  const std::string owner = std::to_string(kFirstHostId);
+  Fd dev = FsContext("tmpfs")
+               .set("source", "tmpfs")
+               .set("mode", "755")
+               .set("size", "64m")
+               .set("uid", owner)
+               .set("gid", owner)
+               .mount(MOUNT_ATTR_NOSUID);
+  for (const auto& [name, major, minor] : kDevices) {
+    check(::mknodat(dev.get(), name, S_IFCHR, makedev(major, minor)), "make a device");
+    check(::fchmodat(dev.get(), name, 0666, 0), "open a device to all users");
+    give_to_root_inside(dev.get(), name);
+  }
+  for (const auto& [name, target] : kDevLinks) {
+    check(::symlinkat(target, dev.get(), name), "make a link in /dev");
+    give_to_root_inside(dev.get(), name);
+  }
+  for (const char* name : {"mqueue", "pts", "shm"})
+    check(::mkdirat(dev.get(), name, 0755), "make a mount point");
+  return dev;
+}
+
+}  // namespace dsec::backend

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string>
+
+#include "base/fd.h"
+#include "tree/entry.h"
+
+// The file systems of a container that only the host's root can make. All are detached mounts.
+namespace dsec::backend {
+
+// The layer on top of every container: mount points, and the files that name the host.
+void write_system_files(tree::Sink& sink);
+
+// Overlays the layers with a new writable disk, which it makes in the directory `disk`.
+Fd mount_root(const std::string& lowerdir, int disk);
+
+Fd mount_read_only_root(const std::string& lowerdir);
+
+Fd mount_dev();
+
+}  // namespace dsec::backend

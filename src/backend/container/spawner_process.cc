@@ -1,0 +1,128 @@
+#include "backend/container/spawner_process.h"
+
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include "base/files.h"
+#include "base/on_failure.h"
+#include "base/process.h"
+#include "base/sockets.h"
+#include "wire/messages.h"
+
+namespace dsec::backend {
+namespace {
+
+constexpr std::chrono::seconds kPatience(120);
+
+// Returns the descriptor that came with the next frame, if any.
+Fd expect(int socket, wire::Type type) {
+  if (!wait_readable(socket, kPatience))
+    throw Error(Code::overloaded, "the container took too long to start");
+  Packet packet = receive_packet(socket);
+  wire::HeaderBytes header{};
+  if (packet.bytes.copy(header.data(), header.size()) < header.size()) {
+    throw Error(Code::internal, "the process that starts the container died");
+  }
+  if (wire::decode_header(header, packet.bytes.size()).type != type) {
+    throw wire::decode_failure(std::string_view(packet.bytes).substr(header.size()));
+  }
+  return packet.fds.empty() ? Fd() : std::move(packet.fds[0]);
+}
+
+// Sandboxes inherit from this process, so it gets nothing of the node's: no terminal, descriptor,
+// variable or ignored signal.
+pid_t spawn_clean(const std::string& program, int control) {
+  posix_spawn_file_actions_t actions;
+  ::posix_spawn_file_actions_init(&actions);
+  ::posix_spawn_file_actions_adddup2(&actions, control, spawner::kControlFd);
+  ::posix_spawn_file_actions_addclosefrom_np(&actions, spawner::kControlFd + 1);
+  for (const int fd : {STDIN_FILENO, STDOUT_FILENO}) {
+    ::posix_spawn_file_actions_addopen(&actions, fd, "/dev/null", O_RDWR, 0);
+  }
+  posix_spawnattr_t attributes;
+  ::posix_spawnattr_init(&attributes);
+  sigset_t signals;
+  ::sigemptyset(&signals);
+  ::posix_spawnattr_setsigmask(&attributes, &signals);
+  ::sigfillset(&signals);
+  ::posix_spawnattr_setsigdefault(&attributes, &signals);
+  ::posix_spawnattr_setflags(&attributes,
+                             POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
+
+  pid_t pid = 0;
+  const std::vector<std::string> argv{program};
+  const int error = ::posix_spawn(&pid, program.c_str(), &actions, &attributes, pointers_to(argv).data(),
+                                  pointers_to({}).data());
+  ::posix_spawnattr_destroy(&attributes);
+  ::posix_spawn_file_actions_destroy(&actions);
+  if (error != 0) throw system_error("start " + program, error);
+  return pid;
+}
+
+}  // namespace
+
+void end_container(int pidfd) {
+  // The end of a pid namespace's first process kills the rest, and is reported after theirs.
+  kill_process(pidfd);
+  if (!wait_readable(pidfd, kPatience)) throw Error(Code::internal, "the container's processes don't end");
+}
+
+SpawnerProcess::SpawnerProcess(const Cgroups& cgroups)
+    : cgroups_(cgroups), program_(sibling_program("dsec-spawner")) {
+  launch();
+}
+
+SpawnerProcess::~SpawnerProcess() { end(); }
+
+void SpawnerProcess::launch() {
+  const OnFailure undo([this] { end(); });
+  auto [ours, theirs] = make_packet_pair();
+  pid_ = spawn_clean(program_, theirs.get());
+  theirs.reset();
+  id_map_ = expect(ours.get(), wire::Type::done);
+  cgroups_.place_spawner(pid_);
+  control_ = std::move(ours);
+}
+
+void SpawnerProcess::end() {
+  control_.reset();
+  if (pid_ == 0) return;
+  ::kill(pid_, SIGKILL);
+  TEMP_FAILURE_RETRY(::waitpid(pid_, nullptr, 0));
+  pid_ = 0;
+}
+
+Fd SpawnerProcess::id_map() {
+  const std::lock_guard lock(mutex_);
+  return duplicate(id_map_.get());
+}
+
+void SpawnerProcess::send(const spawner::Request& request, const std::vector<Fd>& fds) {
+  std::vector<int> numbers;
+  numbers.reserve(fds.size());
+  for (const Fd& fd : fds) numbers.push_back(fd.get());
+  const std::lock_guard lock(mutex_);
+  // The spawner says nothing more unless it is dying.
+  if (control_ && wait_readable(control_.get(), {})) end();
+  if (!control_) launch();
+  send_packet(control_.get(), wire::encode(request), numbers);
+}
+
+Fd SpawnerProcess::start(const spawner::Request& request, std::vector<Fd> fds) {
+  auto [status, theirs] = make_packet_pair();
+  fds.insert(fds.begin() + spawner::kStatus, std::move(theirs));
+  send(request, fds);
+  fds.clear();
+
+  Fd pidfd = expect(status.get(), wire::Type::data);
+  const int container = pidfd.get();
+  const OnFailure undo([container] { end_container(container); });
+  expect(status.get(), wire::Type::done);
+  return pidfd;
+}
+
+}  // namespace dsec::backend

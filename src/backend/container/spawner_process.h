@@ -1,0 +1,45 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <mutex>
+#include <vector>
+
+#include "backend/container/cgroups.h"
+#include "base/fd.h"
+#include "spawner/protocol.h"
+
+namespace dsec::backend {
+
+// The node's side of spawner/protocol.h. If the spawner dies, the next start replaces it.
+class SpawnerProcess {
+ public:
+  explicit SpawnerProcess(const Cgroups& cgroups);
+  SpawnerProcess(const SpawnerProcess&) = delete;
+  SpawnerProcess& operator=(const SpawnerProcess&) = delete;
+  ~SpawnerProcess();
+
+  // A user namespace with the sandboxes' id map.
+  Fd id_map();
+
+  // `fds` are the request's, less the status socket. Returns the agent's pidfd once it serves. After a
+  // failure, the container's process has ended.
+  Fd start(const spawner::Request& request, std::vector<Fd> fds);
+
+ private:
+  void launch();
+  void end();
+  void send(const spawner::Request& request, const std::vector<Fd>& fds);
+
+  const Cgroups& cgroups_;
+  const std::string program_;
+  std::mutex mutex_;
+  pid_t pid_ = 0;  // Our child, so the number is ours until we reap it.
+  Fd control_;
+  Fd id_map_;
+};
+
+// Kills a container by its agent's pidfd, and waits until all its processes have ended.
+void end_container(int pidfd);
+
+}  // namespace dsec::backend

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace dsec::daemon {
+
+struct Config {
+  std::string data_dir = "/var/lib/dsec";
+  std::vector<std::string> listen = {"unix:///run/dsec/dsec.sock"};
+  std::string cgroup_parent;
+  bool loop_devices = false;
+};
+
+// Throws Code::invalid_argument, naming the file and the line. A relative data_dir starts at the
+// directory of `file`.
+Config parse_config(std::string_view toml, const std::string& file);
+
+}  // namespace dsec::daemon

@@ -1,0 +1,79 @@
+#include <fcntl.h>
+#include <spdlog/sinks/stdout_color_sinks.h>
+#include <spdlog/spdlog.h>
+#include <sys/stat.h>
+
+#include <CLI/CLI.hpp>
+#include <csignal>
+#include <filesystem>
+
+#include "base/error.h"
+#include "base/files.h"
+#include "daemon/commands.h"
+
+namespace dsec::daemon {
+namespace {
+
+struct Flags {
+  std::string config;
+  std::string data_dir;
+  std::vector<std::string> listen;
+  std::string store;
+  bool json = false;
+};
+
+Config configure(const Flags& flags) {
+  if (!flags.store.empty()) {
+    throw Error(Code::unsupported,
+                "dsec " DSEC_VERSION " does not support --store; images stay in the data directory");
+  }
+  Config config =
+      flags.config.empty() ? Config() : parse_config(read_file_at(AT_FDCWD, flags.config), flags.config);
+  if (!flags.data_dir.empty()) config.data_dir = flags.data_dir;
+  if (!flags.listen.empty()) config.listen = flags.listen;
+  config.data_dir = std::filesystem::absolute(config.data_dir);
+  while (config.data_dir.size() > 1 && config.data_dir.ends_with('/')) config.data_dir.pop_back();
+  return config;
+}
+
+int run(int argc, char** argv) {
+  CLI::App app("The node of dsec.", "dsec");
+  app.require_subcommand(1);
+  Flags flags;
+  CLI::App* serving = app.add_subcommand("serve", "Run a node on this machine");
+  CLI::App* examining = app.add_subcommand("doctor", "Say what this host offers, and how to get the rest");
+  for (CLI::App* command : {serving, examining}) {
+    command->add_option("--config", flags.config, "A TOML file; flags override it")->check(CLI::ExistingFile);
+    command->add_option("--data-dir", flags.data_dir, "Images, sandboxes and state (/var/lib/dsec)")
+        ->type_name("DIR");
+  }
+  serving->add_option("--listen", flags.listen, "Where clients connect (unix:///run/dsec/dsec.sock)")
+      ->type_name("URL");
+  serving->add_option("--store", flags.store)->group("");
+  examining->add_flag("--json", flags.json, "Print JSON");
+  CLI11_PARSE(app, argc, argv);
+
+  const Config config = configure(flags);
+  if (examining->parsed()) return doctor(config, flags.json) ? EXIT_SUCCESS : EXIT_FAILURE;
+  serve(config);
+  return EXIT_SUCCESS;
+}
+
+}  // namespace
+}  // namespace dsec::daemon
+
+// `dsec serve` and `dsec doctor` run this program, so that client commands don't load its libraries.
+int main(int argc, char** argv) {
+  ::signal(SIGPIPE, SIG_IGN);
+  ::signal(SIGCHLD, SIG_DFL);
+  ::umask(022);
+  spdlog::set_default_logger(spdlog::stderr_color_mt("dsec"));
+  spdlog::set_pattern("%Y-%m-%dT%H:%M:%S.%e%z %^%l%$ %v");
+  try {
+    return dsec::daemon::run(argc, argv);
+  } catch (const std::exception&) {
+    const dsec::Error error = dsec::current_error();
+    fmt::print(stderr, "dsec: {} ({})\n", error.what(), name_of(error.code()));
+    return EXIT_FAILURE;
+  }
+}

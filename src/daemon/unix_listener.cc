@@ -1,0 +1,53 @@
+#include "daemon/unix_listener.h"
+
+#include <grp.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <filesystem>
+
+#include "base/error.h"
+#include "base/sockets.h"
+#include "base/text.h"
+
+namespace dsec::daemon {
+namespace {
+
+std::string path_in(const std::string& url) {
+  constexpr std::string_view kScheme = "unix://";
+  if (url.starts_with("http://") || url.starts_with("https://")) {
+    throw Error(Code::unsupported,
+                "dsec " DSEC_VERSION " listens only on Unix sockets, not on " + quote(url));
+  }
+  if (!url.starts_with(kScheme) || url.size() == kScheme.size()) {
+    throw Error(Code::invalid_argument,
+                "a place to listen looks like unix:///run/dsec/dsec.sock, not " + quote(url));
+  }
+  return std::filesystem::absolute(url.substr(kScheme.size()));
+}
+
+void remove_stale_socket(const std::string& path) {
+  struct stat status{};
+  if (::lstat(path.c_str(), &status) < 0) return;
+  if (!S_ISSOCK(status.st_mode)) throw Error(Code::invalid_argument, path + " exists, and is no socket");
+  if (try_connect_unix(path) || errno != ECONNREFUSED) {
+    throw Error(Code::invalid_argument, "another server is listening on " + path);
+  }
+  check(::unlink(path.c_str()), "remove " + path);
+}
+
+}  // namespace
+
+UnixListener::UnixListener(const std::string& url) : path_(path_in(url)) {
+  remove_stale_socket(path_);
+  std::filesystem::create_directories(std::filesystem::path(path_).parent_path());
+  socket_ = bind_unix(path_);
+  // Nobody can connect before it listens, so there is no moment at which it is too open.
+  const group* const clients = ::getgrnam("dsec");
+  check(::chown(path_.c_str(), 0, clients != nullptr ? clients->gr_gid : 0), "set the owner of " + path_);
+  check(::chmod(path_.c_str(), clients != nullptr ? 0660 : 0600), "set the mode of " + path_);
+}
+
+UnixListener::~UnixListener() { ::unlink(path_.c_str()); }
+
+}  // namespace dsec::daemon

@@ -1,0 +1,1 @@
+dsec_folder(SOURCES connection.cc server.cc USES dsec_async Boost::url spdlog::spdlog)

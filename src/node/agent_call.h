@@ -1,0 +1,45 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "async/io.h"
+#include "async/stream.h"
+#include "backend/backend.h"
+#include "wire/messages.h"
+
+namespace dsec::node {
+
+struct FrameView {
+  wire::Type type;
+  std::string_view payload;
+};
+
+// The connection of one call to an agent. One task may send while another receives.
+class AgentCall {
+ public:
+  AgentCall(async::Loop& loop, const backend::Instance& instance) : stream_(loop, instance.connect()) {}
+
+  // False when the agent has hung up. What it said before that can still be received.
+  async::Task<bool> send(wire::Type type, std::string_view payload = {});
+  async::Task<bool> send_encoded(std::string_view frames);
+
+  // Data frames and then `done`, or as many as the agent takes.
+  async::Task<> send_all(async::Input& input);
+
+  // Valid until the next one. Null when the agent has hung up.
+  async::Task<std::optional<FrameView>> receive();
+
+  void cancel() { stream_.shut_down(); }
+
+ private:
+  async::Task<bool> fill(size_t bytes);
+
+  async::Stream stream_;
+  std::string buffer_;
+  size_t begin_ = 0;  // What lies between these two is received and not yet taken.
+  size_t end_ = 0;
+};
+
+}  // namespace dsec::node

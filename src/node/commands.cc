@@ -1,0 +1,56 @@
+#include "node/commands.h"
+
+#include "node/requests.h"
+
+namespace dsec::node {
+namespace {
+
+using async::Task;
+
+Task<> relay_output(Call& call, async::Output& output, async::Output& error_output, wire::Exit& exit) {
+  for (;;) {
+    const FrameView frame = co_await call.receive();
+    if (frame.type == wire::Type::exit) {
+      exit = wire::decode<wire::Exit>(frame.payload);
+      if (exit.outcome > wire::Outcome::out_of_memory)
+        throw Error(Code::internal, "a command's outcome is unknown");
+      co_return;
+    }
+    async::Output& destination = frame.type == wire::Type::error_output ? error_output : output;
+    co_await destination.write(frame.payload);
+  }
+}
+
+Error as_shell_error(const Error& error) {
+  if (error.code() != Code::command_not_found && error.code() != Code::command_not_executable) return error;
+  return Error(Code::no_shell, error.what(), error.os_error())
+      .within("the sandbox has no working bash or sh")
+      .blamed_on(error.fault());
+}
+
+}  // namespace
+
+Task<wire::Exit> run_command(Call& call, const CommandSpec& spec, async::Input* input, async::Output& output,
+                             async::Output& error_output) {
+  validate(spec);
+  wire::Run run = make_run(call.sandbox().record().spec, spec);
+  run.has_stdin = input != nullptr;
+  const Needs needs{.user = run.user, .cwd = run.cwd, .programs = run.programs};
+  const std::string request = wire::encode(std::move(run));
+  co_await call.begin(wire::Type::run, request, needs);
+
+  wire::Exit exit;
+  try {
+    Task<> receiving = relay_output(call, output, error_output, exit);
+    if (input != nullptr) {
+      co_await call.exchange(*input, call.agent().send_all(*input), std::move(receiving));
+    } else {
+      co_await std::move(receiving);
+    }
+  } catch (const Error& error) {
+    throw spec.command ? as_shell_error(error) : error;
+  }
+  co_return exit;
+}
+
+}  // namespace dsec::node

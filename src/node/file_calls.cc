@@ -1,0 +1,99 @@
+#include "node/file_calls.h"
+
+#include <sys/stat.h>
+
+#include "node/requests.h"
+#include "tar/tar.h"
+#include "wire/tree_frames.h"
+
+namespace dsec::node {
+namespace {
+
+using async::Task;
+using wire::Type;
+
+struct AgentHungUp : std::exception {};
+
+Task<> begin(Call& call, Type type, const FileSpec& spec, mode_t path_type) {
+  validate(spec);
+  const wire::FileRequest request = make_file_request(call.sandbox().record().spec, spec);
+  const Needs needs{.user = request.user, .path = request.path, .path_type = path_type};
+  const std::string encoded = wire::encode(request);
+  co_await call.begin(type, encoded, needs);
+}
+
+Task<> await_done(Call& call) { co_await call.receive(); }
+
+Task<std::vector<tree::Entry>> receive_entries(Call& call, size_t most) {
+  std::vector<tree::Entry> entries;
+  for (;;) {
+    const FrameView frame = co_await call.receive();
+    if (frame.type == Type::done) co_return entries;
+    if (entries.size() == most) throw Error(Code::internal, "the agent sent too many entries");
+    entries.push_back(wire::decode_entry(frame.payload));
+  }
+}
+
+// libarchive blocks, so these two run on a thread, and reach back to the loop for their bytes.
+void frames_to_tar(Call& call, async::Output& output) {
+  async::Loop& loop = call.services().loop;
+  const auto writer = tar::make_writer([&](std::string_view bytes) { loop.block_on(output.write(bytes)); });
+  wire::receive_tree(
+      [&] {
+        const FrameView frame = loop.block_on(call.receive());
+        return wire::Frame{frame.type, std::string(frame.payload)};
+      },
+      *writer);
+}
+
+void tar_to_frames(Call& call, async::Input& input) {
+  async::Loop& loop = call.services().loop;
+  const auto sender = wire::make_tree_sender([&](std::string_view frames) {
+    if (!loop.block_on(call.agent().send_encoded(frames))) throw AgentHungUp();
+  });
+  try {
+    tar::read([&](std::span<char> buffer) { return loop.block_on(input.read(buffer)); }, *sender);
+    sender->finish();
+  } catch (const AgentHungUp&) {  // NOLINT(bugprone-empty-catch): its last frame says why.
+  }
+}
+
+}  // namespace
+
+Task<> read_file(Call& call, const FileSpec& spec, async::Output& output) {
+  co_await begin(call, Type::read_file, spec, S_IFREG);
+  for (;;) {
+    const FrameView frame = co_await call.receive();
+    if (frame.type == Type::done) co_return;
+    co_await output.write(frame.payload);
+  }
+}
+
+Task<> write_file(Call& call, const FileSpec& spec, async::Input& input) {
+  co_await begin(call, Type::write_file, spec, S_IFREG);
+  co_await call.exchange(input, call.agent().send_all(input), await_done(call));
+}
+
+Task<> download_tree(Call& call, const FileSpec& spec, async::Output& output) {
+  co_await begin(call, Type::read_tree, spec, 0);
+  co_await call.services().tree_transfers.run([&] { frames_to_tar(call, output); });
+}
+
+Task<> upload_tree(Call& call, const FileSpec& spec, async::Input& input) {
+  co_await begin(call, Type::write_tree, spec, S_IFDIR);
+  Task<> sending = call.services().tree_transfers.run([&] { tar_to_frames(call, input); });
+  co_await call.exchange(input, std::move(sending), await_done(call));
+}
+
+Task<tree::Entry> stat_path(Call& call, const FileSpec& spec) {
+  co_await begin(call, Type::stat, spec, 0);
+  const auto entries = co_await receive_entries(call, 1);
+  co_return entries.at(0);
+}
+
+Task<std::vector<tree::Entry>> list_dir(Call& call, const FileSpec& spec) {
+  co_await begin(call, Type::list_dir, spec, S_IFDIR);
+  co_return co_await receive_entries(call, wire::kMaxListedEntries);
+}
+
+}  // namespace dsec::node

@@ -1,0 +1,155 @@
+#include "node/node.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "node/recovery.h"
+
+namespace dsec::node {
+namespace {
+
+using async::Task;
+
+constexpr size_t kMaxListedEnded = 1000;
+
+void add_usage(SandboxInfo& info, const std::shared_ptr<const backend::Instance>& instance) {
+  try {
+    if (instance && info.state == State::running) info.usage = instance->usage();
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): it has just ended.
+  }
+}
+
+SandboxInfo describe(const Sandbox& sandbox) {
+  SandboxInfo info = sandbox.info();
+  add_usage(info, sandbox.instance());
+  return info;
+}
+
+void sort_by_age(std::vector<SandboxInfo>& infos) {
+  std::ranges::sort(infos, {}, [](const SandboxInfo& info) { return info.record.created_at; });
+}
+
+}  // namespace
+
+Node::Node(Services& services) : services_(services) {
+  for (Survivor& survivor : recover(services.records, services.backend)) {
+    keep(std::move(survivor.record), std::move(survivor.instance));
+  }
+}
+
+std::shared_ptr<Sandbox> Node::keep(Record record, std::shared_ptr<const backend::Instance> instance) {
+  auto sandbox = std::make_shared<Sandbox>(services_, std::move(record), std::move(instance));
+  live_.emplace(sandbox->record().id, sandbox);
+  services_.loop.spawn(supervise(sandbox));
+  return sandbox;
+}
+
+Task<> Node::supervise(std::shared_ptr<Sandbox> sandbox) {
+  co_await sandbox->live();
+  if (sandbox->record_is_stale()) unstored_ends_.emplace(sandbox->record().id, sandbox->record());
+  live_.erase(sandbox->record().id);
+}
+
+Task<SandboxInfo> Node::create(const SandboxSpec& spec, double timeout, async::Cancellation& cancellation) {
+  validate(spec);
+  validate_seconds("timeout", timeout);
+  Record record{.id = fmt::format("sb-{}-{}", services_.records.node_id(), random_hex(8)),
+                .spec = spec,
+                .created_at = unix_now()};
+  for (const std::string& image : record.spec.images()) {
+    record.image_digests.push_back(services_.images.find(image).digest);
+  }
+
+  const auto sandbox = keep(std::move(record), nullptr);
+  const async::Cancellation::Hook hook(
+      cancellation, [&] { sandbox->end(EndReason::cancelled, "its client hung up before it had started"); });
+  const bool in_time = co_await sandbox->wait_until_running(async::from_seconds(timeout));
+  if (in_time) co_return describe(*sandbox);
+  const std::string message = fmt::format("the sandbox did not start within {} s", timeout);
+  sandbox->end(EndReason::cancelled, message);
+  throw Error(Code::deadline_exceeded, message);
+}
+
+std::shared_ptr<Sandbox> Node::find_live(const std::string& id) const {
+  const auto found = live_.find(id);
+  return found == live_.end() ? nullptr : found->second;
+}
+
+std::vector<std::shared_ptr<Sandbox>> Node::find_live(const Filter& filter) const {
+  std::vector<std::shared_ptr<Sandbox>> found;
+  for (const auto& [id, sandbox] : live_) {
+    if (filter.matches(sandbox->record().spec)) found.push_back(sandbox);
+  }
+  return found;
+}
+
+Task<Record> Node::find_ended(const std::string& id) {
+  if (const auto found = unstored_ends_.find(id); found != unstored_ends_.end()) co_return found->second;
+  std::optional<Record> record;
+  co_await services_.lookups.run([&] { record = services_.records.find(id); });
+  if (!record || !record->end) throw Error(Code::sandbox_not_found, "no sandbox " + quote(id));
+  co_return std::move(*record);
+}
+
+Task<SandboxInfo> Node::inspect(const std::string& id) {
+  if (const auto sandbox = find_live(id)) co_return describe(*sandbox);
+  Record record = co_await find_ended(id);
+  co_return info_of_ended(std::move(record));
+}
+
+Task<SandboxInfo> Node::stop(const std::string& id) {
+  const auto sandbox = find_live(id);
+  if (!sandbox) co_return co_await inspect(id);
+  sandbox->end(EndReason::requested, "a client asked for it");
+  co_await sandbox->wait_until_gone();
+  co_return sandbox->info();
+}
+
+Task<std::vector<SandboxInfo>> Node::list(const Filter& filter, bool with_ended) {
+  std::vector<SandboxInfo> infos;
+  std::vector<std::shared_ptr<const backend::Instance>> instances;
+  for (const auto& sandbox : find_live(filter)) {
+    infos.push_back(sandbox->info());
+    instances.push_back(sandbox->instance());
+  }
+  std::vector<Record> ended;
+  co_await services_.lookups.run([&] {
+    for (size_t i = 0; i < infos.size(); ++i) add_usage(infos[i], instances[i]);
+    instances.clear();
+    if (with_ended) ended = services_.records.last_ended(filter, kMaxListedEnded);
+  });
+  for (Record& record : ended) {
+    // It may have ended since it was listed as live.
+    std::erase_if(infos, [&](const SandboxInfo& info) { return info.record.id == record.id; });
+    infos.push_back(info_of_ended(std::move(record)));
+  }
+  sort_by_age(infos);
+  co_return infos;
+}
+
+Task<std::vector<SandboxInfo>> Node::stop_job(const std::string& job) {
+  const auto sandboxes = find_live(Filter{.job = job});
+  for (const auto& sandbox : sandboxes) sandbox->end(EndReason::requested, "a client stopped its job");
+  std::vector<SandboxInfo> infos;
+  for (const auto& sandbox : sandboxes) {
+    co_await sandbox->wait_until_gone();
+    infos.push_back(sandbox->info());
+  }
+  sort_by_age(infos);
+  co_return infos;
+}
+
+Task<std::unique_ptr<Call>> Node::call(const std::string& id, async::Cancellation& cancellation) {
+  if (auto sandbox = find_live(id))
+    co_return std::make_unique<Call>(services_, std::move(sandbox), cancellation);
+  const Record record = co_await find_ended(id);
+  throw error_of_ended(record);
+}
+
+void Node::detach() {
+  for (const auto& [id, sandbox] : live_) sandbox->detach();
+}
+
+}  // namespace dsec::node

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "async/cancellation.h"
+#include "node/call.h"
+#include "node/sandbox.h"
+#include "node/services.h"
+
+namespace dsec::node {
+
+// The sandboxes of one machine. It lives on the loop's thread.
+class Node {
+ public:
+  // Adopts the sandboxes that outlived the last node process, and removes what is left of the others.
+  explicit Node(Services& services);
+
+  // Returns a running sandbox. After an error or a cancellation, none is left running.
+  async::Task<SandboxInfo> create(const SandboxSpec& spec, double timeout, async::Cancellation& cancellation);
+
+  // These also answer for a sandbox that has ended. Stopping returns when nothing is left of it.
+  async::Task<SandboxInfo> inspect(const std::string& id);
+  async::Task<SandboxInfo> stop(const std::string& id);
+
+  // Oldest first.
+  async::Task<std::vector<SandboxInfo>> list(const Filter& filter, bool with_ended);
+  async::Task<std::vector<SandboxInfo>> stop_job(const std::string& job);
+
+  // For one of the calls in commands.h or file_calls.h.
+  async::Task<std::unique_ptr<Call>> call(const std::string& id, async::Cancellation& cancellation);
+
+  // Lets go of the sandboxes, which run on.
+  void detach();
+
+ private:
+  std::shared_ptr<Sandbox> keep(Record record, std::shared_ptr<const backend::Instance> instance);
+  async::Task<> supervise(std::shared_ptr<Sandbox> sandbox);
+  std::shared_ptr<Sandbox> find_live(const std::string& id) const;
+  std::vector<std::shared_ptr<Sandbox>> find_live(const Filter& filter) const;
+  async::Task<Record> find_ended(const std::string& id);
+
+  Services& services_;
+  std::map<std::string, std::shared_ptr<Sandbox>> live_;
+  std::map<std::string, Record> unstored_ends_;  // What a full disk kept out of the records.
+};
+
+}  // namespace dsec::node

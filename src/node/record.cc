@@ -1,0 +1,52 @@
+#include "node/record.h"
+
+#include <algorithm>
+#include <array>
+#include <chrono>
+
+#include "base/text.h"
+
+namespace dsec::node {
+namespace {
+
+constexpr auto kStates =
+    std::to_array<std::string_view>({"creating", "running", "stopping", "stopped", "failed"});
+constexpr auto kEndReasons = std::to_array<std::string_view>({"requested", "idle", "cancelled", "lost"});
+
+}  // namespace
+
+std::string_view name_of(State state) { return kStates.at(static_cast<size_t>(state)); }
+
+std::string_view name_of(EndReason reason) { return kEndReasons.at(static_cast<size_t>(reason)); }
+
+EndReason end_reason_named(std::string_view name) {
+  const auto* found = std::ranges::find(kEndReasons, name);
+  if (found == kEndReasons.end())
+    throw Error(Code::unreadable_data, "unknown reason for an end: " + quote(name));
+  return static_cast<EndReason>(found - kEndReasons.begin());
+}
+
+bool Filter::matches(const SandboxSpec& spec) const {
+  return (!job || job == spec.job) && std::ranges::all_of(labels, [&](const auto& wanted) {
+           const auto found = spec.labels.find(wanted.first);
+           return found != spec.labels.end() && found->second == wanted.second;
+         });
+}
+
+double unix_now() {
+  return std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
+}
+
+SandboxInfo info_of_ended(Record record) {
+  const State state = record.end->reason == EndReason::lost ? State::failed : State::stopped;
+  return {std::move(record), state};
+}
+
+Error error_of_ended(const Record& record) {
+  if (record.end->reason == EndReason::lost) {
+    return {Code::sandbox_lost, "sandbox " + record.id + " was lost: " + record.end->message};
+  }
+  return {Code::sandbox_stopped, "sandbox " + record.id + " was stopped: " + record.end->message};
+}
+
+}  // namespace dsec::node

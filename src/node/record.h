@@ -1,0 +1,56 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "backend/backend.h"
+#include "base/error.h"
+#include "node/spec.h"
+
+namespace dsec::node {
+
+enum class State { creating, running, stopping, stopped, failed };
+enum class EndReason { requested, idle, cancelled, lost };
+
+// These names are public, and stored.
+std::string_view name_of(State state);
+std::string_view name_of(EndReason reason);
+EndReason end_reason_named(std::string_view name);
+
+struct End {
+  EndReason reason;
+  std::string message;
+  double at = 0;  // Unix seconds.
+};
+
+// What the node stores of a sandbox.
+struct Record {
+  std::string id;
+  SandboxSpec spec;
+  std::vector<std::string> image_digests;
+  double created_at = 0;
+  std::optional<End> end;
+};
+
+struct SandboxInfo {
+  Record record;
+  State state = State::creating;
+  std::optional<backend::Usage> usage;
+};
+
+struct Filter {
+  std::optional<std::string> job;
+  std::vector<std::pair<std::string, std::string>> labels;
+
+  bool matches(const SandboxSpec& spec) const;
+};
+
+double unix_now();
+
+// For a record that has an end.
+SandboxInfo info_of_ended(Record record);
+Error error_of_ended(const Record& record);
+
+}  // namespace dsec::node

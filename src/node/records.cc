@@ -1,0 +1,187 @@
+#include "node/records.h"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+
+#include <boost/json/parse.hpp>
+#include <boost/json/serialize.hpp>
+#include <boost/json/value_from.hpp>
+#include <boost/json/value_to.hpp>
+
+#include "base/text.h"
+
+namespace dsec::node {
+namespace {
+
+namespace json = boost::json;
+
+// The version of the data directory's layout as well as of these tables.
+constexpr int64_t kFormatVersion = 1;
+
+constexpr int64_t kKeptEnded = 100'000;
+constexpr uint64_t kEndsPerPruning = 1024;
+
+constexpr const char* kSchema = R"(
+  CREATE TABLE node (id TEXT NOT NULL) STRICT;
+  CREATE TABLE sandboxes (
+    id TEXT PRIMARY KEY,
+    project TEXT NOT NULL DEFAULT '',  -- The root project.
+    backend TEXT NOT NULL,
+    container_image TEXT NOT NULL,
+    workspace TEXT,
+    memory_limit_mb INTEGER NOT NULL,
+    cpu_cores_limit REAL,
+    pids_limit INTEGER NOT NULL,
+    init_user TEXT NOT NULL,
+    workdir TEXT NOT NULL,
+    ttl_running_stop REAL NOT NULL,
+    job TEXT,
+    created_at REAL NOT NULL,
+    toolkits TEXT NOT NULL,  -- This and the next three are JSON.
+    image_digests TEXT NOT NULL,
+    env TEXT NOT NULL,
+    labels TEXT NOT NULL,
+    end_reason TEXT,
+    end_message TEXT,
+    ended_at REAL
+  ) STRICT;
+  CREATE INDEX sandboxes_by_end ON sandboxes (ended_at) WHERE ended_at IS NOT NULL;
+)";
+
+constexpr const char* kColumns =
+    "id, backend, container_image, workspace, memory_limit_mb, cpu_cores_limit, pids_limit, init_user, "
+    "workdir, "
+    "ttl_running_stop, job, created_at, toolkits, image_digests, env, labels";
+
+// The first of kColumns, and then the rest.
+auto plain_columns(auto& record) {
+  auto& spec = record.spec;
+  return std::tie(record.id, spec.backend, spec.container_image, spec.workspace, spec.memory_limit_mb,
+                  spec.cpu_cores_limit, spec.pids_limit, spec.init_user, spec.workdir, spec.ttl_running_stop,
+                  spec.job, record.created_at);
+}
+auto json_columns(auto& record) {
+  return std::tie(record.spec.toolkits, record.image_digests, record.spec.env, record.spec.labels);
+}
+
+std::string select_where(const char* condition) {
+  return fmt::format("SELECT {}, end_reason, end_message, ended_at FROM sandboxes WHERE {}", kColumns,
+                     condition);
+}
+
+template <typename Value>
+void read_json(Query& row, Value& value) {
+  std::string text;
+  row.read(text);
+  value = json::value_to<Value>(json::parse(text));
+}
+
+Record read_record(Query& row) {
+  Record record;
+  std::apply([&](auto&... value) { row.read(value...); }, plain_columns(record));
+  std::apply([&](auto&... value) { (read_json(row, value), ...); }, json_columns(record));
+  std::optional<std::string> reason;
+  row.read(reason);
+  if (reason) {
+    record.end = End{end_reason_named(*reason)};
+    row.read(record.end->message, record.end->at);
+  }
+  return record;
+}
+
+template <typename Value>
+Value read_only_value(Query query) {
+  Value value{};
+  if (!query.step()) throw Error(Code::unreadable_data, "the node's database lacks its identity");
+  query.read(value);
+  return value;
+}
+
+// It holds sandboxes' environments, and SQLite gives its other files the same mode.
+const std::string& made_private(const std::string& path) {
+  open_at(AT_FDCWD, path, O_RDONLY | O_CREAT, 0600);
+  return path;
+}
+
+}  // namespace
+
+Records::Records(const std::string& path) : database_(made_private(path)) {
+  create_or_check_schema(path);
+  node_id_ = read_only_value<std::string>(database_.query("SELECT id FROM node"));
+  // No fsync for each commit, and no file lock for each statement.
+  database_.execute(
+      "PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL");
+}
+
+void Records::create_or_check_schema(const std::string& path) {
+  const auto version = read_only_value<int64_t>(database_.query("PRAGMA user_version"));
+  if (version == 0) {
+    database_.execute(
+        fmt::format("BEGIN; {} INSERT INTO node VALUES ('{}'); PRAGMA user_version = {}; COMMIT", kSchema,
+                    random_hex(4), kFormatVersion));
+  } else if (version != kFormatVersion) {
+    throw Error(Code::unreadable_data,
+                fmt::format("{} has format {}, and this dsec reads format {}; use a newer dsec", path,
+                            version, kFormatVersion));
+  }
+}
+
+void Records::add(const Record& record) {
+  const std::lock_guard lock(mutex_);
+  Query insert = database_.query(
+      fmt::format("INSERT INTO sandboxes ({}) VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)", kColumns));
+  std::apply([&](const auto&... value) { insert.bind(value...); }, plain_columns(record));
+  std::apply([&](const auto&... value) { insert.bind(json::serialize(json::value_from(value))...); },
+             json_columns(record));
+  insert.step();
+}
+
+void Records::remove(const std::string& id) {
+  const std::lock_guard lock(mutex_);
+  database_.query("DELETE FROM sandboxes WHERE id = ?").bind(id).step();
+}
+
+void Records::set_end(const std::string& id, const End& end) {
+  const std::lock_guard lock(mutex_);
+  database_
+      .query("UPDATE sandboxes SET end_reason = ?, end_message = ?, ended_at = ?, env = '{}' WHERE id = ?")
+      .bind(std::string(name_of(end.reason)), end.message, end.at, id)
+      .step();
+  if (ends_++ % kEndsPerPruning != 0) return;
+  database_
+      .query(
+          "DELETE FROM sandboxes WHERE ended_at < "
+          "(SELECT ended_at FROM sandboxes WHERE ended_at IS NOT NULL ORDER BY ended_at DESC LIMIT 1 OFFSET "
+          "?)")
+      .bind(kKeptEnded)
+      .step();
+}
+
+std::optional<Record> Records::find(const std::string& id) {
+  const std::lock_guard lock(mutex_);
+  Query query = database_.query(select_where("id = ?"));
+  if (!query.bind(id).step()) return std::nullopt;
+  return read_record(query);
+}
+
+std::vector<Record> Records::without_end() {
+  const std::lock_guard lock(mutex_);
+  Query query = database_.query(select_where("ended_at IS NULL"));
+  std::vector<Record> records;
+  while (query.step()) records.push_back(read_record(query));
+  return records;
+}
+
+std::vector<Record> Records::last_ended(const Filter& filter, size_t most) {
+  const std::lock_guard lock(mutex_);
+  Query query = database_.query(
+      select_where("ended_at IS NOT NULL AND (?1 IS NULL OR job = ?1) ORDER BY ended_at DESC"));
+  query.bind(filter.job);
+  std::vector<Record> records;
+  while (records.size() < most && query.step()) {
+    if (Record record = read_record(query); filter.matches(record.spec)) records.push_back(std::move(record));
+  }
+  return records;
+}
+
+}  // namespace dsec::node

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "node/record.h"
+#include "node/sqlite.h"
+
+namespace dsec::node {
+
+// The node's state on disk. Safe across threads; every call may block. A write survives the death of
+// the process at once. A crash of the host may lose the last ones, along with their sandboxes.
+class Records {
+ public:
+  explicit Records(const std::string& path);
+
+  // Chosen when the file is made. Every sandbox's id holds it.
+  const std::string& node_id() const { return node_id_; }
+
+  void add(const Record& record);
+  void remove(const std::string& id);
+
+  // Also forgets the sandbox's environment, which may hold secrets, and the oldest ended sandboxes.
+  void set_end(const std::string& id, const End& end);
+
+  std::optional<Record> find(const std::string& id);
+  std::vector<Record> without_end();
+  std::vector<Record> last_ended(const Filter& filter, size_t most);
+
+ private:
+  void create_or_check_schema(const std::string& path);
+
+  std::mutex mutex_;
+  Sqlite database_;
+  std::string node_id_;
+  uint64_t ends_ = 0;
+};
+
+}  // namespace dsec::node

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "backend/backend.h"
+#include "node/records.h"
+
+namespace dsec::node {
+
+struct Survivor {
+  Record record;
+  std::unique_ptr<backend::Instance> instance;
+};
+
+// Holds the records against the host. Sandboxes that still run are returned; the records of the others
+// say that they were lost; and whatever else the host has of this node's is removed.
+std::vector<Survivor> recover(Records& records, backend::Backend& backend);
+
+}  // namespace dsec::node

@@ -1,0 +1,137 @@
+#include "node/sandbox.h"
+
+#include <spdlog/spdlog.h>
+
+#include "base/process.h"
+#include "base/units.h"
+#include "node/agent_call.h"
+
+namespace dsec::node {
+
+using async::Clock;
+using async::Task;
+
+Sandbox::Sandbox(Services& services, Record record, std::shared_ptr<const backend::Instance> instance)
+    : commands(instance ? 1 : 0),
+      services_(services),
+      record_(std::move(record)),
+      state_(instance ? State::running : State::creating),
+      instance_(std::move(instance)) {}
+
+Task<> Sandbox::live() {
+  try {
+    if (state_ == State::creating) co_await start();
+    co_await watch();
+    if (is_detached_ && !record_.end) co_return;
+  } catch (const std::exception&) {
+    const Error error = current_error();
+    if (!settled_.is_set() && !record_.end) start_error_ = error;
+    end(EndReason::lost, error.what());
+  }
+  co_await remove();
+  settled_.set();
+  gone_.set();
+}
+
+Task<> Sandbox::start() {
+  const backend::Limits limits{.memory_bytes = record_.spec.memory_limit_mb * kMiB,
+                               .cpu_cores = record_.spec.cpu_cores_limit,
+                               .processes = static_cast<uint64_t>(record_.spec.pids_limit)};
+  const Record intent = record_;
+  std::shared_ptr<const backend::Instance> started;
+  co_await services_.starts.run([&] {
+    services_.records.add(intent);
+    if (is_wanted_) started = services_.backend.start(intent.id, intent.image_digests, limits);
+  });
+  instance_ = std::move(started);
+  if (!record_.end && (record_.spec.init_user != "root" || record_.spec.workdir != "/")) co_await prepare();
+  if (record_.end) throw error_of_ended(record_);
+  state_ = State::running;
+}
+
+Task<> Sandbox::prepare() {
+  const std::string request = wire::encode(wire::FileRequest{record_.spec.workdir, record_.spec.init_user});
+  AgentCall call(services_.loop, *instance_);
+  co_await call.send(wire::Type::prepare, request);
+  const auto reply = co_await call.receive();
+  if (!reply) throw Error(Code::internal, "the sandbox's agent did not answer");
+  if (reply->type != wire::Type::failure) co_return;
+  const Error error = wire::decode_failure(reply->payload);
+  if (error.os_error() == ENOSPC) throw Error(Code::disk_full, error.what(), ENOSPC);
+  throw error.within(error.code() == Code::unknown_user ? "init_user" : "workdir");
+}
+
+// The timer is not touched by calls: it wakes once for each idle time, and looks.
+Task<> Sandbox::watch() {
+  exit_.emplace(services_.loop, instance_->exit_fd());
+  settled_.set();
+  last_active_ = Clock::now();
+  const async::Duration idle_time = async::from_seconds(record_.spec.ttl_running_stop);
+  while (record_.end || !is_detached_) {
+    const auto left = activities_ > 0 ? std::max<async::Duration>(idle_time, std::chrono::milliseconds(10))
+                                      : last_active_ + idle_time - Clock::now();
+    if (left <= async::Duration::zero()) {
+      end(EndReason::idle, fmt::format("it was idle for {} s", record_.spec.ttl_running_stop));
+    }
+    co_await exit_->wait(async::Ready::to_read, record_.end ? async::kForever : left);
+    if (wait_readable(instance_->exit_fd(), {})) co_return end(EndReason::lost, "its agent died");
+  }
+}
+
+Task<> Sandbox::remove() {
+  exit_.reset();
+  record_.end->at = unix_now();
+  if (record_.end->reason == EndReason::lost && !start_error_) {
+    spdlog::warn("{}", error_of_ended(record_).what());
+  }
+  auto instance = std::move(instance_);
+  const auto attempt = [&](const std::function<void()>& step) {
+    try {
+      step();
+      return true;
+    } catch (const std::exception& error) {
+      spdlog::error("{}: {}; the node's next start will try again", record_.id, error.what());
+      return false;
+    }
+  };
+  bool stored = false;
+  // The disk goes first, since its room may be what the record needs.
+  co_await services_.removals.run([&] {
+    attempt([&] { services_.backend.remove(record_.id); });
+    instance.reset();
+    stored = attempt([&] {
+      start_error_ ? services_.records.remove(record_.id)
+                   : services_.records.set_end(record_.id, *record_.end);
+    });
+  });
+  record_is_stale_ = !stored && !start_error_;
+}
+
+void Sandbox::end(EndReason reason, std::string message) {
+  if (record_.end) return;
+  record_.end = End{reason, std::move(message), unix_now()};
+  state_ = State::stopping;
+  is_wanted_ = false;
+  if (instance_) instance_->kill();
+}
+
+void Sandbox::detach() {
+  is_detached_ = true;
+  if (exit_) exit_->wake(async::Ready::to_read);
+}
+
+Task<bool> Sandbox::wait_until_running(async::Duration patience) {
+  const bool in_time = co_await settled_.wait(patience);
+  if (start_error_ && in_time) throw Error(*start_error_);
+  if (record_.end && in_time) throw error_of_ended(record_);
+  co_return in_time;
+}
+
+Task<> Sandbox::wait_until_gone() { co_await gone_.wait(); }
+
+SandboxInfo Sandbox::info() const {
+  if (gone_.is_set()) return info_of_ended(record_);
+  return {record_, state_};
+}
+
+}  // namespace dsec::node

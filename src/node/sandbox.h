@@ -1,0 +1,80 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <optional>
+
+#include "async/event.h"
+#include "async/watch.h"
+#include "node/record.h"
+#include "node/services.h"
+
+namespace dsec::node {
+
+// One sandbox's life on the node's loop: creating, running, stopping, ended.
+class Sandbox {
+ public:
+  // While one lives, the sandbox is not idle.
+  class Activity {
+   public:
+    explicit Activity(Sandbox& sandbox) : sandbox_(sandbox) { ++sandbox_.activities_; }
+    Activity(const Activity&) = delete;
+    Activity& operator=(const Activity&) = delete;
+    ~Activity() {
+      --sandbox_.activities_;
+      sandbox_.last_active_ = async::Clock::now();
+    }
+
+   private:
+    Sandbox& sandbox_;
+  };
+
+  // With an instance, the sandbox is one that already runs.
+  Sandbox(Services& services, Record record, std::shared_ptr<const backend::Instance> instance = nullptr);
+
+  // Starts the sandbox, watches it until it ends, and removes it. Never throws.
+  async::Task<> live();
+
+  // Asks for the end. The first reason stands.
+  void end(EndReason reason, std::string message);
+
+  // Makes live() return and leave a running sandbox as it is, for the next node process.
+  void detach();
+
+  // Returns when it runs, or false when the time ran out first. Throws why it never will, once nothing
+  // is left of it.
+  async::Task<bool> wait_until_running(async::Duration patience);
+  async::Task<> wait_until_gone();
+
+  const Record& record() const { return record_; }
+  SandboxInfo info() const;  // Without usage.
+  bool record_is_stale() const { return record_is_stale_; }
+
+  // Null before the start, and from the moment that the end is asked for.
+  std::shared_ptr<const backend::Instance> instance() const { return record_.end ? nullptr : instance_; }
+
+  // Commands that have run or may be running. While there is none, the sandbox has done nothing.
+  uint64_t commands = 0;
+
+ private:
+  async::Task<> start();
+  async::Task<> prepare();
+  async::Task<> watch();
+  async::Task<> remove();
+
+  Services& services_;
+  Record record_;
+  State state_;
+  std::shared_ptr<const backend::Instance> instance_;
+  std::optional<Error> start_error_;
+  std::atomic<bool> is_wanted_ = true;  // Read by a start that has waited for its thread.
+  std::optional<async::Watch> exit_;
+  async::Event settled_;  // It runs, or is gone.
+  async::Event gone_;
+  size_t activities_ = 0;
+  async::Clock::time_point last_active_;
+  bool is_detached_ = false;
+  bool record_is_stale_ = false;  // Its end could not be stored.
+};
+
+}  // namespace dsec::node

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <algorithm>
+#include <thread>
+
+#include "async/loop.h"
+#include "async/pool.h"
+#include "backend/backend.h"
+#include "image/store.h"
+#include "node/records.h"
+
+namespace dsec::node {
+
+// What the parts of a node work with. Each kind of blocking work has its own threads, so that a burst
+// of one kind doesn't hold up another.
+struct Services {
+  async::Loop& loop;
+  Records& records;
+  image::Store& images;
+  backend::Backend& backend;
+
+  size_t cores = std::max(std::thread::hardware_concurrency(), 1U);
+  async::Pool starts{std::min<size_t>(2 * cores, 32)};  // More would only queue on the kernel's locks.
+  async::Pool removals{std::min<size_t>(4 * cores, 32)};
+  async::Pool lookups{4};
+  async::Pool imports{8};
+  async::Pool tree_transfers{32};
+};
+
+}  // namespace dsec::node

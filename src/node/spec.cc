@@ -1,0 +1,129 @@
+#include "node/spec.h"
+
+#include <fmt/format.h>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "base/units.h"
+
+namespace dsec::node {
+namespace {
+
+constexpr size_t kMaxPathBytes = 4095;
+constexpr size_t kMaxNameBytes = 256;
+constexpr size_t kMaxLabels = 64;
+constexpr size_t kMaxLabelValueBytes = 4 * kKiB;
+constexpr size_t kMaxToolkits = 32;
+constexpr size_t kMaxCommandBytes = 4 * kMiB;
+constexpr size_t kMaxListBytes = kMiB;  // Of an environment, and of argv.
+constexpr double kMaxSeconds = 365 * 24 * 3600;
+
+template <typename Number>
+void require_range(std::string_view field, Number value, Number least, Number most) {
+  if (value >= least && value <= most) return;
+  throw Error(Code::invalid_argument,
+              fmt::format("{} must be from {} to {}, not {}", field, least, most, value));
+}
+
+void require_at_most(std::string_view field, size_t count, size_t most, std::string_view unit) {
+  if (count <= most) return;
+  throw Error(Code::limit_exceeded, fmt::format("{} holds at most {} {}, not {}", field, most, unit, count));
+}
+
+void require_text(std::string_view field, std::string_view text, size_t most) {
+  require_at_most(field, text.size(), most, "bytes");
+  if (text.find('\0') != std::string_view::npos) {
+    throw Error(Code::invalid_argument, fmt::format("{} holds a NUL byte", field));
+  }
+}
+
+void require_name(std::string_view field, std::string_view text, size_t most) {
+  if (text.empty()) throw Error(Code::invalid_argument, fmt::format("{} is empty", field));
+  require_text(field, text, most);
+}
+
+void require_key(std::string_view field, std::string_view key) {
+  require_name(fmt::format("a name in {}", field), key, kMaxNameBytes);
+  if (key.find('=') != std::string_view::npos) {
+    throw Error(Code::invalid_argument, fmt::format("the name {} in {} holds a '='", quote(key), field));
+  }
+}
+
+// The kernel counts each string's pointer and NUL too.
+constexpr size_t cost_of(size_t bytes) { return bytes + sizeof(char*) + 1; }
+
+void require_env(const Strings& env) {
+  size_t bytes = 0;
+  for (const auto& [key, value] : env) {
+    require_key("env", key);
+    require_text(fmt::format("env[{}]", quote(key)), value, kMaxArgumentBytes - key.size() - 1);
+    bytes += cost_of(key.size() + 1 + value.size());
+  }
+  require_at_most("env", bytes, kMaxListBytes, "bytes");
+}
+
+}  // namespace
+
+std::vector<std::string> SandboxSpec::images() const {
+  std::vector<std::string> all{container_image};
+  if (workspace) all.push_back(*workspace);
+  all.insert(all.end(), toolkits.begin(), toolkits.end());
+  return all;
+}
+
+void validate_seconds(std::string_view field, double seconds) {
+  if (seconds > 0 && seconds <= kMaxSeconds) return;
+  throw Error(Code::invalid_argument,
+              fmt::format("{} must be above 0 and at most {} seconds, not {}", field, kMaxSeconds, seconds));
+}
+
+void validate(const SandboxSpec& spec) {
+  if (spec.backend != "container") {
+    throw Error(Code::unsupported,
+                fmt::format("this node has no backend {}, only 'container'", quote(spec.backend)));
+  }
+  require_name("container_image", spec.container_image, kMaxPathBytes);
+  require_at_most("toolkits", spec.toolkits.size(), kMaxToolkits, "images");
+  require_range<int64_t>("memory_limit_mb", spec.memory_limit_mb, 16, 1 << 24);
+  if (spec.cpu_cores_limit) require_range<double>("cpu_cores_limit", *spec.cpu_cores_limit, 0.01, 4096);
+  require_range<int64_t>("pids_limit", spec.pids_limit, 1, 1 << 22);
+  require_name("init_user", spec.init_user, kMaxNameBytes);
+  require_env(spec.env);
+  require_name("workdir", spec.workdir, kMaxPathBytes);
+  if (spec.workdir[0] != '/') {
+    throw Error(Code::invalid_argument, "workdir must be an absolute path, not " + quote(spec.workdir));
+  }
+  validate_seconds("ttl_running_stop", spec.ttl_running_stop);
+  if (spec.job) require_name("job", *spec.job, kMaxNameBytes);
+  require_at_most("labels", spec.labels.size(), kMaxLabels, "entries");
+  for (const auto& [key, value] : spec.labels) {
+    require_key("labels", key);
+    require_text(fmt::format("labels[{}]", quote(key)), value, kMaxLabelValueBytes);
+  }
+}
+
+void validate(const CommandSpec& spec) {
+  if (spec.command.has_value() != spec.argv.empty()) {
+    throw Error(Code::invalid_argument, "give either command, or argv with at least one word");
+  }
+  if (spec.command) require_text("command", *spec.command, kMaxCommandBytes);
+  if (!spec.command) require_name("the program in argv", spec.argv[0], kMaxPathBytes);
+  size_t bytes = 0;
+  for (const std::string& word : spec.argv) {
+    require_text("a word of argv", word, kMaxArgumentBytes);
+    bytes += cost_of(word.size());
+  }
+  require_at_most("argv", bytes, kMaxListBytes, "bytes");
+  require_env(spec.env);
+  if (spec.cwd) require_name("cwd", *spec.cwd, kMaxPathBytes);
+  if (spec.user) require_name("user", *spec.user, kMaxNameBytes);
+  if (spec.timeout) validate_seconds("timeout", *spec.timeout);
+  if (spec.max_output) require_range<int64_t>("max_output", *spec.max_output, 0, INT64_MAX);
+}
+
+void validate(const FileSpec& spec) {
+  require_name("path", spec.path, kMaxPathBytes);
+  if (spec.user) require_name("user", *spec.user, kMaxNameBytes);
+}
+
+}  // namespace dsec::node
