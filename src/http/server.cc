@@ -13,10 +13,10 @@ void Server::listen(int socket) {
   // The kernel lowers this to net.core.somaxconn.
   constexpr int kBacklog = 65535;
   check(::listen(socket, kBacklog), "listen");
-  loop_.spawn(accept_from(socket, listeners_.emplace_back(loop_, socket)));
+  loop_.spawn(accept_from(socket, listeners_.emplace(listeners_.end(), loop_, socket)));
 }
 
-Task<> Server::accept_from(int socket, async::Watch& watch) {
+Task<> Server::accept_from(int socket, std::list<async::Watch>::iterator watch) {
   bool was_short = false;
   while (!is_closing_) {
     // By hand, because Asio doesn't promise close-on-exec.
@@ -25,12 +25,13 @@ Task<> Server::accept_from(int socket, async::Watch& watch) {
       loop_.spawn(serve(std::move(accepted)));
     } else if (errno == EAGAIN) {
       was_short = false;
-      co_await watch.wait(async::Ready::to_read);
+      co_await watch->wait(async::Ready::to_read);
     } else {
       if (!std::exchange(was_short, true)) spdlog::warn("{}", system_error("clients must wait").what());
       co_await async::sleep_for(std::chrono::milliseconds(20));
     }
   }
+  listeners_.erase(watch);
 }
 
 Task<> Server::serve(Fd socket) {

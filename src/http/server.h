@@ -19,7 +19,7 @@ class Server {
   async::Task<> close();
 
  private:
-  async::Task<> accept_from(int socket, async::Watch& watch);
+  async::Task<> accept_from(int socket, std::list<async::Watch>::iterator watch);
   async::Task<> serve(Fd socket);
 
   async::Loop& loop_;

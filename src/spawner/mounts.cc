@@ -50,6 +50,12 @@ void cover_if_present(const char* cover, const char* target) {
   }
 }
 
+void make_read_only(const char* path) {
+  check(::mount(path, path, nullptr, MS_BIND, nullptr), std::string("bind ") + path);
+  check(::mount(nullptr, path, nullptr, MS_BIND | MS_REMOUNT | MS_RDONLY | kInert, nullptr),
+        std::string("protect ") + path);
+}
+
 }  // namespace
 
 void enter_bare_root() {
@@ -80,9 +86,8 @@ void enter_sandbox_root(int root_mount, int dev_mount, uint64_t shm_bytes) {
 void mask_kernel_files() {
   for (const char* path : kMaskedFiles) cover_if_present("/dev/null", path);
   for (const char* path : kMaskedDirectories) cover_if_present(kEmptyDirectory, path);
-  check(::mount("/proc/sys", "/proc/sys", nullptr, MS_BIND, nullptr), "bind /proc/sys");
-  check(::mount(nullptr, "/proc/sys", nullptr, MS_BIND | MS_REMOUNT | MS_RDONLY | kInert, nullptr),
-        "make /proc/sys read-only");
+  make_read_only("/proc/sys");
+  make_read_only("/proc/1");  // Or root could offer the agent to the host's OOM killer.
 }
 
 }  // namespace dsec::spawner
