@@ -30,6 +30,7 @@ void BlobWriter::end_file() {
 
 std::optional<Blob> BlobWriter::finish() {
   flush();
+  storing_.get();
   if (flushed_ == 0) return std::nullopt;
   return Blob{to_hex(hash_.finish()), static_cast<uint32_t>(flushed_ / kBlock)};
 }
@@ -43,24 +44,27 @@ void BlobWriter::end_chunk() {
   chunks_.push_back({.device = 1, .block = static_cast<uint32_t>((flushed_ + chunk_at_) / kBlock)});
   chunk_at_ = erofs::round_up(buffer_.size(), kBlock);
   buffer_.resize(chunk_at_);
-  if (buffer_.size() >= 512 * kKiB) flush();
+  if (buffer_.size() >= 2 * kMiB) flush();
 }
 
 void BlobWriter::flush() {
-  hash_.add(buffer_);
+  if (storing_.valid()) storing_.get();
+  std::swap(buffer_, stored_);
+  storing_ = std::async([this, at = flushed_] { store(at); });
+  flushed_ += stored_.size();
+  buffer_.clear();
+  chunk_at_ = 0;
+}
+
+void BlobWriter::store(uint64_t at) {
+  hash_.add(stored_);
   try {
-    write_all(fd_, buffer_);
+    write_all(fd_, stored_);
   } catch (const Error& error) {
     throw error.within("store a layer");
   }
-  flushed_ += buffer_.size();
-  buffer_.clear();
-  chunk_at_ = 0;
-  if (flushed_ - sent_to_disk_ >= 8 * kMiB) {
-    // Only a hint, which lets the disk work while we decompress. The final fsync reports failures.
-    ::sync_file_range(fd_, sent_to_disk_, flushed_ - sent_to_disk_, SYNC_FILE_RANGE_WRITE);
-    sent_to_disk_ = flushed_;
-  }
+  // Only a hint, which lets the disk work meanwhile. The final fsync reports failures.
+  ::sync_file_range(fd_, at, stored_.size(), SYNC_FILE_RANGE_WRITE);
 }
 
 }  // namespace dsec::image

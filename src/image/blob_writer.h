@@ -1,5 +1,6 @@
 #pragma once
 
+#include <future>
 #include <optional>
 #include <string>
 #include <vector>
@@ -23,14 +24,18 @@ class BlobWriter {
  private:
   void end_chunk();
   void flush();
+  void store(uint64_t at);
 
   int fd_;
   std::vector<erofs::Chunk>& chunks_;
-  Sha256 hash_;
   std::string buffer_;
   size_t chunk_at_ = 0;  // In buffer_.
   uint64_t flushed_ = 0;
-  uint64_t sent_to_disk_ = 0;
+
+  // A second thread hashes and writes one buffer while the caller fills the next.
+  Sha256 hash_;
+  std::string stored_;
+  std::future<void> storing_;  // Last, because destroying it waits for that thread.
 };
 
 }  // namespace dsec::image
