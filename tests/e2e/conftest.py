@@ -59,6 +59,11 @@ def _shared_ids():
 def node(_shared_node, _shared_ids):
     """The shared node, with the images DEBIAN and BUSYBOX. What a test leaves running is stopped."""
     yield _shared_node
+    if (status := _shared_node.process.poll()) is not None:
+        # Only the test that met the crash should fail.
+        log = _shared_node.log
+        _shared_node.start().stop_sandboxes(keep=_shared_ids)
+        pytest.fail(f"the daemon ended with status {status}:\n{log}")
     _shared_node.stop_sandboxes(keep=_shared_ids)
 
 

@@ -121,9 +121,23 @@ def cgroups_of(*sandbox_ids):
 
 
 def host_pids_of(sandbox_id):
-    """The sandbox's processes, its agent among them, as the host numbers them."""
+    """What the sandbox's commands have running, as the host numbers it."""
     files = (procs for cgroup in cgroups_of(sandbox_id) for procs in cgroup.rglob("cgroup.procs"))
     return sorted({int(pid) for procs in files for pid in procs.read_text().split()})
+
+
+def status_of(text):
+    """The fields of a /proc/PID/status."""
+    return {name: value.strip() for name, _, value in (line.partition(":") for line in text.splitlines())}
+
+
+def agent_pid_of(sandbox):
+    """The host's number for the sandbox's PID 1. Leaves a `sleep` running there, which that adopts."""
+    inner_pid = sh(sandbox, "sleep 9999 & echo $!").strip()
+    statuses = (status_of(Path(f"/proc/{pid}/status").read_text()) for pid in host_pids_of(sandbox.id))
+    (agent,) = (int(status["PPid"]) for status in statuses if status["NSpid"].split()[-1] == inner_pid)
+    assert status_of(Path(f"/proc/{agent}/status").read_text())["NSpid"].split()[1:][-1] == "1"
+    return agent
 
 
 class Reply(NamedTuple):
@@ -207,10 +221,12 @@ class Node:
             if self._has_served:
                 if self.process is None or crashed:
                     self.start()
+                cgroup_roots = [link.readlink() for link in self.data_view.glob("cgroups/*")]
                 try:
                     self.stop_sandboxes()
                 finally:
                     self.terminate()
+                assert not any(root.exists() for root in cgroup_roots)
             assert not crashed, self.log
             assert not _SANITIZER_REPORT.search(self.log), self.log
         finally:

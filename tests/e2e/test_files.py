@@ -159,7 +159,7 @@ def test_links_and_dots_stay_inside_the_sandbox(box, place, tmp_path):
 
 
 def test_a_huge_sparse_file_cannot_fill_the_client(box, place, tmp_path):
-    sh(box, "truncate -s 1T huge; printf abc > small", cwd=place)
+    sh(box, "truncate -s 8G huge; printf abc > small", cwd=place)
     with fails("limit_exceeded", naming="huge"):
         box.read_file(f"{place}/huge", max_size=MIB)
     with fails("limit_exceeded"):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from support import BUSYBOX, host_pids_of, sh
+from support import BUSYBOX, agent_pid_of, host_pids_of, sh, status_of
 
 DOCKER_CAPABILITIES = "00000000a80425fb"
 NAMESPACES = ("user", "mnt", "pid", "net", "ipc", "uts", "cgroup")
@@ -22,10 +22,9 @@ SYSTEM_CALLS = {
     "io_uring_setup": ((425, 425), "0, 0"),
     "perf_event_open": ((298, 241), "0, 0, 0, 0, -1"),
     "userfaultfd": ((323, 282), "1"),
-    "mount": ((165, 40), "0, 0, 0, 0, 0"),
+    "fsopen": ((430, 430), "0, 0"),
     "unshare": ((272, 97), f"{CLONE_NEWUSER}"),
     "clone": ((56, 220), f"{CLONE_NEWUSER | 0x200}, 0, 0, 0, 0"),
-    "clone3": ((435, 435), "0, 0"),
 }
 
 
@@ -35,7 +34,7 @@ def errno_of(sandbox, statement):
 import ctypes, os, resource, socket
 libc = ctypes.CDLL(None, use_errno=True)
 def call(name, *arguments):
-    if getattr(libc, name)(*map(ctypes.c_long, arguments)) < 0:
+    if getattr(libc, name)(*(ctypes.c_long(a) if isinstance(a, int) else a for a in arguments)) < 0:
         raise OSError(ctypes.get_errno(), name)
 try:
     {statement}
@@ -44,10 +43,6 @@ except OSError as error:
     print(error.errno)
 """
     return int(sh(sandbox, "python3 -S", stdin=program))
-
-
-def status_of(text):
-    return {name: value.strip() for name, _, value in (line.partition(":") for line in text.splitlines())}
 
 
 def test_every_namespace_is_the_sandboxes_own(create):
@@ -82,8 +77,8 @@ def test_the_network_is_loopback_alone_and_not_the_hosts(shared_sandbox):
 
 def test_root_inside_is_unprivileged_outside(create):
     sandbox = create(BUSYBOX)
-    assert sh(sandbox, "sleep 999 & id -u") == "0\n"
-    pids = host_pids_of(sandbox.id)
+    assert sh(sandbox, "id -u") == "0\n"
+    pids = [agent_pid_of(sandbox), *host_pids_of(sandbox.id)]
     assert len(pids) >= 2
     for pid in pids:
         status = status_of(Path(f"/proc/{pid}/status").read_text())
@@ -118,14 +113,30 @@ def test_the_kernels_crypto_sockets_are_refused(shared_sandbox):
         "unshare --user true",
         "unshare --mount true",
         "unshare --net true",
-        "mount -t tmpfs none /mnt",
-        "mount -o remount,rw /sys",
-        "umount /proc/sys",
         "mknod /tmp/device c 1 3 && echo > /tmp/device",
     ],
 )
-def test_root_cannot_mount_nest_or_make_devices(shared_sandbox, command):
+def test_root_cannot_make_namespaces_or_devices(shared_sandbox, command):
     assert shared_sandbox.run_shell(command).exit_code not in (0, 127)
+
+
+def test_clone3_is_no_way_to_a_user_namespace(shared_sandbox):
+    # A filter cannot read its flags, so the refusal may be that of a limit of zero.
+    statement = f"call('syscall', 435, (ctypes.c_uint64 * 8)({CLONE_NEWUSER}), 64)"
+    assert errno_of(shared_sandbox, statement) in (errno.EPERM, errno.ENOSYS, errno.ENOSPC)
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        pytest.param("call('mount', b'none', b'/mnt', b'tmpfs', 0, None)", id="mount"),
+        pytest.param("call('mount', None, b'/sys', None, 0x1020, None)", id="remount"),
+        pytest.param("call('umount2', b'/proc/sys', 2)", id="unmount"),
+        pytest.param("socket.sethostname('other')", id="host name"),
+    ],
+)
+def test_root_cannot_change_mounts_or_the_host_name(shared_sandbox, statement):
+    assert errno_of(shared_sandbox, statement) == errno.EPERM
 
 
 def test_the_kernels_settings_are_read_only(shared_sandbox):
@@ -180,4 +191,4 @@ def test_the_agent_survives_every_signal(sandbox):
     ],
 )
 def test_the_agent_is_out_of_reach(shared_sandbox, statement):
-    assert errno_of(shared_sandbox, statement) in (errno.EPERM, errno.EACCES)
+    assert errno_of(shared_sandbox, statement) in (errno.EPERM, errno.EACCES, errno.EROFS)

@@ -2,13 +2,14 @@
 
 import asyncio
 import os
+import signal
 import time
 from contextlib import suppress
 
 import pytest
 
 from libdsec import DSecClient, DSecContainerRunArgs, DSecError
-from support import BUSYBOX, SLOWDOWN, cgroups_of, eventually, fails, host_pids_of, sh, within
+from support import BUSYBOX, SLOWDOWN, agent_pid_of, cgroups_of, eventually, fails, host_pids_of, sh, within
 
 
 def ids(infos):
@@ -31,8 +32,7 @@ def test_info_tells_what_was_asked_for_and_the_defaults(create, unique):
 def test_stop_leaves_nothing_and_later_calls_say_so(node, client, create, tmp_path):
     sandbox = create(BUSYBOX)
     sh(sandbox, "mkdir -p /a/b; chmod 0 /a/b /a; ln -s / /up; setsid sleep 999 &")
-    pids = host_pids_of(sandbox.id)
-    assert pids
+    pids = [agent_pid_of(sandbox), *host_pids_of(sandbox.id)]
     assert sandbox.id in node.sandbox_dirs()
 
     info = sandbox.stop()
@@ -203,10 +203,10 @@ async def test_a_command_that_meets_the_idle_stop_runs_whole_or_not_at_all(async
 
 async def test_a_sandbox_killed_from_the_host_is_the_platforms_fault(create, async_client):
     sandbox = create(BUSYBOX)
-    (agent,) = host_pids_of(sandbox.id)
-    running = asyncio.ensure_future((await async_client.attach(sandbox.id)).run_shell("exec sleep 999"))
-    await asyncio.to_thread(eventually, lambda: sandbox.run_shell("pidof sleep").stdout)
-    os.kill(agent, 9)
+    agent = agent_pid_of(sandbox)
+    running = asyncio.ensure_future((await async_client.attach(sandbox.id)).run_shell("exec tail -f /dev/null"))
+    await asyncio.to_thread(eventually, lambda: sandbox.run_shell("pidof tail").stdout)
+    os.kill(agent, signal.SIGKILL)
     with fails("sandbox_lost", fault="platform"):
         await running
     eventually(lambda: sandbox.info().state == "failed")

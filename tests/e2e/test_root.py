@@ -8,7 +8,8 @@ from support import sh
 def test_localhost_and_the_host_name_resolve(shared_sandbox):
     assert sh(shared_sandbox, "hostname; cat /etc/hostname") == "sandbox\nsandbox\n"
     for name in ("localhost", "sandbox"):
-        assert sh(shared_sandbox, f"getent ahostsv4 {name}").startswith("127.")
+        lookup = f"import socket; print(socket.gethostbyname({name!r}))"
+        assert sh(shared_sandbox, "python3 -S", stdin=lookup).startswith("127.")
         sh(shared_sandbox, f"getent hosts {name}")
 
 
@@ -63,7 +64,7 @@ def test_a_package_can_be_installed_and_removed(sandbox):
 
 
 def test_debuggers_work(shared_sandbox):
-    assert 'write(1, "hi\\n", 3)' in sh(shared_sandbox, "strace -f -e write sh -c '/bin/echo hi' 2>&1")
+    assert 'write(1, "hi\\n", 3)' in sh(shared_sandbox, "strace -f -e write sh -c '/bin/echo hi >/dev/null' 2>&1")
     session = sh(shared_sandbox, "gdb -batch -ex 'catch syscall write' -ex run -ex continue /bin/echo 2>&1")
     assert "call to syscall write" in session
     assert "returned from syscall write" in session
