@@ -98,6 +98,7 @@ Error Error::within(std::string_view context) const {
 Error system_error(std::string_view what, int os_error) {
   Code code = Code::internal;
   if (os_error == ENOSPC || os_error == EDQUOT) code = Code::disk_full;
+  if (os_error == ENOSYS) code = Code::missing_feature;
   if (os_error == EMFILE || os_error == ENFILE || os_error == ENOMEM || os_error == EAGAIN) {
     code = Code::overloaded;
   }

@@ -67,8 +67,8 @@ class Error : public std::exception {
   std::string message_;
 };
 
-// A failed system call on the host, as "what: reason". A full disk and exhausted descriptors, memory
-// or processes get their own codes; the rest is Code::internal.
+// A failed system call on the host, as "what: reason". A full disk, a call that the kernel lacks, and
+// exhausted descriptors, memory or processes get their own codes; the rest is Code::internal.
 Error system_error(std::string_view what, int os_error = errno);
 
 // A failed system call on a path that the caller chose: Code::file_error, as "what: reason".

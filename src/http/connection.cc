@@ -48,8 +48,8 @@ class Http1Exchange : public Exchange {
 
   // False when the client left between requests.
   Task<bool> read_header() {
-    const bool has_some = received_.size() > 0 || co_await receive(kHeaderReadBytes, async::kForever);
-    if (!has_some) co_return false;
+    if (received_.size() == 0) co_await receive(kHeaderReadBytes, async::kForever);
+    if (received_.size() == 0) co_return false;
     const auto deadline = async::Clock::now() + kHeaderPatience;
     try {
       for (parse(); !parser_.is_header_done(); parse()) {

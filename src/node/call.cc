@@ -2,7 +2,13 @@
 
 namespace dsec::node {
 
+namespace {
+
 using async::Task;
+
+Error client_hung_up() { return {Code::unavailable, "the client hung up"}; }
+
+}  // namespace
 
 Call::Call(Services& services, std::shared_ptr<Sandbox> sandbox, async::Cancellation& cancellation)
     : services_(services),
@@ -17,7 +23,7 @@ Task<> Call::begin(wire::Type type, std::string_view request, const Needs& needs
   type_ = type;
   needs_ = needs;
   co_await sandbox_->wait_until_running(async::kForever);
-  if (cancellation_.is_requested()) throw co_await explain_silence();
+  if (cancellation_.is_requested()) throw client_hung_up();
   agent_.emplace(services_.loop, *sandbox_->instance());
   if (type == wire::Type::run) ++sandbox_->commands;
   co_await agent_->send(type, request);
@@ -26,9 +32,9 @@ Task<> Call::begin(wire::Type type, std::string_view request, const Needs& needs
 Task<FrameView> Call::receive() {
   const auto frame = co_await agent_->receive();
   if (frame && frame->type != wire::Type::failure) co_return *frame;
-  if (!frame) throw co_await explain_silence();
-  const Error failure = wire::decode_failure(frame->payload);
-  throw co_await assign_fault(failure);
+  Task<Error> explanation = frame ? assign_fault(frame->payload) : explain_silence();
+  const Error error = co_await std::move(explanation);
+  throw Error(error);
 }
 
 Task<> Call::run_sender(Task<> sending) {
@@ -56,7 +62,7 @@ Task<> Call::exchange(async::Input& input, Task<> sending, Task<> receiving) {
 }
 
 Task<Error> Call::explain_silence() {
-  if (cancellation_.is_requested()) co_return Error(Code::unavailable, "the client hung up");
+  if (cancellation_.is_requested()) co_return client_hung_up();
   if (sender_error_) co_return *sender_error_;
   bool agent_lives = false;
   if (type_ != wire::Type::run && !sandbox_->record().end) {
@@ -72,13 +78,11 @@ Task<Error> Call::explain_silence() {
                   "the process that served the file call was killed, by a command or by the memory limit");
 }
 
-Task<Error> Call::assign_fault(Error error) {
+Task<Error> Call::assign_fault(std::string_view failure) {
+  const Error error = wire::decode_failure(failure);
   if (error.code() == Code::file_error && (error.os_error() == ENOSPC || error.os_error() == EDQUOT)) {
-    // Otherwise it is /dev/shm that is full.
-    const bool host_is_full = services_.backend.disk_is_full();
-    co_return host_is_full
-        ? Error(Code::disk_full, std::string(error.what()) + " on the node", error.os_error())
-        : error.blamed_on(Fault::sandbox);
+    if (!services_.backend.disk_is_full()) co_return error.blamed_on(Fault::sandbox);  // It is /dev/shm.
+    co_return Error(Code::disk_full, std::string(error.what()) + " on the node", error.os_error());
   }
   if (error.os_error() == EIO) co_return Error(Code::internal, error.what(), EIO);
   if (!may_be_sandboxes_doing(error)) co_return error;
@@ -95,7 +99,7 @@ Task<Error> Call::assign_fault(Error error) {
       was_there = root && images_provided(error, needs_, root.get());
     });
   }
-  co_return was_there ? error.blamed_on(Fault::sandbox) : error;
+  co_return error.blamed_on(was_there ? Fault::sandbox : Fault::request);
 }
 
 }  // namespace dsec::node

@@ -34,7 +34,7 @@ class Call {
  private:
   async::Task<> run_sender(async::Task<> sending);
   async::Task<Error> explain_silence();
-  async::Task<Error> assign_fault(Error error);
+  async::Task<Error> assign_fault(std::string_view failure);
 
   Services& services_;
   std::shared_ptr<Sandbox> sandbox_;

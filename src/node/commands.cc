@@ -48,7 +48,8 @@ Task<wire::Exit> run_command(Call& call, const CommandSpec& spec, async::Input* 
       co_await std::move(receiving);
     }
   } catch (const Error& error) {
-    throw spec.command ? as_shell_error(error) : error;
+    if (spec.command) throw as_shell_error(error);
+    throw;
   }
   co_return exit;
 }

@@ -29,6 +29,7 @@ struct SandboxSpec {
   Strings labels;
 
   std::vector<std::string> images() const;  // Lowest first.
+  bool operator==(const SandboxSpec&) const = default;
 };
 
 struct CommandSpec {

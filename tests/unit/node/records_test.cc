@@ -1,0 +1,79 @@
+#include "node/records.h"
+
+#include "support/errors.h"
+#include "support/scratch.h"
+
+namespace dsec::node {
+namespace {
+
+using testing::ElementsAre;
+using testing::Field;
+
+Record full_record(const std::string& id) {
+  Record record{.id = id, .image_digests = {"sha256:1", "sha256:2"}, .created_at = 1.5};
+  record.spec = {.container_image = "base",
+                 .workspace = "work",
+                 .toolkits = {"a", "b"},
+                 .memory_limit_mb = 64,
+                 .cpu_cores_limit = 0.25,
+                 .pids_limit = 9,
+                 .init_user = "ann",
+                 .env = {{"SECRET", "'); DROP TABLE sandboxes; --"}},
+                 .workdir = "/repo",
+                 .ttl_running_stop = 2.5,
+                 .job = "job '" + id,
+                 .labels = {{"é", "\"\n"}}};
+  return record;
+}
+
+TEST(Records, EveryFieldSurvivesAReopening) {
+  const test::Scratch scratch;
+  std::string node_id;
+  {
+    Records records(scratch / "db");
+    node_id = records.node_id();
+    records.add(full_record("full"));
+    records.add({.id = "bare"});
+  }
+  Records records(scratch / "db");
+  EXPECT_EQ(records.node_id(), node_id);
+  EXPECT_EQ(records.find("full")->spec, full_record("full").spec);
+  EXPECT_EQ(records.find("full")->image_digests, full_record("full").image_digests);
+  EXPECT_EQ(records.find("bare")->spec, SandboxSpec());
+  EXPECT_EQ(records.without_end().size(), 2);
+  EXPECT_FALSE(records.find("other"));
+}
+
+TEST(Records, AnEndIsKeptAndTheEnvironmentIsNot) {
+  const test::Scratch scratch;
+  Records records(scratch / "db");
+  records.add(full_record("a"));
+  records.set_end("a", {EndReason::idle, "why", 3});
+  const Record record = *records.find("a");
+  EXPECT_EQ(record.end->reason, EndReason::idle);
+  EXPECT_EQ(record.end->message, "why");
+  EXPECT_TRUE(record.spec.env.empty());
+  EXPECT_TRUE(records.without_end().empty());
+}
+
+TEST(Records, TheLastEndedAreFoundByJobAndLabel) {
+  const test::Scratch scratch;
+  Records records(scratch / "db");
+  double at = 0;
+  for (const char* id : {"a", "b", "c"}) {
+    records.add(full_record(id));
+    records.set_end(id, {EndReason::requested, "", ++at});
+  }
+  EXPECT_THAT(records.last_ended({}, 2), ElementsAre(Field(&Record::id, "c"), Field(&Record::id, "b")));
+  EXPECT_THAT(records.last_ended({.job = "job 'a"}, 2), ElementsAre(Field(&Record::id, "a")));
+  EXPECT_THAT(records.last_ended({.labels = {{"é", "other"}}}, 2), ElementsAre());
+}
+
+TEST(Records, ADamagedFileIsNamed) {
+  const test::Scratch scratch;
+  scratch.sh("seq 1000 > db");
+  EXPECT_TRUE(test::fails_with(Code::unreadable_data, scratch / "db", [&] { Records(scratch / "db"); }));
+}
+
+}  // namespace
+}  // namespace dsec::node

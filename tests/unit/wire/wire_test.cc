@@ -1,0 +1,105 @@
+#include <deque>
+#include <random>
+
+#include "base/text.h"
+#include "support/errors.h"
+#include "wire/messages.h"
+#include "wire/tree_frames.h"
+
+namespace dsec::wire {
+namespace {
+
+using test::fails_with;
+
+struct Older {
+  std::string name;
+  auto fields() { return std::tie(name); }
+};
+
+struct Newer {
+  std::string name;
+  int32_t added = 7;
+  auto fields() { return std::tie(name, added); }
+};
+
+struct Transcript : tree::Sink {
+  void begin(const tree::Entry& entry) override { text += "[" + entry.path + "]"; }
+  void write(std::string_view data) override { text += data; }
+  void finish() override { text += "."; }
+  std::string text;
+};
+
+std::string receive(std::deque<Frame> frames) {
+  Transcript transcript;
+  receive_tree(
+      [&] {
+        Frame frame = frames.at(0);
+        frames.pop_front();
+        return frame;
+      },
+      transcript);
+  return transcript.text;
+}
+
+Frame file(const std::string& path, uint64_t size) {
+  return {Type::entry, encode_entry({.path = path, .size = size})};
+}
+
+// Running agents speak these bytes, so a change here strands their sandboxes at an upgrade.
+TEST(Wire, Version1IsFixed) {
+  EXPECT_EQ(to_hex(frame_bytes(Type::exit, encode(Exit{137, Outcome::timed_out, true, 258}))),
+            "0144000020000000"
+            "8900000000000000020000000000000001000000000000000201000000000000");
+  EXPECT_EQ(to_hex(encode(FileRequest{"/a", "u", -1})),
+            "02000000000000002f61010000000000000075ffffffffffffffff");
+}
+
+TEST(Wire, OlderAndNewerMessagesUnderstandEachOther) {
+  EXPECT_EQ(decode<Older>(encode(Newer{"a", 1})).name, "a");
+  EXPECT_EQ(decode<Newer>(encode(Older{"a"})).added, 7);
+}
+
+TEST(Wire, AFailureKeepsItsCodeAndErrno) {
+  const Error error = decode_failure(encode_failure(file_error("open x", EISDIR)));
+  EXPECT_EQ(error.code(), Code::file_error);
+  EXPECT_EQ(error.os_error(), EISDIR);
+  EXPECT_STREQ(error.what(), "open x: Is a directory");
+}
+
+TEST(Wire, AHeaderIsCheckedBeforeItsPayloadIsAllocated) {
+  HeaderBytes header = encode_header(Type::data, kMaxPayloadBytes + 1);
+  EXPECT_TRUE(fails_with(Code::internal, "too long", [&] { decode_header(header, kMaxPayloadBytes); }));
+  header[0] = 2;
+  EXPECT_TRUE(fails_with(Code::internal, "version 2", [&] { decode_header(header, kMaxRequestBytes); }));
+}
+
+TEST(Wire, DamagedMessagesAreRefusedOrReadWithinTheirBytes) {
+  const std::string whole =
+      encode(wire::Run{.programs = {"/bin/sh"}, .argv = {"sh", "-c", "true"}, .cwd = "/"});
+  std::mt19937 random(1);
+  int refused = 0;
+  for (int round = 0; round < 2000; ++round) {
+    std::string damaged = whole.substr(0, 1 + random() % whole.size());
+    damaged[random() % damaged.size()] = static_cast<char>(random());
+    try {
+      EXPECT_LE(decode<wire::Run>(damaged).argv.size(), damaged.size());
+    } catch (const Error&) {
+      ++refused;
+    }
+  }
+  EXPECT_GT(refused, 1000);
+}
+
+TEST(Wire, ATreeReachesItsSinkWithNormalPaths) {
+  EXPECT_EQ(receive({file("/a//b", 3), {Type::data, "xy"}, {Type::data, "z"}, {Type::done}}), "[a/b]xyz.");
+}
+
+TEST(Wire, ALyingSenderOfATreeIsRefused) {
+  EXPECT_TRUE(fails_with(Code::invalid_archive, "../up", [] { receive({file("../up", 0)}); }));
+  EXPECT_TRUE(fails_with(Code::internal, "order", [] { receive({file("a", 1), {Type::data, "xy"}}); }));
+  EXPECT_TRUE(fails_with(Code::internal, "order", [] { receive({file("a", 1), file("b", 0)}); }));
+  EXPECT_TRUE(fails_with(Code::internal, "order", [] { receive({file("a", 1), {Type::done}}); }));
+}
+
+}  // namespace
+}  // namespace dsec::wire
