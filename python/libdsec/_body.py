@@ -49,11 +49,16 @@ class Body(aiohttp.Payload):
         self._consumed = True
         assert isinstance(writer, aiohttp.http.StreamWriter)
         self._transport = writer.transport
-        if self._from_disk:
-            await self._write_from_disk(writer)
-        else:
-            for piece in self._pieces:
-                await writer.write(piece)
+        try:
+            if self._from_disk:
+                await self._write_from_disk(writer)
+            else:
+                for piece in self._pieces:
+                    await writer.write(piece)
+        except BaseException:
+            # The answer came early, or the call is over: what is still buffered has no reader.
+            self.abort()
+            raise
 
     async def _write_from_disk(self, writer: AbstractStreamWriter) -> None:
         read_ahead = functools.partial(asyncio.get_running_loop().run_in_executor, None, self._next_piece)
@@ -62,8 +67,6 @@ class Body(aiohttp.Payload):
             upcoming = read_ahead()
             await writer.write(memoryview(piece))
         if self.failure is not None:
-            # An orderly end would pass half of the body off as all of it.
-            self.abort()
             raise self.failure
 
     def _next_piece(self) -> Piece | None:

@@ -156,7 +156,8 @@ def test_a_full_disk_is_named_and_passes(new_node, tmp_path):
 
         filler, neighbour = client.run_container(args), client.run_container(args)
         neighbour.write_file("/kept", "kept")
-        assert "No space left" in filler.run_shell("cat /dev/zero > /a; sync /a; cat /dev/zero > /b").stderr
+        fill = "cat /dev/zero > /file; sync /file; while mkdir /$((n += 1)); do :; done"
+        assert "No space left" in filler.run_shell(fill).stderr
         with fails("disk_full", fault="platform", errno=errno.ENOSPC):
             neighbour.write_file("/more", bytes(8 * MIB))
         with fails("disk_full", fault="platform"):
@@ -174,7 +175,7 @@ def test_a_full_disk_is_named_and_passes(new_node, tmp_path):
     ("wrapper", "naming"),
     [
         pytest.param(after_mounting("-t", "tmpfs", "none", "/sys/fs/cgroup"), "cgroup", id="cgroups"),
-        pytest.param([sys.executable, "-c", WITHOUT_SYSTEM_CALL, "mount_setattr"], "mount", id="idmaps"),
+        pytest.param([sys.executable, "-c", WITHOUT_SYSTEM_CALL, "mount_setattr"], "idmap", id="idmaps"),
         pytest.param([sys.executable, "-c", WITHOUT_SYSTEM_CALL, "fsopen"], "mount", id="mount API"),
     ],
 )

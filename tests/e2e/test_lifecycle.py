@@ -55,8 +55,9 @@ def test_stop_leaves_nothing_and_later_calls_say_so(node, client, create, tmp_pa
             call(*arguments)
 
 
-def test_a_tree_deeper_than_any_path_is_removed_too(node, sandbox):
-    sh(sandbox, "python3", stdin="import os\nfor _ in range(25000): os.mkdir('d'); os.chdir('d')")
+@pytest.mark.parametrize("depth", [3000, pytest.param(25_000, marks=pytest.mark.long)])
+def test_a_tree_deeper_than_any_path_is_removed_too(node, sandbox, depth):
+    sh(sandbox, "python3", stdin=f"import os\nfor _ in range({depth}): os.mkdir('d'); os.chdir('d')")
     sandbox.stop()
     eventually(lambda: sandbox.id not in node.sandbox_dirs())
 
@@ -204,7 +205,9 @@ async def test_a_command_that_meets_the_idle_stop_runs_whole_or_not_at_all(async
 async def test_a_sandbox_killed_from_the_host_is_the_platforms_fault(create, async_client):
     sandbox = create(BUSYBOX)
     agent = agent_pid_of(sandbox)
-    running = asyncio.ensure_future((await async_client.attach(sandbox.id)).run_shell("exec tail -f /dev/null"))
+    running = asyncio.ensure_future(
+        (await async_client.attach(sandbox.id)).run_shell("exec tail -f /dev/null")
+    )
     await asyncio.to_thread(eventually, lambda: sandbox.run_shell("pidof tail").stdout)
     os.kill(agent, signal.SIGKILL)
     with fails("sandbox_lost", fault="platform"):

@@ -146,7 +146,7 @@ def test_every_operation_answers_as_documented(api, unique):
     assert api("exec", id, {"argv": ["seq", "9"], "max_output": 2})["truncated"]
 
     big = bytes(range(256)) * 10_000
-    api("writeFile", id, big, path="/d/big", mode="600", user="12:34")
+    api("writeFile", id, big, path="/d/big", mode="600", user="0:34")
     assert api("stat", id, path="/d/big")["mode"] == 0o600
     assert api("readFile", id, path="/d/big") == big
     assert api("readFile", id, accept=STREAM, path="/d/big") == (big, b"", {})

@@ -64,7 +64,9 @@ def test_a_package_can_be_installed_and_removed(sandbox):
 
 
 def test_debuggers_work(shared_sandbox):
-    assert 'write(1, "hi\\n", 3)' in sh(shared_sandbox, "strace -f -e write sh -c '/bin/echo hi >/dev/null' 2>&1")
+    assert 'write(1, "hi\\n", 3)' in sh(
+        shared_sandbox, "strace -f -e write sh -c '/bin/echo hi >/dev/null' 2>&1"
+    )
     session = sh(shared_sandbox, "gdb -batch -ex 'catch syscall write' -ex run -ex continue /bin/echo 2>&1")
     assert "call to syscall write" in session
     assert "returned from syscall write" in session
