@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstring>
 #include <unordered_map>
 
 #include "base/error.h"
@@ -28,7 +27,7 @@ std::string_view slice(std::string_view bytes, uint64_t at, uint64_t size) {
 template <typename Struct>
 Struct parse(std::string_view bytes, uint64_t at = 0) {
   Struct value;
-  std::memcpy(&value, slice(bytes, at, sizeof value).data(), sizeof value);
+  slice(bytes, at, sizeof value).copy(reinterpret_cast<char*>(&value), sizeof value);
   return value;
 }
 

@@ -59,7 +59,7 @@ class FileTree {
 
   // Starts with an implied root.
   explicit FileTree(Loader loader = nullptr);
-  FileTree(FileTree&&) = default;
+  FileTree(FileTree&&) noexcept = default;
 
   Node& root() { return nodes_.front(); }
   size_t node_count() const { return nodes_.size(); }

@@ -78,6 +78,7 @@ class Store::Impl {
     built.image.name = reference.name();
     built.image.created_at = std::time(nullptr);
     std::vector<std::string> files;
+    files.reserve(built.pins.size());
     for (const FilePool::Pin& pin : built.pins) files.push_back(*pin);
     change_name(built.image.name, [&] { index_->put(built.image, files); });
     return built.image;

@@ -103,6 +103,7 @@ TEST_F(Store, ManyThreadsNeverLoseAFile) {
   std::atomic<int> stacks = 0;
   std::atomic<int> writers = 3;
   std::vector<std::jthread> threads;
+  threads.reserve(writers);
   for (int thread = 0; thread < 3; ++thread) {
     threads.emplace_back([&, thread] {
       for (int round = 0; round < 30; ++round) {
