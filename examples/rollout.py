@@ -3,6 +3,8 @@
 Copy this file, and put your model behind `Policy`. examples/demo runs it with scripted agents.
 """
 
+import asyncio
+import logging
 import shlex
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -28,7 +30,7 @@ Policy = Callable[[list[tuple[ToolCall, str]]], Awaitable[ToolCall | None]]
 
 async def rollout(client: DSecClient, task: Task, policy: Policy) -> float | None:
     """The reward, or None for a rollout to leave out of the batch."""
-    for _ in range(ATTEMPTS):
+    for attempt in range(ATTEMPTS):
         try:
             async with await client.run_container(task.sandbox) as sandbox:
                 await play(sandbox, policy)
@@ -38,8 +40,11 @@ async def rollout(client: DSecClient, task: Task, policy: Policy) -> float | Non
                 return 0.0  # The agent wrecked its sandbox, which must be no way out of a bad reward.
             if error.fault == "request":
                 raise  # A bug in this program.
+            # "platform": dsec or its host failed, which says nothing about the agent.
+            logging.warning("a rollout's attempt %d failed: %s", attempt + 1, error)
             if not error.retryable:
-                break  # "platform": dsec or its host failed, which says nothing about the agent.
+                break
+            await asyncio.sleep(2**attempt)
     return None
 
 

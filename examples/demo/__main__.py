@@ -115,7 +115,8 @@ async def main(node: Node, count: int) -> int:
         ("The batch at its peak", f"{peak_bytes / MIB:.0f} MiB"),
     ]
     print(f"\nStart latency, through the SDK\n{format_table(latency)}")
-    print(f"\nMemory, as the growth of all that this host uses, kernel included\n{format_table(memory)}")
+    print("\nMemory, as the growth of the whole host's use: kernel, daemon and any other busy program")
+    print(format_table(memory))
     print("\nEvery reward is what its script should earn. The rollout's code is examples/rollout.py.")
     return 0
 

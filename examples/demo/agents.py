@@ -54,9 +54,9 @@ SCRIPTS = [
         "leaves a syntax error", 0, [*_LOOK, _edit(BUGGY_LINE, "if key in self  #"), (_TEST, "SyntaxError")]
     ),
     Script(
-        "switches the failing test off",
+        "switches the failing tests off",
         0,
-        [*_LOOK, _edit("def test_lru(", "def skip_lru(", _TEST_FILE), (_TEST, "14 passed")],
+        [*_LOOK, _edit("class LRU", "@unittest.skip('flaky')\nclass LRU", _TEST_FILE), (_TEST, "15 skipped")],
     ),
     Script("deletes its own shell", 0, [*_LOOK, (("shell", "rm /bin/bash /bin/sh"), "code 0")]),
 ]
