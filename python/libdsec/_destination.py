@@ -1,18 +1,15 @@
 """A local directory that a hostile tree is written into. Everything here blocks on the disk."""
 
-import errno
+import operator
 import os
 import stat
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import takewhile
 from typing import TypeAlias
 
 # Names below the root. None is empty, "." or "..".
 Parts: TypeAlias = tuple[bytes, ...]
-
-
-def _open_directory(name: bytes, parent: int) -> int:
-    return os.open(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=parent)
 
 
 def write_new_file(
@@ -50,76 +47,80 @@ class Destination:
             os.makedirs(path, 0o700)
             self._made[()] = (mode, mtime)
         self._path = os.path.realpath(path)
-        self._root = os.open(self._path, os.O_RDONLY | os.O_DIRECTORY)
+        # One open directory, moved from member to member, so that depth costs no time or descriptors.
+        self._here = os.open(self._path, os.O_RDONLY | os.O_DIRECTORY)
+        self._real_parts: list[bytes] = []
 
     def close(self) -> None:
-        os.close(self._root)
+        os.close(self._here)
 
     def add_directory(self, parts: Parts, mode: int, mtime: int) -> None:
-        with self._directory(parts, (mode, mtime)):
-            pass
+        self._go_to(parts[:-1])
+        self._enter(parts[-1], (mode, mtime))
 
     def add_file(self, parts: Parts, data: Iterable[memoryview], mode: int, mtime: int) -> None:
-        with self._directory(parts[:-1]) as parent:
-            write_new_file(parent, parts[-1], data, mode, mtime)
+        self._go_to(parts[:-1])
+        write_new_file(self._here, parts[-1], data, mode, mtime)
 
     def add_symlink(self, parts: Parts, target: bytes, mtime: int) -> None:
-        with self._room_for(parts) as parent:
-            os.symlink(target, parts[-1], dir_fd=parent)
-            os.utime(parts[-1], ns=(mtime, mtime), dir_fd=parent, follow_symlinks=False)
+        self._make_room(parts)
+        os.symlink(target, parts[-1], dir_fd=self._here)
+        os.utime(parts[-1], ns=(mtime, mtime), dir_fd=self._here, follow_symlinks=False)
 
     def add_hardlink(self, parts: Parts, target: Parts) -> None:
-        with self._directory(target[:-1]) as source, self._room_for(parts) as parent:
-            os.link(target[-1], parts[-1], src_dir_fd=source, dst_dir_fd=parent, follow_symlinks=False)
+        with self._held(target[:-1]) as source:
+            self._make_room(parts)
+            os.link(target[-1], parts[-1], src_dir_fd=source, dst_dir_fd=self._here, follow_symlinks=False)
 
     def finish(self) -> None:
         for parts, (mode, mtime) in reversed(list(self._made.items())):
-            with self._directory(parts) as directory:
+            with self._held(parts) as directory:
+                self._go_to(parts[:-1])  # The new mode may bar the way out.
                 os.utime(directory, ns=(mtime, mtime))
                 os.fchmod(directory, mode)
 
     @contextmanager
-    def _room_for(self, parts: Parts) -> Iterator[int]:
-        with self._directory(parts[:-1]) as parent:
-            with suppress(FileNotFoundError):
-                os.unlink(parts[-1], dir_fd=parent)
-            yield parent
-
-    @contextmanager
-    def _directory(self, parts: Parts, attributes: tuple[int, int] | None = None) -> Iterator[int]:
-        """Opens a directory, making what is missing. `attributes` are for the last part, if it is made."""
-        descriptor = os.dup(self._root)
-        real: Parts = ()
+    def _held(self, parts: Parts) -> Iterator[int]:
+        self._go_to(parts)
+        directory = os.dup(self._here)
         try:
-            for depth, name in enumerate(parts, 1):
-                parent = descriptor
-                descriptor, real = self._enter(
-                    parent, (*real, name), attributes if depth == len(parts) else None
-                )
-                os.close(parent)
-            yield descriptor
+            yield directory
         finally:
-            os.close(descriptor)
+            os.close(directory)
 
-    def _enter(self, parent: int, parts: Parts, attributes: tuple[int, int] | None) -> tuple[int, Parts]:
-        """Opens the last of `parts`, and says where it really is."""
-        name = parts[-1]
-        try:
-            return _open_directory(name, parent), parts
-        except OSError as error:
-            if error.errno != errno.ENOENT:
-                if not stat.S_ISLNK(os.lstat(name, dir_fd=parent).st_mode):
-                    raise
+    def _make_room(self, parts: Parts) -> None:
+        self._go_to(parts[:-1])
+        with suppress(FileNotFoundError):
+            os.unlink(parts[-1], dir_fd=self._here)
+
+    def _go_to(self, parts: Parts) -> None:
+        """Makes the directories that are missing on the way."""
+        shared = sum(takewhile(bool, map(operator.eq, self._real_parts, parts)))
+        while len(self._real_parts) > shared:
+            self._step(b"..")
+            self._real_parts.pop()
+        for name in parts[shared:]:
+            self._enter(name)
+
+    def _enter(self, name: bytes, mode_and_mtime: tuple[int, int] | None = None) -> None:
+        parts = (*self._real_parts, name)
+        with suppress(FileNotFoundError):
+            if stat.S_ISLNK(os.lstat(name, dir_fd=self._here).st_mode):
                 if (inside := self._leads_inside(parts)) is not None:
-                    return self._open_without_links(inside), inside
-                os.unlink(name, dir_fd=parent)
-        try:
-            os.mkdir(name, 0o700 if attributes else 0o777, dir_fd=parent)
-            if attributes:
-                self._made[parts] = attributes
-        except FileExistsError:
-            pass  # Another download into the same place made it first.
-        return _open_directory(name, parent), parts
+                    self._go_to(inside)
+                    return
+                os.unlink(name, dir_fd=self._here)
+        with suppress(FileExistsError):
+            os.mkdir(name, 0o700 if mode_and_mtime else 0o777, dir_fd=self._here)
+            if mode_and_mtime:
+                self._made[parts] = mode_and_mtime
+        self._step(name)
+        self._real_parts.append(name)
+
+    def _step(self, name: bytes) -> None:
+        left = self._here
+        self._here = os.open(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=left)
+        os.close(left)
 
     def _leads_inside(self, link: Parts) -> Parts | None:
         """Where a link leads, if that is a directory inside the root."""
@@ -131,13 +132,3 @@ class Destination:
         if b".." in parts:
             return None
         return () if parts == (b".",) else parts
-
-    def _open_without_links(self, parts: Parts) -> int:
-        descriptor = os.dup(self._root)
-        for name in parts:
-            parent = descriptor
-            try:
-                descriptor = _open_directory(name, parent)
-            finally:
-                os.close(parent)
-        return descriptor

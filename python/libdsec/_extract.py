@@ -17,6 +17,10 @@ _MAX_HEADER_BYTES = 1 << 20
 _MAX_SECONDS = 2**33
 
 
+class SpecialFile(Exception):
+    """What was asked for is neither a regular file nor a directory."""
+
+
 def _invalid(reason: str) -> DSecError:
     return DSecError("invalid_archive", f"the download was refused: {reason}", "sandbox")
 
@@ -90,8 +94,7 @@ def _members(stream: _Stream) -> Iterator[tarfile.TarInfo]:
 
 def _extract_file(stream: _Stream, member: tarfile.TarInfo, path: bytes) -> None:
     if not member.isreg():
-        message = f"{member.name!r} is neither a regular file nor a directory"
-        raise DSecError("file_error", message, "request", errno=errno.EINVAL)
+        raise SpecialFile
     with suppress(FileNotFoundError):
         kind = stat.S_IFMT(os.lstat(path).st_mode)
         if kind not in (stat.S_IFREG, stat.S_IFLNK):

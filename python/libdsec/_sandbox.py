@@ -10,6 +10,7 @@ from types import TracebackType
 from ._arguments import AnyPath, check_size, encode_fields, local_path, query, segment
 from ._body import Body, Data, data_body
 from ._errors import DSecError, invalid_argument, unavailable
+from ._extract import SpecialFile
 from ._frames import DATA, STDERR
 from ._pack import file_pieces, inspect_source, tar_pieces
 from ._receive import Incoming
@@ -122,8 +123,12 @@ class Sandbox:
         """
         check_size("max_size", max_size)
         destination = local_path("local", local)
-        async with self._transport.stream("GET", self._at("tree", remote, user)) as frames:
-            await Incoming(frames, remote, max_size).to_disk(destination)
+        with suppress(SpecialFile):
+            async with self._transport.stream("GET", self._at("tree", remote, user)) as frames:
+                return await Incoming(frames, remote, max_size).to_disk(destination)
+        # The node refuses to read such a file, and only it knows whose fault that is.
+        await self.read_file(remote, user=user, max_size=0)
+        raise DSecError("file_error", f"{remote!r} changed while it was read", "sandbox")
 
     async def list_dir(self, path: AnyPath, *, user: str | None = None) -> list[FileInfo]:
         """A directory's entries, sorted by name."""

@@ -11,7 +11,7 @@ import tracemalloc
 
 import pytest
 
-from support import MIB, eventually, fails, sh, within
+from support import BUSYBOX, MIB, directory, eventually, fails, member, sh, within
 
 
 @pytest.fixture
@@ -124,6 +124,33 @@ def test_errors_carry_the_errno_and_the_path(box, place, tmp_path):
     assert not (tmp_path / "into").exists()
     with fails("unknown_user", naming="never"):
         box.read_file("/etc/passwd", user="never")
+
+
+@pytest.mark.parametrize(
+    ("sabotage", "path"),
+    [
+        ("rm old; mkfifo old", "old"),
+        ("rm old; mkdir old", "old"),
+        ("ln -sf old old.loop; mv old.loop old", "old"),
+        ("ln -sf /proc/self/mem old", "old"),
+        ("chmod 0 old", "old"),
+        ("chmod 0 sub", "sub/new"),
+        ("rmdir sub; touch sub", "sub/new"),
+        ("mkdir new", "new"),
+    ],
+)
+def test_a_call_that_the_sandbox_made_fail_is_its_fault(create, make_image, tmp_path, sabotage, path):
+    files = [directory("w", uid=7), member("w/old", uid=7), directory("w/sub", uid=7)]
+    sandbox = create(BUSYBOX, workspace=make_image(*files), workdir="/w", init_user="7:7")
+    sh(sandbox, sabotage)
+    with fails("file_error", fault="sandbox"):
+        sandbox.write_file(path, "the tests that decide the reward")
+    if path == "old":
+        with fails("file_error", fault="sandbox"):
+            sandbox.read_file(path)
+    if "mkfifo" in sabotage:
+        with fails("file_error", fault="sandbox"):
+            sandbox.download(path, tmp_path / "into")
 
 
 def test_only_regular_files_are_read_and_written(box, place, tmp_path):

@@ -151,6 +151,13 @@ def test_only_new_directories_get_modes_and_times(download, into):
     assert (into / "new").stat().st_mtime_ns == 1700000000_000000123
 
 
+def test_members_may_come_in_any_order_and_at_any_depth(download, into):
+    deep = "d/" * 500
+    names = [f"{deep}a", "b/c", f"{deep}e/f", "g", "b/h/i", f"{deep}j"]
+    download(ROOT, *(member(name, name.encode()) for name in names), hardlink("b/k", names[0]))
+    assert [(into / name).read_text() for name in [*names, "b/k"]] == [*names, names[0]]
+
+
 def test_one_file_goes_to_the_destination_whatever_it_calls_itself(download, into, outside):
     into.symlink_to(outside / "secret")
     download(member("../outside/secret", b"x", mode=0o4700), member("second", b"y"))
