@@ -36,11 +36,14 @@ class Instance {
   virtual void kill() const = 0;
   virtual Usage usage() const = 0;
 
+  // What the references meant at the start.
+  virtual std::vector<std::string> image_digests() const = 0;
+
   // The root as the images made it, read-only; empty if they are gone from the store. May block.
   virtual Fd original_root() const = 0;
 };
 
-// Every call may block. Images are given by digest, lowest first.
+// Every call may block. Images are references, lowest first.
 class Backend {
  public:
   virtual ~Backend() = default;

@@ -34,7 +34,6 @@ bool may_be_sandboxes_doing(const Error& error) {
   switch (error.code()) {
     case Code::unknown_user:
     case Code::bad_workdir:
-    case Code::no_shell:
     case Code::command_not_found:
     case Code::command_not_executable:
       return true;

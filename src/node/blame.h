@@ -14,8 +14,9 @@ struct Needs {
   std::string user;
   std::string cwd;
   std::vector<std::string> programs;  // Any one of them.
-  std::string path;                   // Of a file call,
-  mode_t path_type = 0;               // with the S_IF* type that the call takes, or 0 for any.
+  bool is_shell = false;
+  std::string path;      // Of a file call,
+  mode_t path_type = 0;  // with the S_IF* type that the call takes, or 0 for any.
 };
 
 // A missing shell, user or path is the caller's mistake if the images never had it. If they did, the

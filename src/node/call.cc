@@ -96,7 +96,9 @@ Task<Error> Call::assign_fault(std::string_view failure) {
   if (const auto instance = sandbox_->instance(); instance && !was_there) {
     co_await services_.lookups.run([&] {
       const Fd root = instance->original_root();
-      was_there = root && images_provided(error, needs_, root.get());
+      // With the images gone from the store, a shell is the one thing to take for granted.
+      was_there = root ? images_provided(error, needs_, root.get())
+                       : needs_.is_shell && error.code() == Code::command_not_found;
     });
   }
   co_return error.blamed_on(was_there ? Fault::sandbox : Fault::request);

@@ -37,12 +37,17 @@ Task<> Sandbox::start() {
   const backend::Limits limits{.memory_bytes = record_.spec.memory_limit_mb * kMiB,
                                .cpu_cores = record_.spec.cpu_cores_limit,
                                .processes = static_cast<uint64_t>(record_.spec.pids_limit)};
-  const Record intent = record_;
+  Record stored = record_;
   std::shared_ptr<const backend::Instance> started;
   co_await services_.starts.run([&] {
-    services_.records.add(intent);
-    if (is_wanted_) started = services_.backend.start(intent.id, intent.image_digests, limits);
+    if (is_wanted_) {
+      // By name, since a name may have moved to another image while this waited.
+      started = services_.backend.start(stored.id, stored.spec.images(), limits);
+      stored.image_digests = started->image_digests();
+    }
+    services_.records.add(stored);
   });
+  record_.image_digests = stored.image_digests;
   instance_ = std::move(started);
   if (!record_.end && (record_.spec.init_user != "root" || record_.spec.workdir != "/")) co_await prepare();
   if (record_.end) throw error_of_ended(record_);

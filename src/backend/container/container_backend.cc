@@ -70,6 +70,14 @@ class ContainerBackend::Container : public Instance {
   void kill() const override { kill_process(pidfd_.get()); }
   Usage usage() const override { return backend_.cgroups_.usage(id_); }
 
+  std::vector<std::string> image_digests() const override {
+    std::vector<std::string> digests;
+    if (!layers_) return digests;
+    for (const image::Image& image : layers_->stack().images) digests.push_back(image.digest);
+    digests.pop_back();  // The system's.
+    return digests;
+  }
+
   Fd original_root() const override { return layers_ ? mount_read_only_root(layers_->lowerdir()) : Fd(); }
 
  private:

@@ -29,6 +29,7 @@ class LayerMounts {
     Lease(const Lease&) = delete;
     Lease& operator=(const Lease&) = delete;
     ~Lease();
+    const image::Stack& stack() const { return *stack_; }
     const std::string& lowerdir() const { return lowerdir_; }
 
    private:
