@@ -35,8 +35,8 @@ def parse_arguments() -> argparse.Namespace:
     arguments = parser.parse_args()
     if unknown := set(arguments.measures) - set(MEASURES):
         parser.error(f"no such measure: {', '.join(sorted(unknown))}")
-    if min(arguments.rounds, arguments.sandboxes) < 1:
-        parser.error("--rounds and --sandboxes take 1 or more")
+    if min(arguments.rounds, arguments.sandboxes) < 2:
+        parser.error("--rounds and --sandboxes take 2 or more")
     return arguments
 
 

@@ -1,7 +1,6 @@
 """What a sandbox costs while it does nothing."""
 
-from examples.harness.figures import show_progress
-from examples.harness.memory import settled_memory_use
+from examples.harness.memory import MemoryUse, cost_by_halves
 
 from bench.report import Report
 from bench.setting import Setting
@@ -13,13 +12,19 @@ async def idle_memory(setting: Setting) -> Report:
     async def start() -> None:
         await (await setting.client.run_container(setting.sandbox)).run_shell("true")
 
-    await start()  # The first one mounts the image and fills the page cache that the rest share.
-    before = await settled_memory_use()
-    for number in range(1, setting.sandboxes + 1):
-        await start()
-        show_progress("Idle sandboxes", number, setting.sandboxes)
-    each = (await settled_memory_use()).per_item_since(before, setting.sandboxes)
+    first, second = map(_kibibytes, await cost_by_halves(start, setting.sandboxes))
+    rows = {
+        name: {
+            "KiB": (first[name] + second[name]) / 2,
+            "first half": first[name],
+            "second half": second[name],
+        }
+        for name in first
+    }
+    title = f"Memory of an idle sandbox (the host's growth over {setting.sandboxes}; the halves should agree)"
+    return Report(title, rows)
 
-    parts = {"all": each.total, **each.parts, "the rest": each.total - sum(each.parts.values())}
-    rows = {name: {"KiB": size / 1024} for name, size in parts.items()}
-    return Report(f"Memory of an idle sandbox (the host's growth over {setting.sandboxes})", rows)
+
+def _kibibytes(use: MemoryUse) -> dict[str, float]:
+    parts = {"all": use.total, **use.parts, "the rest": use.total - sum(use.parts.values())}
+    return {name: size / 1024 for name, size in parts.items()}

@@ -6,12 +6,13 @@ from dataclasses import dataclass, field
 from examples.demo.agents import SCRIPTS, Script
 from examples.demo.task import make_task
 from examples.harness.figures import Timing, format_table, show_progress
-from examples.harness.memory import memory_use, settled_memory_use
+from examples.harness.memory import cost_by_halves, memory_use, settled_memory_use
 from examples.harness.node import Node, run_on_temporary_node
 from examples.rollout import Task, ToolCall, rollout
 from libdsec import DSecClient
 
 MIB = 1 << 20
+IDLE_SANDBOXES = 64
 
 
 @dataclass
@@ -41,20 +42,19 @@ class Episode:
             self.surprises.append("it didn't get to the end of its script")
 
 
-async def measure_idle(client: DSecClient, task: Task, count: int) -> tuple[Timing, float]:
+async def measure_idle(client: DSecClient, task: Task) -> tuple[Timing, str]:
     """Starts sandboxes one after another. Gives their timing, and the host's memory for each."""
+    seconds = []
 
-    async def start() -> float:
+    async def start() -> None:
         began = time.perf_counter()
         await (await client.run_container(task.sandbox)).run_shell("true")
-        return time.perf_counter() - began
+        seconds.append(time.perf_counter() - began)
 
-    await start()  # The first one mounts the images, which the rest share.
-    before = await settled_memory_use()
-    seconds = [await start() for _ in range(count)]
-    each = (await settled_memory_use()).per_item_since(before, count)
+    low, high = sorted(half.total for half in await cost_by_halves(start, IDLE_SANDBOXES))
     await client.job("demo").stop()
-    return Timing.of(seconds), each.total
+    memory = f"{(low + high) / 2 / MIB:.2f} MiB" if 0 < high < 2 * low else "unknown: the host is too busy"
+    return Timing.of(seconds[1:]), memory
 
 
 async def run_batch(client: DSecClient, task: Task, episodes: list[Episode]) -> float:
@@ -89,8 +89,8 @@ async def main(node: Node, count: int) -> int:
     print("Making images: Debian as the base, cachetools with a planted bug, and pytest", flush=True)
     task = await make_task(node)
 
-    print(f"Starting {count} idle sandboxes, one after another", flush=True)
-    alone, idle_bytes = await measure_idle(node.client, task, count)
+    print(f"Starting {IDLE_SANDBOXES} idle sandboxes, one after another", flush=True)
+    alone, idle_memory = await measure_idle(node.client, task)
     await settled_memory_use()
 
     print(f"Running {count} rollouts at once", flush=True)
@@ -111,7 +111,7 @@ async def main(node: Node, count: int) -> int:
         (f"{count} at once, as the first ones work", f"{together.median:.1f} ms", f"{together.p99:.1f} ms"),
     ]
     memory = [
-        ("An idle sandbox", f"{idle_bytes / MIB:.2f} MiB"),
+        ("An idle sandbox", idle_memory),
         ("The batch at its peak", f"{peak_bytes / MIB:.0f} MiB"),
     ]
     print(f"\nStart latency, through the SDK\n{format_table(latency)}")

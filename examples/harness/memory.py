@@ -6,6 +6,7 @@ Whatever else runs on the host is counted as well, so these figures need a quiet
 import asyncio
 import re
 import resource
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -44,3 +45,17 @@ async def settled_memory_use() -> MemoryUse:
     """The kernel frees namespaces and cgroups late, and updates its counters each second."""
     await asyncio.sleep(2)
     return memory_use()
+
+
+async def cost_by_halves(start: Callable[[], Awaitable[None]], count: int) -> tuple[MemoryUse, MemoryUse]:
+    """What each of `count` calls keeps, over the first half and the second. On a busy host they disagree."""
+
+    async def measure(calls: int) -> MemoryUse:
+        before = memory_use()
+        for _ in range(calls):
+            await start()
+        return (await settled_memory_use()).per_item_since(before, calls)
+
+    await start()  # The first sandbox mounts the images and fills the page cache, which the rest share.
+    await settled_memory_use()
+    return await measure(count // 2), await measure(count - count // 2)
