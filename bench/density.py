@@ -21,7 +21,7 @@ async def idle_memory(setting: Setting) -> Report:
         }
         for name in first
     }
-    title = f"Memory of an idle sandbox (the host's growth over {setting.sandboxes}; the halves should agree)"
+    title = f"Memory of an idle sandbox (the host's growth over {setting.sandboxes})"
     return Report(title, rows)
 
 

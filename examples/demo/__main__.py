@@ -53,7 +53,8 @@ async def measure_idle(client: DSecClient, task: Task) -> tuple[Timing, str]:
 
     low, high = sorted(half.total for half in await cost_by_halves(start, IDLE_SANDBOXES))
     await client.job("demo").stop()
-    memory = f"{(low + high) / 2 / MIB:.2f} MiB" if 0 < high < 2 * low else "unknown: the host is too busy"
+    steady = low > 0 and high - low < MIB / 2
+    memory = f"{(low + high) / 2 / MIB:.2f} MiB" if steady else "unknown: the host is too busy"
     return Timing.of(seconds[1:]), memory
 
 

@@ -48,7 +48,10 @@ async def settled_memory_use() -> MemoryUse:
 
 
 async def cost_by_halves(start: Callable[[], Awaitable[None]], count: int) -> tuple[MemoryUse, MemoryUse]:
-    """What each of `count` calls keeps, over the first half and the second. On a busy host they disagree."""
+    """What each of `count` calls keeps, over the first half and the second.
+
+    The first may come out lower, as it fills the kernel's spare slab space. A busy host sets them far apart.
+    """
 
     async def measure(calls: int) -> MemoryUse:
         before = memory_use()
