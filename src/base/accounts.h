@@ -10,6 +10,9 @@ namespace dsec {
 // A sandbox has the user and group ids below this.
 inline constexpr uint32_t kSandboxIds = 1U << 30;
 
+// Id 0 of every sandbox is this one on the host. One range for all lets a layer be idmapped once.
+inline constexpr uint32_t kFirstHostId = kSandboxIds;
+
 struct Account {
   uint32_t uid = 0;
   uint32_t gid = 0;

@@ -1,30 +1,28 @@
 #pragma once
 
-#include <sys/types.h>
-
 #include <string>
 #include <vector>
 
 #include "base/error.h"
+#include "wire/frame.h"
 
 namespace dsec::node {
 
-// What a call relied on in the sandbox.
-struct Needs {
+// What a call asked of the sandbox.
+struct Attempt {
+  wire::Type type = wire::Type::ping;
   std::string user;
-  std::string cwd;
-  std::vector<std::string> programs;  // Any one of them.
+  std::string path;                   // A file call's, or a command's working directory.
+  std::vector<std::string> programs;  // A command's; any one of them would do.
   bool is_shell = false;
-  std::string path;      // Of a file call,
-  mode_t path_type = 0;  // with the S_IF* type that the call takes, or 0 for any.
 };
 
-// A missing shell, user or path is the caller's mistake if the images never had it. If they did, the
-// sandbox has removed it, and must not escape its reward by that. `original_root` is the root as the
-// images made it.
-bool images_provided(const Error& error, const Needs& needs, int original_root);
-
-// Whether images_provided() can be true of this error.
+// Whether a sandbox's own changes can cause this error.
 bool may_be_sandboxes_doing(const Error& error);
+
+// Whether the step that failed would have worked on `original_root`, the root as the images made it.
+// If so the sandbox broke it, and must not escape its reward by that; if not, the caller is mistaken.
+// It goes by modes and not by ACLs, and judges a tree by its top.
+bool would_have_worked(const Attempt& attempt, const Error& error, int original_root);
 
 }  // namespace dsec::node

@@ -19,14 +19,13 @@ Call::Call(Services& services, std::shared_ptr<Sandbox> sandbox, async::Cancella
         if (agent_) agent_->cancel();
       }) {}
 
-Task<> Call::begin(wire::Type type, std::string_view request, const Needs& needs) {
-  type_ = type;
-  needs_ = needs;
+Task<> Call::begin(const Attempt& attempt, std::string_view request) {
+  attempt_ = attempt;
   co_await sandbox_->wait_until_running(async::kForever);
   if (cancellation_.is_requested()) throw client_hung_up();
   agent_.emplace(services_.loop, *sandbox_->instance());
-  if (type == wire::Type::run) ++sandbox_->commands;
-  co_await agent_->send(type, request);
+  if (attempt.type == wire::Type::run) ++sandbox_->commands;
+  co_await agent_->send(attempt.type, request);
 }
 
 Task<FrameView> Call::receive() {
@@ -65,7 +64,7 @@ Task<Error> Call::explain_silence() {
   if (cancellation_.is_requested()) co_return client_hung_up();
   if (sender_error_) co_return *sender_error_;
   bool agent_lives = false;
-  if (type_ != wire::Type::run && !sandbox_->record().end) {
+  if (attempt_.type != wire::Type::run && !sandbox_->record().end) {
     AgentCall ping(services_.loop, *sandbox_->instance());
     co_await ping.send(wire::Type::ping);
     const auto reply = co_await ping.receive();
@@ -87,21 +86,21 @@ Task<Error> Call::assign_fault(std::string_view failure) {
   if (error.os_error() == EIO) co_return Error(Code::internal, error.what(), EIO);
   if (!may_be_sandboxes_doing(error)) co_return error;
 
-  if (type_ == wire::Type::run) --sandbox_->commands;  // This one never ran.
+  if (attempt_.type == wire::Type::run) --sandbox_->commands;  // This one never ran.
   if (sandbox_->commands == 0) co_return error;
   // Creation saw to these two.
   const SandboxSpec& spec = sandbox_->record().spec;
-  bool was_there = (error.code() == Code::bad_workdir && needs_.cwd == spec.workdir) ||
-                   (error.code() == Code::unknown_user && needs_.user == spec.init_user);
-  if (const auto instance = sandbox_->instance(); instance && !was_there) {
+  bool is_its_doing = (error.code() == Code::bad_workdir && attempt_.path == spec.workdir) ||
+                      (error.code() == Code::unknown_user && attempt_.user == spec.init_user);
+  if (const auto instance = sandbox_->instance(); instance && !is_its_doing) {
     co_await services_.lookups.run([&] {
       const Fd root = instance->original_root();
       // With the images gone from the store, a shell is the one thing to take for granted.
-      was_there = root ? images_provided(error, needs_, root.get())
-                       : needs_.is_shell && error.code() == Code::command_not_found;
+      is_its_doing = root ? would_have_worked(attempt_, error, root.get())
+                          : attempt_.is_shell && error.code() == Code::command_not_found;
     });
   }
-  co_return error.blamed_on(was_there ? Fault::sandbox : Fault::request);
+  co_return error.blamed_on(is_its_doing ? Fault::sandbox : Fault::request);
 }
 
 }  // namespace dsec::node

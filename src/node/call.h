@@ -22,7 +22,7 @@ class Call {
   Sandbox& sandbox() { return *sandbox_; }
   AgentCall& agent() { return *agent_; }
 
-  async::Task<> begin(wire::Type type, std::string_view request, const Needs& needs);
+  async::Task<> begin(const Attempt& attempt, std::string_view request);
 
   // The next reply, which is never a failure: those are thrown.
   async::Task<FrameView> receive();
@@ -42,8 +42,7 @@ class Call {
   std::optional<AgentCall> agent_;
   async::Cancellation& cancellation_;
   async::Cancellation::Hook hook_;
-  wire::Type type_ = wire::Type::ping;
-  Needs needs_;
+  Attempt attempt_;
   std::optional<Error> sender_error_;
   async::Event sender_is_over_;
 };

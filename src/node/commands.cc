@@ -35,10 +35,13 @@ Task<wire::Exit> run_command(Call& call, const CommandSpec& spec, async::Input* 
   validate(spec);
   wire::Run run = make_run(call.sandbox().record().spec, spec);
   run.has_stdin = input != nullptr;
-  const Needs needs{
-      .user = run.user, .cwd = run.cwd, .programs = run.programs, .is_shell = spec.command.has_value()};
+  const Attempt attempt{.type = wire::Type::run,
+                        .user = run.user,
+                        .path = run.cwd,
+                        .programs = run.programs,
+                        .is_shell = spec.command.has_value()};
   const std::string request = wire::encode(std::move(run));
-  co_await call.begin(wire::Type::run, request, needs);
+  co_await call.begin(attempt, request);
 
   wire::Exit exit;
   try {

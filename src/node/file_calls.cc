@@ -1,7 +1,5 @@
 #include "node/file_calls.h"
 
-#include <sys/stat.h>
-
 #include "node/requests.h"
 #include "tar/tar.h"
 #include "wire/tree_frames.h"
@@ -14,12 +12,12 @@ using wire::Type;
 
 struct AgentHungUp : std::exception {};
 
-Task<> begin(Call& call, Type type, const FileSpec& spec, mode_t path_type) {
+Task<> begin(Call& call, Type type, const FileSpec& spec) {
   validate(spec);
   const wire::FileRequest request = make_file_request(call.sandbox().record().spec, spec);
-  const Needs needs{.user = request.user, .path = request.path, .path_type = path_type};
+  const Attempt attempt{.type = type, .user = request.user, .path = request.path};
   const std::string encoded = wire::encode(request);
-  co_await call.begin(type, encoded, needs);
+  co_await call.begin(attempt, encoded);
 }
 
 Task<> await_done(Call& call) { co_await call.receive(); }
@@ -61,7 +59,7 @@ void tar_to_frames(Call& call, async::Input& input) {
 }  // namespace
 
 Task<> read_file(Call& call, const FileSpec& spec, async::Output& output) {
-  co_await begin(call, Type::read_file, spec, S_IFREG);
+  co_await begin(call, Type::read_file, spec);
   for (;;) {
     const FrameView frame = co_await call.receive();
     if (frame.type == Type::done) co_return;
@@ -70,29 +68,29 @@ Task<> read_file(Call& call, const FileSpec& spec, async::Output& output) {
 }
 
 Task<> write_file(Call& call, const FileSpec& spec, async::Input& input) {
-  co_await begin(call, Type::write_file, spec, S_IFREG);
+  co_await begin(call, Type::write_file, spec);
   co_await call.exchange(input, call.agent().send_all(input), await_done(call));
 }
 
 Task<> download_tree(Call& call, const FileSpec& spec, async::Output& output) {
-  co_await begin(call, Type::read_tree, spec, 0);
+  co_await begin(call, Type::read_tree, spec);
   co_await call.services().tree_transfers.run([&] { frames_to_tar(call, output); });
 }
 
 Task<> upload_tree(Call& call, const FileSpec& spec, async::Input& input) {
-  co_await begin(call, Type::write_tree, spec, S_IFDIR);
+  co_await begin(call, Type::write_tree, spec);
   Task<> sending = call.services().tree_transfers.run([&] { tar_to_frames(call, input); });
   co_await call.exchange(input, std::move(sending), await_done(call));
 }
 
 Task<tree::Entry> stat_path(Call& call, const FileSpec& spec) {
-  co_await begin(call, Type::stat, spec, 0);
+  co_await begin(call, Type::stat, spec);
   const auto entries = co_await receive_entries(call, 1);
   co_return entries.at(0);
 }
 
 Task<std::vector<tree::Entry>> list_dir(Call& call, const FileSpec& spec) {
-  co_await begin(call, Type::list_dir, spec, S_IFDIR);
+  co_await begin(call, Type::list_dir, spec);
   co_return co_await receive_entries(call, wire::kMaxListedEntries);
 }
 

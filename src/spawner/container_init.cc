@@ -11,6 +11,7 @@
 #include <cstring>
 #include <vector>
 
+#include "base/accounts.h"
 #include "base/error.h"
 #include "base/files.h"
 #include "base/process.h"

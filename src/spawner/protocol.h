@@ -1,9 +1,8 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <tuple>
-
-#include "base/accounts.h"
 
 // The spawner is a small single-threaded process that starts containers, so that the threaded node
 // never forks. The two are always of the same version, and talk in packets over kControlFd.
@@ -15,9 +14,6 @@
 namespace dsec::spawner {
 
 inline constexpr int kControlFd = 3;
-
-// Id 0 of every sandbox is this one on the host. One range for all lets a layer be idmapped once.
-inline constexpr uint32_t kFirstHostId = kSandboxIds;
 
 inline constexpr const char* kHostname = "sandbox";
 

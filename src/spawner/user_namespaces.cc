@@ -8,11 +8,11 @@
 
 #include <array>
 
+#include "base/accounts.h"
 #include "base/files.h"
 #include "base/process.h"
 #include "base/text.h"
 #include "spawner/container_init.h"
-#include "spawner/protocol.h"
 
 namespace dsec::spawner {
 namespace {

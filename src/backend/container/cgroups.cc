@@ -9,9 +9,9 @@
 #include <thread>
 
 #include "backend/container/cgroup_roots.h"
+#include "base/accounts.h"
 #include "base/error.h"
 #include "base/files.h"
-#include "spawner/protocol.h"
 
 namespace dsec::backend {
 namespace {
@@ -24,7 +24,7 @@ constexpr int64_t kCpuPeriodUs = 100'000;  // The kernel's default.
 std::string cpu_quota_us(double cores) { return std::to_string(std::llround(cores * kCpuPeriodUs)); }
 
 void give_to_agents(int dir, const std::string& path) {
-  check(::fchownat(dir, path.c_str(), spawner::kFirstHostId, spawner::kFirstHostId, 0), "hand over a cgroup");
+  check(::fchownat(dir, path.c_str(), kFirstHostId, kFirstHostId, 0), "hand over a cgroup");
 }
 
 // The files for swap exist only where the kernel accounts for it.

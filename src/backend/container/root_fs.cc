@@ -9,13 +9,12 @@
 #include <array>
 
 #include "backend/container/fs_context.h"
+#include "base/accounts.h"
 #include "base/files.h"
 #include "spawner/protocol.h"
 
 namespace dsec::backend {
 namespace {
-
-using spawner::kFirstHostId;
 
 constexpr auto kMountPoints = std::to_array<const char*>({"dev", "proc", "sys"});
 
@@ -54,12 +53,14 @@ void require_mount_points(int root) {
 }  // namespace
 
 void write_system_files(tree::Sink& sink) {
-  for (const char* name : kMountPoints)
-    sink.begin({.path = name, .kind = tree::Kind::directory, .mode = 0755});
-  const auto add = [&](const char* path, const std::string& text) {
+  const auto add = [&](const std::string& path, const std::string& text) {
     sink.begin({.path = path, .mode = 0644, .size = text.size()});
     if (!text.empty()) sink.write(text);
   };
+  for (const std::string name : kMountPoints) {
+    sink.begin({.path = name, .kind = tree::Kind::directory, .mode = 0755});
+    add(name + "/.wh..wh..opq", "");  // Hides whatever the images have there, a link too.
+  }
   const std::string hostname = spawner::kHostname;
   add("etc/hostname", hostname + "\n");
   add("etc/hosts",
