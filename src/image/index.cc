@@ -10,37 +10,48 @@
 namespace dsec::image {
 namespace {
 
-using Row = Sqlite::Row;
-
 // Of the whole store: the index, the layout of the directory, and how layers are written.
 constexpr int64_t kVersion = 1;
 
-constexpr const char* kSchema[] = {
-    "CREATE TABLE names (name TEXT PRIMARY KEY, image TEXT NOT NULL, created_at INTEGER NOT NULL) WITHOUT "
-    "ROWID",
-    "CREATE INDEX names_by_image ON names (image)",
-    "CREATE TABLE layers (image TEXT, position INTEGER, digest TEXT NOT NULL, metadata_bytes INTEGER NOT "
-    "NULL,"
-    " data_bytes INTEGER NOT NULL, inodes INTEGER NOT NULL, PRIMARY KEY (image, position)) WITHOUT ROWID",
-    "CREATE TABLE files (image TEXT, file TEXT, PRIMARY KEY (image, file)) WITHOUT ROWID",
-    "CREATE INDEX files_by_file ON files (file)",
-};
+constexpr const char* kSchema = R"(
+  CREATE TABLE names (name TEXT PRIMARY KEY, image TEXT NOT NULL, created_at INTEGER NOT NULL) WITHOUT ROWID;
+  CREATE INDEX names_by_image ON names (image);
+  CREATE TABLE layers (
+    image TEXT,
+    position INTEGER,
+    digest TEXT NOT NULL,
+    metadata_bytes INTEGER NOT NULL,
+    data_bytes INTEGER NOT NULL,
+    inodes INTEGER NOT NULL,
+    PRIMARY KEY (image, position)
+  ) WITHOUT ROWID;
+  CREATE TABLE files (image TEXT, file TEXT, PRIMARY KEY (image, file)) WITHOUT ROWID;
+  CREATE INDEX files_by_file ON files (file);
+)";
 
-std::vector<Image> select(Sqlite& database, const std::string& condition,
-                          std::initializer_list<Sqlite::Value> values) {
-  std::vector<Image> images;
-  database.run(
+template <typename... Values>
+std::vector<Image> select(sql::Database& database, const std::string& condition, const Values&... values) {
+  sql::Query query = database.query(
       "SELECT name, image, created_at, digest, metadata_bytes, data_bytes, inodes"
       " FROM names JOIN layers USING (image) WHERE " +
-          condition + " ORDER BY name, position",
-      values, [&](const Row& row) {
-        if (images.empty() || images.back().name != row.text(0)) {
-          images.push_back({row.text(0), row.text(1), row.number(2)});
-        }
-        const auto count = [&](int column) { return static_cast<uint64_t>(row.number(column)); };
-        images.back().layers.push_back({row.text(3), count(4), count(5), count(6)});
-      });
+      condition + " ORDER BY name, position");
+  query.bind(values...);
+  std::vector<Image> images;
+  while (query.step()) {
+    Image image;
+    LayerInfo layer;
+    query.read(image.name, image.digest, image.created_at, layer.digest, layer.metadata_bytes,
+               layer.data_bytes, layer.inodes);
+    if (images.empty() || images.back().name != image.name) images.push_back(std::move(image));
+    images.back().layers.push_back(std::move(layer));
+  }
   return images;
+}
+
+std::vector<std::string> first_column(sql::Query& query) {
+  std::vector<std::string> texts;
+  while (query.step()) query.read(texts.emplace_back());
+  return texts;
 }
 
 }  // namespace
@@ -53,40 +64,33 @@ Index::Index(const std::string& directory, bool must_exist)
 
 std::vector<Image> Index::named(const std::string& name) {
   const std::lock_guard lock(quick_mutex_);
-  return select(quick_, "name = ?", {name});
+  return select(quick_, "name = ?", name);
 }
 
 std::vector<Image> Index::with_digest(const std::string& digest) {
   const std::lock_guard lock(quick_mutex_);
-  return select(quick_, "image = ?", {digest});
+  return select(quick_, "image = ?", digest);
 }
 
 std::vector<Image> Index::all() {
   const std::lock_guard lock(slow_mutex_);
-  return select(slow_, "TRUE", {});
+  return select(slow_, "TRUE");
 }
 
 std::vector<std::string> Index::files_of(const std::string& digest) {
   const std::lock_guard lock(quick_mutex_);
-  std::vector<std::string> files;
-  quick_.run("SELECT file FROM files WHERE image = ?", {digest},
-             [&](const Row& row) { files.push_back(row.text(0)); });
-  return files;
+  return first_column(quick_.query("SELECT file FROM files WHERE image = ?").bind(digest));
 }
 
 std::set<std::string> Index::all_files() {
   const std::lock_guard lock(slow_mutex_);
-  std::set<std::string> files;
-  slow_.run("SELECT file FROM files ORDER BY file", {},
-            [&](const Row& row) { files.insert(files.end(), row.text(0)); });
-  return files;
+  const auto files = first_column(slow_.query("SELECT DISTINCT file FROM files ORDER BY file").bind());
+  return {files.begin(), files.end()};
 }
 
 bool Index::needs(const std::string& file) {
   const std::lock_guard lock(quick_mutex_);
-  bool found = false;
-  quick_.run("SELECT 1 FROM files WHERE file = ? LIMIT 1", {file}, [&](const Row& /*row*/) { found = true; });
-  return found;
+  return quick_.query("SELECT 1 FROM files WHERE file = ?").bind(file).step();
 }
 
 void Index::put(const Image& image, const std::vector<std::string>& files) {
@@ -94,15 +98,16 @@ void Index::put(const Image& image, const std::vector<std::string>& files) {
   keep_reserve();
   slow_.transaction([&] {
     forget(image.name);
-    slow_.run("INSERT INTO names VALUES (?, ?, ?)", {image.name, image.digest, image.created_at});
+    slow_.query("INSERT INTO names VALUES (?, ?, ?)").bind(image.name, image.digest, image.created_at).step();
     int64_t position = 0;
     for (const LayerInfo& layer : image.layers) {
-      slow_.run("INSERT OR IGNORE INTO layers VALUES (?, ?, ?, ?, ?, ?)",
-                {image.digest, position++, layer.digest, static_cast<int64_t>(layer.metadata_bytes),
-                 static_cast<int64_t>(layer.data_bytes), static_cast<int64_t>(layer.inodes)});
+      slow_.query("INSERT OR IGNORE INTO layers VALUES (?, ?, ?, ?, ?, ?)")
+          .bind(image.digest, position++, layer.digest, layer.metadata_bytes, layer.data_bytes, layer.inodes)
+          .step();
     }
-    for (const std::string& file : files)
-      slow_.run("INSERT OR IGNORE INTO files VALUES (?, ?)", {image.digest, file});
+    for (const std::string& file : files) {
+      slow_.query("INSERT OR IGNORE INTO files VALUES (?, ?)").bind(image.digest, file).step();
+    }
   });
 }
 
@@ -119,8 +124,7 @@ void Index::erase(const std::string& name) {
 }
 
 void Index::set_up(bool must_exist) {
-  int64_t version = 0;
-  slow_.run("PRAGMA user_version", {}, [&](const Row& row) { version = row.number(0); });
+  const auto version = slow_.query("PRAGMA user_version").value<int64_t>();
   if (version == 0 && must_exist) {
     throw Error(Code::unreadable_data, path_ + " is missing or empty, though there are layers beside it");
   }
@@ -129,26 +133,23 @@ void Index::set_up(bool must_exist) {
                                            ", and this dsec reads only format " + std::to_string(kVersion));
   }
   // What the index doesn't list is swept away, so it must be sound.
-  slow_.run("PRAGMA quick_check(1)", {}, [&](const Row& row) {
-    if (row.text(0) != "ok") throw Error(Code::unreadable_data, path_ + " is damaged: " + row.text(0));
-  });
-  slow_.run("PRAGMA journal_mode = WAL");
-  slow_.run("PRAGMA synchronous = FULL");
+  const auto verdict = slow_.query("PRAGMA quick_check(1)").value<std::string>();
+  if (verdict != "ok") throw Error(Code::unreadable_data, path_ + " is damaged: " + verdict);
+  slow_.execute("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL");
   if (version != 0) return;
-  slow_.transaction([&] {
-    for (const char* const statement : kSchema) slow_.run(statement);
-    slow_.run("PRAGMA user_version = " + std::to_string(kVersion));
-  });
+  slow_.transaction([&] { slow_.execute(kSchema + ("PRAGMA user_version = " + std::to_string(kVersion))); });
 }
 
 void Index::forget(const std::string& name) {
-  std::string digest;
-  slow_.run("DELETE FROM names WHERE name = ? RETURNING image", {name},
-            [&](const Row& row) { digest = row.text(0); });
-  for (const std::string table : {"layers", "files"}) {
-    slow_.run(
-        "DELETE FROM " + table + " WHERE image = ?1 AND NOT EXISTS (SELECT 1 FROM names WHERE image = ?1)",
-        {digest});
+  for (const std::string& digest :
+       first_column(slow_.query("DELETE FROM names WHERE name = ? RETURNING image").bind(name))) {
+    for (const std::string table : {"layers", "files"}) {
+      slow_
+          .query("DELETE FROM " + table +
+                 " WHERE image = ?1 AND NOT EXISTS (SELECT 1 FROM names WHERE image = ?1)")
+          .bind(digest)
+          .step();
+    }
   }
 }
 

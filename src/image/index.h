@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "image/sqlite.h"
 #include "image/store.h"
+#include "sql/database.h"
 
 namespace dsec::image {
 
@@ -37,9 +37,9 @@ class Index {
   std::string path_;
   std::string reserve_path_;
   std::mutex slow_mutex_;
-  Sqlite slow_;  // For changes and whole listings.
+  sql::Database slow_;  // For changes and whole listings.
   std::mutex quick_mutex_;
-  Sqlite quick_;
+  sql::Database quick_;
 };
 
 }  // namespace dsec::image

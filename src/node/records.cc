@@ -14,6 +14,7 @@ namespace dsec::node {
 namespace {
 
 namespace json = boost::json;
+using sql::Query;
 
 // The version of the data directory's layout as well as of these tables.
 constexpr int64_t kFormatVersion = 1;
@@ -89,14 +90,6 @@ Record read_record(Query& row) {
   return record;
 }
 
-template <typename Value>
-Value read_only_value(Query query) {
-  Value value{};
-  if (!query.step()) throw Error(Code::unreadable_data, "the node's database lacks its identity");
-  query.read(value);
-  return value;
-}
-
 // It holds sandboxes' environments, and SQLite gives its other files the same mode.
 const std::string& made_private(const std::string& path) {
   open_at(AT_FDCWD, path, O_RDONLY | O_CREAT, 0600);
@@ -107,14 +100,14 @@ const std::string& made_private(const std::string& path) {
 
 Records::Records(const std::string& path) : database_(made_private(path)) {
   create_or_check_schema(path);
-  node_id_ = read_only_value<std::string>(database_.query("SELECT id FROM node"));
+  node_id_ = database_.query("SELECT id FROM node").value<std::string>();
   // No fsync for each commit, and no file lock for each statement.
   database_.execute(
       "PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL");
 }
 
 void Records::create_or_check_schema(const std::string& path) {
-  const auto version = read_only_value<int64_t>(database_.query("PRAGMA user_version"));
+  const auto version = database_.query("PRAGMA user_version").value<int64_t>();
   if (version == 0) {
     database_.execute(
         fmt::format("BEGIN; {} INSERT INTO node VALUES ('{}'); PRAGMA user_version = {}; COMMIT", kSchema,

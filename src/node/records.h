@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "node/record.h"
-#include "node/sqlite.h"
+#include "sql/database.h"
 
 namespace dsec::node {
 
@@ -33,7 +33,7 @@ class Records {
   void create_or_check_schema(const std::string& path);
 
   std::mutex mutex_;
-  Sqlite database_;
+  sql::Database database_;
   std::string node_id_;
   uint64_t ends_ = 0;
 };

@@ -6,8 +6,8 @@
 
 #include "base/units.h"
 #include "image/lru_cache.h"
-#include "image/sqlite.h"
 #include "mounted.h"
+#include "sql/database.h"
 
 namespace dsec::test {
 namespace {
@@ -175,7 +175,7 @@ TEST_F(Store, ANewerOrDamagedIndexIsRefusedAndNothingIsSwept) {
   const std::vector<std::string> before = files();
   store_.reset();
   scratch_.sh("cp store/index.db sound.db");
-  image::Sqlite(scratch_ / "store/index.db").run("PRAGMA user_version = 2");
+  sql::Database(scratch_ / "store/index.db").execute("PRAGMA user_version = 2");
   EXPECT_TRUE(fails_with(Code::unreadable_data, "format 2", [&] { reopen(); }));
   for (const std::string damage : {"rm index.db", "echo junk > index.db", "truncate -s 6000 index.db",
                                    "yes | dd of=index.db bs=4k seek=4 count=1 conv=notrunc status=none"}) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -9,7 +10,7 @@
 struct sqlite3;
 struct sqlite3_stmt;
 
-namespace dsec::node {
+namespace dsec::sql {
 
 // One run of a statement. Parameters are bound in order, and columns are read in order.
 class Query {
@@ -32,9 +33,20 @@ class Query {
     (read_one(values), ...);
   }
 
+  // The first column of a row that must be there.
+  template <typename Value>
+  Value value() {
+    require_row();
+    Value found{};
+    read_one(found);
+    return found;
+  }
+
  private:
+  void require_row();
   void bind_one(const std::string& text);
   void bind_one(int64_t number);
+  void bind_one(uint64_t number) { bind_one(static_cast<int64_t>(number)); }
   void bind_one(double number);
   template <typename Value>
   void bind_one(const std::optional<Value>& value) {
@@ -44,6 +56,7 @@ class Query {
   bool skip_null();
   void read_one(std::string& text);
   void read_one(int64_t& number);
+  void read_one(uint64_t& number);
   void read_one(double& number);
   template <typename Value>
   void read_one(std::optional<Value>& value) {
@@ -56,16 +69,19 @@ class Query {
 };
 
 // For one thread at a time. A full disk is Code::disk_full, and a damaged file Code::unreadable_data.
-class Sqlite {
+class Database {
  public:
-  explicit Sqlite(const std::string& path);
+  explicit Database(const std::string& path);  // Makes the file if need be.
 
   void execute(const std::string& script);
   Query query(const std::string& sql);  // Prepared once.
+
+  // Does all of `body` or nothing.
+  void transaction(const std::function<void()>& body);
 
  private:
   std::unique_ptr<sqlite3, int (*)(sqlite3*)> database_;
   std::map<std::string, std::unique_ptr<sqlite3_stmt, int (*)(sqlite3_stmt*)>> statements_;
 };
 
-}  // namespace dsec::node
+}  // namespace dsec::sql

@@ -1,10 +1,11 @@
-#include "node/sqlite.h"
+#include "sql/database.h"
 
 #include <sqlite3.h>
 
 #include "base/error.h"
+#include "base/on_failure.h"
 
-namespace dsec::node {
+namespace dsec::sql {
 namespace {
 
 void require_ok(sqlite3* database, int result) {
@@ -17,8 +18,12 @@ void require_ok(sqlite3* database, int result) {
     throw system_error(message, os_error);
   }
   if (result == SQLITE_FULL) throw Error(Code::disk_full, message, ENOSPC);
-  throw Error(result == SQLITE_CORRUPT || result == SQLITE_NOTADB ? Code::unreadable_data : Code::internal,
-              message);
+  if (result == SQLITE_NOMEM) throw system_error(message, ENOMEM);
+  // Our statements are fixed, so SQLITE_ERROR means that a table isn't what it should be.
+  if (result == SQLITE_CORRUPT || result == SQLITE_NOTADB || result == SQLITE_ERROR) {
+    throw Error(Code::unreadable_data, message + "; the file is damaged");
+  }
+  throw Error(Code::internal, message);
 }
 
 void require_ok(sqlite3_stmt* statement, int result) { require_ok(sqlite3_db_handle(statement), result); }
@@ -51,6 +56,10 @@ bool Query::step() {
   return result == SQLITE_ROW;
 }
 
+void Query::require_row() {
+  if (!step()) require_ok(statement_, SQLITE_CORRUPT);
+}
+
 bool Query::skip_null() {
   if (sqlite3_column_type(statement_, column_) != SQLITE_NULL) return false;
   ++column_;
@@ -64,21 +73,24 @@ void Query::read_one(std::string& text) {
 
 void Query::read_one(int64_t& number) { number = sqlite3_column_int64(statement_, column_++); }
 
+void Query::read_one(uint64_t& number) { number = sqlite3_column_int64(statement_, column_++); }
+
 void Query::read_one(double& number) { number = sqlite3_column_double(statement_, column_++); }
 
-Sqlite::Sqlite(const std::string& path) : database_(nullptr, sqlite3_close) {
+Database::Database(const std::string& path) : database_(nullptr, sqlite3_close) {
   sqlite3* opened = nullptr;
   const int result = sqlite3_open_v2(
       path.c_str(), &opened, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX, nullptr);
   database_.reset(opened);
   require_ok(opened, result);
+  require_ok(opened, sqlite3_busy_timeout(opened, 10'000));
 }
 
-void Sqlite::execute(const std::string& script) {
+void Database::execute(const std::string& script) {
   require_ok(database_.get(), sqlite3_exec(database_.get(), script.c_str(), nullptr, nullptr, nullptr));
 }
 
-Query Sqlite::query(const std::string& sql) {
+Query Database::query(const std::string& sql) {
   auto found = statements_.find(sql);
   if (found == statements_.end()) {
     sqlite3_stmt* prepared = nullptr;
@@ -88,4 +100,11 @@ Query Sqlite::query(const std::string& sql) {
   return Query(found->second.get());
 }
 
-}  // namespace dsec::node
+void Database::transaction(const std::function<void()>& body) {
+  execute("BEGIN IMMEDIATE");
+  const OnFailure undo([&] { execute("ROLLBACK"); });
+  body();
+  execute("COMMIT");
+}
+
+}  // namespace dsec::sql
