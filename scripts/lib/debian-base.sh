@@ -5,22 +5,28 @@
 readonly DEBIAN_SUITE=bookworm
 readonly DEBIAN_KEYRING=/usr/share/keyrings/debian-archive-keyring.gpg
 
-bootstrap_debian() {
-  local tar=$1 options=() line
+# run_mmdebstrap TARGET OPTION...
+run_mmdebstrap() {
+  local target=$1 options=() line
   shift
-  say "Making $tar with mmdebstrap"
   # mmdebstrap sees http_proxy, but none of the host's apt configuration.
   while IFS= read -r line; do
     options+=("--aptopt=$line")
   done < <(apt-config dump | grep -iE '^Acquire::https?::Proxy' || true)
 
+  TMPDIR=${TMPDIR:-/var/tmp} mmdebstrap --mode=root --aptopt='Acquire::Retries "3"' "${options[@]}" "$@" \
+    "$DEBIAN_SUITE" "$target" \
+    "deb [signed-by=$DEBIAN_KEYRING] ${DSEC_DEBIAN_MIRROR:-http://deb.debian.org/debian} $DEBIAN_SUITE main"
+}
+
+bootstrap_debian() {
+  local tar=$1
+  shift
+  say "Making $tar with mmdebstrap"
   # The hook keeps the host's name, resolver and proxy out of the image.
   # shellcheck disable=SC2016
-  TMPDIR=${TMPDIR:-/var/tmp} mmdebstrap --mode=root --variant=apt --format=tar \
-    --aptopt='Acquire::Retries "3"' "${options[@]}" "$@" \
-    --customize-hook='cd "$1/etc" && rm -f hostname resolv.conf apt/apt.conf.d/99mmdebstrap' \
-    "$DEBIAN_SUITE" "$tar.partial" \
-    "deb [signed-by=$DEBIAN_KEYRING] ${DSEC_DEBIAN_MIRROR:-http://deb.debian.org/debian} $DEBIAN_SUITE main"
+  run_mmdebstrap "$tar.partial" --variant=apt --format=tar "$@" \
+    --customize-hook='cd "$1/etc" && rm -f hostname resolv.conf apt/apt.conf.d/99mmdebstrap'
   mv "$tar.partial" "$tar"
 }
 
