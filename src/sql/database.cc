@@ -17,7 +17,7 @@ void require_ok(sqlite3* database, int result) {
   if (const int os_error = sqlite3_system_errno(database); from_system && os_error != 0) {
     throw system_error(message, os_error);
   }
-  if (result == SQLITE_FULL) throw Error(Code::disk_full, message, ENOSPC);
+  if (result == SQLITE_FULL) throw system_error(message, ENOSPC);
   if (result == SQLITE_NOMEM) throw system_error(message, ENOMEM);
   // Our statements are fixed, so SQLITE_ERROR means that a table isn't what it should be.
   if (result == SQLITE_CORRUPT || result == SQLITE_NOTADB || result == SQLITE_ERROR) {
