@@ -11,7 +11,7 @@ import tracemalloc
 
 import pytest
 
-from support import BUSYBOX, MIB, directory, eventually, fails, member, sh, within
+from support import BUSYBOX, MIB, directory, eventually, fails, member, sh, symlink, within
 
 
 @pytest.fixture
@@ -102,8 +102,9 @@ def test_stat_and_list_dir_describe_without_following(box, place):
     assert (box.stat("/").type, box.stat("/dev/null").type) == ("directory", "char_device")
 
 
-def test_errors_carry_the_errno_and_the_path(box, place, tmp_path):
-    sh(box, "ln -s loop loop; mkdir -m 700 private; touch file", cwd=place)
+def test_errors_carry_the_errno_and_the_path(create, make_image, tmp_path):
+    files = [symlink("loop", "loop"), directory("private", mode=0o700), member("file")]
+    box = create(workspace=make_image(*files, at="/place"))
     for number, call, name, arguments in [
         (errno.ENOENT, box.read_file, "missing", []),
         (errno.ENOENT, box.stat, "missing", []),
@@ -116,11 +117,12 @@ def test_errors_carry_the_errno_and_the_path(box, place, tmp_path):
         (errno.ELOOP, box.read_file, "loop", []),
         (errno.ENAMETOOLONG, box.write_file, "n" * 256, ["x"]),
         (errno.EACCES, box.write_file, "file", ["x"]),
+        (errno.EACCES, box.write_file, "new", ["x"]),
         (errno.EACCES, box.list_dir, "private", []),
         (errno.EACCES, box.download, "private", [tmp_path / "other"]),
     ]:
-        with fails("file_error", errno=number, naming=place):
-            call(f"{place}/{name}", *arguments, user="nobody")
+        with fails("file_error", errno=number, naming="/place"):
+            call(f"/place/{name}", *arguments, user="nobody")
     assert not (tmp_path / "into").exists()
     with fails("unknown_user", naming="never"):
         box.read_file("/etc/passwd", user="never")
@@ -159,7 +161,7 @@ def test_only_regular_files_are_read_and_written(box, place, tmp_path):
         with within(5):
             with fails("file_error"):
                 box.read_file(path)
-            with fails("file_error"):
+            with fails("file_error", fault="sandbox"):
                 box.write_file(path, "x")
             with fails("file_error"):
                 box.download(path, tmp_path / "into")
@@ -168,10 +170,10 @@ def test_only_regular_files_are_read_and_written(box, place, tmp_path):
 @pytest.mark.parametrize("path", ["/proc/1/environ", "/proc/self/exe", "/proc/self/fd/0", "/proc/self/mem"])
 def test_file_calls_do_not_reach_procfs(box, place, path, tmp_path):
     sh(box, f"ln -s {path} link", cwd=place)
-    for way in (path, f"{place}/link"):
+    for way, fault_of_a_write in [(path, "request"), (f"{place}/link", "sandbox")]:
         with fails("file_error"):
             box.read_file(way)
-        with fails("file_error"):
+        with fails("file_error", fault=fault_of_a_write):
             box.write_file(way, "")
         with fails("file_error"):
             box.download(way, tmp_path / "into")
@@ -224,7 +226,7 @@ def test_one_file_goes_to_exactly_the_second_path(box, place, tmp_path):
     assert (tmp_path / "new/copy").read_text() == "text"
     assert (tmp_path / "new/copy").stat().st_mode == stat.S_IFREG | 0o750
     with fails("file_error", errno=errno.EISDIR):
-        box.upload(tmp_path / "script", place)
+        box.upload(tmp_path / "script", "/etc")
 
 
 def test_an_upload_merges_and_follows_no_link_out_of_its_tree(box, place, tmp_path):
