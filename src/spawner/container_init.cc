@@ -15,7 +15,9 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "base/process.h"
+#include "base/sockets.h"
 #include "spawner/mounts.h"
+#include "spawner/protocol.h"
 #include "wire/agent_start.h"
 #include "wire/messages.h"
 
@@ -48,10 +50,11 @@ void set_kernel_options() {
   write_control_at(AT_FDCWD, "/proc/sys/net/ipv4/ping_group_range", "0 " + std::to_string(kSandboxIds - 1));
 }
 
-[[noreturn]] void execute_agent(const Request& request, std::span<const Fd> fds, int agent_program) {
+[[noreturn]] void execute_agent(const Request& request, std::span<const Fd> fds, int status,
+                                int agent_program) {
   const Fd null = open_at(AT_FDCWD, "/dev/null", O_RDWR);
-  std::vector<int> kept{null.get(), null.get(), null.get()};
-  for (const Fd& fd : fds.subspan(kListener)) kept.push_back(fd.get());
+  std::vector<int> kept{null.get(), null.get(), null.get(), fds[kListener].get(), status};
+  for (const Fd& fd : fds.subspan(kCgroups)) kept.push_back(fd.get());
   const int program = static_cast<int>(kept.size());
   kept.push_back(agent_program);
   keep_only(kept, 0);
@@ -77,17 +80,21 @@ Error namespace_error() {
   return system_error("make namespaces");
 }
 
-void become_agent(const Request& request, std::span<const Fd> fds, int agent_program) {
+void become_agent(int status, int agent_program) {
   become_root_inside();
   make_other_namespaces();
   check(::sethostname(kHostname, std::strlen(kHostname)), "set the host name");
   raise_loopback();
+
+  const auto [bytes, fds] = receive_packet(status);
+  if (bytes.empty()) throw Error(Code::unavailable, "the node gave the container up");
+  const auto request = wire::decode<Request>(bytes);
   enter_sandbox_root(fds[kRootMount].get(), fds[kDevMount].get(), request.shm_bytes);
   set_kernel_options();
   mask_kernel_files();
   // Whoever listens is the socket's peer, which is how a restarted node finds this process.
   check(::listen(fds[kListener].get(), SOMAXCONN), "listen for the node");
-  execute_agent(request, fds, agent_program);
+  execute_agent(request, fds, status, agent_program);
 }
 
 }  // namespace dsec::spawner

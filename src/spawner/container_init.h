@@ -1,10 +1,6 @@
 #pragma once
 
-#include <span>
-
 #include "base/error.h"
-#include "base/fd.h"
-#include "spawner/protocol.h"
 
 namespace dsec::spawner {
 
@@ -13,6 +9,6 @@ Error namespace_error();
 
 // Turns the first process of new user and pid namespaces, with its ids mapped, into a sandbox's
 // agent. Returns only by throwing.
-[[noreturn]] void become_agent(const Request& request, std::span<const Fd> fds, int agent_program);
+[[noreturn]] void become_agent(int status, int agent_program);
 
 }  // namespace dsec::spawner

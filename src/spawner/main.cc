@@ -13,6 +13,7 @@
 #include "base/sockets.h"
 #include "spawner/container_init.h"
 #include "spawner/mounts.h"
+#include "spawner/protocol.h"
 #include "spawner/syscall_filter.h"
 #include "spawner/user_namespaces.h"
 #include "wire/messages.h"
@@ -58,17 +59,15 @@ void send_id_map(UserNamespaces& namespaces) {
       [] {});
 }
 
-void start_container(UserNamespaces& namespaces, const Packet& packet, int agent_program) {
-  const int status = packet.fds.at(kStatus).get();
+void start_container(UserNamespaces& namespaces, int status, int agent_program) {
   try {
-    const auto request = wire::decode<Request>(packet.bytes);
     namespaces.start(
         [&](pid_t, int pidfd) {
           send_packet(status, wire::frame_bytes(wire::Type::data), std::array{pidfd});
         },
         [&] {
           try {
-            become_agent(request, packet.fds, agent_program);
+            become_agent(status, agent_program);
           } catch (const std::exception&) {
             report_failure(status);
           }
@@ -89,7 +88,7 @@ void serve() {
   for (;;) {
     const Packet packet = receive_packet(kControlFd);
     if (packet.bytes.empty()) return;
-    start_container(namespaces, packet, agent_program.get());
+    start_container(namespaces, packet.fds.at(0).get(), agent_program.get());
   }
 }
 

@@ -8,9 +8,14 @@
 // never forks. The two are always of the same version, and talk in packets over kControlFd.
 //
 // The spawner first sends one packet: a `done` frame with a user namespace that has the sandboxes'
-// id map, or a `failure` frame. Each packet from the node is then a Request with its descriptors.
-// The request's status socket gets an empty `data` frame with the container's pidfd, and `done` once
-// the agent serves; or `failure` at any point.
+// id map, or a `failure` frame. Each packet from the node then holds the status socket of a new
+// container, and the rest is said over that:
+//
+//   spawner     an empty `data` frame, with the container's pidfd
+//   node        a Request with its descriptors, which it made while the container made namespaces
+//   agent       `done`, once it serves
+//
+// A `failure` frame can take the place of either reply.
 namespace dsec::spawner {
 
 inline constexpr int kControlFd = 3;
@@ -24,7 +29,7 @@ struct Request {
   auto fields() { return std::tie(cgroup_v1, shm_bytes); }
 };
 
-// A request's descriptors: two detached mounts, then those of wire::AgentFd in their order.
-enum RequestFd : size_t { kRootMount, kDevMount, kListener, kStatus };
+// A request's descriptors: two detached mounts, the listener, and those from wire::kCommandGroupsFd on.
+enum RequestFd : size_t { kRootMount, kDevMount, kListener, kCgroups };
 
 }  // namespace dsec::spawner

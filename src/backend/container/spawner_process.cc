@@ -2,9 +2,12 @@
 
 #include <fcntl.h>
 #include <spawn.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
 #include <csignal>
 #include <cstring>
 
@@ -23,6 +26,10 @@ constexpr std::chrono::seconds kPatience(120);
 Fd expect(int socket, wire::Type type) {
   if (!wait_readable(socket, kPatience))
     throw Error(Code::overloaded, "the container took too long to start");
+  // A peer that ends with our packet unread leaves an error, which would come before its own packet.
+  int pending = 0;
+  socklen_t size = sizeof pending;
+  ::getsockopt(socket, SOL_SOCKET, SO_ERROR, &pending, &size);
   Packet packet = receive_packet(socket);
   wire::HeaderBytes header{};
   if (packet.bytes.copy(header.data(), header.size()) < header.size()) {
@@ -102,26 +109,28 @@ Fd SpawnerProcess::id_map() {
   return duplicate(id_map_.get());
 }
 
-void SpawnerProcess::send(const spawner::Request& request, const std::vector<Fd>& fds) {
-  std::vector<int> numbers;
-  numbers.reserve(fds.size());
-  for (const Fd& fd : fds) numbers.push_back(fd.get());
+Fd SpawnerProcess::begin_container() {
+  auto [status, theirs] = make_packet_pair();
   const std::lock_guard lock(mutex_);
   // The spawner says nothing more unless it is dying.
   if (control_ && wait_readable(control_.get(), {})) end();
   if (!control_) launch();
-  send_packet(control_.get(), wire::encode(request), numbers);
+  send_packet(control_.get(), "start", std::array{theirs.get()});
+  return std::move(status);
 }
 
-Fd SpawnerProcess::start(const spawner::Request& request, std::vector<Fd> fds) {
-  auto [status, theirs] = make_packet_pair();
-  fds.insert(fds.begin() + spawner::kStatus, std::move(theirs));
-  send(request, fds);
-  fds.clear();
-
+Fd SpawnerProcess::start(const spawner::Request& request, const std::function<std::vector<Fd>()>& make_fds) {
+  const Fd status = begin_container();
+  const std::vector<Fd> fds = make_fds();  // If this throws, the container sees its socket close, and exits.
   Fd pidfd = expect(status.get(), wire::Type::data);
-  const int container = pidfd.get();
-  const OnFailure undo([container] { end_container(container); });
+  const OnFailure undo([&] { end_container(pidfd.get()); });
+  std::vector<int> numbers(fds.size());
+  std::ranges::transform(fds, numbers.begin(), &Fd::get);
+  try {
+    send_packet(status.get(), wire::encode(request), numbers);
+  } catch (const Error& error) {
+    if (error.os_error() != EPIPE) throw;  // Otherwise it has failed already, and its reason is waiting.
+  }
   expect(status.get(), wire::Type::done);
   return pidfd;
 }

@@ -2,6 +2,7 @@
 
 #include <sys/types.h>
 
+#include <functional>
 #include <mutex>
 #include <vector>
 
@@ -22,14 +23,14 @@ class SpawnerProcess {
   // A user namespace with the sandboxes' id map.
   Fd id_map();
 
-  // `fds` are the request's, less the status socket. Returns the agent's pidfd once it serves. After a
-  // failure, the container's process has ended.
-  Fd start(const spawner::Request& request, std::vector<Fd> fds);
+  // `make_fds` gives the request's descriptors, and runs while the container makes its namespaces.
+  // Returns the agent's pidfd once it serves. After a failure, no process of the container runs on.
+  Fd start(const spawner::Request& request, const std::function<std::vector<Fd>()>& make_fds);
 
  private:
   void launch();
   void end();
-  void send(const spawner::Request& request, const std::vector<Fd>& fds);
+  Fd begin_container();  // Returns its status socket.
 
   const Cgroups& cgroups_;
   const std::string program_;
