@@ -32,7 +32,7 @@ void become_root_inside() {
 
 // Here and not in the spawner's clone, so that sandboxes make theirs side by side.
 void make_other_namespaces() {
-  if (::unshare(CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS) < 0) throw namespace_error();
+  if (::unshare(CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWUTS) < 0) throw namespace_error();
 }
 
 void raise_loopback() {
@@ -80,18 +80,23 @@ Error namespace_error() {
   return system_error("make namespaces");
 }
 
+void leave_host_network() {
+  if (::unshare(CLONE_NEWNET) < 0) throw namespace_error();
+  raise_loopback();
+}
+
 void become_agent(int status, int agent_program) {
   become_root_inside();
   make_other_namespaces();
   check(::sethostname(kHostname, std::strlen(kHostname)), "set the host name");
-  raise_loopback();
+  leave_host_network();
 
   const auto [bytes, fds] = receive_packet(status);
   if (bytes.empty()) throw Error(Code::unavailable, "the node gave the container up");
   const auto request = wire::decode<Request>(bytes);
-  enter_sandbox_root(fds[kRootMount].get(), fds[kDevMount].get(), request.shm_bytes);
+  enter_sandbox_root(fds[kRootMount].get(), fds[kDevMount].get());
   set_kernel_options();
-  mask_kernel_files();
+  mask_proc();
   // Whoever listens is the socket's peer, which is how a restarted node finds this process.
   check(::listen(fds[kListener].get(), SOMAXCONN), "listen for the node");
   execute_agent(request, fds, status, agent_program);

@@ -81,6 +81,7 @@ void serve() {
   ::signal(SIGCHLD, SIG_IGN);  // The kernel reaps the agents; the node watches their pidfds.
   const Fd agent_program = seal_agent();
   set_resource_limits();
+  leave_host_network();
   enter_bare_root();
   UserNamespaces namespaces;
   install_syscall_filter();

@@ -18,13 +18,14 @@ namespace {
 constexpr unsigned long kInert = MS_NOSUID | MS_NODEV | MS_NOEXEC;
 
 // What tells of the host or its other tenants, or has crashed kernels when read.
-constexpr auto kMaskedFiles =
+constexpr auto kMaskedProcFiles =
     std::to_array<const char*>({"/proc/interrupts", "/proc/kallsyms", "/proc/kcore", "/proc/key-users",
                                 "/proc/keys", "/proc/kpagecgroup", "/proc/kpagecount", "/proc/kpageflags",
                                 "/proc/latency_stats", "/proc/sched_debug", "/proc/timer_list"});
-constexpr auto kMaskedDirectories =
-    std::to_array<const char*>({"/proc/acpi", "/proc/asound", "/proc/scsi", "/sys/devices/virtual/dmi",
-                                "/sys/devices/virtual/powercap", "/sys/firmware"});
+constexpr auto kMaskedProcDirectories =
+    std::to_array<const char*>({"/proc/acpi", "/proc/asound", "/proc/scsi"});
+constexpr auto kMaskedSysDirectories = std::to_array<const char*>(
+    {"/sys/devices/virtual/dmi", "/sys/devices/virtual/powercap", "/sys/firmware"});
 
 // A directory that the kernel keeps empty, on a mount that is already read-only.
 constexpr const char* kEmptyDirectory = "/sys/fs/cgroup";
@@ -50,10 +51,13 @@ void cover_if_present(const char* cover, const char* target) {
   }
 }
 
+void bind(const char* source, const char* target, unsigned long flags = 0) {
+  check(::mount(source, target, nullptr, MS_BIND | flags, nullptr), std::string("bind ") + source);
+}
+
 void make_read_only(const char* path) {
-  check(::mount(path, path, nullptr, MS_BIND, nullptr), std::string("bind ") + path);
-  check(::mount(nullptr, path, nullptr, MS_BIND | MS_REMOUNT | MS_RDONLY | kInert, nullptr),
-        std::string("protect ") + path);
+  bind(path, path);
+  bind(path, path, MS_REMOUNT | MS_RDONLY | kInert);
 }
 
 }  // namespace
@@ -64,28 +68,31 @@ void enter_bare_root() {
   mount_new("tmpfs", "/dev", kInert, "mode=755");
   check(::chdir("/dev"), "enter the bare root");
   for (const char* name : {"proc", "sys", "root"}) check(::mkdir(name, 0755), "make a mount point");
-  // A user namespace may mount proc and sysfs only where an unmasked one is already in sight.
+  // A user namespace may mount proc only where an unmasked one is already in sight.
   mount_new("proc", "proc", kInert);
   mount_new("sysfs", "sys", kInert | MS_RDONLY);
   pivot_here();
+  for (const char* path : kMaskedSysDirectories) cover_if_present(kEmptyDirectory, path);
 }
 
-void enter_sandbox_root(int root_mount, int dev_mount, uint64_t shm_bytes) {
+// Each file system on the host costs every memory cgroup some bytes, so their total grows as the square
+// of the sandboxes. That is why /sys is shared, and /dev/shm is a part of /dev.
+void enter_sandbox_root(int root_mount, int dev_mount) {
   attach(root_mount, "/root");
   check(::chdir("/root"), "enter the sandbox's root");
   attach(dev_mount, "dev");
   mount_new("proc", "proc", kInert);
-  mount_new("sysfs", "sys", kInert | MS_RDONLY);
+  bind("/sys", "sys", MS_REC);
   mount_new("devpts", "dev/pts", MS_NOSUID | MS_NOEXEC, "newinstance,ptmxmode=0666,mode=0620,gid=5,max=256");
-  mount_new("tmpfs", "dev/shm", MS_NOSUID | MS_NODEV, "mode=1777,size=" + std::to_string(shm_bytes));
+  bind("dev/shm", "dev/shm");
   mount_new("mqueue", "dev/mqueue", kInert);
   pivot_here();
 }
 
 // The rest of /proc that can be written belongs to the host's root, which no sandbox has.
-void mask_kernel_files() {
-  for (const char* path : kMaskedFiles) cover_if_present("/dev/null", path);
-  for (const char* path : kMaskedDirectories) cover_if_present(kEmptyDirectory, path);
+void mask_proc() {
+  for (const char* path : kMaskedProcFiles) cover_if_present("/dev/null", path);
+  for (const char* path : kMaskedProcDirectories) cover_if_present(kEmptyDirectory, path);
   make_read_only("/proc/sys");
   make_read_only("/proc/1");  // Or root could offer the agent to the host's OOM killer.
 }

@@ -1,16 +1,15 @@
 #pragma once
 
-#include <cstdint>
-
 namespace dsec::spawner {
 
-// Moves the spawner to a mount namespace of three mounts, since each container starts from a copy.
+// Moves the spawner to a mount namespace of a few mounts, since each container starts from a copy. Its
+// /sys becomes every container's, and shows the network devices of the caller's namespace.
 void enter_bare_root();
 
 // In a new container: builds its view on the two detached mounts, and makes that the root.
-void enter_sandbox_root(int root_mount, int dev_mount, uint64_t shm_bytes);
+void enter_sandbox_root(int root_mount, int dev_mount);
 
 // Then, once nothing more is to be written to /proc/sys.
-void mask_kernel_files();
+void mask_proc();
 
 }  // namespace dsec::spawner

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdint>
 #include <tuple>
 
 // The spawner is a small single-threaded process that starts containers, so that the threaded node
@@ -24,9 +23,8 @@ inline constexpr const char* kHostname = "sandbox";
 
 struct Request {
   bool cgroup_v1 = false;
-  uint64_t shm_bytes = 0;
 
-  auto fields() { return std::tie(cgroup_v1, shm_bytes); }
+  auto fields() { return std::tie(cgroup_v1); }
 };
 
 // A request's descriptors: two detached mounts, the listener, and those from wire::kCommandGroupsFd on.

@@ -105,11 +105,11 @@ std::unique_ptr<Instance> ContainerBackend::start(const std::string& id,
                                                   const Limits& limits) {
   Layers layers = mount_layers(images);
   const OnFailure undo([&] { remove(id); });
-  Fd pidfd = spawner_.start({.cgroup_v1 = cgroups_.is_v1(), .shm_bytes = limits.memory_bytes}, [&] {
+  Fd pidfd = spawner_.start({.cgroup_v1 = cgroups_.is_v1()}, [&] {
     const Fd directory = ensure_directory_at(sandboxes_.get(), id, 0700);
     std::vector<Fd> fds;
     fds.push_back(mount_root(layers->lowerdir(), directory.get()));
-    fds.push_back(mount_dev());
+    fds.push_back(mount_dev(limits.memory_bytes));
     fds.push_back(bind_unix(socket_path(id)));
     for (Fd& fd : cgroups_.create(id, limits)) fds.push_back(std::move(fd));
     return fds;

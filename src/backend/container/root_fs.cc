@@ -102,12 +102,12 @@ Fd mount_read_only_root(const std::string& lowerdir) {
   return FsContext("overlay").set("lowerdir", lowerdir).mount(MOUNT_ATTR_RDONLY | MOUNT_ATTR_NODEV);
 }
 
-Fd mount_dev() {
+Fd mount_dev(uint64_t shm_bytes) {
   const std::string owner = std::to_string(kFirstHostId);
   Fd dev = FsContext("tmpfs")
                .set("source", "tmpfs")
                .set("mode", "755")
-               .set("size", "64m")
+               .set("size", std::to_string(shm_bytes))
                .set("uid", owner)
                .set("gid", owner)
                .mount(MOUNT_ATTR_NOSUID);
@@ -122,6 +122,8 @@ Fd mount_dev() {
   }
   for (const char* name : {"mqueue", "pts", "shm"})
     check(::mkdirat(dev.get(), name, 0755), "make a mount point");
+  check(::fchmodat(dev.get(), "shm", 01777, 0), "open /dev/shm to all users");
+  give_to_root_inside(dev.get(), "shm");
   return dev;
 }
 

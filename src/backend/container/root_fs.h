@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 
 #include "base/fd.h"
@@ -16,6 +17,6 @@ Fd mount_root(const std::string& lowerdir, int disk);
 
 Fd mount_read_only_root(const std::string& lowerdir);
 
-Fd mount_dev();
+Fd mount_dev(uint64_t shm_bytes);
 
 }  // namespace dsec::backend
