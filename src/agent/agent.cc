@@ -28,13 +28,25 @@ Fd watch_children() {
 }  // namespace
 
 Agent::Agent(bool cgroup_v1)
-    : child_signals_(watch_children()), facilities_{CommandGroups(cgroup_v1), OomLedger(cgroup_v1), {}} {}
+    : child_signals_(watch_children()), facilities_{CommandGroups(cgroup_v1), OomLedger(cgroup_v1), {}, {}} {}
 
 void Agent::serve() {
-  for (;;) {
-    turn();
-    if (calls() == 0) ::malloc_trim(0);
+  try {
+    facilities_.network.hold();  // While the client is still on its way with the first command.
+  } catch (const Error&) {       // NOLINT(bugprone-empty-catch): that command will try again, and say why.
   }
+  for (;;) {
+    if (calls() == 0) rest();
+    turn();
+  }
+}
+
+// Every process of the sandbox descends from this one, so with no child there is none.
+void Agent::rest() {
+  siginfo_t ignored{};
+  if (::waitid(P_ALL, 0, &ignored, WEXITED | WNOHANG | WNOWAIT | __WALL) < 0)
+    facilities_.network.no_process_is_left();
+  ::malloc_trim(0);
 }
 
 void Agent::turn() {
@@ -48,11 +60,13 @@ void Agent::turn() {
   for (const Connection& connection : arriving_) polls.watch(connection.fd(), POLLIN);
   for (const Command& command : commands_) command.watch(polls);
   facilities_.drains.watch(polls);
+  facilities_.network.watch(polls);
   polls.wait();
 
   // Steps that open descriptors come last, or a new one could inherit a closed one's events.
   if (polls.events(child_signals_.get()) != 0) reap();
   facilities_.drains.advance(polls);
+  facilities_.network.advance();
   for (Command& command : commands_) command.advance(polls);
   commands_.remove_if([](const Command& command) { return command.is_over(); });
   if (polls.events(wire::kListenerFd) != 0) accept();

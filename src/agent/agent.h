@@ -15,6 +15,7 @@ class Agent {
 
  private:
   size_t calls() const { return arriving_.size() + commands_.size() + workers_.count(); }
+  void rest();
   void turn();
   void accept();
   void reap();

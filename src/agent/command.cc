@@ -35,9 +35,10 @@ Command::Command(Connection connection, const wire::Run& run, Facilities& facili
     : connection_(std::move(connection)), facilities_(facilities) {
   try {
     oom_kills_before_ = facilities_.oom.kills();
+    const int network = facilities_.network.hold();
     group_ = facilities_.groups.acquire();
     started_ = Clock::now();
-    Launched launched = launch(run, facilities_.groups, group_, facilities_.drains.null());
+    Launched launched = launch(run, facilities_.groups, group_, network, facilities_.drains.null());
     pid_ = launched.pid;
     failure_ = std::move(launched.failure);
     input_ = std::move(launched.input);

@@ -8,6 +8,7 @@
 #include "agent/connection.h"
 #include "agent/drains.h"
 #include "agent/launch.h"
+#include "agent/network.h"
 #include "agent/oom_ledger.h"
 #include "agent/poll_set.h"
 
@@ -18,6 +19,7 @@ struct Facilities {
   CommandGroups groups;
   OomLedger oom;
   Drains drains;
+  Network network;
 };
 
 // One `run` call, from the fork to the last frame. A command ends when its process exits, not when

@@ -77,7 +77,8 @@ void offer_script(const std::string& script) {
 
 }  // namespace
 
-Launched launch(const wire::Run& run, const CommandGroups& groups, const std::string& group, int null) {
+Launched launch(const wire::Run& run, const CommandGroups& groups, const std::string& group, int network,
+                int null) {
   Pipe input = run.has_stdin ? make_shared_pipe() : Pipe{};
   Pipe output = make_shared_pipe();
   Pipe error_output = make_shared_pipe();
@@ -91,6 +92,7 @@ Launched launch(const wire::Run& run, const CommandGroups& groups, const std::st
     int report = failure.write.get();
     try {
       if (!forked.joined) groups.join(group);
+      check(::setns(network, CLONE_NEWNET), "join the sandbox's network");
       // Before any path is used: /proc/self/fd would lead to the agent's descriptors.
       keep_only(std::array{run.has_stdin ? input.read.get() : null, output.write.get(),
                            error_output.write.get(), report},

@@ -21,6 +21,7 @@ struct Launched {
 
 // Returns at once. All that depends on the sandbox's files happens in the child, where it counts
 // against the command's limits and can't hold the agent up.
-Launched launch(const wire::Run& run, const CommandGroups& groups, const std::string& group, int null);
+Launched launch(const wire::Run& run, const CommandGroups& groups, const std::string& group, int network,
+                int null);
 
 }  // namespace dsec::agent

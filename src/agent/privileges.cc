@@ -26,9 +26,9 @@ constexpr uint64_t kCommandCapabilities = bits(
     {CAP_AUDIT_WRITE, CAP_CHOWN, CAP_DAC_OVERRIDE, CAP_FOWNER, CAP_FSETID, CAP_KILL, CAP_MKNOD,
      CAP_NET_BIND_SERVICE, CAP_NET_RAW, CAP_SETFCAP, CAP_SETGID, CAP_SETPCAP, CAP_SETUID, CAP_SYS_CHROOT});
 
-// For each command's cgroup namespace. Holding more than commands do also makes the kernel refuse
+// For the commands' namespaces. Holding more than commands do also makes the kernel refuse
 // them the agent's priority and affinity.
-constexpr uint64_t kAgentCapabilities = kCommandCapabilities | bits({CAP_SYS_ADMIN});
+constexpr uint64_t kAgentCapabilities = kCommandCapabilities | bits({CAP_NET_ADMIN, CAP_SYS_ADMIN});
 
 void hold_only(uint64_t capabilities) {
   __user_cap_header_struct header{.version = _LINUX_CAPABILITY_VERSION_3};

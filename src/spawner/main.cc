@@ -10,6 +10,7 @@
 #include <cstdlib>
 
 #include "base/files.h"
+#include "base/namespaces.h"
 #include "base/sockets.h"
 #include "spawner/container_init.h"
 #include "spawner/mounts.h"
@@ -81,7 +82,7 @@ void serve() {
   ::signal(SIGCHLD, SIG_IGN);  // The kernel reaps the agents; the node watches their pidfds.
   const Fd agent_program = seal_agent();
   set_resource_limits();
-  leave_host_network();
+  enter_new_network();
   enter_bare_root();
   UserNamespaces namespaces;
   install_syscall_filter();

@@ -64,7 +64,7 @@ constexpr auto kRefusedCalls = std::to_array<const char*>({
     "iopl",
     // Ways to other mounts and namespaces.
     "open_by_handle_at",
-    "setns",
+
     "open_tree",
     "fsopen",
     "fsconfig",

@@ -10,9 +10,9 @@
 
 #include "base/accounts.h"
 #include "base/files.h"
+#include "base/namespaces.h"
 #include "base/process.h"
 #include "base/text.h"
-#include "spawner/container_init.h"
 
 namespace dsec::spawner {
 namespace {
@@ -51,8 +51,7 @@ void UserNamespaces::start(const std::function<void(pid_t, int)>& announce,
   }
   const int reason = errno;
   check(::seteuid(0), "become root again");
-  errno = reason;
-  if (pid < 0) throw namespace_error();
+  if (pid < 0) throw namespace_error(reason);
 
   map_ids(pid);
   announce(pid, pidfd.get());

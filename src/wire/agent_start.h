@@ -6,6 +6,7 @@ namespace dsec::wire {
 enum AgentFd : int {
   kListenerFd = 3,   // Calls arrive here.
   kStatusFd,         // Takes one frame, `done` or `failure`, when the start is over.
+  kKernelOptionsFd,  // /proc/sys, from before it became read-only.
   kCommandGroupsFd,  // The cgroup in which each command gets one of its own.
   kMemoryGroupFd,    // The cgroup that has the memory limit.
   kMemoryTasksFd,    // On cgroup v1 alone: the `tasks` files of the other hierarchies.

@@ -1,8 +1,10 @@
 """What programs expect of a Linux system, and all that root can do in Docker."""
 
+import time
+
 import pytest
 
-from support import sh
+from support import eventually, sh
 
 
 def test_localhost_and_the_host_name_resolve(shared_sandbox):
@@ -83,3 +85,20 @@ def test_git_chroot_acls_and_xattrs_work(shared_sandbox, unique):
     """
     output = sh(shared_sandbox, f"mkdir /tmp/{unique}; cd /tmp/{unique}; {script}")
     assert output == "one\nrooted\nuser:nobody:r--\nkept"
+
+
+def test_loopback_is_kept_while_a_process_lives_and_is_made_anew_after_a_rest(sandbox):
+    packets = "awk '/lo:/ { print $3 }' /proc/net/dev"
+    connect = "exec 3<>/dev/tcp/127.0.0.1/80"
+    sh(sandbox, "python3 -m http.server 80 > /dev/null 2>&1 & echo $! > /pid")
+    eventually(lambda: sandbox.run_shell(connect).exit_code == 0)
+    time.sleep(1.5)
+    assert int(sh(sandbox, f"{connect}; {packets}; kill $(cat /pid)")) > 0
+
+    def is_new():
+        time.sleep(1.5)
+        return sh(sandbox, packets) == "0\n"
+
+    eventually(is_new)
+    assert "refused" in sandbox.run_shell(connect).stderr
+    assert sh(sandbox, "cat /proc/sys/net/ipv4/ip_unprivileged_port_start") == "0\n"
