@@ -16,6 +16,7 @@ from libdsec import DSecContainerRunArgs
 # In the order that they run. Memory is first, while the kernel has nothing of other measures to free.
 MEASURES: dict[str, Callable[[Setting], Awaitable[Report]]] = {
     "idle-memory": density.idle_memory,
+    "background-memory": density.background_memory,
     "create": latency.create,
     "command": latency.command,
 }
@@ -25,7 +26,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="scripts/bench",
         description="Measures dsec beside its peers. Run it on a quiet machine.",
-        epilog="\n".join(["measures:", *(f"  {name:12} {run.__doc__}" for name, run in MEASURES.items())]),
+        epilog="\n".join(["measures:", *(f"  {name:18} {run.__doc__}" for name, run in MEASURES.items())]),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("measures", nargs="*", metavar="MEASURE", help="which to run (default: all)")

@@ -8,9 +8,17 @@ from bench.setting import Setting
 
 async def idle_memory(setting: Setting) -> Report:
     """The host's memory for each idle sandbox that has run a command, kernel and daemon included."""
+    return await _memory_after(setting, "true", "an idle sandbox")
 
+
+async def background_memory(setting: Setting) -> Report:
+    """The same with a `sleep` left running, which keeps the sandbox's network namespace."""
+    return await _memory_after(setting, "sleep infinity &", "a sandbox with a sleeping process")
+
+
+async def _memory_after(setting: Setting, command: str, subject: str) -> Report:
     async def start() -> None:
-        await (await setting.client.run_container(setting.sandbox)).run_shell("true")
+        await (await setting.client.run_container(setting.sandbox)).run_shell(command)
 
     first, second = map(_kibibytes, await cost_by_halves(start, setting.sandboxes))
     rows = {
@@ -21,7 +29,7 @@ async def idle_memory(setting: Setting) -> Report:
         }
         for name in first
     }
-    title = f"Memory of an idle sandbox (the host's growth over {setting.sandboxes})"
+    title = f"Memory of {subject} (the host's growth over {setting.sandboxes})"
     return Report(title, rows)
 
 

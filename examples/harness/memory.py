@@ -12,8 +12,7 @@ from pathlib import Path
 
 # Parts of the total, as fields of /proc/meminfo.
 _PARTS = {
-    "processes": ("AnonPages",),
-    "page cache": ("Cached", "Buffers"),
+    "processes": ("AnonPages", "Shmem"),
     "kernel objects": ("Slab", "Percpu"),
     "page tables and stacks": ("PageTables", "KernelStack"),
 }
@@ -21,7 +20,7 @@ _PARTS = {
 
 @dataclass(frozen=True)
 class MemoryUse:
-    """In bytes. `total` is every page that is not free, so it holds more than the parts."""
+    """In bytes. `total` is all that is not free, less the page cache, which comes and goes by itself."""
 
     total: float
     parts: dict[str, float]
@@ -37,20 +36,25 @@ def memory_use() -> MemoryUse:
     # Each CPU keeps lists of free pages, up to hundreds of MiB, which MemFree leaves out.
     lists = re.findall(r"^ +count: +(\d+)", Path("/proc/zoneinfo").read_text(), re.MULTILINE)
     free = info["MemFree"] + sum(map(int, lists)) * resource.getpagesize()
+    # Room for kernel objects in pages that are already taken would make new ones look free.
+    caches = re.findall(r"^\S+ +(\d+) +(\d+) +(\d+)", Path("/proc/slabinfo").read_text(), re.MULTILINE)
+    room = sum((int(slots) - int(used)) * int(size) for used, slots, size in caches)
+    info["Slab"] -= room
     parts = {part: float(sum(info[name] for name in names)) for part, names in _PARTS.items()}
-    return MemoryUse(info["MemTotal"] - free, parts)
+    cache = info["Cached"] + info["Buffers"] - info["Shmem"]
+    return MemoryUse(info["MemTotal"] - free - room - cache, parts)
 
 
 async def settled_memory_use() -> MemoryUse:
-    """The kernel frees namespaces and cgroups late, and updates its counters each second."""
-    await asyncio.sleep(2)
+    """Agents drop an unused network after a second, the kernel frees it late, and its counters lag."""
+    await asyncio.sleep(4)
     return memory_use()
 
 
 async def cost_by_halves(start: Callable[[], Awaitable[None]], count: int) -> tuple[MemoryUse, MemoryUse]:
     """What each of `count` calls keeps, over the first half and the second.
 
-    The first may come out lower, as it fills the kernel's spare slab space. A busy host sets them far apart.
+    A busy host sets them far apart.
     """
 
     async def measure(calls: int) -> MemoryUse:
