@@ -186,6 +186,7 @@ paths:
       - $ref: "#/components/parameters/User"
     get:
       operationId: readFile
+      parameters: [{ $ref: "#/components/parameters/MaxSize" }]
       responses:
         "200":
           description: A regular file's bytes; in frames if the request accepts a stream.
@@ -212,6 +213,7 @@ paths:
     parameters: *file-parameters
     get:
       operationId: downloadTree
+      parameters: [{ $ref: "#/components/parameters/MaxSize" }]
       responses:
         "200":
           description: |
@@ -277,6 +279,11 @@ components:
       required: true
       schema: { type: string }
       description: Percent-encoded bytes. A relative path starts at the sandbox's `workdir`.
+    MaxSize:
+      name: max_size
+      in: query
+      schema: { type: integer, minimum: 0 }
+      description: Past this many bytes the call fails with `limit_exceeded`.
     User:
       name: user
       in: query

@@ -2,6 +2,7 @@
 
 import operator
 import os
+import secrets
 import stat
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -15,19 +16,19 @@ Parts: TypeAlias = tuple[bytes, ...]
 def write_new_file(
     parent: int | None, name: bytes, data: Iterable[memoryview], mode: int, mtime: int
 ) -> None:
-    """Takes the place of what is there, so it never writes through a link. No half file is left."""
-    with suppress(FileNotFoundError):
-        os.unlink(name, dir_fd=parent)
-    descriptor = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=parent)
+    """Takes the place of what is there once it is whole, so it never writes through a link."""
+    partial = os.path.join(os.path.dirname(name), b".dsec-" + secrets.token_hex(8).encode())
+    descriptor = os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=parent)
     try:
         with open(descriptor, "wb") as file:
             file.writelines(data)
             file.flush()
             os.fchmod(descriptor, mode)
             os.utime(descriptor, ns=(mtime, mtime))
+        os.replace(partial, name, src_dir_fd=parent, dst_dir_fd=parent)
     except BaseException:
         with suppress(OSError):
-            os.unlink(name, dir_fd=parent)
+            os.unlink(partial, dir_fd=parent)
         raise
 
 

@@ -6,19 +6,14 @@ import threading
 from concurrent.futures import Future
 from contextlib import suppress
 
-from ._errors import DSecError, unavailable
+from ._errors import unavailable
 from ._extract import extract
 from ._frames import Frames
 
 
 class Incoming:
-    """Counts what arrives, because a sandbox can make a sparse file of any size in no time."""
-
-    def __init__(self, frames: Frames, path: object, max_size: int | None) -> None:
+    def __init__(self, frames: Frames) -> None:
         self._frames = frames
-        self._path = path
-        self._max_size = max_size
-        self._size = 0
 
     async def to_memory(self) -> bytes:
         whole = io.BytesIO()
@@ -62,12 +57,7 @@ class Incoming:
             raise failure.cause if isinstance(failure, _Interrupted) else failure
 
     async def _receive(self) -> list[memoryview]:
-        pieces = [piece for _, piece in await self._frames.read()]
-        self._size += sum(map(len, pieces))
-        if self._max_size is not None and self._size > self._max_size:
-            message = f"{self._path!r} is larger than max_size, {self._max_size} bytes"
-            raise DSecError("limit_exceeded", message, "request")
-        return pieces
+        return [piece for _, piece in await self._frames.read()]
 
 
 class _Interrupted(Exception):

@@ -94,8 +94,8 @@ class Sandbox:
     ) -> bytes:
         """A regular file's bytes. One of more than `max_size` is refused."""
         check_size("max_size", max_size)
-        async with self._transport.stream("GET", self._at("file", path, user)) as frames:
-            return await Incoming(frames, path, max_size).to_memory()
+        async with self._transport.stream("GET", self._at("file", path, user, max_size=max_size)) as frames:
+            return await Incoming(frames).to_memory()
 
     async def write_file(
         self, path: AnyPath, data: Data, *, user: str | None = None, mode: int | None = None
@@ -124,8 +124,10 @@ class Sandbox:
         check_size("max_size", max_size)
         destination = local_path("local", local)
         with suppress(SpecialFile):
-            async with self._transport.stream("GET", self._at("tree", remote, user)) as frames:
-                return await Incoming(frames, remote, max_size).to_disk(destination)
+            async with self._transport.stream(
+                "GET", self._at("tree", remote, user, max_size=max_size)
+            ) as frames:
+                return await Incoming(frames).to_disk(destination)
         # The node refuses to read such a file, and only it knows whose fault that is.
         await self.read_file(remote, user=user, max_size=0)
         raise DSecError("file_error", f"{remote!r} changed while it was read", "sandbox")
@@ -188,5 +190,14 @@ class Sandbox:
         octal = None if mode is None else f"{mode:o}"
         await self._transport.put(self._at("file", path, user, octal), body)
 
-    def _at(self, route: str, path: AnyPath, user: str | None, mode: str | None = None) -> str:
-        return f"{self._target}/{route}{query(('path', path), ('user', user), ('mode', mode))}"
+    def _at(
+        self,
+        route: str,
+        path: AnyPath,
+        user: str | None,
+        mode: str | None = None,
+        max_size: int | None = None,
+    ) -> str:
+        size = None if max_size is None else str(max_size)
+        parameters = query(("path", path), ("user", user), ("mode", mode), ("max_size", size))
+        return f"{self._target}/{route}{parameters}"

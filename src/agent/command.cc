@@ -34,7 +34,7 @@ size_t bytes_in(int pipe) {
 Command::Command(Connection connection, const wire::Run& run, Facilities& facilities)
     : connection_(std::move(connection)), facilities_(facilities) {
   try {
-    oom_kills_before_ = facilities_.oom.kills();
+    oom_before_ = facilities_.oom.counts();
     const int network = facilities_.network.hold();
     group_ = facilities_.groups.acquire();
     started_ = Clock::now();
@@ -167,14 +167,14 @@ wire::Exit Command::describe_exit() {
   const bool signaled = WIFSIGNALED(*status_);
   exit.exit_code = signaled ? 128 + WTERMSIG(*status_) : WEXITSTATUS(*status_);
   exit.outcome = signaled ? wire::Outcome::signaled : wire::Outcome::exited;
-  // A shell whose last command was killed exits with the same code.
-  if (exit.exit_code == kKilledCode && facilities_.oom.claim(oom_kills_before_)) {
-    if (!facilities_.oom.limit_was_reached()) {
-      throw Error(Code::host_out_of_memory,
-                  "the host ran out of memory and killed the command, which was within its own limit");
-    }
-    exit.outcome = wire::Outcome::out_of_memory;
+  // The victim may have been a child, whose loss the command reports in its own way.
+  if (exit.exit_code != 0 && facilities_.oom.host_has_killed(oom_before_)) {
+    throw Error(Code::host_out_of_memory,
+                "the host ran out of memory, and killed a process of a sandbox that was within its limit");
   }
+  // A shell whose last command was killed exits with the same code.
+  if (exit.exit_code == kKilledCode && facilities_.oom.claim(oom_before_))
+    exit.outcome = wire::Outcome::out_of_memory;
   return exit;
 }
 

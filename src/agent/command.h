@@ -60,7 +60,7 @@ class Command {
   std::array<Output, 2> outputs_{{{wire::Type::data}, {wire::Type::error_output}}};
   bool truncated_ = false;
 
-  uint64_t oom_kills_before_ = 0;
+  OomLedger::Counts oom_before_;
   Clock::time_point started_;
   std::optional<Clock::time_point> deadline_;
   std::optional<Clock::time_point> killed_at_;

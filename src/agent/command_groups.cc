@@ -37,7 +37,10 @@ std::string CommandGroups::acquire() {
 }
 
 void CommandGroups::release(const std::string& group) {
-  if (free_.size() < kKeptFree && is_empty(group)) return free_.push_back(group);
+  try {
+    if (free_.size() < kKeptFree && is_empty(group)) return free_.push_back(group);
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): keeping it was only to save time.
+  }
   discard(group);
 }
 

@@ -13,6 +13,7 @@
 #include "base/on_failure.h"
 #include "base/text.h"
 #include "tree/extractor.h"
+#include "tree/status.h"
 #include "tree/walk.h"
 #include "wire/tree_frames.h"
 
@@ -32,10 +33,12 @@ auto tree_sender(int socket) {
 }
 
 // Stops at the size that the file had when opened, because a command may keep it growing.
-void read_file(int socket, const std::string& path) {
+void read_file(int socket, const wire::FileRequest& request) {
+  const std::string& path = request.path;
   const Fd file = open_regular(path, O_RDONLY);
   struct stat status{};
   check(::fstat(file.get(), &status), "stat");
+  if (static_cast<uint64_t>(status.st_size) > request.max_size) throw wire::too_large(path, request.max_size);
   std::string buffer(std::min<size_t>(status.st_size, wire::kMaxPayloadBytes), '\0');
   for (size_t left = status.st_size; left > 0;) {
     const ssize_t count = ::read(file.get(), buffer.data(), std::min(left, buffer.size()));
@@ -66,28 +69,12 @@ void write_file(int socket, const wire::FileRequest& request) {
   }
 }
 
-tree::Kind kind_of(mode_t mode) {
-  using tree::Kind;
-  if (S_ISDIR(mode)) return Kind::directory;
-  if (S_ISLNK(mode)) return Kind::symlink;
-  if (S_ISFIFO(mode)) return Kind::fifo;
-  if (S_ISCHR(mode)) return Kind::char_device;
-  if (S_ISBLK(mode)) return Kind::block_device;
-  return S_ISSOCK(mode) ? Kind::socket : Kind::file;
-}
-
 // Null, with errno set, if it can't be examined. An empty name means `dir` itself.
 std::optional<tree::Entry> describe(int dir, const std::string& name) {
   struct stat status{};
   if (::fstatat(dir, name.c_str(), &status, AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH) < 0) return std::nullopt;
-  tree::Entry entry{.path = name,
-                    .kind = kind_of(status.st_mode),
-                    .mode = status.st_mode & ALLPERMS,
-                    .uid = status.st_uid,
-                    .gid = status.st_gid,
-                    .mtime_seconds = status.st_mtim.tv_sec,
-                    .mtime_nanoseconds = static_cast<uint32_t>(status.st_mtim.tv_nsec),
-                    .size = static_cast<uint64_t>(status.st_size)};
+  tree::Entry entry = tree::entry_of(name, status);
+  entry.size = status.st_size;
   if (entry.kind == tree::Kind::symlink) {
     std::array<char, PATH_MAX> text;
     entry.target.assign(text.data(),
@@ -143,22 +130,18 @@ void prepare(const wire::FileRequest& request) {
       throw file_error("hand over " + quote(request.path));
     }
   } catch (const Error& error) {
-    if (error.os_error() == ENOSPC) throw;
     throw Error(Code::bad_workdir, error.what(), error.os_error());
   }
 }
 
-}  // namespace
-
-void serve_file_call(int socket, Type type, const wire::FileRequest& request) {
-  if (type != Type::prepare) become(request.user);
+void dispatch(int socket, Type type, const wire::FileRequest& request) {
   switch (type) {
     case Type::read_tree:
       return read_tree(socket, request.path);
     case Type::list_dir:
       return list_dir(socket, request.path);
     case Type::read_file:
-      read_file(socket, request.path);
+      read_file(socket, request);
       break;
     case Type::write_file:
       write_file(socket, request);
@@ -176,6 +159,22 @@ void serve_file_call(int socket, Type type, const wire::FileRequest& request) {
       throw Error(Code::unsupported, "this sandbox was started by an older dsec, which lacks that call");
   }
   wire::send(socket, Type::done);
+}
+
+}  // namespace
+
+void serve_file_call(int socket, Type type, const wire::FileRequest& request) {
+  if (type != Type::prepare) become(request.user);
+  try {
+    dispatch(socket, type, request);
+  } catch (const Error& error) {
+    // The sandbox's disk has no limit of its own, and never turns read-only by the sandbox's doing.
+    const int reason = error.os_error();
+    if (reason != ENOSPC && reason != EDQUOT && reason != EROFS) throw;
+    if (!is_on_disk(request.path)) throw;
+    throw Error(reason == EROFS ? Code::internal : Code::disk_full,
+                std::string(error.what()) + " on the node", reason);
+  }
 }
 
 }  // namespace dsec::agent

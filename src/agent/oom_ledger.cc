@@ -10,24 +10,29 @@ namespace dsec::agent {
 
 using wire::kMemoryGroupFd;
 
-uint64_t OomLedger::kills() const {
-  return read_number_at(kMemoryGroupFd, v1_ ? "memory.oom_control" : "memory.events", "oom_kill");
+OomLedger::Counts OomLedger::counts() const {
+  if (v1_) return {read_number_at(kMemoryGroupFd, "memory.oom_control", "oom_kill")};
+  return {read_number_at(kMemoryGroupFd, "memory.events", "oom_kill"),
+          read_number_at(kMemoryGroupFd, "memory.events", "oom")};
 }
 
-bool OomLedger::claim(uint64_t before) {
-  const uint64_t next = std::max(claimed_up_to_, before) + 1;
-  if (next > kills()) return false;
+bool OomLedger::claim(const Counts& before) {
+  const uint64_t next = std::max(claimed_up_to_, before.kills) + 1;
+  if (next > counts().kills) return false;
   claimed_up_to_ = next;
   return true;
 }
 
-bool OomLedger::limit_was_reached() const {
-  if (!v1_) return read_number_at(kMemoryGroupFd, "memory.events", "oom") > 0;
+bool OomLedger::host_has_killed(const Counts& before) const {
+  const Counts now = counts();
+  if (now.kills == before.kills) return false;
+  // The limit is counted before the kill that it causes, so one may have been under way at the start.
+  if (!v1_) return now.times_at_limit == before.times_at_limit && before.times_at_limit <= before.kills;
   // v1 doesn't say whose limit caused a kill. The charge that failed may have been a huge page.
   const char* const with_swap = "memory.memsw.max_usage_in_bytes";
   const uint64_t peak = read_number_at(
       kMemoryGroupFd, exists_at(kMemoryGroupFd, with_swap) ? with_swap : "memory.max_usage_in_bytes");
-  return peak + 2 * kMiB >= read_number_at(kMemoryGroupFd, "memory.limit_in_bytes");
+  return peak + 2 * kMiB < read_number_at(kMemoryGroupFd, "memory.limit_in_bytes");
 }
 
 }  // namespace dsec::agent

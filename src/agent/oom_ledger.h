@@ -10,13 +10,17 @@ class OomLedger {
  public:
   explicit OomLedger(bool v1) : v1_(v1) {}
 
-  uint64_t kills() const;
+  struct Counts {
+    uint64_t kills = 0;
+    uint64_t times_at_limit = 0;  // On cgroup v2 alone.
+  };
+  Counts counts() const;
 
-  // Takes a kill made since kills() returned `before`, if one is left.
-  bool claim(uint64_t before);
+  // Takes a kill made since `before`, if one is left.
+  bool claim(const Counts& before);
 
-  // False when only the host's own shortage can explain a kill.
-  bool limit_was_reached() const;
+  // Whether a process was killed since `before`, and only the host's shortage can explain it.
+  bool host_has_killed(const Counts& before) const;
 
  private:
   bool v1_;

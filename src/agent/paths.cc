@@ -8,17 +8,16 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "tree/status.h"
 
 namespace dsec::agent {
 
 Fd open_path(const std::string& path, int flags) {
   Fd file = try_open_resolving(AT_FDCWD, path, flags, RESOLVE_NO_MAGICLINKS, 0644);
   if (!file) throw file_error("open " + quote(path));
-  struct statfs system{};
-  check(::fstatfs(file.get(), &system), "statfs");
-  if (system.f_type == PROC_SUPER_MAGIC) {
-    throw Error(Code::file_error, "open " + quote(path) + ": file calls don't reach /proc; use a command",
-                EACCES);
+  if (tree::is_kernel_view(file.get())) {
+    throw Error(Code::file_error,
+                "open " + quote(path) + ": file calls don't reach /proc or /sys; use a command", EACCES);
   }
   return file;
 }
@@ -45,6 +44,13 @@ bool make_directories(const std::string& path) {
   }
   open_path(path, O_PATH | O_DIRECTORY);
   return true;
+}
+
+bool is_on_disk(std::string path) {
+  struct statfs system{};
+  while (::statfs(path.empty() ? "/" : path.c_str(), &system) < 0 && !path.empty())
+    path.resize(path.rfind('/'));
+  return system.f_type == OVERLAYFS_SUPER_MAGIC;
 }
 
 }  // namespace dsec::agent

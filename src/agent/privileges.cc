@@ -30,6 +30,10 @@ constexpr uint64_t kCommandCapabilities = bits(
 // them the agent's priority and affinity.
 constexpr uint64_t kAgentCapabilities = kCommandCapabilities | bits({CAP_NET_ADMIN, CAP_SYS_ADMIN});
 
+// prlimit() reaches a process whose three ids all equal the caller's, so the agent and its children keep
+// this one as their saved id. Exec drops it.
+constexpr uid_t kShieldId = kSandboxIds - 1;
+
 void hold_only(uint64_t capabilities) {
   __user_cap_header_struct header{.version = _LINUX_CAPABILITY_VERSION_3};
   const auto low = static_cast<uint32_t>(capabilities);
@@ -50,8 +54,7 @@ void shield_agent() {
     if (errno == EINVAL) break;  // Past the last that this kernel has.
     throw system_error("bound capabilities");
   }
-  // prlimit() reaches a process whose three ids all equal the caller's, so make them differ.
-  check(::setresuid(0, 0, kSandboxIds - 1), "set the agent's ids");
+  check(::setresuid(0, 0, kShieldId), "set the agent's ids");
   hold_only(kAgentCapabilities);
   forbid_tracing();
 }
@@ -62,7 +65,7 @@ Account become(std::string_view user) {
   Account account = find_account(open_at(AT_FDCWD, "/", O_PATH).get(), user);
   check(::setgroups(account.groups.size(), account.groups.data()), "set groups");
   check(::setresgid(account.gid, account.gid, account.gid), "set the group");
-  check(::setresuid(account.uid, account.uid, account.uid), "set the user");
+  check(::setresuid(account.uid, account.uid, kShieldId), "set the user");
   forbid_tracing();
   return account;
 }

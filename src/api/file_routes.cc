@@ -20,6 +20,11 @@ node::FileSpec spec_of(const Context& context) {
       throw Error(Code::invalid_argument, "mode must be up to four octal digits, not " + quote(*mode));
     }
   }
+  if (const auto size = context.query("max_size")) {
+    spec.max_size = parse_number<uint64_t>(*size);
+    if (!spec.max_size)
+      throw Error(Code::invalid_argument, "max_size must be a number of bytes, not " + quote(*size));
+  }
   return spec;
 }
 
@@ -53,9 +58,9 @@ Task<> write_file(Context& context) { return upload(context, node::write_file); 
 Task<> write_tree(Context& context) { return upload(context, node::upload_tree); }
 
 constexpr std::array kRoutes{
-    Route{"GET", "v1/sandboxes/*/file", "path user", read_file},
+    Route{"GET", "v1/sandboxes/*/file", "path user max_size", read_file},
     Route{"PUT", "v1/sandboxes/*/file", "path user mode", write_file},
-    Route{"GET", "v1/sandboxes/*/tree", "path user", read_tree},
+    Route{"GET", "v1/sandboxes/*/tree", "path user max_size", read_tree},
     Route{"PUT", "v1/sandboxes/*/tree", "path user", write_tree},
     Route{"GET", "v1/sandboxes/*/stat", "path user", describe<node::stat_path>},
     Route{"GET", "v1/sandboxes/*/dir", "path user", describe<node::list_dir>},

@@ -3,7 +3,11 @@
 #include <functional>
 #include <utility>
 
+#include "base/error.h"
+
 namespace dsec::async {
+
+inline Error client_hung_up() { return {Code::unavailable, "the client hung up"}; }
 
 // Tells the work of one request that nobody waits for it any more.
 class Cancellation {

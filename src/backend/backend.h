@@ -36,6 +36,10 @@ class Instance {
   virtual void kill() const = 0;
   virtual Usage usage() const = 0;
 
+  // Code inside can hold its agent up in the kernel, past the reach of kill() too. Call this every few
+  // seconds while waiting for the agent: if that has stood still since the last time, it kills the commands.
+  virtual void free_agent() const = 0;
+
   // What the references meant at the start.
   virtual std::vector<std::string> image_digests() const = 0;
 
@@ -63,9 +67,6 @@ class Backend {
 
   // Lets go of removed images that no sandbox uses, so that their disk space returns.
   virtual void release_removed_images() = 0;
-
-  // Whether the host's disk under the sandboxes is out of room.
-  virtual bool disk_is_full() const = 0;
 };
 
 }  // namespace dsec::backend

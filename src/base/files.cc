@@ -37,7 +37,8 @@ std::string read_file_at(int dir, const std::string& path) {
 }
 
 uint64_t read_number_at(int dir, const std::string& path, std::string_view key) {
-  const std::string text = read_file_at(dir, path);
+  std::string text = read_file_at(dir, path);
+  std::ranges::replace(text, '\t', ' ');
   for (const std::string_view line : split(text, '\n')) {
     const auto words = split(line, ' ');
     const auto number = parse_number<uint64_t>(words.back());

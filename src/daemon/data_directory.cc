@@ -2,22 +2,31 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
+#include <unistd.h>
 
 #include <filesystem>
 
 #include "backend/container/container_backend.h"
 #include "backend/container/layer_mounts.h"
 #include "base/files.h"
+#include "base/units.h"
 
 namespace dsec::daemon {
 namespace {
+
+// Room that each start frees, so that a node comes up on a full disk and can stop what filled it.
+constexpr const char* kReserve = "reserve";
+constexpr off_t kReserveBytes = 4 * kMiB;
 
 Fd enter_and_lock(const std::string& path) {
   // First, because the kernel mounts only on and from what was opened in the caller's namespace.
   backend::enter_private_mounts();
   std::filesystem::create_directories(std::filesystem::path(path).parent_path());
   Fd directory = ensure_directory_at(AT_FDCWD, path, 0700);
-  if (::flock(directory.get(), LOCK_EX | LOCK_NB) == 0) return directory;
+  if (::flock(directory.get(), LOCK_EX | LOCK_NB) == 0) {
+    ::unlinkat(directory.get(), kReserve, 0);
+    return directory;
+  }
   if (errno != EWOULDBLOCK) throw system_error("lock " + path);
   throw Error(Code::invalid_argument, "another node is using the data directory " + path);
 }
@@ -31,6 +40,10 @@ DataDirectory::DataDirectory(const Config& config)
       backend(backend::make_container_backend(images, {.data_dir = config.data_dir,
                                                        .node_id = records.node_id(),
                                                        .cgroup_parent = config.cgroup_parent,
-                                                       .force_loop_devices = config.loop_devices})) {}
+                                                       .force_loop_devices = config.loop_devices})) {
+  // If it fails there is less room or none, and the next start tries again.
+  const Fd reserve(::openat(lock.get(), kReserve, O_WRONLY | O_CREAT | O_CLOEXEC, 0600));
+  if (reserve) ::posix_fallocate(reserve.get(), 0, kReserveBytes);
+}
 
 }  // namespace dsec::daemon

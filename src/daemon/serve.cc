@@ -61,7 +61,7 @@ void serve(const Config& config) {
   node::Node node(services);
   http::Server server(loop, [&](http::Exchange& exchange) { return api::handle(node, services, exchange); });
   for (const UnixListener& listener : listeners) {
-    server.listen(listener.socket());
+    server.take_clients(listener.socket());
     spdlog::info("dsec {} is serving {} on unix://{}", DSEC_VERSION, config.data_dir, listener.path());
   }
   loop.run(run_until_signal(loop, signals.get(), server, node));

@@ -1,6 +1,7 @@
 #include "daemon/unix_listener.h"
 
 #include <grp.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -46,6 +47,9 @@ UnixListener::UnixListener(const std::string& url) : path_(path_in(url)) {
   const group* const clients = ::getgrnam("dsec");
   check(::chown(path_.c_str(), 0, clients != nullptr ? clients->gr_gid : 0), "set the owner of " + path_);
   check(::chmod(path_.c_str(), clients != nullptr ? 0660 : 0600), "set the mode of " + path_);
+  // At once, or a second node would take it for stale. The kernel lowers this to net.core.somaxconn.
+  constexpr int kBacklog = 65535;
+  check(::listen(socket_.get(), kBacklog), "listen on " + path_);
 }
 
 UnixListener::~UnixListener() { ::unlink(path_.c_str()); }

@@ -6,7 +6,7 @@
 
 namespace dsec::daemon {
 
-// A bound socket that only root and the group `dsec` may open. Its name is removed with this object.
+// A listening socket that only root and the group `dsec` may open. Its name is removed with this object.
 class UnixListener {
  public:
   explicit UnixListener(const std::string& url);  // unix:///path

@@ -29,8 +29,6 @@ constexpr auto kHeaderPatience = 30s;
 constexpr auto kStallPatience = 300s;
 constexpr auto kDiscardPatience = 30s;
 
-Error client_gone() { return {Code::unavailable, "the client hung up"}; }
-
 Error bad_http(const beast::error_code& error) {
   if (error == beast::http::error::header_limit) {
     return {Code::limit_exceeded, "a request's header holds at most 64 KiB"};
@@ -97,7 +95,7 @@ class Http1Exchange : public Exchange {
       const size_t wanted =
           std::min(parser_.content_length_remaining().value_or(UINT64_MAX), kMaxBodyReadBytes);
       const bool has_more = co_await receive(wanted, patience_);
-      if (!has_more) throw client_gone();
+      if (!has_more) throw async::client_hung_up();
     }
     co_return buffer.size() - room.size;
   }
@@ -175,7 +173,7 @@ class Http1Exchange : public Exchange {
   Task<> send(std::string_view before, std::string_view bytes, std::string_view after) {
     std::array<std::string_view, 3> parts{before, bytes, after};
     const bool sent = co_await stream_.write(parts, patience_);
-    if (!sent) throw client_gone();
+    if (!sent) throw async::client_hung_up();
   }
 
   async::Stream& stream_;

@@ -9,10 +9,7 @@ namespace dsec::http {
 
 using async::Task;
 
-void Server::listen(int socket) {
-  // The kernel lowers this to net.core.somaxconn.
-  constexpr int kBacklog = 65535;
-  check(::listen(socket, kBacklog), "listen");
+void Server::take_clients(int socket) {
   loop_.spawn(accept_from(socket, listeners_.emplace(listeners_.end(), loop_, socket)));
 }
 

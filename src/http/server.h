@@ -12,8 +12,8 @@ class Server {
  public:
   Server(async::Loop& loop, Handler handler) : loop_(loop), handler_(std::move(handler)) {}
 
-  // Serves a bound, non-blocking socket, which must outlive the server.
-  void listen(int socket);
+  // From a listening, non-blocking socket, which must outlive the server.
+  void take_clients(int socket);
 
   // Takes no more connections, hangs up on the rest, and waits until their handlers are over.
   async::Task<> close();

@@ -1,82 +1,17 @@
 #include "node/blame.h"
 
-#include <fcntl.h>
-#include <linux/openat2.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <climits>
-#include <optional>
 
-#include "base/accounts.h"
-#include "base/fd.h"
-#include "base/text.h"
+#include "node/original_view.h"
 
 namespace dsec::node {
 namespace {
 
 using wire::Type;
 
-// The original root, as one user would have found it.
-class View {
- public:
-  View(int root, Account account) : root_(root), account_(std::move(account)) {}
-
-  // `type` is an S_IF* value, or 0 for any. `rights` are R_OK and its kin.
-  bool offers(const std::string& path, mode_t type, int rights) const {
-    const auto status = find(path, 0);
-    return status && (type == 0 || (status->st_mode & S_IFMT) == type) && allows(*status, rights) &&
-           can_reach(path);
-  }
-
-  // The same, or else whether it could have been made, parents and all.
-  bool offers_or_makes(std::string path, mode_t type) const {
-    if (find(path, O_NOFOLLOW)) return offers(path, type, W_OK);
-    if (std::ranges::any_of(split(path, '/'), [](std::string_view name) { return name.size() > NAME_MAX; }))
-      return false;
-    while (errno == ENOENT && !path.empty()) {
-      path.resize(path.rfind('/'));
-      if (find(path + "/", 0)) return offers(path + "/", S_IFDIR, W_OK | X_OK) && !is_mount_point(path);
-    }
-    return false;
-  }
-
- private:
-  std::optional<struct stat> find(const std::string& path, int flags) const {
-    const Fd file = try_open_resolving(root_, path, O_PATH | flags, RESOLVE_IN_ROOT);
-    struct stat status{};
-    if (!file || ::fstat(file.get(), &status) < 0) return std::nullopt;
-    return status;
-  }
-
-  // The images have only empty directories there.
-  static bool is_mount_point(const std::string& path) {
-    return path == "/proc" || path == "/sys" || path == "/dev";
-  }
-
-  bool allows(const struct stat& status, int rights) const {
-    if (account_.uid == 0)
-      return (rights & X_OK) == 0 || S_ISDIR(status.st_mode) || (status.st_mode & 0111) != 0;
-    const bool is_owner = status.st_uid - kFirstHostId == account_.uid;
-    const bool is_member = std::ranges::count(account_.groups, status.st_gid - kFirstHostId) > 0;
-    const int shift = is_owner ? 6 : is_member ? 3 : 0;
-    return (static_cast<int>(status.st_mode >> shift) & rights) == rights;
-  }
-
-  bool can_reach(const std::string& path) const {
-    for (size_t end = 0; (end = path.find('/', end + 1)) != std::string::npos;) {
-      const auto status = find(path.substr(0, end), 0);
-      if (!status || !allows(*status, X_OK)) return false;
-    }
-    return true;
-  }
-
-  int root_;
-  Account account_;
-};
-
-bool file_call_would_have_worked(const Attempt& attempt, const View& view) {
+bool file_call_would_have_worked(const Attempt& attempt, const OriginalView& view) {
   const std::string& path = attempt.path;
   switch (attempt.type) {
     case Type::read_file:
@@ -86,43 +21,67 @@ bool file_call_would_have_worked(const Attempt& attempt, const View& view) {
     case Type::read_tree:
       return view.offers(path, S_IFDIR, R_OK | X_OK) || view.offers(path, S_IFREG, R_OK);
     case Type::write_file:
-      return !path.ends_with('/') && view.offers_or_makes(path, S_IFREG);
+      return !path.ends_with('/') && view.can_write(path, S_IFREG);
     case Type::write_tree:
-      return view.offers_or_makes(path, S_IFDIR);
+      return view.can_write(path, S_IFDIR);
     default:
       return view.offers(path, 0, F_OK);
   }
 }
 
+bool was_within_limit(const Attempt& attempt, const OriginalView& view) {
+  if (attempt.type == Type::list_dir) return !view.has_more_entries(attempt.path, wire::kMaxListedEntries);
+  return attempt.max_size == wire::kUnlimited || !view.is_larger(attempt.path, attempt.max_size);
+}
+
 }  // namespace
 
-bool may_be_sandboxes_doing(const Error& error) {
+std::optional<Fault> certain_fault(const Attempt& attempt, const Error& error) {
+  const int reason = error.os_error();
   switch (error.code()) {
+    case Code::limit_exceeded: {
+      const bool reads = attempt.type == Type::read_file || attempt.type == Type::read_tree ||
+                         attempt.type == Type::list_dir;
+      return reads ? std::nullopt : std::optional(Fault::request);
+    }
+    case Code::file_error:
+      // Only exec gives EIO for what a file holds. And the agent has told a full disk from a full /dev/shm.
+      if (reason == EIO) return Fault::platform;
+      if (reason == ENOSPC) return Fault::sandbox;
+      [[fallthrough]];
     case Code::unknown_user:
     case Code::bad_workdir:
     case Code::command_not_found:
     case Code::command_not_executable:
-    case Code::file_error:
-      return true;
+      return reason == ENFILE || reason == EUCLEAN ? std::optional(Fault::platform) : std::nullopt;
     default:
-      return false;
+      return error.fault();
   }
 }
 
-bool would_have_worked(const Attempt& attempt, const Error& error, int original_root) {
-  // Root enters the working directory, for any user.
-  if (error.code() == Code::bad_workdir) return View(original_root, {}).offers(attempt.path, S_IFDIR, X_OK);
+bool would_have_worked(const Attempt& attempt, const Error& error, const SandboxSpec& spec,
+                       int original_root) {
   Account account{.uid = kSandboxIds};  // A user added since owns nothing of the images.
   try {
-    account = find_account(original_root, attempt.user);
+    // Root enters the working directory, for any user.
+    account = find_account(original_root, error.code() == Code::bad_workdir ? "root" : attempt.user);
   } catch (const Error&) {
     if (error.code() == Code::unknown_user) return false;
   }
-  if (error.code() == Code::unknown_user) return true;
-  const View view(original_root, std::move(account));
-  if (attempt.type != Type::run) return file_call_would_have_worked(attempt, view);
-  return std::ranges::any_of(attempt.programs,
-                             [&](const std::string& path) { return view.offers(path, S_IFREG, X_OK); });
+  const OriginalView view(original_root, spec, std::move(account));
+  switch (error.code()) {
+    case Code::unknown_user:
+      return true;
+    case Code::bad_workdir:
+      return view.offers(attempt.path, S_IFDIR, X_OK);
+    case Code::limit_exceeded:
+      return was_within_limit(attempt, view);
+    case Code::file_error:
+      return file_call_would_have_worked(attempt, view);
+    default:
+      return std::ranges::any_of(attempt.programs,
+                                 [&](const std::string& path) { return view.can_execute(path); });
+  }
 }
 
 }  // namespace dsec::node

@@ -1,10 +1,12 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "base/error.h"
-#include "wire/frame.h"
+#include "node/spec.h"
+#include "wire/messages.h"
 
 namespace dsec::node {
 
@@ -15,14 +17,15 @@ struct Attempt {
   std::string path;                   // A file call's, or a command's working directory.
   std::vector<std::string> programs;  // A command's; any one of them would do.
   bool is_shell = false;
+  uint64_t max_size = wire::kUnlimited;
 };
 
-// Whether a sandbox's own changes can cause this error.
-bool may_be_sandboxes_doing(const Error& error);
+// Whose fault an agent's error is, or null if that depends on what the sandbox was like at first.
+std::optional<Fault> certain_fault(const Attempt& attempt, const Error& error);
 
-// Whether the step that failed would have worked on `original_root`, the root as the images made it.
-// If so the sandbox broke it, and must not escape its reward by that; if not, the caller is mistaken.
-// It goes by modes and not by ACLs, and judges a tree by its top.
-bool would_have_worked(const Attempt& attempt, const Error& error, int original_root);
+// Whether the step that failed would have worked in a new sandbox, whose root is `original_root`. If so
+// the sandbox broke it, and must not escape its reward by that; if not, the caller is mistaken.
+bool would_have_worked(const Attempt& attempt, const Error& error, const SandboxSpec& spec,
+                       int original_root);
 
 }  // namespace dsec::node

@@ -1,14 +1,10 @@
 #include "node/call.h"
 
+#include <algorithm>
+
 namespace dsec::node {
 
-namespace {
-
 using async::Task;
-
-Error client_hung_up() { return {Code::unavailable, "the client hung up"}; }
-
-}  // namespace
 
 Call::Call(Services& services, std::shared_ptr<Sandbox> sandbox, async::Cancellation& cancellation)
     : services_(services),
@@ -22,18 +18,25 @@ Call::Call(Services& services, std::shared_ptr<Sandbox> sandbox, async::Cancella
 Task<> Call::begin(const Attempt& attempt, std::string_view request) {
   attempt_ = attempt;
   co_await sandbox_->wait_until_running(async::kForever);
-  if (cancellation_.is_requested()) throw client_hung_up();
+  if (cancellation_.is_requested()) throw async::client_hung_up();
   agent_.emplace(services_.loop, *sandbox_->instance());
   if (attempt.type == wire::Type::run) ++sandbox_->commands;
   co_await agent_->send(attempt.type, request);
 }
 
-Task<FrameView> Call::receive() {
+Task<FrameView> Call::receive(std::span<const wire::Type> expected) {
   const auto frame = co_await agent_->receive();
-  if (frame && frame->type != wire::Type::failure) co_return *frame;
-  Task<Error> explanation = frame ? assign_fault(frame->payload) : explain_silence();
-  const Error error = co_await std::move(explanation);
-  throw Error(error);
+  if (!frame) {
+    const Error error = co_await explain_silence();
+    throw Error(error);
+  }
+  if (frame->type == wire::Type::failure) {
+    const Error failure = wire::decode_failure(frame->payload);
+    co_await fail(failure);
+  }
+  if (std::ranges::count(expected, frame->type) == 0)
+    throw Error(Code::internal, "the agent's reply is out of place");
+  co_return *frame;
 }
 
 Task<> Call::run_sender(Task<> sending) {
@@ -61,7 +64,7 @@ Task<> Call::exchange(async::Input& input, Task<> sending, Task<> receiving) {
 }
 
 Task<Error> Call::explain_silence() {
-  if (cancellation_.is_requested()) co_return client_hung_up();
+  if (cancellation_.is_requested()) co_return async::client_hung_up();
   if (sender_error_) co_return *sender_error_;
   bool agent_lives = false;
   if (attempt_.type != wire::Type::run && !sandbox_->record().end) {
@@ -77,30 +80,24 @@ Task<Error> Call::explain_silence() {
                   "the process that served the file call was killed, by a command or by the memory limit");
 }
 
-Task<Error> Call::assign_fault(std::string_view failure) {
-  const Error error = wire::decode_failure(failure);
-  if (error.code() == Code::file_error && (error.os_error() == ENOSPC || error.os_error() == EDQUOT)) {
-    if (!services_.backend.disk_is_full()) co_return error.blamed_on(Fault::sandbox);  // It is /dev/shm.
-    co_return Error(Code::disk_full, std::string(error.what()) + " on the node", error.os_error());
-  }
-  if (error.os_error() == EIO) co_return Error(Code::internal, error.what(), EIO);
-  if (!may_be_sandboxes_doing(error)) co_return error;
+Task<> Call::fail(const Error& error) {
+  const std::optional<Fault> certain = certain_fault(attempt_, error);
+  if (certain == Fault::platform && error.fault() != Fault::platform)
+    throw Error(Code::internal, error.what(), error.os_error());
+  if (certain) throw error.blamed_on(*certain);
 
   if (attempt_.type == wire::Type::run) --sandbox_->commands;  // This one never ran.
-  if (sandbox_->commands == 0) co_return error;
-  // Creation saw to these two.
-  const SandboxSpec& spec = sandbox_->record().spec;
-  bool is_its_doing = (error.code() == Code::bad_workdir && attempt_.path == spec.workdir) ||
-                      (error.code() == Code::unknown_user && attempt_.user == spec.init_user);
-  if (const auto instance = sandbox_->instance(); instance && !is_its_doing) {
+  bool is_its_doing = false;
+  if (const auto instance = sandbox_->instance(); instance && sandbox_->commands > 0) {
+    const SandboxSpec& spec = sandbox_->record().spec;
     co_await services_.lookups.run([&] {
       const Fd root = instance->original_root();
       // With the images gone from the store, a shell is the one thing to take for granted.
-      is_its_doing = root ? would_have_worked(attempt_, error, root.get())
+      is_its_doing = root ? would_have_worked(attempt_, error, spec, root.get())
                           : attempt_.is_shell && error.code() == Code::command_not_found;
     });
   }
-  co_return error.blamed_on(is_its_doing ? Fault::sandbox : Fault::request);
+  throw error.blamed_on(is_its_doing ? Fault::sandbox : Fault::request);
 }
 
 }  // namespace dsec::node

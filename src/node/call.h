@@ -24,8 +24,11 @@ class Call {
 
   async::Task<> begin(const Attempt& attempt, std::string_view request);
 
-  // The next reply, which is never a failure: those are thrown.
-  async::Task<FrameView> receive();
+  // The next reply, which is of one of the types given. Failures are thrown.
+  async::Task<FrameView> receive(std::span<const wire::Type> expected);
+
+  // Throws `error`, as the fault of whoever caused it.
+  async::Task<> fail(const Error& error);
 
   // Runs `sending`, which reads `input`, beside `receiving`. The call is over when `receiving` is; an
   // error of `sending` cancels it.
@@ -34,7 +37,6 @@ class Call {
  private:
   async::Task<> run_sender(async::Task<> sending);
   async::Task<Error> explain_silence();
-  async::Task<Error> assign_fault(std::string_view failure);
 
   Services& services_;
   std::shared_ptr<Sandbox> sandbox_;

@@ -1,5 +1,7 @@
 #include "node/commands.h"
 
+#include <array>
+
 #include "node/requests.h"
 
 namespace dsec::node {
@@ -7,16 +9,23 @@ namespace {
 
 using async::Task;
 
-Task<> relay_output(Call& call, async::Output& output, async::Output& error_output, wire::Exit& exit) {
+constexpr std::array kReplies{wire::Type::data, wire::Type::error_output, wire::Type::exit};
+
+Task<> relay_output(Call& call, uint64_t max_output, async::Output& output, async::Output& error_output,
+                    wire::Exit& exit) {
+  std::array<uint64_t, 2> sent{};
   for (;;) {
-    const FrameView frame = co_await call.receive();
+    const FrameView frame = co_await call.receive(kReplies);
     if (frame.type == wire::Type::exit) {
       exit = wire::decode<wire::Exit>(frame.payload);
       if (exit.outcome > wire::Outcome::out_of_memory)
         throw Error(Code::internal, "a command's outcome is unknown");
       co_return;
     }
-    async::Output& destination = frame.type == wire::Type::error_output ? error_output : output;
+    const bool is_error = frame.type == wire::Type::error_output;
+    if ((sent[is_error ? 1 : 0] += frame.payload.size()) > max_output)
+      throw Error(Code::internal, "the agent sent too much output");
+    async::Output& destination = is_error ? error_output : output;
     co_await destination.write(frame.payload);
   }
 }
@@ -40,12 +49,13 @@ Task<wire::Exit> run_command(Call& call, const CommandSpec& spec, async::Input* 
                         .path = run.cwd,
                         .programs = run.programs,
                         .is_shell = spec.command.has_value()};
+  const uint64_t max_output = run.max_output;
   const std::string request = wire::encode(std::move(run));
   co_await call.begin(attempt, request);
 
   wire::Exit exit;
   try {
-    Task<> receiving = relay_output(call, output, error_output, exit);
+    Task<> receiving = relay_output(call, max_output, output, error_output, exit);
     if (input != nullptr) {
       co_await call.exchange(*input, call.agent().send_all(*input), std::move(receiving));
     } else {

@@ -1,5 +1,7 @@
 #include "node/file_calls.h"
 
+#include <array>
+
 #include "node/requests.h"
 #include "tar/tar.h"
 #include "wire/tree_frames.h"
@@ -10,22 +12,50 @@ namespace {
 using async::Task;
 using wire::Type;
 
+constexpr std::array kDone{Type::done};
+constexpr std::array kData{Type::data, Type::done};
+constexpr std::array kEntries{Type::entry, Type::done};
+constexpr std::array kTree{Type::entry, Type::data, Type::done};
+
 struct AgentHungUp : std::exception {};
+
+// A sandbox can make a sparse file of any size in no time.
+class BoundedOutput : public async::Output {
+ public:
+  BoundedOutput(Call& call, const FileSpec& spec, async::Output& output)
+      : call_(call), spec_(spec), output_(output) {}
+
+  Task<> write(std::string_view bytes) override {
+    size_ += bytes.size();
+    if (spec_.max_size && size_ > *spec_.max_size) {
+      const Error error = wire::too_large(spec_.path, *spec_.max_size);
+      co_await call_.fail(error);
+    }
+    co_await output_.write(bytes);
+  }
+
+ private:
+  Call& call_;
+  const FileSpec& spec_;
+  async::Output& output_;
+  uint64_t size_ = 0;
+};
 
 Task<> begin(Call& call, Type type, const FileSpec& spec) {
   validate(spec);
   const wire::FileRequest request = make_file_request(call.sandbox().record().spec, spec);
-  const Attempt attempt{.type = type, .user = request.user, .path = request.path};
+  const Attempt attempt{
+      .type = type, .user = request.user, .path = request.path, .max_size = request.max_size};
   const std::string encoded = wire::encode(request);
   co_await call.begin(attempt, encoded);
 }
 
-Task<> await_done(Call& call) { co_await call.receive(); }
+Task<> await_done(Call& call) { co_await call.receive(kDone); }
 
 Task<std::vector<tree::Entry>> receive_entries(Call& call, size_t most) {
   std::vector<tree::Entry> entries;
   for (;;) {
-    const FrameView frame = co_await call.receive();
+    const FrameView frame = co_await call.receive(kEntries);
     if (frame.type == Type::done) co_return entries;
     if (entries.size() == most) throw Error(Code::internal, "the agent sent too many entries");
     entries.push_back(wire::decode_entry(frame.payload));
@@ -38,7 +68,7 @@ void frames_to_tar(Call& call, async::Output& output) {
   const auto writer = tar::make_writer([&](std::string_view bytes) { loop.block_on(output.write(bytes)); });
   wire::receive_tree(
       [&] {
-        const FrameView frame = loop.block_on(call.receive());
+        const FrameView frame = loop.block_on(call.receive(kTree));
         return wire::Frame{frame.type, std::string(frame.payload)};
       },
       *writer);
@@ -60,10 +90,11 @@ void tar_to_frames(Call& call, async::Input& input) {
 
 Task<> read_file(Call& call, const FileSpec& spec, async::Output& output) {
   co_await begin(call, Type::read_file, spec);
+  BoundedOutput bounded(call, spec, output);
   for (;;) {
-    const FrameView frame = co_await call.receive();
+    const FrameView frame = co_await call.receive(kData);
     if (frame.type == Type::done) co_return;
-    co_await output.write(frame.payload);
+    co_await bounded.write(frame.payload);
   }
 }
 
@@ -74,7 +105,8 @@ Task<> write_file(Call& call, const FileSpec& spec, async::Input& input) {
 
 Task<> download_tree(Call& call, const FileSpec& spec, async::Output& output) {
   co_await begin(call, Type::read_tree, spec);
-  co_await call.services().tree_transfers.run([&] { frames_to_tar(call, output); });
+  BoundedOutput bounded(call, spec, output);
+  co_await call.services().tree_transfers.run([&] { frames_to_tar(call, bounded); });
 }
 
 Task<> upload_tree(Call& call, const FileSpec& spec, async::Input& input) {

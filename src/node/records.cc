@@ -91,7 +91,7 @@ Record read_record(Query& row) {
 }
 
 // It holds sandboxes' environments, and SQLite gives its other files the same mode.
-const std::string& made_private(const std::string& path) {
+std::string made_private(std::string path) {
   open_at(AT_FDCWD, path, O_RDONLY | O_CREAT, 0600);
   return path;
 }
@@ -99,11 +99,10 @@ const std::string& made_private(const std::string& path) {
 }  // namespace
 
 Records::Records(const std::string& path) : database_(made_private(path)) {
+  database_.execute("PRAGMA locking_mode = EXCLUSIVE");  // No file lock for each statement.
   create_or_check_schema(path);
   node_id_ = database_.query("SELECT id FROM node").value<std::string>();
-  // No fsync for each commit, and no file lock for each statement.
-  database_.execute(
-      "PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL");
+  database_.execute("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL");  // No fsync for each commit.
 }
 
 void Records::create_or_check_schema(const std::string& path) {

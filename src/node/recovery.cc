@@ -6,28 +6,34 @@
 
 namespace dsec::node {
 
+bool attempt(const std::string& id, const std::function<void()>& step) {
+  try {
+    step();
+    return true;
+  } catch (const std::exception& error) {
+    spdlog::error("{}: {}; the node's next start will try again", id, error.what());
+    return false;
+  }
+}
+
 std::vector<Survivor> recover(Records& records, backend::Backend& backend) {
   const std::vector<std::string> on_host = backend.ids();
   std::set<std::string> remains(on_host.begin(), on_host.end());
   std::vector<Survivor> survivors;
   std::vector<std::string> lost;
   for (Record& record : records.without_end()) {
-    if (auto instance = backend.adopt(record.id, record.image_digests)) {
-      remains.erase(record.id);
-      survivors.push_back({std::move(record), std::move(instance)});
-    } else {
+    remains.erase(record.id);
+    attempt(record.id, [&] {
+      auto instance = backend.adopt(record.id, record.image_digests);
+      if (instance) return survivors.push_back({record, std::move(instance)});
       lost.push_back(record.id);
-    }
+      remains.insert(record.id);
+    });
   }
-  for (const std::string& id : remains) {
-    try {
-      backend.remove(id);
-    } catch (const Error& error) {
-      spdlog::error("{}: {}", id, error.what());
-    }
-  }
+  for (const std::string& id : remains) attempt(id, [&] { backend.remove(id); });
   for (const std::string& id : lost) {
-    records.set_end(id, {EndReason::lost, "it ended while the node was down", unix_now()});
+    attempt(id,
+            [&] { records.set_end(id, {EndReason::lost, "it ended while the node was down", unix_now()}); });
   }
   if (!survivors.empty() || !lost.empty()) {
     spdlog::info("adopted {} sandboxes; {} were lost", survivors.size(), lost.size());

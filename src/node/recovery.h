@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <vector>
 
@@ -7,6 +8,9 @@
 #include "node/records.h"
 
 namespace dsec::node {
+
+// Runs a step that the next recovery would make up for, so a failure is only logged. False after one.
+bool attempt(const std::string& id, const std::function<void()>& step);
 
 struct Survivor {
   Record record;

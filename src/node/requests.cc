@@ -64,7 +64,8 @@ wire::Run make_run(const SandboxSpec& sandbox, const CommandSpec& command) {
 wire::FileRequest make_file_request(const SandboxSpec& sandbox, const FileSpec& file) {
   return {.path = absolute(sandbox.workdir, file.path),
           .user = file.user.value_or(sandbox.init_user),
-          .mode = file.mode ? static_cast<int32_t>(*file.mode) : -1};
+          .mode = file.mode ? static_cast<int32_t>(*file.mode) : -1,
+          .max_size = file.max_size.value_or(wire::kUnlimited)};
 }
 
 }  // namespace dsec::node

@@ -5,11 +5,15 @@
 #include "base/process.h"
 #include "base/units.h"
 #include "node/agent_call.h"
+#include "node/recovery.h"
 
 namespace dsec::node {
 
 using async::Clock;
 using async::Task;
+
+// Also how late the stop of an idle sandbox can be, if its idle time is shorter than this.
+constexpr async::Duration kCheckInterval = std::chrono::seconds(1);
 
 Sandbox::Sandbox(Services& services, Record record, std::shared_ptr<const backend::Instance> instance)
     : commands(instance ? 1 : 0),
@@ -62,25 +66,37 @@ Task<> Sandbox::prepare() {
   if (!reply) throw Error(Code::internal, "the sandbox's agent did not answer");
   if (reply->type != wire::Type::failure) co_return;
   const Error error = wire::decode_failure(reply->payload);
-  if (error.os_error() == ENOSPC) throw Error(Code::disk_full, error.what(), ENOSPC);
   throw error.within(error.code() == Code::unknown_user ? "init_user" : "workdir");
 }
 
-// The timer is not touched by calls: it wakes once for each idle time, and looks.
+// Calls don't move the timer. An idle sandbox wakes once for each idle time, and a busy one at each check.
 Task<> Sandbox::watch() {
   exit_.emplace(services_.loop, instance_->exit_fd());
   settled_.set();
   last_active_ = Clock::now();
   const async::Duration idle_time = async::from_seconds(record_.spec.ttl_running_stop);
   while (record_.end || !is_detached_) {
-    const auto left = activities_ > 0 ? std::max<async::Duration>(idle_time, std::chrono::milliseconds(10))
-                                      : last_active_ + idle_time - Clock::now();
-    if (left <= async::Duration::zero()) {
+    const async::Duration idle_left = activities_ > 0 ? idle_time : last_active_ + idle_time - Clock::now();
+    if (idle_left <= async::Duration::zero()) {
       end(EndReason::idle, fmt::format("it was idle for {} s", record_.spec.ttl_running_stop));
     }
-    co_await exit_->wait(async::Ready::to_read, record_.end ? async::kForever : left);
+    is_checking_ = activities_ > 0 || record_.end;
+    const bool was_woken =
+        co_await exit_->wait(async::Ready::to_read, is_checking_ ? kCheckInterval : idle_left);
     if (wait_readable(instance_->exit_fd(), {})) co_return end(EndReason::lost, "its agent died");
+    if (is_checking_ && !was_woken) free_agent();
   }
+}
+
+void Sandbox::free_agent() const {
+  try {
+    instance_->free_agent();
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): it is ending, or the next check will do.
+  }
+}
+
+void Sandbox::start_checking() {
+  if (exit_ && !std::exchange(is_checking_, true)) exit_->wake(async::Ready::to_read);
 }
 
 Task<> Sandbox::remove() {
@@ -90,21 +106,12 @@ Task<> Sandbox::remove() {
     spdlog::warn("{}", error_of_ended(record_).what());
   }
   auto instance = std::move(instance_);
-  const auto attempt = [&](const std::function<void()>& step) {
-    try {
-      step();
-      return true;
-    } catch (const std::exception& error) {
-      spdlog::error("{}: {}; the node's next start will try again", record_.id, error.what());
-      return false;
-    }
-  };
   bool stored = false;
   // The disk goes first, since its room may be what the record needs.
   co_await services_.removals.run([&] {
-    attempt([&] { services_.backend.remove(record_.id); });
+    attempt(record_.id, [&] { services_.backend.remove(record_.id); });
     instance.reset();
-    stored = attempt([&] {
+    stored = attempt(record_.id, [&] {
       start_error_ ? services_.records.remove(record_.id)
                    : services_.records.set_end(record_.id, *record_.end);
     });
@@ -118,6 +125,7 @@ void Sandbox::end(EndReason reason, std::string message) {
   state_ = State::stopping;
   is_wanted_ = false;
   if (instance_) instance_->kill();
+  start_checking();
 }
 
 void Sandbox::detach() {

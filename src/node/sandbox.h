@@ -17,7 +17,10 @@ class Sandbox {
   // While one lives, the sandbox is not idle.
   class Activity {
    public:
-    explicit Activity(Sandbox& sandbox) : sandbox_(sandbox) { ++sandbox_.activities_; }
+    explicit Activity(Sandbox& sandbox) : sandbox_(sandbox) {
+      ++sandbox_.activities_;
+      sandbox_.start_checking();
+    }
     Activity(const Activity&) = delete;
     Activity& operator=(const Activity&) = delete;
     ~Activity() {
@@ -61,6 +64,8 @@ class Sandbox {
   async::Task<> prepare();
   async::Task<> watch();
   async::Task<> remove();
+  void start_checking();
+  void free_agent() const;
 
   Services& services_;
   Record record_;
@@ -73,6 +78,7 @@ class Sandbox {
   async::Event gone_;
   size_t activities_ = 0;
   async::Clock::time_point last_active_;
+  bool is_checking_ = false;  // That the agent is not stuck, while something waits for it.
   bool is_detached_ = false;
   bool record_is_stale_ = false;  // Its end could not be stored.
 };

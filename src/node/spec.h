@@ -46,6 +46,7 @@ struct FileSpec {
   std::string path;
   std::optional<std::string> user;
   std::optional<uint32_t> mode;
+  std::optional<uint64_t> max_size;  // Of what a read may send.
 };
 
 void validate(const SandboxSpec& spec);

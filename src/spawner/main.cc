@@ -37,8 +37,10 @@ Fd seal_agent() {
 // Sandboxes inherit these. A core dump could start the host's crash handler, and some programs close
 // every descriptor that the limit allows.
 void set_resource_limits() {
-  const rlimit no_core{0, 0};
-  check(::setrlimit(RLIMIT_CORE, &no_core), "turn core dumps off");
+  rlimit core{};
+  check(::getrlimit(RLIMIT_CORE, &core), "read the limit on core dumps");
+  core.rlim_cur = core.rlim_max = std::min<rlim_t>(core.rlim_max, 1);  // 1 alone stops a piped dump too.
+  check(::setrlimit(RLIMIT_CORE, &core), "turn core dumps off");
   rlimit files{};
   check(::getrlimit(RLIMIT_NOFILE, &files), "read the limit on open files");
   files.rlim_cur = files.rlim_max = std::min<rlim_t>(files.rlim_max, 1 << 20);

@@ -2,10 +2,8 @@
 
 #include <fcntl.h>
 #include <linux/limits.h>
-#include <linux/magic.h>
 #include <linux/openat2.h>
 #include <sys/stat.h>
-#include <sys/statfs.h>
 #include <sys/sysmacros.h>
 #include <sys/xattr.h>
 #include <unistd.h>
@@ -18,6 +16,7 @@
 #include "base/text.h"
 #include "tree/holes.h"
 #include "tree/path.h"
+#include "tree/status.h"
 
 namespace dsec::tree {
 namespace {
@@ -25,22 +24,8 @@ namespace {
 // A FIFO or a terminal may have been swapped in since the name was looked at.
 constexpr int kReadFlags = O_RDONLY | O_NONBLOCK | O_NOCTTY;
 
-bool is_kernel_view(int fd) {
-  struct statfs info{};
-  return ::fstatfs(fd, &info) == 0 && (info.f_type == PROC_SUPER_MAGIC || info.f_type == SYSFS_MAGIC);
-}
-
 // The name has gone, or is of another kind than a moment ago.
 bool has_vanished() { return errno == ENOENT || errno == ENOTDIR || errno == ELOOP; }
-
-Kind kind_of(mode_t mode) {
-  if (S_ISREG(mode)) return Kind::file;
-  if (S_ISDIR(mode)) return Kind::directory;
-  if (S_ISLNK(mode)) return Kind::symlink;
-  if (S_ISFIFO(mode)) return Kind::fifo;
-  if (S_ISCHR(mode)) return Kind::char_device;
-  return S_ISBLK(mode) ? Kind::block_device : Kind::socket;
-}
 
 uint64_t bytes_in_holes(int fd, const struct stat& info) {
   if (info.st_blocks * 512 >= info.st_size) return 0;
@@ -128,13 +113,7 @@ class Walker {
   }
 
   void send(const std::string& path, int fd, const struct stat& info) {
-    Entry entry{.path = path,
-                .kind = kind_of(info.st_mode),
-                .mode = info.st_mode & 07777,
-                .uid = info.st_uid,
-                .gid = info.st_gid,
-                .mtime_seconds = info.st_mtim.tv_sec,
-                .mtime_nanoseconds = static_cast<uint32_t>(info.st_mtim.tv_nsec)};
+    Entry entry = entry_of(path, info);
     if (entry.kind == Kind::socket) return;
     if (entry.kind != Kind::directory && info.st_nlink > 1) {
       const auto [first, is_new] = first_names_.try_emplace({info.st_dev, info.st_ino}, path);

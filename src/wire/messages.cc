@@ -1,5 +1,7 @@
 #include "wire/messages.h"
 
+#include "base/text.h"
+
 namespace dsec::wire {
 namespace {
 
@@ -19,6 +21,11 @@ struct EntryMessage : tree::Entry {
 };
 
 }  // namespace
+
+Error too_large(const std::string& path, uint64_t max_size) {
+  return {Code::limit_exceeded,
+          quote(path) + " is larger than max_size, " + std::to_string(max_size) + " bytes"};
+}
 
 std::string encode_failure(const Error& error) {
   return encode(Failure{std::string(name_of(error.code())), error.what(), error.os_error()});

@@ -61,10 +61,13 @@ struct Exit {
 struct FileRequest {
   std::string path;  // Absolute.
   std::string user;
-  int32_t mode = -1;  // For write_file. Negative for the default.
+  int32_t mode = -1;               // For write_file. Negative for the default.
+  uint64_t max_size = kUnlimited;  // For read_file.
 
-  auto fields() { return std::tie(path, user, mode); }
+  auto fields() { return std::tie(path, user, mode, max_size); }
 };
+
+Error too_large(const std::string& path, uint64_t max_size);
 
 std::string encode_failure(const Error& error);
 Error decode_failure(std::string_view payload);

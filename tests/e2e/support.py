@@ -5,6 +5,7 @@ import io
 import json
 import os
 import re
+import shlex
 import shutil
 import socket
 import subprocess
@@ -109,6 +110,12 @@ def busybox_members():
     """BusyBox alone: no /etc, no /tmp, no libc."""
     applets = subprocess.check_output(["/bin/busybox", "--list"], text=True).split()
     return [busybox_program(), *(symlink(f"bin/{name}", "busybox") for name in applets if name != "busybox")]
+
+
+def after_mounting(*arguments):
+    """A wrapper for a Node: the mount is seen by that daemon alone."""
+    script = f'mount {shlex.join(map(str, arguments))} && exec "$@"'
+    return ["unshare", "--mount", "--propagation", "private", "sh", "-c", script, "sh"]
 
 
 def cgroups_of(*sandbox_ids):

@@ -2,7 +2,6 @@
 
 import errno
 import random
-import shlex
 import shutil
 import subprocess
 import sys
@@ -10,7 +9,7 @@ import sys
 import pytest
 
 from libdsec import DSecContainerRunArgs, DSecError, DSecSyncClient
-from support import BUSYBOX, MIB, NodeDidNotStart, eventually, fails, member, sh
+from support import BUSYBOX, MIB, NodeDidNotStart, after_mounting, eventually, fails, member, sh
 
 # Runs its arguments with one system call missing, as on an older kernel.
 WITHOUT_SYSTEM_CALL = """
@@ -24,12 +23,6 @@ assert seccomp.seccomp_rule_add(rules, 0x50000 | errno.ENOSYS, number, 0) == 0
 assert seccomp.seccomp_load(rules) == 0
 os.execv(sys.argv[2], sys.argv[2:])
 """
-
-
-def after_mounting(*arguments):
-    """A wrapper for a Node: the mount is seen by that daemon alone."""
-    script = f'mount {shlex.join(map(str, arguments))} && exec "$@"'
-    return ["unshare", "--mount", "--propagation", "private", "sh", "-c", script, "sh"]
 
 
 @pytest.mark.parametrize(

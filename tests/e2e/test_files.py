@@ -189,10 +189,14 @@ def test_links_and_dots_stay_inside_the_sandbox(box, place, tmp_path):
 
 def test_a_huge_sparse_file_cannot_fill_the_client(box, place, tmp_path):
     sh(box, "truncate -s 8G huge; printf abc > small", cwd=place)
-    with fails("limit_exceeded", naming="huge"):
+    with fails("limit_exceeded", naming="huge", fault="sandbox"):
         box.read_file(f"{place}/huge", max_size=MIB)
-    with fails("limit_exceeded"):
+    with fails("limit_exceeded", fault="sandbox"):
         box.download(place, tmp_path, max_size=MIB)
+    with fails("limit_exceeded", fault="request"):
+        box.read_file("/bin/bash", max_size=1000)
+    with fails("limit_exceeded", fault="request"):
+        box.download("/usr/bin", tmp_path, max_size=MIB)
     assert box.read_file(f"{place}/small", max_size=3) == b"abc"
 
 
@@ -288,7 +292,7 @@ async def test_a_stop_during_a_download_is_an_error_and_not_a_short_file(sandbox
     sh(sandbox, "truncate -s 4G /huge")
     handle = await async_client.attach(sandbox.id)
     running = asyncio.ensure_future(handle.download("/huge", tmp_path / "copy"))
-    await asyncio.to_thread(eventually, (tmp_path / "copy").exists)
+    await asyncio.to_thread(eventually, lambda: os.listdir(tmp_path))
     await handle.stop()
     with fails("sandbox_stopped"):
         await running
@@ -300,5 +304,5 @@ def test_a_directory_too_big_to_list_is_refused(box, place):
     sh(box, "seq 100000 | xargs touch", cwd=place)
     assert len(box.list_dir(place)) == 100_000
     box.write_file(f"{place}/one-more", "")
-    with fails("limit_exceeded"):
+    with fails("limit_exceeded", fault="sandbox"):
         box.list_dir(place)

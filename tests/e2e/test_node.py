@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from libdsec import DSecContainerRunArgs
-from support import BUSYBOX, NodeDidNotStart, agent_pid_of, cgroups_of, eventually, fails, sh
+from support import BUSYBOX, NodeDidNotStart, after_mounting, agent_pid_of, cgroups_of, eventually, fails, sh
 
 CGROUP_V2 = Path("/sys/fs/cgroup/cgroup.controllers").exists()
 
@@ -136,6 +136,8 @@ def test_a_kill_for_the_hosts_lack_of_memory_is_not_the_commands_result(small_ho
         assert all(small_host in str(group) for group in cgroups_of(sandbox.id))
         with fails("host_out_of_memory", fault="platform"):
             sandbox.run_shell("exec tail /dev/zero")
+        with fails("host_out_of_memory", fault="platform"):
+            sandbox.run_shell("tail /dev/zero || exit 2")
         assert sh(sandbox, "echo fine") == "fine\n"
 
 
@@ -191,7 +193,7 @@ def test_doctor_tries_a_sandbox_and_leaves_nothing(node, tmp_path):
 
 
 def test_doctor_names_what_is_missing_with_its_fix(node, tmp_path):
-    hide_cgroups = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs none /sys/fs/cgroup && exec "$@"', "sh"]
+    hide_cgroups = after_mounting("-t", "tmpfs", "none", "/sys/fs/cgroup")
     command = [*hide_cgroups, node.process.args[0], "doctor", "--data-dir", tmp_path]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     assert result.returncode == 1

@@ -178,9 +178,12 @@ def test_a_download_that_fails_leaves_no_half_file(download, into):
         download(big, cut=5000, end=frame(4, error))
     with fails("invalid_archive", fault="sandbox"):
         download(big, cut=5000)
-    with fails("limit_exceeded", naming="max_size"):
-        download(big, max_size=MIB // 2)
     assert not into.exists()
+    into.write_text("earlier")
+    with fails("sandbox_stopped"):
+        download(big, cut=5000, end=frame(4, error))
+    assert into.read_text() == "earlier"
+    into.unlink()
     with fails("unavailable", fault="platform"):
         download(ROOT, member("whole", b"x"), big, cut=5000, end=b"\x01")
     assert os.listdir(into) == ["whole"]
@@ -199,8 +202,9 @@ async def test_cancelling_a_stalled_download_ends_it(server, into):
     server.handle = stall
     async with DSecClient(server.endpoint) as client:
         running = asyncio.ensure_future((await client.attach("s")).download("/f", into))
-        await asyncio.to_thread(eventually, into.exists)
+        await asyncio.to_thread(eventually, lambda: list(into.parent.glob(".dsec-*")))
         running.cancel()
         await asyncio.wait([running])
     assert running.cancelled()
+    assert not list(into.parent.glob(".dsec-*"))
     assert not into.exists()

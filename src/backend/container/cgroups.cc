@@ -6,12 +6,14 @@
 
 #include <chrono>
 #include <cmath>
+#include <csignal>
 #include <thread>
 
 #include "backend/container/cgroup_roots.h"
 #include "base/accounts.h"
 #include "base/error.h"
 #include "base/files.h"
+#include "base/text.h"
 
 namespace dsec::backend {
 namespace {
@@ -28,12 +30,23 @@ void give_to_agents(int dir, const std::string& path) {
 }
 
 // The files for swap exist only where the kernel accounts for it.
-void write_if_present(int dir, const std::string& path, std::string_view value) {
+bool write_if_present(int dir, const std::string& path, std::string_view value) {
   try {
     write_control_at(dir, path, value);
+    return true;
   } catch (const Error& error) {
     if (error.os_error() != ENOENT) throw;
+    return false;
   }
+}
+
+// The kernel's own files have a dot in their names, but for a few on v1.
+std::vector<std::string> subgroups_of(int group) {
+  std::vector<std::string> names = names_in(group);
+  std::erase_if(names, [&](const std::string& name) {
+    return name.find('.') != std::string::npos || !exists_at(group, name + "/");
+  });
+  return names;
 }
 
 void remove_group(int dir, const std::string& name) {
@@ -42,9 +55,8 @@ void remove_group(int dir, const std::string& name) {
     if (errno != EBUSY || waited > 2s) throw system_error("remove the cgroup " + name);
     if (waited > 0ms) std::this_thread::sleep_for(1ms);
     const Fd group = open_at(dir, name, O_PATH | O_DIRECTORY);
-    for (const std::string& child : names_in(group.get())) {
-      if (child.find('.') == std::string::npos) ::unlinkat(group.get(), child.c_str(), AT_REMOVEDIR);
-    }
+    for (const std::string& child : subgroups_of(group.get()))
+      ::unlinkat(group.get(), child.c_str(), AT_REMOVEDIR);
   }
 }
 
@@ -96,7 +108,10 @@ std::vector<Fd> Cgroups::create(const std::string& id, const Limits& limits) con
 
 void Cgroups::limit_v1(const std::string& id, const Limits& limits) const {
   write_control_at(root(kMemory), id + "/memory.limit_in_bytes", std::to_string(limits.memory_bytes));
-  write_if_present(root(kMemory), id + "/memory.memsw.limit_in_bytes", std::to_string(limits.memory_bytes));
+  if (!write_if_present(root(kMemory), id + "/memory.memsw.limit_in_bytes",
+                        std::to_string(limits.memory_bytes))) {
+    write_control_at(root(kMemory), id + "/memory.swappiness", "0");
+  }
   if (!limits.cpu_cores) return;
   try {
     write_control_at(root(kCpu), id + "/cpu.cfs_quota_us", cpu_quota_us(*limits.cpu_cores));
@@ -120,6 +135,15 @@ Usage Cgroups::usage(const std::string& id) const {
           read_number_at(root(kMemory), id + (v1_ ? "/memory.max_usage_in_bytes" : "/memory.peak")),
       .processes = read_number_at(root(kPids), id + "/pids.current"),
   };
+}
+
+void Cgroups::kill_commands(const std::string& id) const {
+  for (const std::string& group : subgroups_of(open_at(root(kPids), id, O_PATH | O_DIRECTORY).get())) {
+    const std::string members = read_file_at(root(kPids), id + "/" + group + "/cgroup.procs");
+    for (const std::string_view line : split(members, '\n')) {
+      if (const auto pid = parse_number<pid_t>(line); pid && *pid > 1) ::kill(*pid, SIGKILL);
+    }
+  }
 }
 
 void Cgroups::remove(const std::string& id) const {

@@ -26,7 +26,8 @@ class Cgroups {
   // Returns the descriptors that the agent needs, from wire::kCommandGroupsFd on.
   std::vector<Fd> create(const std::string& id, const Limits& limits) const;
   Usage usage(const std::string& id) const;
-  void remove(const std::string& id) const;  // Its processes must have ended.
+  void kill_commands(const std::string& id) const;  // One pass, which a fork can outrun.
+  void remove(const std::string& id) const;         // Its processes must have ended.
 
  private:
   struct Root {

@@ -2,18 +2,17 @@
 
 #include <fcntl.h>
 #include <sys/socket.h>
-#include <sys/statvfs.h>
 
 #include "backend/container/cgroups.h"
 #include "backend/container/layer_mounts.h"
 #include "backend/container/root_fs.h"
 #include "backend/container/spawner_process.h"
+#include "backend/container/stall_watch.h"
 #include "base/error.h"
 #include "base/files.h"
 #include "base/on_failure.h"
 #include "base/process.h"
 #include "base/sockets.h"
-#include "base/units.h"
 
 namespace dsec::backend {
 namespace {
@@ -30,7 +29,6 @@ class ContainerBackend : public Backend {
   void remove(const std::string& id) override;
   std::vector<std::string> ids() const override { return names_in(sandboxes_.get()); }
   void release_removed_images() override { layers_.trim(); }
-  bool disk_is_full() const override;
 
  private:
   class Container;
@@ -68,6 +66,9 @@ class ContainerBackend::Container : public Instance {
 
   int exit_fd() const override { return pidfd_.get(); }
   void kill() const override { kill_process(pidfd_.get()); }
+  void free_agent() const override {
+    if (stall_watch_.is_stuck(pidfd_.get())) backend_.cgroups_.kill_commands(id_);
+  }
   Usage usage() const override { return backend_.cgroups_.usage(id_); }
 
   std::vector<std::string> image_digests() const override {
@@ -85,6 +86,7 @@ class ContainerBackend::Container : public Instance {
   std::string id_;
   Fd pidfd_;
   Layers layers_;
+  mutable StallWatch stall_watch_;
 };
 
 ContainerBackend::ContainerBackend(image::Store& images, const ContainerOptions& options)
@@ -144,16 +146,12 @@ std::unique_ptr<Instance> ContainerBackend::adopt(const std::string& id,
 }
 
 void ContainerBackend::remove(const std::string& id) {
-  if (const Fd pidfd = find_agent(id)) end_container(pidfd.get());
+  if (const Fd pidfd = find_agent(id)) {
+    cgroups_.kill_commands(id);
+    end_container(pidfd.get());
+  }
   cgroups_.remove(id);
   remove_tree_at(sandboxes_.get(), id);
-}
-
-bool ContainerBackend::disk_is_full() const {
-  struct statvfs disk{};
-  check(::fstatvfs(sandboxes_.get(), &disk), "measure the data directory");
-  // A write can be refused while a little is left.
-  return disk.f_bavail * disk.f_frsize < 4 * kMiB || (disk.f_files > 0 && disk.f_favail < 16);
 }
 
 }  // namespace

@@ -50,8 +50,8 @@ TEST(Wire, Version1IsFixed) {
   EXPECT_EQ(to_hex(frame_bytes(Type::exit, encode(Exit{137, Outcome::timed_out, true, 258}))),
             "0144000020000000"
             "8900000000000000020000000000000001000000000000000201000000000000");
-  EXPECT_EQ(to_hex(encode(FileRequest{"/a", "u", -1})),
-            "02000000000000002f61010000000000000075ffffffffffffffff");
+  EXPECT_EQ(to_hex(encode(FileRequest{"/a", "u", -1, 3})),
+            "02000000000000002f61010000000000000075ffffffffffffffff0300000000000000");
 }
 
 TEST(Wire, OlderAndNewerMessagesUnderstandEachOther) {
