@@ -65,6 +65,10 @@ paths:
           in: query
           schema: { type: string, default: / }
           description: Where in a sandbox the tar's root appears.
+        - name: owner
+          in: query
+          schema: { type: string }
+          description: UID[:GID], in numbers, to replace the owner of every member.
       requestBody: { $ref: "#/components/requestBodies/Tar" }
       responses:
         "201": { $ref: "#/components/responses/Image" }
@@ -278,7 +282,7 @@ components:
       in: query
       required: true
       schema: { type: string }
-      description: Percent-encoded bytes. A relative path starts at the sandbox's `workdir`.
+      description: Percent-encoded bytes, with `+` as `%2B`. A relative path starts at the sandbox's `workdir`.
     MaxSize:
       name: max_size
       in: query

@@ -16,8 +16,13 @@ class Images:
     def __init__(self, transport: Transport) -> None:
         self._transport = transport
 
-    async def import_(self, source: AnyPath, name: str, *, at: str | None = None) -> ImageInfo:
-        """Makes an image from a local directory or tar. Its root appears at the path `at`, or at "/"."""
+    async def import_(
+        self, source: AnyPath, name: str, *, at: str | None = None, owner: str | None = None
+    ) -> ImageInfo:
+        """Makes an image from a local directory or tar. Its root appears at the path `at`, or at "/".
+
+        `owner`, as "UID" or "UID:GID", replaces the owner of every file.
+        """
         path = local_path("source", source)
         status = await asyncio.to_thread(inspect_source, path)
         if stat.S_ISDIR(status.st_mode):
@@ -25,9 +30,8 @@ class Images:
         else:
             pieces, size = file_pieces(path, status.st_size), status.st_size
         tar = Body(pieces, size=size, from_disk=True, content_type="application/x-tar")
-        return await self._transport.call(
-            "POST", f"/v1/images{query(('name', name), ('at', at))}", image_info, tar
-        )
+        parameters = query(("name", name), ("at", at), ("owner", owner))
+        return await self._transport.call("POST", f"/v1/images{parameters}", image_info, tar)
 
     async def list(self) -> list[ImageInfo]:
         """Every named image, sorted by name."""

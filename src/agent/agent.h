@@ -23,7 +23,7 @@ class Agent {
 
   Fd child_signals_;
   Facilities facilities_;
-  FileWorkers workers_{facilities_.groups};
+  FileWorkers workers_;
   std::list<Connection> arriving_;
   std::list<Command> commands_;
   Clock::time_point accept_again_;

@@ -12,7 +12,6 @@
 #include "base/process.h"
 #include "base/text.h"
 #include "wire/agent_start.h"
-#include "wire/messages.h"
 
 namespace dsec::agent {
 namespace {
@@ -80,13 +79,6 @@ void CommandGroups::kill(const std::string& group) const {
 bool CommandGroups::is_empty(const std::string& group) const {
   return (v1_ ? read_number_at(kParent, group + "/pids.current")
               : read_number_at(kParent, group + "/cgroup.events", "populated")) == 0;
-}
-
-std::string encode_failure_within_limits() {
-  const Error error = current_error();
-  if (error.os_error() != ENOMEM) return wire::encode_failure(error);
-  return wire::encode_failure(
-      Error(Code::sandbox_interfered, error.what(), ENOMEM).within("the sandbox's memory is full"));
 }
 
 }  // namespace dsec::agent

@@ -38,8 +38,4 @@ class CommandGroups {
   std::vector<std::string> occupied_;  // By what ended commands left running.
 };
 
-// The exception being handled in a child that is within the limits, as a failure frame's payload. A
-// lack of memory there is the sandbox's own doing, not the platform's.
-std::string encode_failure_within_limits();
-
 }  // namespace dsec::agent

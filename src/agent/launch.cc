@@ -45,15 +45,31 @@ void offer_script(const std::string& script) {
   const std::string name = run.argv.at(0);
   const auto env = pointers_to(run.env);
   int reason = ENOENT;
+  std::string lacking_interpreter;
   for (const std::string& program : run.programs) {
     if (name.empty()) run.argv[0] = program.substr(program.rfind('/') + 1);
     ::execve(program.c_str(), pointers_to(run.argv).data(), env.data());
-    if (errno != ENOENT && errno != ENOTDIR) reason = errno;
+    if (errno != ENOENT && errno != ENOTDIR) {
+      reason = errno;
+    } else if (exists_at(AT_FDCWD, program)) {
+      lacking_interpreter = program;
+    }
+  }
+  if (!lacking_interpreter.empty()) {
+    throw Error(Code::command_not_executable,
+                "run " + quote(lacking_interpreter) + ": its interpreter or loader is missing", ENOENT);
   }
   const Error error = file_error("run " + quote(name.empty() ? run.programs.at(0) : name), reason);
   if (reason == E2BIG) throw Error(Code::limit_exceeded, error.what(), reason);
   throw Error(reason == ENOENT ? Code::command_not_found : Code::command_not_executable, error.what(),
               reason);
+}
+
+// A lack of memory in the child is the sandbox's own doing, not the platform's.
+Error failure_within_limits() {
+  Error error = current_error();
+  if (error.os_error() != ENOMEM) return error;
+  return Error(Code::sandbox_interfered, error.what(), ENOMEM).within("the sandbox's memory is full");
 }
 
 [[noreturn]] void become_command(wire::Run run) {
@@ -101,7 +117,7 @@ Launched launch(const wire::Run& run, const CommandGroups& groups, const std::st
       check(::fcntl(report, F_SETFD, FD_CLOEXEC), "close a pipe on exec");
       become_command(run);
     } catch (const std::exception&) {
-      const std::string reason = encode_failure_within_limits();
+      const std::string reason = wire::encode_failure(failure_within_limits());
       ::_exit(::write(report, reason.data(), reason.size()) < 0 ? 126 : 127);
     }
   }

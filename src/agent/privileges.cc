@@ -26,9 +26,13 @@ constexpr uint64_t kCommandCapabilities = bits(
     {CAP_AUDIT_WRITE, CAP_CHOWN, CAP_DAC_OVERRIDE, CAP_FOWNER, CAP_FSETID, CAP_KILL, CAP_MKNOD,
      CAP_NET_BIND_SERVICE, CAP_NET_RAW, CAP_SETFCAP, CAP_SETGID, CAP_SETPCAP, CAP_SETUID, CAP_SYS_CHROOT});
 
-// For the commands' namespaces. Holding more than commands do also makes the kernel refuse
-// them the agent's priority and affinity.
-constexpr uint64_t kAgentCapabilities = kCommandCapabilities | bits({CAP_NET_ADMIN, CAP_SYS_ADMIN});
+// It does nothing outside the host's user namespace. But the kernel lets no process trace, renice or pin
+// one that holds a capability which it lacks, so the agent's children keep this until they exec.
+constexpr uint64_t kShieldCapability = bits({CAP_WAKE_ALARM});
+
+// The other two are for the commands' namespaces.
+constexpr uint64_t kAgentCapabilities =
+    kCommandCapabilities | kShieldCapability | bits({CAP_NET_ADMIN, CAP_SYS_ADMIN});
 
 // prlimit() reaches a process whose three ids all equal the caller's, so the agent and its children keep
 // this one as their saved id. Exec drops it.
@@ -59,13 +63,15 @@ void shield_agent() {
   forbid_tracing();
 }
 
-void drop_agent_privileges() { hold_only(kCommandCapabilities); }
+void drop_agent_privileges() { hold_only(kCommandCapabilities | kShieldCapability); }
 
 Account become(std::string_view user) {
   Account account = find_account(open_at(AT_FDCWD, "/", O_PATH).get(), user);
   check(::setgroups(account.groups.size(), account.groups.data()), "set groups");
   check(::setresgid(account.gid, account.gid, account.gid), "set the group");
+  check(::prctl(PR_SET_KEEPCAPS, 1), "keep a capability");
   check(::setresuid(account.uid, account.uid, kShieldId), "set the user");
+  if (account.uid != 0) hold_only(kShieldCapability);
   forbid_tracing();
   return account;
 }

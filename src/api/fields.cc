@@ -17,7 +17,8 @@ namespace json = boost::json;
 
 Error wrong_type(std::string_view name, std::string_view wanted, const json::value& given) {
   return {Code::invalid_argument,
-          fmt::format("{} must be {}, not {}", name, wanted, quote(json::serialize(given)))};
+          fmt::format("{} must be {}, not {}", name, wanted,
+                      quote(given.is_string() ? std::string(given.get_string()) : json::serialize(given)))};
 }
 
 }  // namespace
@@ -26,7 +27,8 @@ Fields::Fields(std::string_view text) {
   if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
   boost::system::error_code error;
   json::value parsed = json::parse(text, error);
-  if (error) throw Error(Code::invalid_argument, "the request is not valid JSON: " + error.message());
+  if (error)
+    throw Error(Code::invalid_argument, "the request is not valid JSON in UTF-8: " + error.message());
   if (!parsed.is_object()) throw wrong_type("the request", "a JSON object", parsed);
   object_ = std::move(parsed.get_object());
 }

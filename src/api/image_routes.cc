@@ -15,9 +15,10 @@ Task<> list(Context& context) {
 }
 
 Task<> import_tar(Context& context) {
-  const std::string name = context.required_query("name");
-  const std::string at = context.query("at").value_or("/");
-  const image::Image image = co_await node::import_image(context.services, name, at, context.exchange);
+  const node::ImportSpec spec{.name = context.required_query("name"),
+                              .at = context.query("at").value_or("/"),
+                              .owner = context.query("owner")};
+  const image::Image image = co_await node::import_image(context.services, spec, context.exchange);
   co_await context.reply.json(201, to_json(image));
 }
 
@@ -32,7 +33,7 @@ Task<> remove(Context& context) {
 
 constexpr std::array kRoutes{
     Route{"GET", "v1/images", "", list},
-    Route{"POST", "v1/images", "name at", import_tar},
+    Route{"POST", "v1/images", "name at owner", import_tar},
     Route{"GET", "v1/images/*", "", inspect},
     Route{"DELETE", "v1/images/*", "", remove},
 };

@@ -123,7 +123,7 @@ class Parser {
     // main() hands these two to the daemon's program; they are here for --help.
     app_.add_subcommand("serve", "Run a node on this machine");
     app_.add_subcommand("doctor", "Say what this host offers, and how to get the rest");
-    add_image_commands(*app_.add_subcommand("image", "Manage images")->require_subcommand(1));
+    add_image_commands(*app_.add_subcommand("image", "Manage images")->require_subcommand(0, 1));
     add_running_commands();
     add_managing_commands();
   }
@@ -161,6 +161,7 @@ class Parser {
         ->required();
     import.add_option("NAME", values_->import.name, "NAME[:TAG]")->required();
     add_text(import, "--at", "PATH", values_->import.at, "Where it appears in a sandbox (default /)");
+    add_text(import, "--owner", "UID[:GID]", values_->import.owner, "Own every file by these ids");
     add_unsupported(import, "--disk", "VM disks can't be imported: there is no VM back end");
 
     add_list_flags(add(image, "ls", "List images",

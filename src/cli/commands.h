@@ -15,6 +15,7 @@ struct ImportOptions {
   std::string source;  // A directory, a tar, or "-" for stdin.
   std::string name;
   std::optional<std::string> at;
+  std::optional<std::string> owner;
 };
 
 struct ListOptions {

@@ -21,6 +21,7 @@ std::string image_target(std::string_view reference) {
 json::value send_image(const Client& client, const ImportOptions& options) {
   std::string target = "/v1/images?name=" + escape(options.name);
   if (options.at) target += "&at=" + escape(*options.at);
+  if (options.owner) target += "&owner=" + escape(*options.owner);
 
   const bool from_stdin = options.source == "-";
   const std::string name = from_stdin ? "stdin" : quote(options.source);

@@ -52,7 +52,7 @@ int64_t parse_mebibytes(std::string_view size) {
     exponent += 10;
   }
   if (failure != std::errc() || !mebibytes || !(*mebibytes >= 1 && *mebibytes < 0x1p53)) {
-    throw Error(Code::invalid_argument, quote(size) + " is not a size of 1 MiB or more, such as 512m or 2g");
+    throw Error(Code::invalid_argument, quote(size) + " is not a size such as 512m or 2g");
   }
   return static_cast<int64_t>(*mebibytes);
 }

@@ -73,7 +73,7 @@ int main(int argc, char** argv) {
     return dsec::daemon::run(argc, argv);
   } catch (const std::exception&) {
     const dsec::Error error = dsec::current_error();
-    fmt::print(stderr, "dsec: {} ({})\n", error.what(), name_of(error.code()));
+    fmt::print(stderr, "dsec: {} [{}]\n", error.what(), name_of(error.code()));
     return EXIT_FAILURE;
   }
 }

@@ -36,6 +36,8 @@ Task<FrameView> Call::receive(std::span<const wire::Type> expected) {
   }
   if (std::ranges::count(expected, frame->type) == 0)
     throw Error(Code::internal, "the agent's reply is out of place");
+  if (frame->type == wire::Type::done || frame->type == wire::Type::exit)
+    sandbox_->precedents.note_success(attempt_);
   co_return *frame;
 }
 
@@ -76,8 +78,7 @@ Task<Error> Call::explain_silence() {
   if (sandbox_->record().end) co_return error_of_ended(sandbox_->record());
   if (!agent_lives)
     co_return Error(Code::sandbox_lost, "the agent of sandbox " + sandbox_->record().id + " died");
-  co_return Error(Code::sandbox_interfered,
-                  "the process that served the file call was killed, by a command or by the memory limit");
+  co_return Error(Code::sandbox_interfered, "the process that served the file call was killed, by a command");
 }
 
 Task<> Call::fail(const Error& error) {
@@ -87,14 +88,15 @@ Task<> Call::fail(const Error& error) {
   if (certain) throw error.blamed_on(*certain);
 
   if (attempt_.type == wire::Type::run) --sandbox_->commands;  // This one never ran.
-  bool is_its_doing = false;
-  if (const auto instance = sandbox_->instance(); instance && sandbox_->commands > 0) {
+  bool is_its_doing = sandbox_->precedents.explain(attempt_, error);
+  if (const auto instance = sandbox_->instance(); instance && sandbox_->commands > 0 && !is_its_doing) {
     const SandboxSpec& spec = sandbox_->record().spec;
     co_await services_.lookups.run([&] {
       const Fd root = instance->original_root();
       // With the images gone from the store, a shell is the one thing to take for granted.
-      is_its_doing = root ? would_have_worked(attempt_, error, spec, root.get())
-                          : attempt_.is_shell && error.code() == Code::command_not_found;
+      is_its_doing =
+          root ? would_have_worked(attempt_, error, spec, root.get())
+               : attempt_.is_shell && error.code() != Code::bad_workdir && error.code() != Code::unknown_user;
     });
   }
   throw error.blamed_on(is_its_doing ? Fault::sandbox : Fault::request);

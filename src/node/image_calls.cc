@@ -1,17 +1,61 @@
 #include "node/image_calls.h"
 
+#include "base/accounts.h"
+#include "base/text.h"
+#include "node/original_view.h"
 #include "tar/tar.h"
 
 namespace dsec::node {
 
+namespace {
+
 using async::Task;
 
-Task<image::Image> import_image(Services& services, const std::string& name, const std::string& at,
-                                async::Input& tar) {
+class Reowner : public tree::Sink {
+ public:
+  Reowner(tree::Sink& sink, const std::string& owner) : sink_(sink) {
+    const auto ids = split(owner, ':');
+    const auto uid = parse_number<uint32_t>(ids.front());
+    const auto gid = parse_number<uint32_t>(ids.back());
+    if (ids.size() > 2 || !uid || !gid || std::max(*uid, *gid) >= kSandboxIds) {
+      throw Error(Code::invalid_argument,
+                  "owner must be UID or UID:GID, in numbers below 2^30, not " + quote(owner));
+    }
+    uid_ = *uid;
+    gid_ = *gid;
+  }
+
+  void begin(const tree::Entry& entry) override {
+    tree::Entry owned = entry;
+    owned.uid = uid_;
+    owned.gid = gid_;
+    sink_.begin(owned);
+  }
+  void write(std::string_view data) override { sink_.write(data); }
+  void finish() override { sink_.finish(); }
+
+ private:
+  tree::Sink& sink_;
+  uint32_t uid_;
+  uint32_t gid_;
+};
+
+}  // namespace
+
+Task<image::Image> import_image(Services& services, const ImportSpec& spec, async::Input& tar) {
+  if (is_under_mount_point(spec.at)) {
+    throw Error(Code::invalid_argument,
+                "at can't be " + quote(spec.at) + ": a sandbox's own /dev, /proc and /sys would hide it");
+  }
   const tar::Input input = [&](std::span<char> buffer) { return services.loop.block_on(tar.read(buffer)); };
+  const image::Source source = [&](tree::Sink& sink) {
+    if (!spec.owner) return tar::read(input, sink);
+    Reowner reowner(sink, *spec.owner);
+    tar::read(input, reowner);
+  };
   image::Image image;
   co_await services.imports.run([&] {
-    image = services.images.import(name, at, [&](tree::Sink& sink) { tar::read(input, sink); });
+    image = services.images.import(spec.name, spec.at, source);
     services.backend.release_removed_images();  // The name may have belonged to another image.
   });
   co_return image;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -9,8 +10,13 @@
 // The image store's slow calls, for tasks on the loop.
 namespace dsec::node {
 
-async::Task<image::Image> import_image(Services& services, const std::string& name, const std::string& at,
-                                       async::Input& tar);
+struct ImportSpec {
+  std::string name;
+  std::string at = "/";
+  std::optional<std::string> owner;  // UID[:GID], for every entry.
+};
+
+async::Task<image::Image> import_image(Services& services, const ImportSpec& spec, async::Input& tar);
 async::Task<image::Image> remove_image(Services& services, const std::string& reference);
 async::Task<std::vector<image::Image>> list_images(Services& services);
 

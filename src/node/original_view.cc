@@ -22,10 +22,12 @@ constexpr uint64_t kTarBlockBytes = 512;
 
 std::string as_directory(const std::string& path) { return fs::path(path + "/").lexically_normal(); }
 
-// The images have only empty directories there.
-bool is_mount_point(const std::string& path) { return path == "/proc" || path == "/sys" || path == "/dev"; }
-
 }  // namespace
+
+bool is_under_mount_point(const std::string& path) {
+  const std::string normal = as_directory(path);
+  return normal.starts_with("/dev/") || normal.starts_with("/proc/") || normal.starts_with("/sys/");
+}
 
 Fd OriginalView::open(const std::string& path, int flags) const {
   return try_open_resolving(root_, path, flags, RESOLVE_IN_ROOT);
@@ -67,7 +69,7 @@ bool OriginalView::can_write(std::string path, mode_t type) const {
   while (!path.empty()) {
     path.resize(path.rfind('/'));
     if (find(path + "/.") || find(path, O_NOFOLLOW))
-      return offers(path + "/.", S_IFDIR, W_OK | X_OK) && !is_mount_point(path);
+      return offers(path + "/.", S_IFDIR, W_OK | X_OK) && !is_under_mount_point(path);
   }
   return false;
 }

@@ -11,6 +11,9 @@
 
 namespace dsec::node {
 
+// In /dev, /proc or /sys, where a sandbox sees nothing of its images.
+bool is_under_mount_point(const std::string& path);
+
 // What one user would find in a new sandbox: the images' root, and the workdir that creation makes. It
 // goes by modes, and not by ACLs. Paths are absolute.
 class OriginalView {

@@ -6,6 +6,7 @@
 
 #include "async/event.h"
 #include "async/watch.h"
+#include "node/precedents.h"
 #include "node/record.h"
 #include "node/services.h"
 
@@ -58,6 +59,7 @@ class Sandbox {
 
   // Commands that have run or may be running. While there is none, the sandbox has done nothing.
   uint64_t commands = 0;
+  Precedents precedents;
 
  private:
   async::Task<> start();

@@ -4,6 +4,7 @@
 #include <lzma.h>
 #include <zlib.h>
 #include <zstd.h>
+#include <zstd_errors.h>
 
 #include <algorithm>
 #include <vector>
@@ -90,6 +91,9 @@ class Zstd final : public Codec {
     ZSTD_inBuffer source{in.data(), in.size(), 0};
     ZSTD_outBuffer target{out.data(), out.size(), 0};
     const size_t status = ZSTD_decompressStream(context_, &target, &source);
+    if (ZSTD_getErrorCode(status) == ZSTD_error_frameParameter_windowTooLarge) {
+      throw damaged("zstd", "its window is over 256 MiB; compress it with --long=28 or less");
+    }
     if (ZSTD_isError(status) != 0) throw damaged("zstd", ZSTD_getErrorName(status));
     in.remove_prefix(source.pos);
     out = out.subspan(target.pos);

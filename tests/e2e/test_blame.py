@@ -39,14 +39,10 @@ def test_a_program_that_never_could_run_is_not_the_sandboxes_fault(create, make_
     tools = [member(name, data, mode=0o755) for name, data in programs.items()]
     sandbox = create(BUSYBOX, toolkits=[make_image(*tools, member("good", b"#!/bin/sh\n"))])
     sh(sandbox, "/good && rm /bin/sh")
-    for name, code in [
-        ("no-interpreter", "command_not_found"),
-        ("no-line", "command_not_executable"),
-        ("no-loader", "command_not_found"),
-    ]:
-        with fails(code, fault="request"):
+    for name in programs:
+        with fails("command_not_executable", fault="request"):
             sandbox.exec([f"/{name}"])
-    with fails("command_not_found", fault="sandbox"):
+    with fails("command_not_executable", fault="sandbox", naming="interpreter"):
         sandbox.exec(["/good"])
 
 
@@ -62,6 +58,31 @@ def test_a_workdir_that_creation_made_counts_as_having_been_there(create):
         sandbox.list_dir(".")
     with fails("bad_workdir", fault="sandbox"):
         sandbox.run_shell("true", cwd=".")
+
+
+def test_what_the_caller_set_up_and_the_sandbox_removed_is_the_sandboxes_fault(sandbox):
+    sandbox.write_file("/tests/unit/run.sh", "#!/bin/sh", mode=0o755)
+    sh(sandbox, "useradd ann")
+    sh(sandbox, "true", user="ann")
+    sh(sandbox, "rm -r /tests; userdel ann")
+    with fails("bad_workdir", fault="sandbox"):
+        sandbox.run_shell("true", cwd="/tests/")
+    with fails("command_not_found", fault="sandbox"):
+        sandbox.exec(["/tests/unit/run.sh"])
+    with fails("file_error", fault="sandbox"):
+        sandbox.read_file("/tests/unit/run.sh")
+    with fails("unknown_user", fault="sandbox"):
+        sandbox.run_shell("true", user="ann")
+    with fails("file_error", fault="request"):
+        sandbox.read_file("/tests/never")
+
+
+def test_a_command_can_always_empty_a_full_dev_shm(create):
+    sandbox = create(memory_limit_mb=16)
+    assert "No space left" in sandbox.run_shell("cat /dev/zero > /dev/shm/x").stderr
+    with fails("file_error", fault="sandbox", errno=errno.ENOSPC):
+        sandbox.write_file("/dev/shm/y", bytes(MIB))
+    sh(sandbox, "rm /dev/shm/x")
 
 
 @pytest.fixture

@@ -169,3 +169,18 @@ def test_a_bad_place_is_refused(import_bytes, at):
 def test_a_missing_source_is_named(client, tmp_path):
     with fails("file_error", errno=errno.ENOENT, naming="missing.tar"):
         client.images.import_(tmp_path / "missing.tar", "never")
+
+
+def test_an_owner_replaces_that_of_every_file(node, client, create, tmp_path, unique):
+    (tmp_path / "d").mkdir()
+    (tmp_path / "d/f").touch()
+    os.chown(tmp_path / "d/f", 1000, 1000)
+    image = client.images.import_(tmp_path, unique, at="/repo", owner="7:8")
+    assert sh(create(workspace=unique), "stat -c %u:%g /repo /repo/d/f") == "7:8\n7:8\n"
+    by_cli = node.cli("image", "import", tmp_path, unique, "--at", "/repo", "--owner", "7:8")
+    assert by_cli.stdout.decode().strip() == image.digest
+    for owner in ("root", "1:2:3", "1073741824", ""):
+        with fails("invalid_argument", naming="owner"):
+            client.images.import_(tmp_path, unique, owner=owner)
+    with fails("invalid_argument", naming="hide"):
+        client.images.import_(tmp_path, unique, at="/dev/shm/a")

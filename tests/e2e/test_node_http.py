@@ -75,6 +75,16 @@ def test_a_sandbox_that_attacks_a_file_call_is_blamed_for_it(node, create, signa
     assert (error["code"], error["fault"]) == ("sandbox_interfered", "sandbox")
 
 
+def test_a_sandbox_can_neither_limit_nor_starve_a_file_call(node, create):
+    sandbox = create()
+    with node.connect() as connection:
+        begin_write(connection, sandbox)
+        worker = sh(sandbox, "pgrep -n dsec-agent").strip()
+        assert worker != "1"
+        for attack in ("prlimit --as=0 --pid", "chrt --idle --pid 0", "renice 19", "taskset --pid 1"):
+            assert "not permitted" in sandbox.run_shell(f"{attack} {worker}").stderr, attack
+
+
 def test_a_client_that_reads_nothing_holds_up_only_its_own_command(node, create):
     sandbox = create(BUSYBOX)
     body = b'{"command": "yes"}'

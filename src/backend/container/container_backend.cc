@@ -13,6 +13,7 @@
 #include "base/on_failure.h"
 #include "base/process.h"
 #include "base/sockets.h"
+#include "base/units.h"
 
 namespace dsec::backend {
 namespace {
@@ -111,7 +112,8 @@ std::unique_ptr<Instance> ContainerBackend::start(const std::string& id,
     const Fd directory = ensure_directory_at(sandboxes_.get(), id, 0700);
     std::vector<Fd> fds;
     fds.push_back(mount_root(layers->lowerdir(), directory.get()));
-    fds.push_back(mount_dev(limits.memory_bytes));
+    // No kill frees /dev/shm, so leave the memory for a command that does.
+    fds.push_back(mount_dev(limits.memory_bytes - std::min(limits.memory_bytes / 2, 32 * kMiB)));
     fds.push_back(bind_unix(socket_path(id)));
     for (Fd& fd : cgroups_.create(id, limits)) fds.push_back(std::move(fd));
     return fds;

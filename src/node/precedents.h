@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstddef>
+#include <vector>
+
+#include "node/blame.h"
+
+namespace dsec::node {
+
+// The paths and users that callers' calls to one sandbox have written or used, such as uploaded tests.
+// The images know nothing of them, but if one goes missing, that too is the sandbox's doing.
+// It remembers the first 1,024, until the node restarts.
+class Precedents {
+ public:
+  void note_success(const Attempt& attempt);
+
+  // Whether `error` is the lack of something that is known to have been there.
+  bool explain(const Attempt& attempt, const Error& error) const;
+
+ private:
+  void add(const std::string& key);
+  bool has(const std::string& key) const;
+
+  std::vector<size_t> hashes_;
+};
+
+}  // namespace dsec::node
