@@ -23,8 +23,9 @@ Task<> relay_output(Call& call, uint64_t max_output, async::Output& output, asyn
       co_return;
     }
     const bool is_error = frame.type == wire::Type::error_output;
-    if ((sent[is_error ? 1 : 0] += frame.payload.size()) > max_output)
-      throw Error(Code::internal, "the agent sent too much output");
+    uint64_t& count = sent[is_error ? 1 : 0];
+    count += frame.payload.size();
+    if (count > max_output) throw Error(Code::internal, "the agent sent too much output");
     async::Output& destination = is_error ? error_output : output;
     co_await destination.write(frame.payload);
   }
