@@ -48,8 +48,11 @@ bool make_directories(const std::string& path) {
 
 bool is_on_disk(std::string path) {
   struct statfs system{};
-  while (::statfs(path.empty() ? "/" : path.c_str(), &system) < 0 && !path.empty())
+  while (::statfs(path.empty() ? "/" : path.c_str(), &system) < 0 && !path.empty()) {
+    // A dangling link may lead anywhere, so its parent says nothing.
+    if (struct stat link{}; ::lstat(path.c_str(), &link) == 0) return false;
     path.resize(path.rfind('/'));
+  }
   return system.f_type == OVERLAYFS_SUPER_MAGIC;
 }
 

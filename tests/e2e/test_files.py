@@ -139,6 +139,7 @@ def test_errors_carry_the_errno_and_the_path(create, make_image, tmp_path):
         ("chmod 0 sub", "sub/new"),
         ("rmdir sub; touch sub", "sub/new"),
         ("mkdir new", "new"),
+        ("ln -s /sys/none new", "new"),
     ],
 )
 def test_a_call_that_the_sandbox_made_fail_is_its_fault(create, make_image, tmp_path, sabotage, path):
