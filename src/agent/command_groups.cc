@@ -5,12 +5,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <csignal>
-
 #include "base/error.h"
 #include "base/files.h"
 #include "base/process.h"
-#include "base/text.h"
 #include "wire/agent_start.h"
 
 namespace dsec::agent {
@@ -70,10 +67,7 @@ void CommandGroups::kill(const std::string& group) const {
   // With no more forks the list only shrinks. Only this process reaps orphans, and a pid that a
   // dying parent frees is not given out again until the namespace's numbers wrap around.
   write_control_at(kParent, group + "/pids.max", "0");
-  const std::string members = read_file_at(kParent, group + "/cgroup.procs");
-  for (const std::string_view line : split(members, '\n')) {
-    if (const auto pid = parse_number<pid_t>(line); pid && *pid > 1) ::kill(*pid, SIGKILL);
-  }
+  kill_cgroup_members(kParent, group);
 }
 
 bool CommandGroups::is_empty(const std::string& group) const {

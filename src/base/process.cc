@@ -9,6 +9,8 @@
 #include <csignal>
 
 #include "base/error.h"
+#include "base/files.h"
+#include "base/text.h"
 
 namespace dsec {
 
@@ -48,6 +50,13 @@ Fd try_open_pidfd(pid_t pid) { return Fd(static_cast<int>(::syscall(SYS_pidfd_op
 void kill_process(int pidfd) {
   if (::syscall(SYS_pidfd_send_signal, pidfd, SIGKILL, nullptr, 0) < 0 && errno != ESRCH) {
     throw system_error("kill a process");
+  }
+}
+
+void kill_cgroup_members(int dir, const std::string& group) {
+  const std::string members = read_file_at(dir, group + "/cgroup.procs");
+  for (const std::string_view line : split(members, '\n')) {
+    if (const auto pid = parse_number<pid_t>(line); pid && *pid > 1) ::kill(*pid, SIGKILL);
   }
 }
 

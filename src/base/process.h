@@ -25,6 +25,9 @@ std::vector<char*> pointers_to(const std::vector<std::string>& strings);
 Fd try_open_pidfd(pid_t pid);
 void kill_process(int pidfd);  // No error if it has ended.
 
+// One pass over the cgroup `group` in `dir`, which a fork can outrun. It spares PID 1.
+void kill_cgroup_members(int dir, const std::string& group);
+
 // False when the time ran out. A pidfd is readable once its process has ended.
 bool wait_readable(int fd, std::chrono::milliseconds timeout);
 

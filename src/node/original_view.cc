@@ -20,9 +20,9 @@ namespace fs = std::filesystem;
 constexpr int kMaxInterpreters = 5;  // In a chain, as in the kernel.
 constexpr uint64_t kTarBlockBytes = 512;
 
-std::string as_directory(const std::string& path) { return fs::path(path + "/").lexically_normal(); }
-
 }  // namespace
+
+std::string as_directory(const std::string& path) { return fs::path(path + "/").lexically_normal(); }
 
 bool is_under_mount_point(const std::string& path) {
   const std::string normal = as_directory(path);

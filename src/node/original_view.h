@@ -11,6 +11,9 @@
 
 namespace dsec::node {
 
+// One spelling for an absolute path: no "." or "..", and a slash at the end.
+std::string as_directory(const std::string& path);
+
 // In /dev, /proc or /sys, where a sandbox sees nothing of its images.
 bool is_under_mount_point(const std::string& path);
 

@@ -1,17 +1,15 @@
 #include "node/precedents.h"
 
 #include <algorithm>
-#include <filesystem>
+
+#include "node/original_view.h"
 
 namespace dsec::node {
 namespace {
 
 constexpr size_t kMostKept = 1024;
 
-// These begin with a slash, which users' keys never do.
-std::string key_of_path(const std::string& path) {
-  return std::filesystem::path(path + "/").lexically_normal();
-}
+// A path's key is as_directory() of it, which begins with a slash.
 std::string key_of_user(const std::string& user) { return "user " + user; }
 
 }  // namespace
@@ -29,7 +27,7 @@ void Precedents::note_success(const Attempt& attempt) {
   add(key_of_user(attempt.user));
   if (attempt.type != Type::run && attempt.type != Type::write_file && attempt.type != Type::write_tree)
     return;
-  const std::string path = key_of_path(attempt.path);
+  const std::string path = as_directory(attempt.path);
   for (size_t end = 0; (end = path.find('/', end + 1)) != std::string::npos;) add(path.substr(0, end + 1));
 }
 
@@ -37,10 +35,10 @@ bool Precedents::explain(const Attempt& attempt, const Error& error) const {
   if (error.code() == Code::unknown_user) return has(key_of_user(attempt.user));
   if (error.code() == Code::command_not_found) {
     return std::ranges::any_of(attempt.programs,
-                               [&](const std::string& path) { return has(key_of_path(path)); });
+                               [&](const std::string& path) { return has(as_directory(path)); });
   }
   const bool is_missing = error.os_error() == ENOENT || error.os_error() == ELOOP;
-  return is_missing && error.code() != Code::command_not_executable && has(key_of_path(attempt.path));
+  return is_missing && error.code() != Code::command_not_executable && has(as_directory(attempt.path));
 }
 
 }  // namespace dsec::node

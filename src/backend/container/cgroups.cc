@@ -6,14 +6,13 @@
 
 #include <chrono>
 #include <cmath>
-#include <csignal>
 #include <thread>
 
 #include "backend/container/cgroup_roots.h"
 #include "base/accounts.h"
 #include "base/error.h"
 #include "base/files.h"
-#include "base/text.h"
+#include "base/process.h"
 
 namespace dsec::backend {
 namespace {
@@ -139,10 +138,7 @@ Usage Cgroups::usage(const std::string& id) const {
 
 void Cgroups::kill_commands(const std::string& id) const {
   for (const std::string& group : subgroups_of(open_at(root(kPids), id, O_PATH | O_DIRECTORY).get())) {
-    const std::string members = read_file_at(root(kPids), id + "/" + group + "/cgroup.procs");
-    for (const std::string_view line : split(members, '\n')) {
-      if (const auto pid = parse_number<pid_t>(line); pid && *pid > 1) ::kill(*pid, SIGKILL);
-    }
+    kill_cgroup_members(root(kPids), id + "/" + group);
   }
 }
 
