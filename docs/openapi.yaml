@@ -19,13 +19,29 @@ info:
     | 2 | stderr |
     | 3 | The end, as JSON: a command's `Exit`, or `{}` |
     | 4 | The end, as JSON: an `Error` |
+    | 5 | A preface, as JSON. Only operations that say so send one, as their first frame |
 
     A stream that stops before a frame of kind 3 or 4 was cut off. An error that comes before the
     first frame is an ordinary error response. The server may answer before it has read all of a
     request's body, and then discards the rest.
+
+    ## Coming back after a lost connection
+
+    Every command is a process of its sandbox, and outlives the node. A client that gives it an `id`
+    can send the same request again with `resume=true`: that starts the command if the first request
+    never did, and otherwise joins it. It never runs twice. A creation is repeated safely with its
+    `key`, a write to stdin with its `writer`, and a signal with its `id`. All other operations but
+    `request` and an image's import or removal can simply be repeated.
+
+    A process keeps the last 16 MiB of its stdout, and of its stderr; an offset counts the bytes of
+    one of those from their start. It can't run more than 4 MiB ahead of its slowest reader. A reader
+    that is cut off counts for its `patience`, and a new process waits 10 seconds for its first one.
+    With no reader it runs freely, and its oldest output is dropped.
+security: [{}, { token: [] }]
 paths:
   /healthz:
     get:
+      security: []
       operationId: health
       responses:
         "200":
@@ -140,13 +156,14 @@ paths:
     parameters: [{ $ref: "#/components/parameters/Id" }]
     post:
       operationId: exec
+      parameters: [{ $ref: "#/components/parameters/Resume" }]
       summary: Run a command, and answer when it ends. If the client hangs up, the command is killed.
       requestBody:
         required: true
         content:
           application/json:
             schema:
-              allOf: [{ $ref: "#/components/schemas/Command" }]
+              allOf: [{ $ref: "#/components/schemas/AwaitedCommand" }]
               unevaluatedProperties: false
               properties:
                 stdin: { type: [string, "null"], contentEncoding: base64 }
@@ -169,11 +186,21 @@ paths:
     post:
       operationId: execStream
       summary: The same, with input and output of any size flowing while the command runs.
+      parameters:
+        - $ref: "#/components/parameters/Resume"
+        - $ref: "#/components/parameters/StdoutOffset"
+        - $ref: "#/components/parameters/StderrOffset"
+        - name: stdin_offset
+          in: query
+          schema: { type: integer, minimum: 0, default: 0 }
+          description: |
+            Where in the whole of stdin this body's part begins. What the command already has is skipped.
+            The three offsets need `resume`, and a gap in any stream is the error `output_lost`.
       requestBody:
         required: true
         description: |
-          One line of JSON, a newline, and then the bytes of stdin. The JSON is a `Command`, and may
-          have `max_output`: the bytes sent of stdout, and of stderr. Without it all is sent.
+          One line of JSON, a newline, and then the bytes of stdin. The JSON is an `AwaitedCommand`,
+          and may have `max_output`: the bytes sent of stdout, and of stderr. Without it all is sent.
         content:
           application/octet-stream: {}
       responses:
@@ -181,6 +208,210 @@ paths:
           description: Output, then an `Exit`.
           content:
             application/vnd.dsec.stream: {}
+        default: { $ref: "#/components/responses/Error" }
+
+  /v1/sandboxes/{id}/shells:
+    parameters: [{ $ref: "#/components/parameters/Id" }]
+    post:
+      operationId: openShell
+      summary: Start a kept shell. Commands name it in their `shell`, and `killProcess` closes it.
+      parameters: [{ $ref: "#/components/parameters/Resume" }]
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              allOf: [{ $ref: "#/components/schemas/Setting" }]
+              unevaluatedProperties: false
+      responses:
+        "201": { $ref: "#/components/responses/Process" }
+        default: { $ref: "#/components/responses/Error" }
+
+  /v1/sandboxes/{id}/processes:
+    parameters: [{ $ref: "#/components/parameters/Id" }]
+    get:
+      operationId: listProcesses
+      responses:
+        "200":
+          description: Oldest first. An awaited command is left out once its result has been sent.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [processes]
+                properties:
+                  processes: { type: array, items: { $ref: "#/components/schemas/Process" } }
+        default: { $ref: "#/components/responses/Error" }
+    post:
+      operationId: spawn
+      summary: Start a command that needs no caller, with its stdin open. Answers once the program runs.
+      parameters: [{ $ref: "#/components/parameters/Resume" }]
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              allOf: [{ $ref: "#/components/schemas/Command" }]
+              unevaluatedProperties: false
+              properties:
+                tty:
+                  type: [boolean, "null"]
+                  description: |
+                    Give it a terminal, whose output counts as stdout. `TERM` is xterm-256color unless set.
+                    With neither `command` nor `argv` it is an interactive shell.
+                rows: { type: [integer, "null"], minimum: 1, maximum: 65535, default: 24 }
+                columns: { type: [integer, "null"], minimum: 1, maximum: 65535, default: 80 }
+      responses:
+        "201": { $ref: "#/components/responses/Process" }
+        default: { $ref: "#/components/responses/Error" }
+
+  /v1/sandboxes/{id}/processes/{process}:
+    parameters: &process-parameters
+      - $ref: "#/components/parameters/Id"
+      - { name: process, in: path, required: true, schema: { type: string } }
+    get:
+      operationId: inspectProcess
+      parameters:
+        - { name: wait, in: query, schema: { type: boolean, default: false }, description: Answer at its end. }
+      responses:
+        "200": { $ref: "#/components/responses/Process" }
+        default: { $ref: "#/components/responses/Error" }
+    delete:
+      operationId: killProcess
+      summary: Kill it and all that it started, and answer when they are gone. Succeeds if it has ended.
+      responses:
+        "200": { $ref: "#/components/responses/Process" }
+        default: { $ref: "#/components/responses/Error" }
+
+  /v1/sandboxes/{id}/processes/{process}/output:
+    parameters: *process-parameters
+    get:
+      operationId: readOutput
+      parameters:
+        - $ref: "#/components/parameters/StdoutOffset"
+        - $ref: "#/components/parameters/StderrOffset"
+        - name: follow
+          in: query
+          schema: { type: boolean, default: true }
+          description: Go on to the process's end, or else send only what it has written so far.
+        - name: reader
+          in: query
+          schema: { $ref: "#/components/schemas/Name" }
+          description: Takes the place of the earlier reader of this name, whether connected or cut off.
+        - name: patience
+          in: query
+          schema: { type: number, minimum: 0, maximum: 86400, default: 0 }
+          description: Seconds that the process waits for this reader after it is cut off.
+        - name: on_hangup
+          in: query
+          schema: { enum: [leave, wait], default: leave }
+          description: With `wait`, the client's hanging up counts as being cut off too, not only the node's end.
+      responses:
+        "200":
+          description: |
+            A preface, `{"stdout_offset": N, "stderr_offset": N}`, says where the output begins: later than
+            asked for if some was dropped, and at the present end if asked for past that. Then the output,
+            and an `Exit`, or `{}` if the process has not ended.
+          content:
+            application/vnd.dsec.stream: {}
+        default: { $ref: "#/components/responses/Error" }
+
+  /v1/sandboxes/{id}/processes/{process}/stdin:
+    parameters: *process-parameters
+    post:
+      operationId: writeStdin
+      summary: Answers when the process's pipe or terminal has taken all of the body.
+      parameters:
+        - name: writer
+          in: query
+          schema: { $ref: "#/components/schemas/Name" }
+          description: Bytes that one of the last 64 writers has already given are skipped.
+        - name: offset
+          in: query
+          schema: { type: integer, minimum: 0, default: 0 }
+          description: Where in this writer's bytes the body begins.
+        - name: close
+          in: query
+          schema: { type: boolean, default: false }
+          description: Then end stdin. A terminal is sent its end-of-file character.
+      requestBody:
+        content:
+          application/octet-stream: {}
+      responses:
+        "204": { description: Taken. }
+        default: { $ref: "#/components/responses/Error" }
+
+  /v1/sandboxes/{id}/processes/{process}/signal:
+    parameters: *process-parameters
+    post:
+      operationId: signalProcess
+      summary: Signal its process group. Succeeds if it has ended.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [signal]
+              properties:
+                signal: { type: integer, minimum: 1, maximum: 64, description: Linux's number. }
+                id: { $ref: "#/components/schemas/Name", description: A repeat with this name sends nothing. }
+      responses:
+        "204": { description: Sent. }
+        default: { $ref: "#/components/responses/Error" }
+
+  /v1/sandboxes/{id}/processes/{process}/resize:
+    parameters: *process-parameters
+    post:
+      operationId: resizeTerminal
+      summary: Succeeds if the process has ended.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [rows, columns]
+              properties:
+                rows: { type: integer, minimum: 1, maximum: 65535 }
+                columns: { type: integer, minimum: 1, maximum: 65535 }
+      responses:
+        "204": { description: Resized. }
+        default: { $ref: "#/components/responses/Error" }
+
+  /v1/sandboxes/{id}/ports/{port}/request:
+    parameters: &port-parameters
+      - $ref: "#/components/parameters/Id"
+      - { name: port, in: path, required: true, schema: { type: integer, minimum: 1, maximum: 65535 } }
+    post:
+      operationId: request
+      summary: Make one HTTP/1.1 request to a server on the sandbox's loopback.
+      requestBody:
+        required: true
+        description: One line of JSON, a `PortRequest`, a newline, and then the bytes of the request's body.
+        content:
+          application/octet-stream: {}
+      responses:
+        "200":
+          description: |
+            A preface, `{"status": N, "reason": TEXT, "headers": [[NAME, VALUE], ...]}`, the response's body
+            as it comes, without its transfer coding, and `{}`.
+          content:
+            application/vnd.dsec.stream: {}
+        default: { $ref: "#/components/responses/Error" }
+
+  /v1/sandboxes/{id}/ports/{port}/tunnel:
+    parameters: *port-parameters
+    get:
+      operationId: tunnel
+      summary: Turn this connection into one to a TCP port on the sandbox's loopback.
+      parameters:
+        - { name: Upgrade, in: header, required: true, schema: { const: tcp } }
+      responses:
+        "101": { description: From here on bytes pass both ways unchanged. Each direction ends on its own. }
         default: { $ref: "#/components/responses/Error" }
 
   /v1/sandboxes/{id}/file:
@@ -275,7 +506,17 @@ paths:
         default: { $ref: "#/components/responses/Error" }
 
 components:
+  securitySchemes:
+    token: { type: http, scheme: bearer, description: The administrator's token. Only a Unix socket needs none. }
+
   parameters:
+    Resume:
+      name: resume
+      in: query
+      schema: { type: boolean, default: false }
+      description: This repeats a request with the same `id`. Without it, an `id` in use is `process_exists`.
+    StdoutOffset: { name: stdout_offset, in: query, schema: { type: integer, minimum: 0, default: 0 } }
+    StderrOffset: { name: stderr_offset, in: query, schema: { type: integer, minimum: 0, default: 0 } }
     Id: { name: id, in: path, required: true, schema: { type: string } }
     Path:
       name: path
@@ -316,6 +557,11 @@ components:
       content:
         application/json:
           schema: { $ref: "#/components/schemas/Sandbox" }
+    Process:
+      description: A process.
+      content:
+        application/json:
+          schema: { $ref: "#/components/schemas/Process" }
     Sandboxes:
       description: Sandboxes, oldest first.
       content:
@@ -348,7 +594,7 @@ components:
       additionalProperties: false
       required: [container_image]
       description: |
-        `disk_limit_mb`, `qos`, `network_rules`, `protected_paths` and `key` are reserved, and refused
+        `disk_limit_mb`, `qos`, `network_rules` and `protected_paths` are reserved, and refused
         with the code `unsupported` unless null or empty.
       properties:
         backend: { enum: [container, null], default: container }
@@ -370,9 +616,16 @@ components:
           exclusiveMinimum: 0
           maximum: 31536000
           default: 86400
-          description: Seconds with no command or file call in progress before the sandbox is stopped.
+          description: Seconds with no call in progress before the sandbox is stopped.
         job: { type: [string, "null"], minLength: 1, maxLength: 256 }
         labels: { $ref: "#/components/schemas/Strings" }
+        key:
+          type: [string, "null"]
+          minLength: 1
+          maxLength: 256
+          description: |
+            A repeat with this key gives the same sandbox, or the error of its end, for as long as the node
+            remembers that sandbox. Other arguments with the same key are `invalid_argument`.
         timeout:
           type: [number, "null"]
           exclusiveMinimum: 0
@@ -416,20 +669,79 @@ components:
             peak_memory_bytes: { type: integer }
             processes: { type: integer }
 
-    Command:
+    Name: { type: [string, "null"], pattern: "^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$" }
+
+    Setting:
       type: object
+      properties:
+        id: { $ref: "#/components/schemas/Name", description: The process's. By default the node picks one. }
+        env: { $ref: "#/components/schemas/Strings" }
+        cwd: { type: [string, "null"], description: A relative path starts at the sandbox's `workdir`. }
+        user: { type: [string, "null"] }
+
+    Command:
+      allOf: [{ $ref: "#/components/schemas/Setting" }]
       description: Exactly one of `command` and `argv`. `key` is reserved, and refused unless null.
       properties:
         command: { type: [string, "null"], description: "For bash, or sh where there is none. At most 4 MiB." }
         argv: { type: [array, "null"], minItems: 1, items: { type: string } }
-        env: { $ref: "#/components/schemas/Strings" }
-        cwd: { type: [string, "null"], description: A relative path starts at the sandbox's `workdir`. }
-        user: { type: [string, "null"] }
         timeout:
           type: [number, "null"]
           exclusiveMinimum: 0
           maximum: 31536000
           description: Seconds until the command and all that it started are killed. None by default.
+
+    AwaitedCommand:
+      allOf: [{ $ref: "#/components/schemas/Command" }]
+      properties:
+        shell:
+          $ref: "#/components/schemas/Name"
+          description: |
+            Run `command` in this kept shell, after those before it. It then takes no `argv`, `env`, `cwd`,
+            `user` or stdin. Killing it spares the shell.
+        patience:
+          type: [number, "null"]
+          minimum: 0
+          maximum: 86400
+          default: 60
+          description: Seconds that its output and result are held for a client that is cut off.
+        on_hangup:
+          enum: [kill, wait, null]
+          default: kill
+          description: With `wait`, it is killed only if the client is not back within its `patience`.
+
+    Process:
+      type: object
+      additionalProperties: false
+      required: [id, kind, command, pid, tty, started_at, stdout_size, stderr_size, exit]
+      properties:
+        id: { type: string }
+        kind: { enum: [command, spawned, shell] }
+        command: { type: string, description: Its first 256 bytes. }
+        pid: { type: [integer, "null"], description: Inside the sandbox. Null for a kept shell's command. }
+        tty: { type: boolean }
+        started_at: { type: number, description: Unix seconds. }
+        stdout_size: { type: integer, description: "Bytes written so far, dropped ones too." }
+        stderr_size: { type: integer }
+        exit: { oneOf: [{ $ref: "#/components/schemas/Exit" }, { type: "null" }], description: Null while it runs. }
+
+    PortRequest:
+      type: object
+      additionalProperties: false
+      required: [method, path]
+      properties:
+        method: { type: string }
+        path: { type: string, description: "With its query, percent-encoded." }
+        headers:
+          type: [array, "null"]
+          description: "[NAME, VALUE] pairs. `Host` is `localhost:PORT` unless given."
+          items: { type: array, minItems: 2, maxItems: 2, items: { type: string } }
+        body_size: { type: [integer, "null"], minimum: 0, default: 0, description: The bytes that follow the line. }
+        timeout:
+          type: [number, "null"]
+          exclusiveMinimum: 0
+          maximum: 31536000
+          description: Seconds that the server may keep the node waiting in all; then `response_timed_out`.
 
     Exit:
       type: object

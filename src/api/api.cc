@@ -19,10 +19,11 @@ Task<> health(Context& context) {
 
 constexpr std::array kOwnRoutes{Route{"GET", "healthz", "", health}};
 
-bool path_matches(const Route& route, const std::vector<std::string>& path, std::string& subject) {
+bool path_matches(const Route& route, const std::vector<std::string>& path, Context& context) {
+  size_t stars = 0;
   return std::ranges::equal(split(route.path, '/'), path,
                             [&](std::string_view wanted, const std::string& given) {
-                              if (wanted == "*") subject = given;
+                              if (wanted == "*") (stars++ == 0 ? context.subject : context.part) = given;
                               return wanted == "*" || wanted == given;
                             });
 }
@@ -31,12 +32,12 @@ std::string describe(const http::Request& request) {
   return quote(fmt::format("{} /{}", request.method, fmt::join(request.path, "/")));
 }
 
-const Route& find_route(const http::Request& request, std::string& subject) {
+const Route& find_route(const http::Request& request, Context& context) {
   std::vector<std::string_view> methods;
   for (const auto routes : {command_routes(), file_routes(), sandbox_routes(), image_routes(),
                             std::span<const Route>(kOwnRoutes)}) {
     for (const Route& route : routes) {
-      if (!path_matches(route, request.path, subject)) continue;
+      if (!path_matches(route, request.path, context)) continue;
       if (route.method == request.method) return route;
       methods.push_back(route.method);
     }
@@ -46,12 +47,12 @@ const Route& find_route(const http::Request& request, std::string& subject) {
                                                     fmt::join(methods, ", ")));
 }
 
-const Route& admit(const http::Request& request, std::string& subject) {
+const Route& admit(const http::Request& request, Context& context) {
   // A token narrows its bearer's rights, so to ignore one would grant too much.
   if (!request.authorization.empty()) {
     throw Error(Code::unsupported, "this node has no tokens; connect without one, and unset DSEC_TOKEN");
   }
-  const Route& route = find_route(request, subject);
+  const Route& route = find_route(request, context);
   for (const auto& [name, value] : request.query) {
     if (std::ranges::count(split(route.query, ' '), name) > 0) continue;
     throw Error(Code::invalid_argument, "unknown query parameter " + quote(name));
@@ -82,7 +83,7 @@ Task<> handle(node::Node& node, node::Services& services, http::Exchange& exchan
   Context context{node, services, exchange, reply};
   std::optional<Error> failure;
   try {
-    const Route& route = admit(exchange.request(), context.subject);
+    const Route& route = admit(exchange.request(), context);
     co_await route.handle(context);
     co_return;
   } catch (const std::exception&) {

@@ -14,6 +14,9 @@ constexpr size_t kMaxFrameBytes = kMiB;
 int status_of(const Error& error) {
   if (error.fault() == Fault::sandbox) return 409;
   switch (error.code()) {
+    case Code::unauthenticated:
+      return 401;
+    case Code::process_not_found:
     case Code::route_not_found:
     case Code::image_not_found:
     case Code::sandbox_not_found:
@@ -22,6 +25,7 @@ int status_of(const Error& error) {
       return error.os_error() == ENOENT ? 404 : 400;
     case Code::method_not_allowed:
       return 405;
+    case Code::process_exists:
     case Code::sandbox_stopped:
       return 409;
     case Code::limit_exceeded:

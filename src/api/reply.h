@@ -25,11 +25,14 @@ class Reply {
   async::Output& error_output() { return error_output_; }
   async::Task<> finish(std::string_view ending = "{}") { return send(Kind::ending, ending); }
 
+  // JSON that tells of the data to follow.
+  async::Task<> preface(std::string_view text) { return send(Kind::preface, text); }
+
   // Tells the client as well as what was already sent allows. Here alone do errors become statuses.
   async::Task<> fail(const Error& error);
 
  private:
-  enum class Kind : char { data = 1, error_output = 2, ending = 3, error = 4 };
+  enum class Kind : char { data = 1, error_output = 2, ending = 3, error = 4, preface = 5 };
 
   class Channel : public async::Output {
    public:

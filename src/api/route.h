@@ -18,7 +18,8 @@ struct Context {
   node::Services& services;
   http::Exchange& exchange;
   Reply& reply;
-  std::string subject;  // The path's `*`.
+  std::string subject;  // The path's first `*`.
+  std::string part;     // Its second: a process or a port of that sandbox.
 
   std::optional<std::string> query(std::string_view name) const;  // Throws if it is given twice.
   std::string required_query(std::string_view name) const;
@@ -26,7 +27,7 @@ struct Context {
 
 struct Route {
   std::string_view method;
-  std::string_view path;   // At most one segment is `*`.
+  std::string_view path;   // At most two segments are `*`.
   std::string_view query;  // The parameters that it takes, parted by spaces.
   async::Task<> (*handle)(Context&);
 };

@@ -41,6 +41,15 @@ constexpr auto kMeanings = std::to_array<Meaning>({
     {Code::command_not_executable, "command_not_executable", Fault::request, false},
     {Code::file_error, "file_error", Fault::request, false},
     {Code::sandbox_interfered, "sandbox_interfered", Fault::sandbox, false},
+    {Code::unauthenticated, "unauthenticated", Fault::request, false},
+    {Code::process_not_found, "process_not_found", Fault::request, false},
+    {Code::process_exists, "process_exists", Fault::request, false},
+    {Code::output_lost, "output_lost", Fault::platform, true},
+    {Code::shell_ended, "shell_ended", Fault::sandbox, false},
+    {Code::stdin_closed, "stdin_closed", Fault::sandbox, false},
+    {Code::port_closed, "port_closed", Fault::sandbox, false},
+    {Code::bad_response, "bad_response", Fault::sandbox, false},
+    {Code::response_timed_out, "response_timed_out", Fault::sandbox, false},
 });
 
 static_assert([] {

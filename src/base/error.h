@@ -39,6 +39,15 @@ enum class Code {
   command_not_executable,
   file_error,
   sandbox_interfered,
+  unauthenticated,
+  process_not_found,
+  process_exists,
+  output_lost,
+  shell_ended,
+  stdin_closed,
+  port_closed,
+  bad_response,
+  response_timed_out,
 };
 
 std::string_view name_of(Code code);
