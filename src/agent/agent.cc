@@ -27,13 +27,12 @@ Fd watch_children() {
 
 }  // namespace
 
-Agent::Agent(bool cgroup_v1)
-    : child_signals_(watch_children()), facilities_{CommandGroups(cgroup_v1), OomLedger(cgroup_v1), {}, {}} {}
+Agent::Agent(bool cgroup_v1) : child_signals_(watch_children()), runners_(cgroup_v1) {}
 
 void Agent::serve() {
   try {
-    facilities_.network.hold();  // While the client is still on its way with the first command.
-  } catch (const Error&) {       // NOLINT(bugprone-empty-catch): that command will try again, and say why.
+    runners_.network().hold();  // While the client is still on its way with the first command.
+  } catch (const Error&) {      // NOLINT(bugprone-empty-catch): that command will try again, and say why.
   }
   for (;;) {
     if (calls() == 0) rest();
@@ -45,7 +44,7 @@ void Agent::serve() {
 void Agent::rest() {
   siginfo_t ignored{};
   if (::waitid(P_ALL, 0, &ignored, WEXITED | WNOHANG | WNOWAIT | __WALL) < 0)
-    facilities_.network.no_process_is_left();
+    runners_.network().no_process_is_left();
   ::malloc_trim(0);
 }
 
@@ -58,19 +57,18 @@ void Agent::turn() {
     polls.watch(wire::kListenerFd, POLLIN);
   }
   for (const Connection& connection : arriving_) polls.watch(connection.fd(), POLLIN);
-  for (const Command& command : commands_) command.watch(polls);
-  facilities_.drains.watch(polls);
-  facilities_.network.watch(polls);
+  for (const ProcessCall& call : process_calls_) call.watch(polls);
+  runners_.watch(polls);
   polls.wait();
 
   // Steps that open descriptors come last, or a new one could inherit a closed one's events.
   if (polls.events(child_signals_.get()) != 0) reap();
-  facilities_.drains.advance(polls);
-  facilities_.network.advance();
-  for (Command& command : commands_) command.advance(polls);
-  commands_.remove_if([](const Command& command) { return command.is_over(); });
+  runners_.advance(polls);
+  for (ProcessCall& call : process_calls_) call.advance(polls);
   if (polls.events(wire::kListenerFd) != 0) accept();
   arriving_.remove_if([this](Connection& connection) { return dispatch(connection); });
+  process_calls_.remove_if([](const ProcessCall& call) { return call.is_over(); });
+  runners_.table().advance();
 }
 
 void Agent::accept() {
@@ -92,7 +90,7 @@ void Agent::reap() {
       continue;
     }
     workers_.reaped(pid);
-    for (Command& command : commands_) command.reaped(pid, status);
+    runners_.reaped(pid, status);
   }
 }
 
@@ -102,11 +100,13 @@ bool Agent::dispatch(Connection& connection) {
     const auto request = connection.receive(wire::kMaxRequestBytes);
     if (!request) return !connection.is_open();
     if (request->type == wire::Type::ping) {
-      connection.queue(wire::Type::done);
-    } else if (request->type == wire::Type::run) {
-      const auto run = wire::decode<wire::Run>(request->payload);
-      commands_.emplace_back(std::move(connection), run, facilities_);
+      connection.queue(wire::Type::done,
+                       wire::encode(wire::Status{wire::kLevel, runners_.table().is_awaited()}));
+    } else if (ProcessCall::serves(request->type)) {
+      process_calls_.emplace_back(std::move(connection), *request, runners_);
       return true;
+    } else if (request->type == wire::Type::connect) {
+      workers_.start(connection.fd(), *request, runners_.network().hold());
     } else {
       workers_.start(connection.fd(), *request);
     }

@@ -2,8 +2,9 @@
 
 #include <list>
 
-#include "agent/command.h"
-#include "agent/file_workers.h"
+#include "agent/process_call.h"
+#include "agent/runners.h"
+#include "agent/workers.h"
 
 namespace dsec::agent {
 
@@ -14,7 +15,7 @@ class Agent {
   [[noreturn]] void serve();
 
  private:
-  size_t calls() const { return arriving_.size() + commands_.size() + workers_.count(); }
+  size_t calls() const { return arriving_.size() + process_calls_.size() + workers_.count(); }
   void rest();
   void turn();
   void accept();
@@ -22,10 +23,10 @@ class Agent {
   bool dispatch(Connection& connection);
 
   Fd child_signals_;
-  Facilities facilities_;
-  FileWorkers workers_;
+  Runners runners_;
+  Workers workers_;
   std::list<Connection> arriving_;
-  std::list<Command> commands_;
+  std::list<ProcessCall> process_calls_;
   Clock::time_point accept_again_;
 };
 

@@ -1,16 +1,16 @@
 #pragma once
 
 #include <array>
+#include <memory>
 #include <optional>
 #include <string>
 
 #include "agent/command_groups.h"
-#include "agent/connection.h"
 #include "agent/drains.h"
-#include "agent/launch.h"
 #include "agent/network.h"
 #include "agent/oom_ledger.h"
-#include "agent/poll_set.h"
+#include "agent/process.h"
+#include "agent/wiring.h"
 
 namespace dsec::agent {
 
@@ -22,50 +22,43 @@ struct Facilities {
   Network network;
 };
 
-// One `run` call, from the fork to the last frame. A command ends when its process exits, not when
-// its pipes close. It holds at most one frame each way, so a slow side holds the other back.
+// A program, from the fork to its end, which comes when it exits and not when its pipes close. All
+// that happens is written to its Process, a failure to start too.
 class Command {
  public:
-  Command(Connection connection, const wire::Run& run, Facilities& facilities);
+  Command(std::shared_ptr<Process> process, const wire::Run& run, Facilities& facilities);
 
-  void watch(PollSet& polls) const;
+  void watch(PollSet& polls);
   void advance(const PollSet& polls);
   void reaped(pid_t pid, int status);  // Ignores other processes.
-  bool is_over() const { return concluded_ && !connection_.has_queued(); }
+  bool is_over() const { return process_->has_ended(); }
+
+  // For a kept shell. What has been written so far goes where it belonged, and the rest goes to
+  // `recipient`, or nowhere.
+  void redirect_output(Process* recipient);
+  void fail(const Error& error);
+  Process& process() const { return *process_; }
+  pid_t pid() const { return pid_; }
+  const std::string& group() const { return group_; }
+  int script() const { return ends_.script.get(); }
 
  private:
-  struct Output {
-    wire::Type type;
-    Fd pipe;
-    uint64_t allowance = 0;
-  };
-
   void step(const PollSet& polls);
-  void relay_input(const PollSet& polls);
-  void relay_output(Output& output);
-  void kill();
+  void check_start();
+  void take_output(size_t stream);
   void conclude();
-  void fail(const Error& error);
-  wire::Exit describe_exit();
 
-  Connection connection_;
+  std::shared_ptr<Process> process_;
+  Process* recipient_;
   Facilities& facilities_;
   std::string group_;
   pid_t pid_ = 0;
   Fd failure_;
-
-  Fd input_;
-  std::string pending_input_;
-  bool input_is_coming_ = false;
-  std::array<Output, 2> outputs_{{{wire::Type::data}, {wire::Type::error_output}}};
-  bool truncated_ = false;
+  Wiring::Ours ends_;
 
   OomLedger::Counts oom_before_;
-  Clock::time_point started_;
-  std::optional<Clock::time_point> deadline_;
   std::optional<Clock::time_point> killed_at_;
   std::optional<int> status_;
-  bool concluded_ = false;
 };
 
 }  // namespace dsec::agent

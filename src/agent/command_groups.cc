@@ -5,6 +5,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "base/files.h"
 #include "base/process.h"
@@ -32,16 +34,33 @@ std::string CommandGroups::acquire() {
   return group;
 }
 
-void CommandGroups::release(const std::string& group) {
+bool CommandGroups::release(const std::string& group) {
   try {
-    if (free_.size() < kKeptFree && is_empty(group)) return free_.push_back(group);
+    if (free_.size() < kKeptFree && is_empty(group)) {
+      free_.push_back(group);
+      return true;
+    }
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): keeping it was only to save time.
   }
-  discard(group);
+  return discard(group);
 }
 
-void CommandGroups::discard(const std::string& group) {
-  if (!remove_group(group)) occupied_.push_back(group);
+bool CommandGroups::discard(const std::string& group) {
+  if (remove_group(group)) return true;
+  occupied_.push_back(group);
+  return false;
+}
+
+bool CommandGroups::purge(const std::string& group) {
+  if (std::ranges::count(occupied_, group) == 0) return true;
+  kill(group);
+  if (!is_empty(group)) return false;
+  if (remove_group(group)) std::erase(occupied_, group);
+  return true;
+}
+
+std::vector<pid_t> CommandGroups::members(const std::string& group) const {
+  return cgroup_members(kParent, group);
 }
 
 CommandGroups::Forked CommandGroups::fork_into(const std::string& group) const {

@@ -15,7 +15,9 @@ class CommandGroups {
   explicit CommandGroups(bool v1) : v1_(v1) {}
 
   std::string acquire();
-  void release(const std::string& group);
+
+  // False if processes are left in the group, which then keeps its name.
+  bool release(const std::string& group);
 
   // Like fork(), but the child is not within the limits until it has called join(). That works even
   // at the process limit, so that a full sandbox still answers.
@@ -29,7 +31,12 @@ class CommandGroups {
   // Repeat this until the group is empty, then discard the group instead of releasing it.
   void kill(const std::string& group) const;
   bool is_empty(const std::string& group) const;
-  void discard(const std::string& group);
+  bool discard(const std::string& group);
+
+  std::vector<pid_t> members(const std::string& group) const;
+
+  // For a group that was given up with processes in it: one round of killing. True when none is left.
+  bool purge(const std::string& group);
 
  private:
   bool v1_;

@@ -25,6 +25,7 @@ class Connection {
   void queue(wire::Type type, std::string_view payload = {});
   void flush();
   bool has_queued() const { return !outgoing_.empty(); }
+  bool is_full() const { return outgoing_.size() >= wire::kMaxPayloadBytes; }
 
  private:
   bool fill(std::span<char> buffer);

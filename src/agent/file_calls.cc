@@ -49,18 +49,29 @@ void read_file(int socket, const wire::FileRequest& request) {
   }
 }
 
+bool is_same_version(const struct stat& one, const struct stat& other) {
+  return one.st_size == other.st_size && one.st_mtim.tv_sec == other.st_mtim.tv_sec &&
+         one.st_mtim.tv_nsec == other.st_mtim.tv_nsec;
+}
+
 void write_file(int socket, const wire::FileRequest& request) {
   make_directories(request.path.substr(0, request.path.rfind('/') + 1));
   struct stat status{};
   const bool is_new = ::lstat(request.path.c_str(), &status) < 0;
   const Fd file = open_regular(request.path, O_WRONLY | O_CREAT | O_TRUNC);
+  // A client that lost its connection may have written the file anew before this call hears of that.
+  check(::fstat(file.get(), &status), "stat");
   const OnFailure undo([&] {
-    if (is_new) ::unlink(request.path.c_str());
+    struct stat now{};
+    if (is_new && ::fstat(file.get(), &now) == 0 && is_same_version(now, status))
+      ::unlink(request.path.c_str());
   });
   for (wire::Frame frame; (frame = next_frame(socket)).type == Type::data;) {
     try {
       write_all(file.get(), frame.payload);
+      ::fstat(file.get(), &status);
     } catch (const Error& error) {
+      ::fstat(file.get(), &status);
       throw file_error("write " + quote(request.path), error.os_error());
     }
   }

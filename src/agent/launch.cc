@@ -2,12 +2,11 @@
 
 #include <fcntl.h>
 #include <sched.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <csignal>
 
 #include "agent/privileges.h"
@@ -20,11 +19,22 @@ namespace {
 
 constexpr int kFailureFd = 3;
 
-// /dev/stdout and its kin open the pipe anew, which checks its mode against whoever `su` has become.
-Pipe make_shared_pipe() {
-  Pipe pipe = make_pipe();
-  check(::fchmod(pipe.read.get(), 0666), "open a pipe to all users");
-  return pipe;
+// Before any path is used: /proc/self/fd would lead to the agent's descriptors.
+void take_streams(const Wiring::Theirs& streams, int& report) {
+  std::vector<int> kept{streams.standard[0], streams.standard[1], streams.standard[2], report};
+  for (const auto& [number, fd] : streams.others) kept.push_back(fd);
+  keep_only(kept, 0);
+  report = kFailureFd;
+  check(::fcntl(report, F_SETFD, FD_CLOEXEC), "close a pipe on exec");
+  for (int place = kFailureFd + 1; const auto& [number, fd] : streams.others) {
+    check(::dup2(Fd(place++).get(), number), "move a descriptor");
+  }
+}
+
+void take_terminal(const std::string& user) {
+  check(::ioctl(STDIN_FILENO, TIOCSCTTY, 0), "take the terminal");
+  const Account account = find_account(open_at(AT_FDCWD, "/", O_PATH).get(), user);
+  check(::fchown(STDIN_FILENO, account.uid, -1), "hand the terminal over");
 }
 
 void reset_signals() {
@@ -78,6 +88,7 @@ Error failure_within_limits() {
   // When the host itself runs out of memory, commands go before the node and the agents.
   write_control_at(AT_FDCWD, "/proc/self/oom_score_adj", "1000");
   check(::setsid(), "start a session");
+  if (run.rows > 0) take_terminal(run.user);
   reset_signals();
   if (::chdir(run.cwd.c_str()) < 0) {
     const Error error = file_error("enter " + quote(run.cwd));
@@ -93,15 +104,10 @@ Error failure_within_limits() {
 
 }  // namespace
 
-Launched launch(const wire::Run& run, const CommandGroups& groups, const std::string& group, int network,
-                int null) {
-  Pipe input = run.has_stdin ? make_shared_pipe() : Pipe{};
-  Pipe output = make_shared_pipe();
-  Pipe error_output = make_shared_pipe();
+Launched launch(const wire::Run& run, const Wiring::Theirs& streams, const CommandGroups& groups,
+                const std::string& group, int network) {
   Pipe failure = make_pipe();
-  for (const Fd* own : {&input.write, &output.read, &error_output.read, &failure.read}) {
-    if (*own) set_nonblocking(own->get(), true);
-  }
+  set_nonblocking(failure.read.get(), true);
 
   const auto forked = groups.fork_into(group);
   if (forked.pid == 0) {
@@ -109,20 +115,14 @@ Launched launch(const wire::Run& run, const CommandGroups& groups, const std::st
     try {
       if (!forked.joined) groups.join(group);
       check(::setns(network, CLONE_NEWNET), "join the sandbox's network");
-      // Before any path is used: /proc/self/fd would lead to the agent's descriptors.
-      keep_only(std::array{run.has_stdin ? input.read.get() : null, output.write.get(),
-                           error_output.write.get(), report},
-                0);
-      report = kFailureFd;
-      check(::fcntl(report, F_SETFD, FD_CLOEXEC), "close a pipe on exec");
+      take_streams(streams, report);
       become_command(run);
     } catch (const std::exception&) {
       const std::string reason = wire::encode_failure(failure_within_limits());
       ::_exit(::write(report, reason.data(), reason.size()) < 0 ? 126 : 127);
     }
   }
-  return {forked.pid, std::move(input.write), std::move(output.read), std::move(error_output.read),
-          std::move(failure.read)};
+  return {forked.pid, std::move(failure.read)};
 }
 
 }  // namespace dsec::agent

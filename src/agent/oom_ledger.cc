@@ -1,6 +1,7 @@
 #include "agent/oom_ledger.h"
 
 #include <algorithm>
+#include <csignal>
 
 #include "base/files.h"
 #include "base/units.h"
@@ -14,6 +15,16 @@ OomLedger::Counts OomLedger::counts() const {
   if (v1_) return {read_number_at(kMemoryGroupFd, "memory.oom_control", "oom_kill")};
   return {read_number_at(kMemoryGroupFd, "memory.events", "oom_kill"),
           read_number_at(kMemoryGroupFd, "memory.events", "oom")};
+}
+
+void OomLedger::explain(wire::Exit& exit, const Counts& before) {
+  // The victim may have been a child, whose loss the command reports in its own way.
+  if (exit.exit_code != 0 && host_has_killed(before)) {
+    throw Error(Code::host_out_of_memory,
+                "the host ran out of memory, and killed a process of a sandbox that was within its limit");
+  }
+  // A shell whose last command was killed exits with the same code.
+  if (exit.exit_code == 128 + SIGKILL && claim(before)) exit.outcome = wire::Outcome::out_of_memory;
 }
 
 bool OomLedger::claim(const Counts& before) {

@@ -28,9 +28,9 @@ void PollSet::wait() {
 }
 
 short PollSet::events(int fd) const {
-  const auto found = std::ranges::lower_bound(watched_, fd, {}, &pollfd::fd);
-  if (found == watched_.end() || found->fd != fd) return 0;
-  return found->revents;
+  int all = 0;
+  for (const pollfd& one : std::ranges::equal_range(watched_, fd, {}, &pollfd::fd)) all |= one.revents;
+  return static_cast<short>(all);
 }
 
 }  // namespace dsec::agent

@@ -13,7 +13,7 @@ using Clock = std::chrono::steady_clock;
 // What one turn of the agent's loop waits for. With no deadline it sleeps until something happens.
 class PollSet {
  public:
-  void watch(int fd, short events);  // Once for each descriptor. A negative one is ignored.
+  void watch(int fd, short events);  // A negative descriptor is ignored.
   void wake_at(Clock::time_point when);
   void wait();
   short events(int fd) const;

@@ -34,8 +34,8 @@ std::string describe(const http::Request& request) {
 
 const Route& find_route(const http::Request& request, Context& context) {
   std::vector<std::string_view> methods;
-  for (const auto routes : {command_routes(), file_routes(), sandbox_routes(), image_routes(),
-                            std::span<const Route>(kOwnRoutes)}) {
+  for (const auto routes : {command_routes(), process_routes(), file_routes(), sandbox_routes(),
+                            image_routes(), std::span<const Route>(kOwnRoutes)}) {
     for (const Route& route : routes) {
       if (!path_matches(route, request.path, context)) continue;
       if (route.method == request.method) return route;
@@ -76,6 +76,21 @@ std::string Context::required_query(std::string_view name) const {
   auto value = query(name);
   if (!value) throw Error(Code::invalid_argument, "the query lacks " + quote(name));
   return std::move(*value);
+}
+
+bool Context::flag(std::string_view name, bool otherwise) const {
+  const auto value = query(name);
+  if (!value) return otherwise;
+  if (value == "true" || value == "false") return value == "true";
+  throw Error(Code::invalid_argument, fmt::format("{} must be true or false, not {}", name, quote(*value)));
+}
+
+std::optional<uint64_t> Context::bytes(std::string_view name) const {
+  const auto value = query(name);
+  if (!value) return std::nullopt;
+  if (const auto number = parse_number<uint64_t>(*value)) return number;
+  throw Error(Code::invalid_argument,
+              fmt::format("{} must be a number of bytes, not {}", name, quote(*value)));
 }
 
 Task<> handle(node::Node& node, node::Services& services, http::Exchange& exchange) {

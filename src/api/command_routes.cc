@@ -1,31 +1,111 @@
 #include <array>
 
+#include "api/base64.h"
 #include "api/body.h"
+#include "api/fields.h"
 #include "api/messages.h"
 #include "api/route.h"
+#include "base/text.h"
 #include "node/commands.h"
 
+// The routes that start something in a sandbox.
 namespace dsec::api {
 namespace {
 
 using async::Task;
+using node::CommandSpec;
+using wire::ProcessKind;
 
 constexpr int64_t kMaxCollectedBytes = 16 * kMiB;
+
+std::optional<node::Resumption> resumption_of(const Context& context) {
+  const node::Resumption resumption{context.bytes("stdin_offset").value_or(0), context.offsets()};
+  if (context.flag("resume", false)) return resumption;
+  if (resumption.input_offset == 0 && resumption.offsets == wire::Offsets{}) return std::nullopt;
+  throw Error(Code::invalid_argument, "offsets need resume=true");
+}
+
+CommandSpec take_setting(const Context& context, Fields& fields, ProcessKind kind) {
+  CommandSpec spec{.kind = kind, .resumption = resumption_of(context)};
+  fields.take("id", spec.id);
+  fields.take("env", spec.env);
+  fields.take("cwd", spec.cwd);
+  fields.take("user", spec.user);
+  return spec;
+}
+
+CommandSpec take_command(const Context& context, Fields& fields, ProcessKind kind) {
+  CommandSpec spec = take_setting(context, fields, kind);
+  fields.take("command", spec.command);
+  fields.take("argv", spec.argv);
+  fields.take("timeout", spec.timeout);
+  fields.refuse("key");
+  return spec;
+}
+
+CommandSpec take_awaited_command(const Context& context, Fields& fields) {
+  CommandSpec spec = take_command(context, fields, ProcessKind::command);
+  fields.take("max_output", spec.max_output);
+  fields.take("shell", spec.shell);
+  fields.take("patience", spec.patience.seconds);
+  std::string on_hangup = "kill";
+  fields.take("on_hangup", on_hangup);
+  spec.patience.covers_hangup = on_hangup == "wait";
+  if (on_hangup == "kill" || on_hangup == "wait") return spec;
+  throw Error(Code::invalid_argument, "on_hangup must be kill or wait, not " + quote(on_hangup));
+}
+
+CommandSpec parse_collected(const Context& context, std::string_view text,
+                            std::optional<std::string>& input) {
+  Fields fields(text);
+  CommandSpec spec = take_awaited_command(context, fields);
+  fields.take("stdin", input);
+  fields.require_no_others();
+  if (input) {
+    input = from_base64(*input);
+    if (!input) throw Error(Code::invalid_argument, "stdin is not valid base64");
+  }
+  spec.max_output = spec.max_output.value_or(kMaxCollectedBytes);
+  if (spec.max_output <= kMaxCollectedBytes) return spec;
+  throw Error(Code::invalid_argument, "max_output is at most 16777216 here; /exec/stream has no such limit");
+}
+
+CommandSpec parse_streamed(const Context& context, std::string_view text) {
+  Fields fields(text);
+  CommandSpec spec = take_awaited_command(context, fields);
+  fields.require_no_others();
+  return spec;
+}
+
+CommandSpec parse_spawned(const Context& context, std::string_view text) {
+  Fields fields(text);
+  CommandSpec spec = take_command(context, fields, ProcessKind::spawned);
+  bool has_terminal = false;
+  node::TerminalSize size;
+  fields.take("tty", has_terminal);
+  fields.take("rows", size.rows);
+  fields.take("columns", size.columns);
+  fields.require_no_others();
+  if (has_terminal) spec.terminal = size;
+  return spec;
+}
+
+CommandSpec parse_shell(const Context& context, std::string_view text) {
+  Fields fields(text);
+  CommandSpec spec = take_setting(context, fields, ProcessKind::shell);
+  fields.require_no_others();
+  return spec;
+}
 
 Task<> exec(Context& context) {
   const std::string text = co_await read_json(context.exchange);
   std::optional<std::string> stdin_bytes;
-  node::CommandSpec spec = parse_command(text, &stdin_bytes);
-  spec.max_output = spec.max_output.value_or(kMaxCollectedBytes);
-  if (spec.max_output > kMaxCollectedBytes) {
-    throw Error(Code::invalid_argument,
-                "max_output is at most 16777216 here; /exec/stream has no such limit");
-  }
+  const CommandSpec spec = parse_collected(context, text, stdin_bytes);
 
   PrefixedInput input(stdin_bytes.value_or(""), nullptr);
   CollectedOutput output;
   CollectedOutput error_output;
-  const auto call = co_await context.node.call(context.subject, context.exchange.hangup());
+  const auto call = co_await context.call();
   const wire::Exit exit =
       co_await run_command(*call, spec, stdin_bytes ? &input : nullptr, output, error_output);
   co_await context.reply.json(200, to_json(exit, output.bytes, error_output.bytes));
@@ -34,22 +114,35 @@ Task<> exec(Context& context) {
 Task<> exec_stream(Context& context) {
   std::string read_beyond;
   const std::string line = co_await read_json_line(context.exchange, read_beyond);
-  const node::CommandSpec spec = parse_command(line, nullptr);
-  const bool has_stdin = !read_beyond.empty() || context.exchange.has_unread_body();
+  const CommandSpec spec = parse_streamed(context, line);
+  const bool has_stdin = !read_beyond.empty() || context.exchange.has_unread_body() ||
+                         (spec.resumption && spec.resumption->input_offset > 0);
   PrefixedInput input(std::move(read_beyond), &context.exchange);
 
   Reply& reply = context.reply;
   reply.stream_as(kFramesType);
   context.exchange.allow_stalls();
-  const auto call = co_await context.node.call(context.subject, context.exchange.hangup());
+  const auto call = co_await context.call();
   const wire::Exit exit =
       co_await run_command(*call, spec, has_stdin ? &input : nullptr, reply.data(), reply.error_output());
   co_await reply.finish(to_json(exit));
 }
 
+template <auto parse>
+Task<> start(Context& context) {
+  const std::string text = co_await read_json(context.exchange);
+  const CommandSpec spec = parse(context, text);
+  const auto call = co_await context.call();
+  const wire::ProcessInfo info = co_await start_process(*call, spec);
+  co_await context.reply.json(201, to_json(info));
+}
+
 constexpr std::array kRoutes{
-    Route{"POST", "v1/sandboxes/*/exec", "", exec},
-    Route{"POST", "v1/sandboxes/*/exec/stream", "", exec_stream},
+    Route{"POST", "v1/sandboxes/*/exec", "resume", exec},
+    Route{"POST", "v1/sandboxes/*/exec/stream", "resume stdin_offset stdout_offset stderr_offset",
+          exec_stream},
+    Route{"POST", "v1/sandboxes/*/processes", "resume", start<parse_spawned>},
+    Route{"POST", "v1/sandboxes/*/shells", "resume", start<parse_shell>},
 };
 
 }  // namespace

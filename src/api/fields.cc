@@ -64,6 +64,11 @@ void Fields::convert(std::string_view name, const Json& given, int64_t& value) {
   if (error) throw wrong_type(name, "a whole number of 64 bits", given);
 }
 
+void Fields::convert(std::string_view name, const Json& given, bool& value) {
+  if (!given.is_bool()) throw wrong_type(name, "true or false", given);
+  value = given.get_bool();
+}
+
 void Fields::convert(std::string_view name, const Json& given, double& value) {
   if (!given.is_number()) throw wrong_type(name, "a number", given);
   value = given.to_number<double>();

@@ -32,6 +32,7 @@ class Fields {
   const Json* find(std::string_view name);
   static void convert(std::string_view name, const Json& given, std::string& value);
   static void convert(std::string_view name, const Json& given, int64_t& value);
+  static void convert(std::string_view name, const Json& given, bool& value);
   static void convert(std::string_view name, const Json& given, double& value);
   static void convert(std::string_view name, const Json& given, std::vector<std::string>& value);
   static void convert(std::string_view name, const Json& given, std::map<std::string, std::string>& value);

@@ -20,11 +20,7 @@ node::FileSpec spec_of(const Context& context) {
       throw Error(Code::invalid_argument, "mode must be up to four octal digits, not " + quote(*mode));
     }
   }
-  if (const auto size = context.query("max_size")) {
-    spec.max_size = parse_number<uint64_t>(*size);
-    if (!spec.max_size)
-      throw Error(Code::invalid_argument, "max_size must be a number of bytes, not " + quote(*size));
-  }
+  spec.max_size = context.bytes("max_size");
   return spec;
 }
 
@@ -32,14 +28,14 @@ Task<> download(Context& context, Download operation, std::string_view plain_typ
   const node::FileSpec spec = spec_of(context);
   const bool wants_frames = context.exchange.request().accept.find(kFramesType) != std::string::npos;
   context.reply.stream_as(wants_frames ? kFramesType : plain_type);
-  const auto call = co_await context.node.call(context.subject, context.exchange.hangup());
+  const auto call = co_await context.call();
   co_await operation(*call, spec, context.reply.data());
   co_await context.reply.finish();
 }
 
 Task<> upload(Context& context, Upload operation) {
   const node::FileSpec spec = spec_of(context);
-  const auto call = co_await context.node.call(context.subject, context.exchange.hangup());
+  const auto call = co_await context.call();
   co_await operation(*call, spec, context.exchange);
   co_await context.reply.no_content();
 }
@@ -47,7 +43,7 @@ Task<> upload(Context& context, Upload operation) {
 template <auto operation>
 Task<> describe(Context& context) {
   const node::FileSpec spec = spec_of(context);
-  const auto call = co_await context.node.call(context.subject, context.exchange.hangup());
+  const auto call = co_await context.call();
   const auto found = co_await operation(*call, spec);
   co_await context.reply.json(200, to_json(found));
 }

@@ -1,12 +1,11 @@
 #include "api/messages.h"
 
-#include <openssl/evp.h>
-
 #include <array>
 #include <boost/json/serialize.hpp>
 #include <boost/json/value_from.hpp>
 #include <boost/nowide/utf/convert.hpp>
 
+#include "api/base64.h"
 #include "api/fields.h"
 
 namespace dsec::api {
@@ -15,6 +14,7 @@ namespace {
 namespace json = boost::json;
 
 constexpr auto kOutcomes = std::to_array<const char*>({"exited", "signaled", "timed_out", "out_of_memory"});
+constexpr auto kProcessKinds = std::to_array<const char*>({"command", "spawned", "shell"});
 constexpr auto kFileTypes = std::to_array<const char*>(
     {"file", "directory", "symlink", "file", "fifo", "char_device", "block_device", "socket"});
 
@@ -26,35 +26,6 @@ json::value as_text(std::string_view bytes) {
 template <typename Value>
 json::value or_null(const std::optional<Value>& value) {
   return value ? json::value_from(*value) : nullptr;
-}
-
-const unsigned char* bytes_of(std::string_view text) {
-  return reinterpret_cast<const unsigned char*>(text.data());
-}
-unsigned char* room_in(std::string& text) { return reinterpret_cast<unsigned char*>(text.data()); }
-
-std::string to_base64(std::string_view bytes) {
-  std::string text(bytes.size() / 3 * 4 + 5, '\0');
-  text.resize(EVP_EncodeBlock(room_in(text), bytes_of(bytes), static_cast<int>(bytes.size())));
-  return text;
-}
-
-std::string stdin_from_base64(std::string_view text) {
-  const std::unique_ptr<EVP_ENCODE_CTX, void (*)(EVP_ENCODE_CTX*)> decoder(EVP_ENCODE_CTX_new(),
-                                                                           EVP_ENCODE_CTX_free);
-  EVP_DecodeInit(decoder.get());
-  std::string bytes(text.size(), '\0');
-  int most = 0;
-  int last = 0;
-  // OpenSSL takes a dash for the end of a PEM block, and would drop the rest.
-  if (text.find('-') != std::string_view::npos ||
-      EVP_DecodeUpdate(decoder.get(), room_in(bytes), &most, bytes_of(text), static_cast<int>(text.size())) <
-          0 ||
-      EVP_DecodeFinal(decoder.get(), room_in(bytes) + most, &last) < 0) {
-    throw Error(Code::invalid_argument, "stdin is not valid base64");
-  }
-  bytes.resize(most + last);
-  return bytes;
 }
 
 json::object object_of(const node::SandboxInfo& info) {
@@ -125,6 +96,18 @@ json::object object_of(const wire::Exit& exit) {
           {"duration", static_cast<double>(exit.duration_us) / 1e6}};
 }
 
+json::object object_of(const wire::ProcessInfo& info) {
+  return {{"id", as_text(info.id)},
+          {"kind", kProcessKinds.at(static_cast<size_t>(info.kind))},
+          {"command", as_text(info.title)},
+          {"pid", info.pid > 0 ? json::value(info.pid) : nullptr},
+          {"tty", info.has_terminal},
+          {"started_at", static_cast<double>(info.started_at_us) / 1e6},
+          {"stdout_size", info.sizes.output},
+          {"stderr_size", info.sizes.error_output},
+          {"exit", info.has_ended ? json::value(object_of(info.exit)) : nullptr}};
+}
+
 template <typename Item>
 std::string listing(const char* name, const std::vector<Item>& items) {
   json::object object;
@@ -152,30 +135,11 @@ SandboxRequest parse_sandbox_request(std::string_view text) {
   fields.take("ttl_running_stop", spec.ttl_running_stop);
   fields.take("job", spec.job);
   fields.take("labels", spec.labels);
+  fields.take("key", request.key);
   fields.take("timeout", request.timeout);
-  for (const char* name : {"disk_limit_mb", "qos", "network_rules", "protected_paths", "key"})
-    fields.refuse(name);
+  for (const char* name : {"disk_limit_mb", "qos", "network_rules", "protected_paths"}) fields.refuse(name);
   fields.require_no_others();
   return request;
-}
-
-node::CommandSpec parse_command(std::string_view text, std::optional<std::string>* stdin_bytes) {
-  Fields fields(text);
-  node::CommandSpec spec;
-  fields.take("command", spec.command);
-  fields.take("argv", spec.argv);
-  fields.take("env", spec.env);
-  fields.take("cwd", spec.cwd);
-  fields.take("user", spec.user);
-  fields.take("timeout", spec.timeout);
-  fields.take("max_output", spec.max_output);
-  if (stdin_bytes != nullptr) {
-    fields.take("stdin", *stdin_bytes);
-    if (*stdin_bytes) *stdin_bytes = stdin_from_base64(**stdin_bytes);
-  }
-  fields.refuse("key");
-  fields.require_no_others();
-  return spec;
 }
 
 std::string to_json(const Error& error) {
@@ -193,6 +157,14 @@ std::string to_json(const image::Image& image) { return json::serialize(object_o
 std::string to_json(const std::vector<image::Image>& images) { return listing("images", images); }
 std::string to_json(const tree::Entry& entry) { return json::serialize(object_of(entry)); }
 std::string to_json(const std::vector<tree::Entry>& entries) { return listing("entries", entries); }
+std::string to_json(const wire::ProcessInfo& info) { return json::serialize(object_of(info)); }
+std::string to_json(const std::vector<wire::ProcessInfo>& infos) { return listing("processes", infos); }
+
+std::string to_json(const wire::Offsets& offsets) {
+  return json::serialize(
+      json::object{{"stdout_offset", offsets.output}, {"stderr_offset", offsets.error_output}});
+}
+
 std::string to_json(const wire::Exit& exit) { return json::serialize(object_of(exit)); }
 
 std::string to_json(const wire::Exit& exit, std::string_view output, std::string_view error_output) {

@@ -16,12 +16,10 @@ namespace dsec::api {
 
 struct SandboxRequest {
   node::SandboxSpec spec;
+  std::optional<std::string> key;
   double timeout = 300;
 };
 SandboxRequest parse_sandbox_request(std::string_view text);
-
-// With `stdin_bytes`, the request may have that field.
-node::CommandSpec parse_command(std::string_view text, std::optional<std::string>* stdin_bytes);
 
 std::string to_json(const Error& error);
 std::string to_json(const node::SandboxInfo& info);
@@ -30,6 +28,9 @@ std::string to_json(const image::Image& image);
 std::string to_json(const std::vector<image::Image>& images);
 std::string to_json(const tree::Entry& entry);
 std::string to_json(const std::vector<tree::Entry>& entries);
+std::string to_json(const wire::ProcessInfo& info);
+std::string to_json(const std::vector<wire::ProcessInfo>& infos);
+std::string to_json(const wire::Offsets& offsets);
 std::string to_json(const wire::Exit& exit);
 std::string to_json(const wire::Exit& exit, std::string_view output, std::string_view error_output);
 

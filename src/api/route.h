@@ -23,6 +23,14 @@ struct Context {
 
   std::optional<std::string> query(std::string_view name) const;  // Throws if it is given twice.
   std::string required_query(std::string_view name) const;
+  bool flag(std::string_view name, bool otherwise) const;
+  std::optional<uint64_t> bytes(std::string_view name) const;
+  wire::Offsets offsets() const {
+    return {bytes("stdout_offset").value_or(0), bytes("stderr_offset").value_or(0)};
+  }
+
+  // To the sandbox that the path names.
+  async::Task<std::unique_ptr<node::Call>> call() const { return node.call(subject, exchange.hangup()); }
 };
 
 struct Route {
@@ -35,6 +43,7 @@ struct Route {
 std::span<const Route> image_routes();
 std::span<const Route> sandbox_routes();
 std::span<const Route> command_routes();
+std::span<const Route> process_routes();
 std::span<const Route> file_routes();
 
 }  // namespace dsec::api

@@ -23,18 +23,17 @@ node::Filter filter_of(const Context& context) {
 }
 
 Task<> list(Context& context) {
-  const std::string all = context.query("all").value_or("false");
-  if (all != "true" && all != "false")
-    throw Error(Code::invalid_argument, "all must be true or false, not " + quote(all));
+  const bool with_ended = context.flag("all", false);
   const node::Filter filter = filter_of(context);
-  const auto infos = co_await context.node.list(filter, all == "true");
+  const auto infos = co_await context.node.list(filter, with_ended);
   co_await context.reply.json(200, to_json(infos));
 }
 
 Task<> create(Context& context) {
   const std::string text = co_await read_json(context.exchange);
   const SandboxRequest request = parse_sandbox_request(text);
-  const auto info = co_await context.node.create(request.spec, request.timeout, context.exchange.hangup());
+  const auto info =
+      co_await context.node.create(request.spec, request.key, request.timeout, context.exchange.hangup());
   co_await context.reply.json(201, to_json(info));
 }
 

@@ -53,11 +53,17 @@ void kill_process(int pidfd) {
   }
 }
 
-void kill_cgroup_members(int dir, const std::string& group) {
-  const std::string members = read_file_at(dir, group + "/cgroup.procs");
-  for (const std::string_view line : split(members, '\n')) {
-    if (const auto pid = parse_number<pid_t>(line); pid && *pid > 1) ::kill(*pid, SIGKILL);
+std::vector<pid_t> cgroup_members(int dir, const std::string& group) {
+  const std::string lines = read_file_at(dir, group + "/cgroup.procs");
+  std::vector<pid_t> members;
+  for (const std::string_view line : split(lines, '\n')) {
+    if (const auto pid = parse_number<pid_t>(line); pid && *pid > 1) members.push_back(*pid);
   }
+  return members;
+}
+
+void kill_cgroup_members(int dir, const std::string& group) {
+  for (const pid_t pid : cgroup_members(dir, group)) ::kill(pid, SIGKILL);
 }
 
 bool wait_readable(int fd, std::chrono::milliseconds timeout) {

@@ -25,7 +25,10 @@ std::vector<char*> pointers_to(const std::vector<std::string>& strings);
 Fd try_open_pidfd(pid_t pid);
 void kill_process(int pidfd);  // No error if it has ended.
 
-// One pass over the cgroup `group` in `dir`, which a fork can outrun. It spares PID 1.
+// The processes of the cgroup `group` in `dir`, but for PID 1.
+std::vector<pid_t> cgroup_members(int dir, const std::string& group);
+
+// One pass over those, which a fork can outrun.
 void kill_cgroup_members(int dir, const std::string& group);
 
 // False when the time ran out. A pidfd is readable once its process has ended.

@@ -43,6 +43,7 @@ async::Task<> run_until_signal(async::Loop& loop, int signals, http::Server& ser
   async::Watch watch(loop, signals);
   while (!wait_readable(signals, {})) co_await watch.wait(async::Ready::to_read);
   spdlog::info("stopping; sandboxes run on until the next start");
+  node.begin_stopping();
   co_await server.close();
   node.detach();
 }

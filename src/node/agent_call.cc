@@ -36,7 +36,7 @@ Task<bool> AgentCall::fill(size_t bytes) {
   end_ -= std::exchange(begin_, 0);
   if (buffer_.size() < bytes + kKiB) buffer_.resize(bytes + kKiB);
   while (end_ < bytes) {
-    const size_t count = co_await stream_.read_some(std::span(buffer_).subspan(end_));
+    const size_t count = co_await stream_.read_some(std::span(buffer_).subspan(end_), patience_);
     if (count == 0) co_return false;
     end_ += count;
   }
@@ -55,6 +55,15 @@ Task<std::optional<FrameView>> AgentCall::receive() {
   const FrameView frame{header.type, std::string_view(buffer_).substr(begin_ + bytes.size(), header.length)};
   begin_ += bytes.size() + header.length;
   co_return frame;
+}
+
+Task<std::optional<wire::Status>> ping(async::Loop& loop, const backend::Instance& instance,
+                                       async::Duration patience) {
+  AgentCall call(loop, instance, patience);
+  co_await call.send(wire::Type::ping);
+  const auto reply = co_await call.receive();
+  if (!reply) co_return std::nullopt;
+  co_return wire::decode<wire::Status>(reply->payload);
 }
 
 }  // namespace dsec::node

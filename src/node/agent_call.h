@@ -19,7 +19,8 @@ struct FrameView {
 // The connection of one call to an agent. One task may send while another receives.
 class AgentCall {
  public:
-  AgentCall(async::Loop& loop, const backend::Instance& instance) : stream_(loop, instance.connect()) {}
+  AgentCall(async::Loop& loop, const backend::Instance& instance, async::Duration patience = async::kForever)
+      : stream_(loop, instance.connect()), patience_(patience) {}
 
   // False when the agent has hung up. What it said before that can still be received.
   async::Task<bool> send(wire::Type type, std::string_view payload = {});
@@ -37,9 +38,14 @@ class AgentCall {
   async::Task<bool> fill(size_t bytes);
 
   async::Stream stream_;
+  async::Duration patience_;  // With each wait for a reply.
   std::string buffer_;
   size_t begin_ = 0;  // What lies between these two is received and not yet taken.
   size_t end_ = 0;
 };
+
+// Null if the agent has died.
+async::Task<std::optional<wire::Status>> ping(async::Loop& loop, const backend::Instance& instance,
+                                              async::Duration patience = async::kForever);
 
 }  // namespace dsec::node

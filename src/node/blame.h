@@ -18,6 +18,13 @@ struct Attempt {
   std::vector<std::string> programs;  // A command's; any one of them would do.
   bool is_shell = false;
   uint64_t max_size = wire::kUnlimited;
+  uint32_t level = 0;  // That the agent must have.
+  bool resumes_command = false;
+
+  // Whether a child of the agent serves it, which a command can kill.
+  bool has_worker() const {
+    return (type > wire::Type::run && type <= wire::Type::list_dir) || type == wire::Type::connect;
+  }
 };
 
 // Whose fault an agent's error is, or null if that depends on what the sandbox was like at first.

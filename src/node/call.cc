@@ -1,10 +1,22 @@
 #include "node/call.h"
 
+#include <spdlog/spdlog.h>
+
 #include <algorithm>
+
+#include "base/process.h"
 
 namespace dsec::node {
 
 using async::Task;
+
+namespace {
+
+Error agent_died(const Sandbox& sandbox) {
+  return {Code::sandbox_lost, "the agent of sandbox " + sandbox.record().id + " died"};
+}
+
+}  // namespace
 
 Call::Call(Services& services, std::shared_ptr<Sandbox> sandbox, async::Cancellation& cancellation)
     : services_(services),
@@ -13,32 +25,72 @@ Call::Call(Services& services, std::shared_ptr<Sandbox> sandbox, async::Cancella
       cancellation_(cancellation),
       hook_(cancellation, [this] {
         if (agent_) agent_->cancel();
+        if (on_cancel_) on_cancel_();
       }) {}
 
-Task<> Call::begin(const Attempt& attempt, std::string_view request) {
+Call::~Call() {
+  agent_.reset();  // First, so that the agent knows the caller to be away.
+  const auto instance = sandbox_->instance();
+  if (!farewell_ || !instance || services_.is_stopping) return;
+  try {
+    wire::send(instance->connect().get(), wire::Type::control, wire::encode(*farewell_));
+  } catch (const std::exception& error) {
+    spdlog::warn("{}: process {} was not told that its caller left: {}", sandbox_->record().id,
+                 farewell_->process, error.what());
+  }
+}
+
+void Call::on_cancel(std::function<void()> action) {
+  on_cancel_ = std::move(action);
+  if (on_cancel_ && cancellation_.is_requested()) on_cancel_();
+}
+
+void Call::throw_if_ended() const {
+  if (sandbox_->record().end) throw error_of_ended(sandbox_->record());
+  if (wait_readable(sandbox_->instance()->exit_fd(), {})) throw agent_died(*sandbox_);
+}
+
+Task<> Call::prepare(const Attempt& attempt) {
   attempt_ = attempt;
   co_await sandbox_->wait_until_running(async::kForever);
+  if (attempt.level > 0 && !sandbox_->agent_level) {
+    const auto status = co_await ping(services_.loop, *sandbox_->instance());
+    if (sandbox_->record().end) throw error_of_ended(sandbox_->record());
+    if (!status) throw agent_died(*sandbox_);
+    sandbox_->agent_level = status->level;
+  }
+  if (attempt.level > sandbox_->agent_level.value_or(0)) {
+    const std::string what = "sandbox " + sandbox_->record().id + " was started by an older dsec, ";
+    if (attempt.resumes_command) throw Error(Code::output_lost, what + "whose commands end with the node");
+    throw Error(Code::unsupported, what + "which lacks this call");
+  }
   if (cancellation_.is_requested()) throw async::client_hung_up();
+}
+
+Task<> Call::begin(const Attempt& attempt, std::string_view request) {
+  co_await prepare(attempt);
   agent_.emplace(services_.loop, *sandbox_->instance());
   if (attempt.type == wire::Type::run) ++sandbox_->commands;
   co_await agent_->send(attempt.type, request);
 }
 
 Task<FrameView> Call::receive(std::span<const wire::Type> expected) {
-  const auto frame = co_await agent_->receive();
-  if (!frame) {
-    const Error error = co_await explain_silence();
-    throw Error(error);
+  using enum wire::Type;
+  const auto received = co_await agent_->receive();
+  if (!received) co_await fail_for_silence();
+  const FrameView frame = received.value();
+  if (frame.type == failure) {
+    farewell_.reset();
+    const Error error = wire::decode_failure(frame.payload);
+    co_await fail(error);
   }
-  if (frame->type == wire::Type::failure) {
-    const Error failure = wire::decode_failure(frame->payload);
-    co_await fail(failure);
-  }
-  if (std::ranges::count(expected, frame->type) == 0)
+  if (std::ranges::count(expected, frame.type) == 0)
     throw Error(Code::internal, "the agent's reply is out of place");
-  if (frame->type == wire::Type::done || frame->type == wire::Type::exit)
+  if (frame.type == done || frame.type == exit || frame.type == process) {
+    farewell_.reset();
     sandbox_->precedents.note_success(attempt_);
-  co_return *frame;
+  }
+  co_return frame;
 }
 
 Task<> Call::run_sender(Task<> sending) {
@@ -65,20 +117,15 @@ Task<> Call::exchange(async::Input& input, Task<> sending, Task<> receiving) {
   if (error) std::rethrow_exception(error);
 }
 
-Task<Error> Call::explain_silence() {
-  if (cancellation_.is_requested()) co_return async::client_hung_up();
-  if (sender_error_) co_return *sender_error_;
-  bool agent_lives = false;
-  if (attempt_.type != wire::Type::run && !sandbox_->record().end) {
-    AgentCall ping(services_.loop, *sandbox_->instance());
-    co_await ping.send(wire::Type::ping);
-    const auto reply = co_await ping.receive();
-    agent_lives = reply.has_value();
-  }
-  if (sandbox_->record().end) co_return error_of_ended(sandbox_->record());
-  if (!agent_lives)
-    co_return Error(Code::sandbox_lost, "the agent of sandbox " + sandbox_->record().id + " died");
-  co_return Error(Code::sandbox_interfered, "the process that served the file call was killed, by a command");
+Task<> Call::fail_for_silence() {
+  if (cancellation_.is_requested()) throw async::client_hung_up();
+  if (sender_error_) throw Error(*sender_error_);
+  std::optional<wire::Status> status;
+  if (attempt_.has_worker() && !sandbox_->record().end)
+    status = co_await ping(services_.loop, *sandbox_->instance());
+  if (sandbox_->record().end) throw error_of_ended(sandbox_->record());
+  if (!status) throw agent_died(*sandbox_);
+  throw Error(Code::sandbox_interfered, "the process that served the call was killed, by a command");
 }
 
 Task<> Call::fail(const Error& error) {
@@ -86,6 +133,9 @@ Task<> Call::fail(const Error& error) {
   if (certain == Fault::platform && error.fault() != Fault::platform)
     throw Error(Code::internal, error.what(), error.os_error());
   if (certain) throw error.blamed_on(*certain);
+
+  if (attempt_.type != wire::Type::run && !attempt_.has_worker())
+    throw Error(error);  // Of a start long past.
 
   if (attempt_.type == wire::Type::run) --sandbox_->commands;  // This one never ran.
   bool is_its_doing = sandbox_->precedents.explain(attempt_, error);

@@ -17,12 +17,25 @@ namespace dsec::node {
 class Call {
  public:
   Call(Services& services, std::shared_ptr<Sandbox> sandbox, async::Cancellation& cancellation);
+  Call(const Call&) = delete;
+  Call& operator=(const Call&) = delete;
+  ~Call();
 
   Services& services() { return services_; }
   Sandbox& sandbox() { return *sandbox_; }
   AgentCall& agent() { return *agent_; }
 
+  // Waits until the sandbox runs, and refuses one whose agent is too old. begin() then sends the request.
+  async::Task<> prepare(const Attempt& attempt);
   async::Task<> begin(const Attempt& attempt, std::string_view request);
+
+  // What to tell the agent if the caller leaves before the last reply. A node that stops says nothing,
+  // since its callers will come back to the next one.
+  void if_caller_leaves(wire::Control farewell) { farewell_ = std::move(farewell); }
+
+  // For work that waits on something other than the agent. Clear it before what it uses is gone.
+  void on_cancel(std::function<void()> action);
+  void throw_if_ended() const;
 
   // The next reply, which is of one of the types given. Failures are thrown.
   async::Task<FrameView> receive(std::span<const wire::Type> expected);
@@ -30,18 +43,22 @@ class Call {
   // Throws `error`, as the fault of whoever caused it.
   async::Task<> fail(const Error& error);
 
+  // Throws why the agent hung up before its last reply.
+  async::Task<> fail_for_silence();
+
   // Runs `sending`, which reads `input`, beside `receiving`. The call is over when `receiving` is; an
   // error of `sending` cancels it.
   async::Task<> exchange(async::Input& input, async::Task<> sending, async::Task<> receiving);
 
  private:
   async::Task<> run_sender(async::Task<> sending);
-  async::Task<Error> explain_silence();
 
   Services& services_;
   std::shared_ptr<Sandbox> sandbox_;
   Sandbox::Activity activity_;
   std::optional<AgentCall> agent_;
+  std::function<void()> on_cancel_;
+  std::optional<wire::Control> farewell_;
   async::Cancellation& cancellation_;
   async::Cancellation::Hook hook_;
   Attempt attempt_;

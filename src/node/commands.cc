@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "node/process_calls.h"
 #include "node/requests.h"
 
 namespace dsec::node {
@@ -9,27 +10,7 @@ namespace {
 
 using async::Task;
 
-constexpr std::array kReplies{wire::Type::data, wire::Type::error_output, wire::Type::exit};
-
-Task<> relay_output(Call& call, uint64_t max_output, async::Output& output, async::Output& error_output,
-                    wire::Exit& exit) {
-  std::array<uint64_t, 2> sent{};
-  for (;;) {
-    const FrameView frame = co_await call.receive(kReplies);
-    if (frame.type == wire::Type::exit) {
-      exit = wire::decode<wire::Exit>(frame.payload);
-      if (exit.outcome > wire::Outcome::out_of_memory)
-        throw Error(Code::internal, "a command's outcome is unknown");
-      co_return;
-    }
-    const bool is_error = frame.type == wire::Type::error_output;
-    uint64_t& count = sent[is_error ? 1 : 0];
-    count += frame.payload.size();
-    if (count > max_output) throw Error(Code::internal, "the agent sent too much output");
-    async::Output& destination = is_error ? error_output : output;
-    co_await destination.write(frame.payload);
-  }
-}
+constexpr std::array kStarted{wire::Type::process};
 
 Error as_shell_error(const Error& error) {
   if (error.code() != Code::command_not_found && error.code() != Code::command_not_executable) return error;
@@ -38,35 +19,71 @@ Error as_shell_error(const Error& error) {
       .blamed_on(error.fault());
 }
 
+Task<> begin(Call& call, const CommandSpec& spec, wire::Run run) {
+  const bool is_awaited = spec.kind == wire::ProcessKind::command;
+  const Attempt attempt{.type = wire::Type::run,
+                        .user = run.user,
+                        .path = run.cwd,
+                        .programs = run.programs,
+                        .is_shell = spec.argv.empty(),
+                        .level = is_awaited && !spec.shell && !run.resumes ? 0U : 1U,
+                        .resumes_command = is_awaited && run.resumes};
+  wire::Control farewell{.process = run.id,
+                         .action = wire::Control::Action::abandon,
+                         .grace_us = spec.patience.covers_hangup ? run.patience_us : 0};
+  const std::string request = wire::encode(std::move(run));
+  co_await call.begin(attempt, request);
+  if (is_awaited) call.if_caller_leaves(std::move(farewell));
+}
+
+Task<> await_exit(Call& call, uint64_t max_output, async::Output& output, async::Output& error_output,
+                  wire::Exit& exit) {
+  const std::optional<wire::Exit> found = co_await relay_output(call, max_output, output, error_output);
+  if (!found) throw Error(Code::internal, "the agent's reply is out of place");
+  exit = *found;
+}
+
 }  // namespace
 
 Task<wire::Exit> run_command(Call& call, const CommandSpec& spec, async::Input* input, async::Output& output,
                              async::Output& error_output) {
   validate(spec);
+  if (spec.shell && input != nullptr)
+    throw Error(Code::invalid_argument, "a command in a kept shell takes no stdin");
   wire::Run run = make_run(call.sandbox().record().spec, spec);
   run.has_stdin = input != nullptr;
-  const Attempt attempt{.type = wire::Type::run,
-                        .user = run.user,
-                        .path = run.cwd,
-                        .programs = run.programs,
-                        .is_shell = spec.command.has_value()};
   const uint64_t max_output = run.max_output;
-  const std::string request = wire::encode(std::move(run));
-  co_await call.begin(attempt, request);
+  Task<> beginning = begin(call, spec, std::move(run));
+  co_await std::move(beginning);
 
   wire::Exit exit;
   try {
-    Task<> receiving = relay_output(call, max_output, output, error_output, exit);
+    Task<> receiving = await_exit(call, max_output, output, error_output, exit);
     if (input != nullptr) {
       co_await call.exchange(*input, call.agent().send_all(*input), std::move(receiving));
     } else {
       co_await std::move(receiving);
     }
   } catch (const Error& error) {
-    if (spec.command) throw as_shell_error(error);
+    if (spec.argv.empty()) throw as_shell_error(error);
     throw;
   }
   co_return exit;
+}
+
+Task<wire::ProcessInfo> start_process(Call& call, const CommandSpec& spec) {
+  validate(spec);
+  wire::Run run = make_run(call.sandbox().record().spec, spec);
+  run.has_stdin = true;
+  Task<> beginning = begin(call, spec, std::move(run));
+  co_await std::move(beginning);
+  try {
+    const FrameView frame = co_await call.receive(kStarted);
+    co_return decode_process(frame.payload);
+  } catch (const Error& error) {
+    if (spec.argv.empty()) throw as_shell_error(error);
+    throw;
+  }
 }
 
 }  // namespace dsec::node

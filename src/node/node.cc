@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "image/sha256.h"
 #include "node/recovery.h"
 
 namespace dsec::node {
@@ -13,6 +14,19 @@ namespace {
 using async::Task;
 
 constexpr size_t kMaxListedEnded = 1000;
+constexpr size_t kIdDigits = 16;
+
+bool was_cancelled(const Record& record) { return record.end && record.end->reason == EndReason::cancelled; }
+
+void require_same_request(const Record& record, SandboxSpec spec) {
+  if (record.end) spec.env = record.spec.env;  // Forgotten at the end.
+  if (spec == record.spec) return;
+  throw Error(Code::invalid_argument, "that key made sandbox " + record.id + ", with other arguments");
+}
+
+Error not_adopted(const std::string& id) {
+  return {Code::internal, "the node could not take sandbox " + id + " over at its start; see its log"};
+}
 
 void add_usage(SandboxInfo& info, const std::shared_ptr<const backend::Instance>& instance) {
   try {
@@ -48,27 +62,67 @@ std::shared_ptr<Sandbox> Node::keep(Record record, std::shared_ptr<const backend
 
 Task<> Node::supervise(std::shared_ptr<Sandbox> sandbox) {
   co_await sandbox->live();
-  if (sandbox->record_is_stale()) unstored_ends_.emplace(sandbox->record().id, sandbox->record());
+  if (sandbox->record().end && sandbox->record_is_stale())
+    unstored_ends_.emplace(sandbox->record().id, sandbox->record());
   live_.erase(sandbox->record().id);
 }
 
-Task<SandboxInfo> Node::create(const SandboxSpec& spec, double timeout, async::Cancellation& cancellation) {
-  validate(spec);
-  validate_seconds("timeout", timeout);
-  Record record{.id = fmt::format("sb-{}-{}", services_.records.node_id(), random_hex(8)),
-                .spec = spec,
-                .created_at = unix_now()};
+std::string Node::id_with(std::string_view digits) const {
+  return fmt::format("sb-{}-{}", services_.records.node_id(), digits.substr(0, kIdDigits));
+}
+
+std::shared_ptr<Sandbox> Node::begin_creating(std::string id, const SandboxSpec& spec) {
+  Record record{.id = std::move(id), .spec = spec, .created_at = unix_now()};
   for (const std::string& image : record.spec.images()) {
     record.image_digests.push_back(services_.images.find(image).digest);
   }
+  unstored_ends_.erase(record.id);
+  return keep(std::move(record), nullptr);
+}
 
-  const auto sandbox = keep(std::move(record), nullptr);
-  const async::Cancellation::Hook hook(
-      cancellation, [&] { sandbox->end(EndReason::cancelled, "its client hung up before it had started"); });
+// Nobody was ever given a sandbox whose creation was cancelled, so that doesn't use its key up.
+Task<std::shared_ptr<Sandbox>> Node::find_or_begin_creating(const std::string& id, const SandboxSpec& spec) {
+  for (;;) {
+    if (auto sandbox = find_live(id)) {
+      if (!was_cancelled(sandbox->record())) {
+        require_same_request(sandbox->record(), spec);
+        co_return sandbox;
+      }
+      co_await sandbox->wait_until_gone();
+    }
+    const std::optional<Record> record = co_await find_record(id);
+    if (find_live(id)) continue;
+    if (!record || was_cancelled(*record)) co_return begin_creating(id, spec);
+    require_same_request(*record, spec);
+    throw record->end ? error_of_ended(*record) : not_adopted(id);
+  }
+}
+
+Task<SandboxInfo> Node::create(const SandboxSpec& spec, const std::optional<std::string>& key, double timeout,
+                               async::Cancellation& cancellation) {
+  validate(spec);
+  validate_seconds("timeout", timeout);
+  if (key) validate_key(*key);
+  const std::string id = id_with(key ? image::sha256_hex(*key) : random_hex(kIdDigits / 2));
+  std::shared_ptr<Sandbox> sandbox;
+  if (key) {
+    sandbox = co_await find_or_begin_creating(id, spec);
+  } else {
+    sandbox = begin_creating(id, spec);
+  }
+
+  ++sandbox->creators;
+  bool has_given_up = false;
+  const auto give_up = [&](const std::string& why) {
+    if (std::exchange(has_given_up, true) || --sandbox->creators > 0) return;
+    if (sandbox->is_creating()) sandbox->end(EndReason::cancelled, why);
+  };
+  const async::Cancellation::Hook hook(cancellation,
+                                       [&] { give_up("its client hung up before it had started"); });
   const bool in_time = co_await sandbox->wait_until_running(async::from_seconds(timeout));
   if (in_time) co_return describe(*sandbox);
   const std::string message = fmt::format("the sandbox did not start within {} s", timeout);
-  sandbox->end(EndReason::cancelled, message);
+  give_up(message);
   throw Error(Code::deadline_exceeded, message);
 }
 
@@ -85,12 +139,25 @@ std::vector<std::shared_ptr<Sandbox>> Node::find_live(const Filter& filter) cons
   return found;
 }
 
-Task<Record> Node::find_ended(const std::string& id) {
+Task<std::optional<Record>> Node::find_record(const std::string& id) {
   if (const auto found = unstored_ends_.find(id); found != unstored_ends_.end()) co_return found->second;
   std::optional<Record> record;
   co_await services_.lookups.run([&] { record = services_.records.find(id); });
-  if (!record || !record->end) throw Error(Code::sandbox_not_found, "no sandbox " + quote(id));
-  co_return std::move(*record);
+  co_return record;
+}
+
+Task<Record> Node::find_ended(const std::string& id) {
+  std::optional<Record> record = co_await find_record(id);
+  if (record && record->end) co_return std::move(*record);
+  if (record && !find_live(id)) throw not_adopted(id);
+  // Records are not synced one by one. A caller must not be blamed for one that a power cut took.
+  const std::string prefix = id_with("");
+  if (id.starts_with(prefix) && id.size() == prefix.size() + kIdDigits && services_.records.predates_boot()) {
+    throw Error(Code::sandbox_lost,
+                "sandbox " + quote(id) +
+                    " is unknown; it may have been lost, record and all, when the host went down");
+  }
+  throw Error(Code::sandbox_not_found, "no sandbox " + quote(id));
 }
 
 Task<SandboxInfo> Node::inspect(const std::string& id) {
@@ -121,8 +188,9 @@ Task<std::vector<SandboxInfo>> Node::list(const Filter& filter, bool with_ended)
     if (with_ended) ended = services_.records.last_ended(filter, kMaxListedEnded);
   });
   for (Record& record : ended) {
-    // It may have ended since it was listed as live.
-    std::erase_if(infos, [&](const SandboxInfo& info) { return info.record.id == record.id; });
+    // One that is being stopped is in both lists.
+    if (std::ranges::any_of(infos, [&](const SandboxInfo& info) { return info.record.id == record.id; }))
+      continue;
     infos.push_back(info_of_ended(std::move(record)));
   }
   sort_by_age(infos);

@@ -18,8 +18,10 @@ class Node {
   // Adopts the sandboxes that outlived the last node process, and removes what is left of the others.
   explicit Node(Services& services);
 
-  // Returns a running sandbox. After an error or a cancellation, none is left running.
-  async::Task<SandboxInfo> create(const SandboxSpec& spec, double timeout, async::Cancellation& cancellation);
+  // Returns a running sandbox. After an error or a cancellation, none is left running. The same key
+  // gives the same sandbox.
+  async::Task<SandboxInfo> create(const SandboxSpec& spec, const std::optional<std::string>& key,
+                                  double timeout, async::Cancellation& cancellation);
 
   // These also answer for a sandbox that has ended. Stopping returns when nothing is left of it.
   async::Task<SandboxInfo> inspect(const std::string& id);
@@ -29,18 +31,26 @@ class Node {
   async::Task<std::vector<SandboxInfo>> list(const Filter& filter, bool with_ended);
   async::Task<std::vector<SandboxInfo>> stop_job(const std::string& job);
 
-  // For one of the calls in commands.h or file_calls.h.
+  // For one of the calls in commands.h, process_calls.h, file_calls.h or ports.h.
   async::Task<std::unique_ptr<Call>> call(const std::string& id, async::Cancellation& cancellation);
+
+  // From now on a call that is cut short leaves its command running.
+  void begin_stopping() { services_.is_stopping = true; }
 
   // Lets go of the sandboxes, which run on.
   void detach();
 
  private:
   std::shared_ptr<Sandbox> keep(Record record, std::shared_ptr<const backend::Instance> instance);
+  std::shared_ptr<Sandbox> begin_creating(std::string id, const SandboxSpec& spec);
+  async::Task<std::shared_ptr<Sandbox>> find_or_begin_creating(const std::string& id,
+                                                               const SandboxSpec& spec);
   async::Task<> supervise(std::shared_ptr<Sandbox> sandbox);
   std::shared_ptr<Sandbox> find_live(const std::string& id) const;
   std::vector<std::shared_ptr<Sandbox>> find_live(const Filter& filter) const;
+  async::Task<std::optional<Record>> find_record(const std::string& id);
   async::Task<Record> find_ended(const std::string& id);
+  std::string id_with(std::string_view digits) const;
 
   Services& services_;
   std::map<std::string, std::shared_ptr<Sandbox>> live_;

@@ -37,6 +37,12 @@ double unix_now() {
   return std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
 }
 
+double booted_at() {
+  timespec up{};
+  ::clock_gettime(CLOCK_BOOTTIME, &up);
+  return unix_now() - static_cast<double>(up.tv_sec);
+}
+
 SandboxInfo info_of_ended(Record record) {
   const State state = record.end->reason == EndReason::lost ? State::failed : State::stopped;
   return {std::move(record), state};

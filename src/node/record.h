@@ -48,6 +48,7 @@ struct Filter {
 };
 
 double unix_now();
+double booted_at();
 
 // For a record that has an end.
 SandboxInfo info_of_ended(Record record);

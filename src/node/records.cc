@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <sys/stat.h>
 
 #include <boost/json/parse.hpp>
 #include <boost/json/serialize.hpp>
@@ -96,9 +97,17 @@ std::string made_private(std::string path) {
   return path;
 }
 
+// Unix seconds, or 0 where the file system doesn't know.
+double made_at(const std::string& path) {
+  struct statx status{};
+  check(::statx(AT_FDCWD, path.c_str(), 0, STATX_BTIME, &status), "stat " + path);
+  return (status.stx_mask & STATX_BTIME) != 0 ? static_cast<double>(status.stx_btime.tv_sec) : 0;
+}
+
 }  // namespace
 
-Records::Records(const std::string& path) : database_(made_private(path)) {
+Records::Records(const std::string& path)
+    : database_(made_private(path)), predates_boot_(made_at(path) < booted_at()) {
   database_.execute("PRAGMA locking_mode = EXCLUSIVE");  // No file lock for each statement.
   create_or_check_schema(path);
   node_id_ = database_.query("SELECT id FROM node").value<std::string>();
@@ -120,8 +129,8 @@ void Records::create_or_check_schema(const std::string& path) {
 
 void Records::add(const Record& record) {
   const std::lock_guard lock(mutex_);
-  Query insert = database_.query(
-      fmt::format("INSERT INTO sandboxes ({}) VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)", kColumns));
+  Query insert = database_.query(fmt::format(
+      "INSERT OR REPLACE INTO sandboxes ({}) VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)", kColumns));
   std::apply([&](const auto&... value) { insert.bind(value...); }, plain_columns(record));
   std::apply([&](const auto&... value) { insert.bind(json::serialize(json::value_from(value))...); },
              json_columns(record));

@@ -19,7 +19,10 @@ class Records {
   // Chosen when the file is made. Every sandbox's id holds it.
   const std::string& node_id() const { return node_id_; }
 
-  void add(const Record& record);
+  // Whether the host has started since the file was made, and so may have lost a part of it.
+  bool predates_boot() const { return predates_boot_; }
+
+  void add(const Record& record);  // Replaces one of the same id.
   void remove(const std::string& id);
 
   // Also forgets the sandbox's environment, which may hold secrets, and the oldest ended sandboxes.
@@ -35,6 +38,7 @@ class Records {
   std::mutex mutex_;
   sql::Database database_;
   std::string node_id_;
+  bool predates_boot_;
   uint64_t ends_ = 0;
 };
 

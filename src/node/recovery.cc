@@ -20,20 +20,21 @@ std::vector<Survivor> recover(Records& records, backend::Backend& backend) {
   const std::vector<std::string> on_host = backend.ids();
   std::set<std::string> remains(on_host.begin(), on_host.end());
   std::vector<Survivor> survivors;
-  std::vector<std::string> lost;
+  std::vector<Record> lost;
   for (Record& record : records.without_end()) {
     remains.erase(record.id);
     attempt(record.id, [&] {
       auto instance = backend.adopt(record.id, record.image_digests);
       if (instance) return survivors.push_back({record, std::move(instance)});
-      lost.push_back(record.id);
+      lost.push_back(record);
       remains.insert(record.id);
     });
   }
   for (const std::string& id : remains) attempt(id, [&] { backend.remove(id); });
-  for (const std::string& id : lost) {
-    attempt(id,
-            [&] { records.set_end(id, {EndReason::lost, "it ended while the node was down", unix_now()}); });
+  for (const Record& record : lost) {
+    const char* const why =
+        record.created_at < booted_at() ? "the host was rebooted" : "it ended while the node was down";
+    attempt(record.id, [&] { records.set_end(record.id, {EndReason::lost, why, unix_now()}); });
   }
   if (!survivors.empty() || !lost.empty()) {
     spdlog::info("adopted {} sandboxes; {} were lost", survivors.size(), lost.size());

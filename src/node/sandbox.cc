@@ -14,6 +14,7 @@ using async::Task;
 
 // Also how late the stop of an idle sandbox can be, if its idle time is shorter than this.
 constexpr async::Duration kCheckInterval = std::chrono::seconds(1);
+constexpr async::Duration kPingPatience = std::chrono::seconds(3);
 
 Sandbox::Sandbox(Services& services, Record record, std::shared_ptr<const backend::Instance> instance)
     : commands(instance ? 1 : 0),
@@ -26,7 +27,8 @@ Task<> Sandbox::live() {
   try {
     if (state_ == State::creating) co_await start();
     co_await watch();
-    if (is_detached_ && !record_.end) co_return;
+    if (!record_.end) co_return;
+    co_await kill();
   } catch (const std::exception&) {
     const Error error = current_error();
     if (!settled_.is_set() && !record_.end) start_error_ = error;
@@ -41,6 +43,8 @@ Task<> Sandbox::start() {
   const backend::Limits limits{.memory_bytes = record_.spec.memory_limit_mb * kMiB,
                                .cpu_cores = record_.spec.cpu_cores_limit,
                                .processes = static_cast<uint64_t>(record_.spec.pids_limit)};
+  // The record comes last, or the next node could adopt a sandbox that is half made.
+  const bool needs_preparing = record_.spec.init_user != "root" || record_.spec.workdir != "/";
   Record stored = record_;
   std::shared_ptr<const backend::Instance> started;
   co_await services_.starts.run([&] {
@@ -49,11 +53,15 @@ Task<> Sandbox::start() {
       started = services_.backend.start(stored.id, stored.spec.images(), limits);
       stored.image_digests = started->image_digests();
     }
-    services_.records.add(stored);
+    if (!needs_preparing) services_.records.add(stored);
   });
   record_.image_digests = stored.image_digests;
   instance_ = std::move(started);
-  if (!record_.end && (record_.spec.init_user != "root" || record_.spec.workdir != "/")) co_await prepare();
+  agent_level = wire::kLevel;
+  if (needs_preparing) {
+    if (!record_.end) co_await prepare();
+    co_await services_.record_writes.run([&] { services_.records.add(stored); });
+  }
   if (record_.end) throw error_of_ended(record_);
   state_ = State::running;
 }
@@ -75,16 +83,47 @@ Task<> Sandbox::watch() {
   settled_.set();
   last_active_ = Clock::now();
   const async::Duration idle_time = async::from_seconds(record_.spec.ttl_running_stop);
-  while (record_.end || !is_detached_) {
+  while (!record_.end && !is_detached_) {
     const async::Duration idle_left = activities_ > 0 ? idle_time : last_active_ + idle_time - Clock::now();
     if (idle_left <= async::Duration::zero()) {
-      end(EndReason::idle, fmt::format("it was idle for {} s", record_.spec.ttl_running_stop));
+      co_await end_if_idle();
+      continue;
     }
-    is_checking_ = activities_ > 0 || record_.end;
+    is_checking_ = activities_ > 0;
     const bool was_woken =
         co_await exit_->wait(async::Ready::to_read, is_checking_ ? kCheckInterval : idle_left);
     if (wait_readable(instance_->exit_fd(), {})) co_return end(EndReason::lost, "its agent died");
     if (is_checking_ && !was_woken) free_agent();
+  }
+}
+
+// A client that was cut off from its command is not idle, and only the agent knows of that one.
+Task<> Sandbox::end_if_idle() {
+  const Clock::time_point idle_since = last_active_;
+  std::optional<wire::Status> status;
+  try {
+    status = co_await ping(services_.loop, *instance_, kPingPatience);
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): a stuck agent must not keep its sandbox.
+  }
+  if (activities_ > 0 || last_active_ != idle_since || is_detached_) co_return;
+  if (status && status->is_awaited) {
+    last_active_ = Clock::now() + kCheckInterval;
+  } else {
+    end(EndReason::idle, fmt::format("it was idle for {} s", record_.spec.ttl_running_stop));
+  }
+}
+
+// The record goes first, or a node that died in between would leave a stopped sandbox looking lost.
+Task<> Sandbox::kill() {
+  try {
+    co_await services_.record_writes.run([&] { services_.records.set_end(record_.id, *record_.end); });
+    end_is_stored_ = true;
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): remove() tries again, with more room.
+  }
+  instance_->kill();
+  while (!wait_readable(instance_->exit_fd(), {})) {
+    const bool was_woken = co_await exit_->wait(async::Ready::to_read, kCheckInterval);
+    if (!was_woken) free_agent();
   }
 }
 
@@ -101,22 +140,21 @@ void Sandbox::start_checking() {
 
 Task<> Sandbox::remove() {
   exit_.reset();
-  record_.end->at = unix_now();
   if (record_.end->reason == EndReason::lost && !start_error_) {
     spdlog::warn("{}", error_of_ended(record_).what());
   }
   auto instance = std::move(instance_);
-  bool stored = false;
+  bool stored = end_is_stored_;
   // The disk goes first, since its room may be what the record needs.
   co_await services_.removals.run([&] {
     attempt(record_.id, [&] { services_.backend.remove(record_.id); });
     instance.reset();
-    stored = attempt(record_.id, [&] {
-      start_error_ ? services_.records.remove(record_.id)
-                   : services_.records.set_end(record_.id, *record_.end);
-    });
+    stored = stored || attempt(record_.id, [&] {
+               start_error_ ? services_.records.remove(record_.id)
+                            : services_.records.set_end(record_.id, *record_.end);
+             });
   });
-  record_is_stale_ = !stored && !start_error_;
+  end_is_stored_ = stored;
 }
 
 void Sandbox::end(EndReason reason, std::string message) {
@@ -124,8 +162,7 @@ void Sandbox::end(EndReason reason, std::string message) {
   record_.end = End{reason, std::move(message), unix_now()};
   state_ = State::stopping;
   is_wanted_ = false;
-  if (instance_) instance_->kill();
-  start_checking();
+  if (exit_) exit_->wake(async::Ready::to_read);
 }
 
 void Sandbox::detach() {

@@ -52,7 +52,8 @@ class Sandbox {
 
   const Record& record() const { return record_; }
   SandboxInfo info() const;  // Without usage.
-  bool record_is_stale() const { return record_is_stale_; }
+  bool is_creating() const { return state_ == State::creating; }
+  bool record_is_stale() const { return !end_is_stored_ && !start_error_; }
 
   // Null before the start, and from the moment that the end is asked for.
   std::shared_ptr<const backend::Instance> instance() const { return record_.end ? nullptr : instance_; }
@@ -60,11 +61,15 @@ class Sandbox {
   // Commands that have run or may be running. While there is none, the sandbox has done nothing.
   uint64_t commands = 0;
   Precedents precedents;
+  std::optional<uint32_t> agent_level;  // Unknown for an adopted one, until it is asked.
+  size_t creators = 0;                  // The clients that wait for its start.
 
  private:
   async::Task<> start();
   async::Task<> prepare();
   async::Task<> watch();
+  async::Task<> end_if_idle();
+  async::Task<> kill();
   async::Task<> remove();
   void start_checking();
   void free_agent() const;
@@ -82,7 +87,7 @@ class Sandbox {
   async::Clock::time_point last_active_;
   bool is_checking_ = false;  // That the agent is not stuck, while something waits for it.
   bool is_detached_ = false;
-  bool record_is_stale_ = false;  // Its end could not be stored.
+  bool end_is_stored_ = false;
 };
 
 }  // namespace dsec::node

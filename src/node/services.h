@@ -19,10 +19,13 @@ struct Services {
   image::Store& images;
   backend::Backend& backend;
 
+  bool is_stopping = false;  // So its clients have not left: they are being hung up on.
+
   size_t cores = std::max(std::thread::hardware_concurrency(), 1U);
   async::Pool starts{std::min<size_t>(2 * cores, 32)};  // More would only queue on the kernel's locks.
   async::Pool removals{std::min<size_t>(4 * cores, 32)};
   async::Pool lookups{4};
+  async::Pool record_writes{1};
   async::Pool imports{8};
   async::Pool tree_transfers{32};
 };

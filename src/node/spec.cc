@@ -2,6 +2,9 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <cctype>
+
 #include "base/error.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -16,6 +19,8 @@ constexpr size_t kMaxLabelValueBytes = 4 * kKiB;
 constexpr size_t kMaxToolkits = 32;
 constexpr size_t kMaxCommandBytes = 4 * kMiB;
 constexpr size_t kMaxListBytes = kMiB;  // Of an environment, and of argv.
+constexpr size_t kMaxIdBytes = 64;
+constexpr double kMaxPatience = 24 * 3600;
 constexpr double kMaxSeconds = 365 * 24 * 3600;
 
 template <typename Number>
@@ -102,12 +107,46 @@ void validate(const SandboxSpec& spec) {
   }
 }
 
+void validate(const TerminalSize& size) {
+  require_range<int64_t>("rows", size.rows, 1, UINT16_MAX);
+  require_range<int64_t>("columns", size.columns, 1, UINT16_MAX);
+}
+
+void validate(const Patience& patience) {
+  require_range<double>("patience", patience.seconds, 0, kMaxPatience);
+}
+
+void validate_key(std::string_view key) { require_name("key", key, kMaxNameBytes); }
+
+void validate_signal(int64_t number) { require_range<int64_t>("signal", number, 1, 64); }
+
+std::string name_or_random(std::string_view field, const std::optional<std::string>& name) {
+  if (!name) return random_hex(8);
+  const auto is_allowed = [](unsigned char byte) {
+    return std::isalnum(byte) || byte == '_' || byte == '.' || byte == '-';
+  };
+  if (name->size() <= kMaxIdBytes && std::isalnum(static_cast<unsigned char>((*name)[0])) &&
+      std::ranges::all_of(*name, is_allowed)) {
+    return *name;
+  }
+  throw Error(Code::invalid_argument,
+              fmt::format("{} must be a letter or digit and up to 63 more, or '_', '.' and '-', not {}",
+                          field, quote(*name)));
+}
+
 void validate(const CommandSpec& spec) {
-  if (spec.command.has_value() != spec.argv.empty()) {
+  const bool is_interactive = spec.kind == wire::ProcessKind::shell || spec.terminal;
+  if (spec.command ? !spec.argv.empty() : spec.argv.empty() && !is_interactive) {
     throw Error(Code::invalid_argument, "give either command, or argv with at least one word");
   }
+  if (spec.shell && (!spec.command || !spec.env.empty() || spec.cwd || spec.user)) {
+    throw Error(Code::invalid_argument, "a command in a kept shell takes no argv, env, cwd or user");
+  }
+  if (spec.resumption && !spec.id) throw Error(Code::invalid_argument, "resume needs the command's id");
+  if (spec.terminal) validate(*spec.terminal);
+  validate(spec.patience);
   if (spec.command) require_text("command", *spec.command, kMaxCommandBytes);
-  if (!spec.command) require_name("the program in argv", spec.argv[0], kMaxPathBytes);
+  if (!spec.argv.empty()) require_name("the program in argv", spec.argv[0], kMaxPathBytes);
   size_t bytes = 0;
   for (const std::string& word : spec.argv) {
     require_text("a word of argv", word, kMaxArgumentBytes);

@@ -7,6 +7,8 @@
 #include <string_view>
 #include <vector>
 
+#include "wire/messages.h"
+
 // What callers ask for, in any protocol, with the defaults. validate() holds each to its limits, and
 // throws an error that names the field.
 namespace dsec::node {
@@ -32,7 +34,26 @@ struct SandboxSpec {
   bool operator==(const SandboxSpec&) const = default;
 };
 
+struct TerminalSize {
+  int64_t rows = 24;
+  int64_t columns = 80;
+};
+
+// What becomes of a process whose caller is cut off.
+struct Patience {
+  double seconds = 0;
+  bool covers_hangup = false;  // Otherwise a client that hangs up has gone for good.
+};
+
+// How far a caller had come, who now repeats its request.
+struct Resumption {
+  uint64_t input_offset = 0;
+  wire::Offsets offsets;
+};
+
 struct CommandSpec {
+  wire::ProcessKind kind = wire::ProcessKind::command;
+  std::optional<std::string> id;
   std::optional<std::string> command;  // For a shell. Otherwise there is argv.
   std::vector<std::string> argv;
   Strings env;
@@ -40,6 +61,23 @@ struct CommandSpec {
   std::optional<std::string> user;
   std::optional<double> timeout;
   std::optional<int64_t> max_output;
+  std::optional<std::string> shell;  // The kept one to run in.
+  std::optional<TerminalSize> terminal;
+  Patience patience{.seconds = 60};
+  std::optional<Resumption> resumption;
+};
+
+struct ReadSpec {
+  std::optional<std::string> reader;
+  wire::Offsets offsets;
+  bool follows = true;
+  Patience patience;
+};
+
+struct WriteSpec {
+  std::optional<std::string> writer;
+  uint64_t offset = 0;
+  bool closes = false;
 };
 
 struct FileSpec {
@@ -52,7 +90,14 @@ struct FileSpec {
 void validate(const SandboxSpec& spec);
 void validate(const CommandSpec& spec);
 void validate(const FileSpec& spec);
+void validate(const TerminalSize& size);
+void validate(const Patience& patience);
+void validate_key(std::string_view key);
+void validate_signal(int64_t number);
 void validate_seconds(std::string_view field, double seconds);
+
+// The caller's name for a process, reader or writer, checked; or else a random one.
+std::string name_or_random(std::string_view field, const std::optional<std::string>& name);
 
 // The most that the kernel takes as one argument or variable.
 inline constexpr size_t kMaxArgumentBytes = 128 * 1024 - 1;

@@ -38,7 +38,7 @@ void make_other_namespaces() {
                                 int kernel_options, int agent_program) {
   const Fd null = open_at(AT_FDCWD, "/dev/null", O_RDWR);
   std::vector<int> kept{null.get(), null.get(), null.get(), fds[kListener].get(), status, kernel_options};
-  for (const Fd& fd : fds.subspan(kCgroups)) kept.push_back(fd.get());
+  for (const Fd& fd : fds.subspan(kAgentsOwn)) kept.push_back(fd.get());
   const int program = static_cast<int>(kept.size());
   kept.push_back(agent_program);
   keep_only(kept, 0);

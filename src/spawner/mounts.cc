@@ -11,6 +11,7 @@
 #include <string>
 
 #include "base/error.h"
+#include "wire/agent_start.h"
 
 namespace dsec::spawner {
 namespace {
@@ -83,7 +84,8 @@ void enter_sandbox_root(int root_mount, int dev_mount) {
   attach(dev_mount, "dev");
   mount_new("proc", "proc", kInert);
   bind("/sys", "sys", MS_REC);
-  mount_new("devpts", "dev/pts", MS_NOSUID | MS_NOEXEC, "newinstance,ptmxmode=0666,mode=0620,gid=5,max=256");
+  mount_new("devpts", "dev/pts", MS_NOSUID | MS_NOEXEC,
+            "newinstance,ptmxmode=0666,mode=0620,gid=5,max=" + std::to_string(wire::kMaxTerminals));
   bind("dev/shm", "dev/shm");
   mount_new("mqueue", "dev/mqueue", kInert);
   pivot_here();

@@ -27,7 +27,7 @@ struct Request {
   auto fields() { return std::tie(cgroup_v1); }
 };
 
-// A request's descriptors: two detached mounts, the listener, and those from wire::kCommandGroupsFd on.
-enum RequestFd : size_t { kRootMount, kDevMount, kListener, kCgroups };
+// A request's descriptors: two detached mounts, the listener, and those from wire::kSpoolFd on.
+enum RequestFd : size_t { kRootMount, kDevMount, kListener, kAgentsOwn };
 
 }  // namespace dsec::spawner

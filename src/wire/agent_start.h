@@ -7,11 +7,14 @@ enum AgentFd : int {
   kListenerFd = 3,   // Calls arrive here.
   kStatusFd,         // Takes one frame, `done` or `failure`, when the start is over.
   kKernelOptionsFd,  // /proc/sys, from before it became read-only.
+  kSpoolFd,          // An empty file on the host, for the output that processes keep.
   kCommandGroupsFd,  // The cgroup in which each command gets one of its own.
   kMemoryGroupFd,    // The cgroup that has the memory limit.
   kMemoryTasksFd,    // On cgroup v1 alone: the `tasks` files of the other hierarchies.
   kCpuTasksFd,
 };
+
+inline constexpr unsigned kMaxTerminals = 256;
 
 // In the environment on cgroup v1.
 inline constexpr const char* kCgroupV1Variable = "DSEC_CGROUP_V1";

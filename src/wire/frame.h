@@ -9,7 +9,7 @@
 #include "base/units.h"
 
 // How a node and an agent talk. Each call is one connection: a request, then the frames that
-// messages.h lists for it. Closing the connection cancels the call.
+// messages.h lists for it. Closing the connection ends the call, but no process that has an id.
 //
 // Agents outlive the node that started them, so these numbers never change their meaning.
 namespace dsec::wire {
@@ -26,6 +26,11 @@ enum class Type : uint8_t {
   write_tree = 7,
   stat = 8,
   list_dir = 9,
+  read_output = 10,
+  write_input = 11,
+  control = 12,
+  list_processes = 13,
+  connect = 14,
 
   data = 64,
   error_output = 65,
@@ -33,6 +38,8 @@ enum class Type : uint8_t {
   done = 67,
   exit = 68,
   failure = 69,
+  process = 70,
+  offsets = 71,
 };
 
 inline constexpr size_t kMaxRequestBytes = 16 * kMiB;

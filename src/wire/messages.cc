@@ -9,8 +9,9 @@ struct Failure {
   std::string code;
   std::string message;
   int32_t os_error = 0;
+  std::string fault;
 
-  auto fields() { return std::tie(code, message, os_error); }
+  auto fields() { return std::tie(code, message, os_error, fault); }
 };
 
 struct EntryMessage : tree::Entry {
@@ -28,12 +29,15 @@ Error too_large(const std::string& path, uint64_t max_size) {
 }
 
 std::string encode_failure(const Error& error) {
-  return encode(Failure{std::string(name_of(error.code())), error.what(), error.os_error()});
+  return encode(Failure{std::string(name_of(error.code())), error.what(), error.os_error(),
+                        std::string(name_of(error.fault()))});
 }
 
 Error decode_failure(std::string_view payload) {
   auto failure = decode<Failure>(payload);
-  return {code_named(failure.code).value_or(Code::internal), std::move(failure.message), failure.os_error};
+  const Error error(code_named(failure.code).value_or(Code::internal), std::move(failure.message),
+                    failure.os_error);
+  return error.blamed_on(fault_named(failure.fault).value_or(error.fault()));
 }
 
 std::string encode_entry(const tree::Entry& entry) { return encode(EntryMessage{entry}); }

@@ -12,16 +12,25 @@
 
 // The calls. A `failure` frame can take the place of any reply, and ends the call.
 //
-//   request                   then the node sends     the agent replies
-//   ping                                              done
-//   run         Run           data..., done           data and error_output..., exit
-//   prepare     FileRequest                           done
-//   read_file   FileRequest                           data..., done
-//   write_file  FileRequest   data..., done           done
-//   read_tree   FileRequest                           a tree, done
-//   write_tree  FileRequest   a tree, done            done
-//   stat        FileRequest                           entry, done
-//   list_dir    FileRequest                           entry..., done
+//   request                       then the node sends   the agent replies
+//   ping                                                done, with a Status
+//   run             Run           data..., done         data and error_output..., exit
+//   prepare         FileRequest                         done
+//   read_file       FileRequest                         data..., done
+//   write_file      FileRequest   data..., done         done
+//   read_tree       FileRequest                         a tree, done
+//   write_tree      FileRequest   a tree, done          done
+//   stat            FileRequest                         entry, done
+//   list_dir        FileRequest                         entry..., done
+//
+// From level 1:
+//
+//   run, of another kind                                process, once its program runs
+//   read_output     ReadOutput                          offsets, data and error_output..., exit or done
+//   write_input     WriteInput    data..., done         done
+//   control         Control                             process
+//   list_processes                                      process..., done
+//   connect         Connect                             done, with a connected socket
 //
 // A tree is entry frames, each file's followed by its data. `prepare` checks that the user exists,
 // and makes the path a directory.
@@ -30,6 +39,26 @@ namespace dsec::wire {
 inline constexpr uint64_t kUnlimited = UINT64_MAX;
 inline constexpr int kScriptFd = 9;  // The highest that every sh can redirect.
 inline constexpr size_t kMaxListedEntries = 100'000;
+
+// An agent ignores the fields of a higher level than its own, so ask before relying on one.
+inline constexpr uint32_t kLevel = 1;
+
+struct Status {
+  uint32_t level = 0;
+  bool is_awaited = false;  // A reader that was cut off may still come back.
+
+  auto fields() { return std::tie(level, is_awaited); }
+};
+
+enum class ProcessKind : uint8_t { command = 0, spawned = 1, shell = 2 };
+
+struct Offsets {
+  uint64_t output = 0;
+  uint64_t error_output = 0;
+
+  auto fields() { return std::tie(output, error_output); }
+  bool operator==(const Offsets&) const = default;
+};
 
 struct Run {
   std::vector<std::string> programs;  // Paths to try in turn.
@@ -42,9 +71,71 @@ struct Run {
   uint64_t timeout_us = kUnlimited;
   uint64_t max_output = kUnlimited;
 
+  // From level 1.
+  std::string id;  // Without one, the command is killed when its call ends.
+  ProcessKind kind = ProcessKind::command;
+  std::string title;  // For listings.
+  std::string shell;  // If any, `script` runs in that kept shell.
+  uint16_t rows = 0;  // Of its terminal, if it has one.
+  uint16_t columns = 0;
+  uint64_t patience_us = 0;  // With a caller that is cut off.
+  bool resumes = false;      // The process may exist already.
+  uint64_t input_offset = 0;
+  Offsets offsets;
+
   auto fields() {
-    return std::tie(programs, argv, env, script, cwd, user, has_stdin, timeout_us, max_output);
+    return std::tie(programs, argv, env, script, cwd, user, has_stdin, timeout_us, max_output, id, kind,
+                    title, shell, rows, columns, patience_us, resumes, input_offset, offsets.output,
+                    offsets.error_output);
   }
+};
+
+struct ReadOutput {
+  std::string process;
+  std::string reader;
+  bool follows = true;
+  uint64_t patience_us = 0;
+  Offsets offsets;
+
+  auto fields() {
+    return std::tie(process, reader, follows, patience_us, offsets.output, offsets.error_output);
+  }
+};
+
+struct WriteInput {
+  std::string process;
+  std::string writer;
+  uint64_t offset = 0;
+  bool closes = false;
+
+  auto fields() { return std::tie(process, writer, offset, closes); }
+};
+
+struct Control {
+  enum class Action : uint8_t {
+    inspect = 0,
+    wait = 1,
+    kill = 2,
+    signal = 3,  // Once for each `name`.
+    resize = 4,
+    abandon = 5,  // Its caller hung up: kill it after `grace_us`, unless the caller is back.
+    dismiss = 6,  // The reader of that `name` won't be back.
+  };
+  std::string process;
+  Action action = Action::inspect;
+  std::string name;
+  int32_t signal = 0;
+  uint16_t rows = 0;
+  uint16_t columns = 0;
+  uint64_t grace_us = 0;
+
+  auto fields() { return std::tie(process, action, name, signal, rows, columns, grace_us); }
+};
+
+struct Connect {
+  uint16_t port = 0;
+
+  auto fields() { return std::tie(port); }
 };
 
 enum class Outcome : uint8_t { exited = 0, signaled = 1, timed_out = 2, out_of_memory = 3 };
@@ -56,6 +147,23 @@ struct Exit {
   uint64_t duration_us = 0;
 
   auto fields() { return std::tie(exit_code, outcome, truncated, duration_us); }
+};
+
+struct ProcessInfo {
+  std::string id;
+  ProcessKind kind = ProcessKind::command;
+  std::string title;
+  int32_t pid = 0;  // 0 for a kept shell's command.
+  bool has_terminal = false;
+  uint64_t started_at_us = 0;  // Unix time.
+  Offsets sizes;
+  bool has_ended = false;
+  Exit exit;
+
+  auto fields() {
+    return std::tie(id, kind, title, pid, has_terminal, started_at_us, sizes.output, sizes.error_output,
+                    has_ended, exit.exit_code, exit.outcome, exit.truncated, exit.duration_us);
+  }
 };
 
 struct FileRequest {

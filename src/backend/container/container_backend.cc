@@ -19,7 +19,7 @@ namespace dsec::backend {
 namespace {
 
 // A sandbox's directory is made first and removed last, so it stands for all else that it has on the
-// host. It holds the writable disk and the agent's socket, and no sandbox can see it.
+// host. It holds the writable disk, kept output and the agent's socket, and no sandbox can see it.
 class ContainerBackend : public Backend {
  public:
   ContainerBackend(image::Store& images, const ContainerOptions& options);
@@ -115,6 +115,7 @@ std::unique_ptr<Instance> ContainerBackend::start(const std::string& id,
     // No kill frees /dev/shm, so leave the memory for a command that does.
     fds.push_back(mount_dev(limits.memory_bytes - std::min(limits.memory_bytes / 2, 32 * kMiB)));
     fds.push_back(bind_unix(socket_path(id)));
+    fds.push_back(open_at(directory.get(), "output", O_RDWR | O_CREAT | O_NOATIME, 0600));
     for (Fd& fd : cgroups_.create(id, limits)) fds.push_back(std::move(fd));
     return fds;
   });
