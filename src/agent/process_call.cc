@@ -150,9 +150,8 @@ void ProcessCall::reply(Type type, std::string_view payload) {
 
 void ProcessCall::hang_up() {
   connection_.close();
-  if (!owns_process_ || !process_) return;
   reader_.reset();
-  process_->abandon({});
+  if (owns_process_ && process_) process_->abandon({});
 }
 
 }  // namespace dsec::agent

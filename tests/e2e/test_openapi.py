@@ -14,7 +14,7 @@ import pytest
 import yaml
 
 import libdsec
-from support import BUSYBOX, MIB, REPO, member, tar_of
+from support import BUSYBOX, MIB, REPO, eventually, member, tar_of
 
 SPEC = yaml.safe_load((REPO / "docs/openapi.yaml").read_text())
 SCHEMAS = SPEC["components"]["schemas"]
@@ -45,11 +45,12 @@ def frames_of(body):
         kind, length = struct.unpack(">BI", header)
         frames.append((kind, stream.read(length)))
         assert len(frames[-1][1]) == length <= MIB
+    preface = [json.loads(frames.pop(0)[1])] if frames[0][0] == 5 else []
     *output, (last_kind, end) = frames
     assert {kind for kind, _ in output} <= {1, 2}
     assert last_kind == 3, end
     stdout, stderr = (b"".join(data for kind, data in output if kind == wanted) for wanted in (1, 2))
-    return stdout, stderr, json.loads(end)
+    return *preface, stdout, stderr, json.loads(end)
 
 
 class Api:
@@ -59,9 +60,10 @@ class Api:
         self.node = node
         self.succeeded = set()
 
-    def __call__(self, operation_id, subject="", body=None, accept=None, **query):
+    def __call__(self, operation_id, subject="", body=None, accept=None, part="1", **query):
         method, path, operation = OPERATIONS[operation_id]
-        target = path.format_map(dict.fromkeys(("id", "name", "reference"), quote(subject, safe="")))
+        subjects = dict.fromkeys(("id", "name", "reference"), quote(subject, safe=""))
+        target = path.format_map(subjects | {"process": part, "port": part})
         target += f"?{urlencode(query, doseq=True, quote_via=quote)}" if query else ""
         reply = self.node.request(method, target, body, {"Accept": accept} if accept else None)
         if reply.status < 400:
@@ -121,6 +123,23 @@ def test_the_sdk_knows_every_field(name, record):
     assert [field.name for field in dataclasses.fields(record)] == list(SCHEMAS[name]["properties"])
 
 
+def use_processes(api, id):
+    shell = api("openShell", id, {"cwd": "/w"})["id"]
+    assert (
+        api("exec", id, {"command": "cat f", "shell": shell})["stdout"] == base64.b64encode(b"layer").decode()
+    )
+    assert api("spawn", id, {"id": "p", "command": "read x; stty size; exec sleep 999", "tty": True})["tty"]
+    api("resizeTerminal", id, {"rows": 7, "columns": 9}, part="p")
+    api("writeStdin", id, b"\n", part="p")
+    eventually(lambda: api("inspectProcess", id, part="p")["stdout_size"] == 7)
+    start = {"stdout_offset": 2, "stderr_offset": 0}
+    assert api("readOutput", id, part="p", follow="false", **start) == (start, b"7 9\r\n", b"", {})
+    api("signalProcess", id, {"signal": 15}, part="p")
+    assert api("inspectProcess", id, part="p", wait="true")["exit"]["exit_code"] == 143
+    assert api("killProcess", id, part=shell)["exit"]["outcome"] == "signaled"
+    assert [process["id"] for process in api("listProcesses", id)["processes"]] == [shell, "p"]
+
+
 def test_every_operation_answers_as_documented(api, unique):
     assert api("health")["version"] == SPEC["info"]["version"] == libdsec.__version__
     name = f"team/{unique}:v1"
@@ -144,6 +163,8 @@ def test_every_operation_answers_as_documented(api, unique):
     validate(end, SCHEMAS["Exit"])
     assert (stdout, stderr, end["exit_code"], result["exit_code"]) == (b"\xff\n", b"layer", 3, 3)
     assert api("exec", id, {"argv": ["seq", "9"], "max_output": 2})["truncated"]
+
+    use_processes(api, id)
 
     big = bytes(range(256)) * 10_000
     api("writeFile", id, big, path="/d/big", mode="600", user="0:34")
@@ -182,7 +203,12 @@ def test_the_largest_documented_values_are_accepted(api):
 @pytest.mark.parametrize(
     ("name", "value"),
     [
-        *past_the_bounds(SCHEMAS["Command"]["properties"] | EXEC_SCHEMA["properties"]),
+        *(
+            case
+            for schema in (SCHEMAS["Setting"], SCHEMAS["Command"], SCHEMAS["AwaitedCommand"], EXEC_SCHEMA)
+            for case in past_the_bounds(schema["properties"])
+        ),
+        pytest.param("id", "../x", id="id with a slash"),
         pytest.param("command", "#" * (4 * MIB + 1), id="command too long"),
         pytest.param("command", None, id="neither command nor argv"),
         pytest.param("stdin", "not base64!", id="stdin not base64"),

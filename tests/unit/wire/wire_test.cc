@@ -54,6 +54,29 @@ TEST(Wire, Version1IsFixed) {
             "02000000000000002f61010000000000000075ffffffffffffffff0300000000000000");
 }
 
+// A field that moves, or changes its width, shows as another string of numbers.
+template <typename Message>
+std::string numbers_of(const Message& message) {
+  const std::string bytes = encode(message);
+  std::string text;
+  for (const char byte : bytes)
+    text += byte == 0 ? "" : byte > '9' ? std::string(1, byte) : std::to_string(byte);
+  return text + "/" + std::to_string(bytes.size());
+}
+
+TEST(Wire, Level1IsFixed) {
+  const wire::Run run{{},  {},  {}, "a", "b", "c",  true, 2,     3, "d", ProcessKind::shell,
+                      "e", "f", 4,  5,   6,   true, 7,    {8, 9}};
+  EXPECT_EQ(numbers_of(run), "1a1b1c1231d21e1f4561789/166");
+  EXPECT_EQ(numbers_of(ReadOutput{"a", "b", true, 2, {3, 4}}), "1a1b1234/50");
+  EXPECT_EQ(numbers_of(WriteInput{"a", "b", 2, true}), "1a1b21/34");
+  EXPECT_EQ(numbers_of(Control{"a", Control::Action::dismiss, "b", 2, 3, 4, 5}), "1a61b2345/58");
+  EXPECT_EQ(numbers_of(ProcessInfo{
+                "a", ProcessKind::shell, "b", 3, true, 4, {5, 6}, true, {7, Outcome::timed_out, true, 8}}),
+            "1a21b3145617218/106");
+  EXPECT_EQ(numbers_of(Status{2, true}), "21/16");
+}
+
 TEST(Wire, OlderAndNewerMessagesUnderstandEachOther) {
   EXPECT_EQ(decode<Older>(encode(Newer{"a", 1})).name, "a");
   EXPECT_EQ(decode<Newer>(encode(Older{"a"})).added, 7);
