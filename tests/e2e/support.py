@@ -180,7 +180,8 @@ class Node:
         self._has_served = False
         self._checked_ids = set()
 
-    def start(self):
+    def launch(self):
+        """Without waiting for it to serve."""
         command = [*self.wrapper, DSEC, "serve", "--data-dir", self.data_dir, "--listen", self.endpoint]
         if self.config is not None:
             (self.home / "config.toml").write_text(self.config)
@@ -195,6 +196,9 @@ class Node:
                 env=self.env,
                 start_new_session=True,
             )
+
+    def start(self):
+        self.launch()
         eventually(lambda: self.process.poll() is not None or self._answers(), 30)
         if self.process.returncode is not None:
             self.process = None
