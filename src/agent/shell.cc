@@ -132,9 +132,13 @@ void Shell::abort(Job& job) {
   if (!job.has_begun) return;  // It may not have its trap yet.
   // The signals go first, so that the shell runs nothing more when its child dies.
   if (!status_ && now >= job.next_interrupt) {
-    for (const int signal : {kShellAbortSignal, SIGINT, SIGCONT}) ::kill(command_.pid(), signal);
-    say(shell_probe(++serial_));
-    job.next_interrupt = now + kFirstInterruptInterval + (now - *job.aborted_at);
+    // Every other time only the probe: a trap that dash runs at its prompt takes the next line with it.
+    if (job.interrupts++ % 2 == 0) {
+      for (const int signal : {kShellAbortSignal, SIGINT, SIGCONT}) ::kill(command_.pid(), signal);
+      ++serial_;
+    }
+    say(shell_probe(serial_));
+    job.next_interrupt = now + kFirstInterruptInterval + (now - *job.aborted_at) / 2;
   }
   if (!kill_offspring(job) && status_) finish({});
 }

@@ -32,6 +32,7 @@ class Shell {
     bool has_begun = false;
     std::optional<Clock::time_point> aborted_at;
     Clock::time_point next_interrupt;
+    unsigned interrupts = 0;
   };
 
   void step(const PollSet& polls);

@@ -26,10 +26,11 @@ std::string shell_greeting() {
 std::string shell_script(uint64_t serial, std::string_view command, int last_status) {
   // Shells let the end of their input close a here-document. In braces, an open one is a syntax error.
   const bool may_be_open = command.find("<<") != std::string_view::npos;
-  const std::string text = may_be_open ? "{ " + std::string(command) + "\n\n}" : " " + std::string(command);
+  const std::string restore_status = "__dsec_status " + std::to_string(last_status) + " && :; ";
+  const std::string text =
+      may_be_open ? ("{ " + restore_status).append(command) + "\n\n}" : " " + std::string(command);
   static_assert(kShellOutputFd == 8 && kShellErrorFd == 9);
-  return report(serial, "") + "; __dsec_status " + std::to_string(last_status) + " && :; \\eval " +
-         as_word(text) + " <&2 >&8 2>&9 8>&- 9>&-\n";
+  return report(serial, "") + "; " + restore_status + "\\eval " + as_word(text) + " <&2 >&8 2>&9 8>&- 9>&-\n";
 }
 
 // A `set -e` left on would end the shell at some later, innocent failure.
