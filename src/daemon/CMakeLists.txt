@@ -1,5 +1,6 @@
 dsec_folder(
   SOURCES config.cc data_directory.cc doctor.cc host_checks.cc serve.cc unix_listener.cc
+          kernel_limits.cc trial_node.cc trials.cc
   USES dsec_api tomlplusplus::tomlplusplus)
 
 add_executable(dsec-daemon main.cc)

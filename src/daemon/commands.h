@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdint>
+
 #include "daemon/config.h"
 
 // The configuration's data_dir is absolute here.
@@ -8,7 +10,8 @@ namespace dsec::daemon {
 // Returns after SIGTERM or SIGINT. The sandboxes run on, and the next node process adopts them.
 void serve(const Config& config);
 
-// Prints what the host offers, and tries a real sandbox. False if a node can't run here.
-bool doctor(const Config& config, bool as_json);
+// Tries what a node needs, weighs the kernel's limits against that many sandboxes, and prints what it
+// found. False if a node can't run here.
+bool doctor(const Config& config, uint64_t sandboxes, bool as_json);
 
 }  // namespace dsec::daemon

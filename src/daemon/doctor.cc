@@ -1,49 +1,26 @@
-#include <fcntl.h>
 #include <fmt/format.h>
-#include <sys/mount.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <boost/json/serialize.hpp>
 #include <boost/json/value.hpp>
-#include <filesystem>
+#include <csignal>
 
-#include "base/files.h"
-#include "base/text.h"
-#include "base/units.h"
+#include "base/error.h"
 #include "daemon/commands.h"
-#include "daemon/data_directory.h"
 #include "daemon/host_checks.h"
+#include "daemon/kernel_limits.h"
+#include "daemon/trials.h"
 
 namespace dsec::daemon {
 namespace {
 
-void start_and_remove_sandbox(const Config& config) {
-  const DataDirectory data(config);
-  const std::string id = "doctor";
-  data.backend->start(id, {}, {.memory_bytes = 64 * kMiB, .cpu_cores = 1, .processes = 16});
-  data.backend->remove(id);
-}
-
-// In a data directory of its own, on the real one's file system, so a running node doesn't notice.
-Finding try_sandbox(Config config) {
-  std::filesystem::path parent = config.data_dir;
-  while (!exists_at(AT_FDCWD, parent)) parent = parent.parent_path();
-  config.data_dir = parent / (".dsec-doctor-" + random_hex(4));
-  Finding finding{"sandbox", true, "one started and stopped, with all isolation and limits"};
-  try {
-    start_and_remove_sandbox(config);
-  } catch (const std::exception& error) {
-    finding = {"sandbox", false, error.what(), "see the kernel's log (dmesg) for its reason"};
-  }
-  ::umount2((config.data_dir + "/mounts").c_str(), MNT_DETACH);
-  if (exists_at(AT_FDCWD, config.data_dir)) remove_tree_at(AT_FDCWD, config.data_dir);
-  return finding;
-}
-
 void print_table(const std::vector<Finding>& findings) {
   for (const Finding& finding : findings) {
-    fmt::print("{:8}{:17}{}\n", finding.is_met ? "ok" : "MISSING", finding.name, finding.detail);
-    if (!finding.is_met) fmt::print("{:25}fix: {}\n", "", finding.remedy);
+    const char* const verdict = finding.is_warning() ? "warning" : finding.is_met ? "ok" : "MISSING";
+    fmt::print("{:8}{:17}{}\n", verdict, finding.name, finding.detail);
+    if (!finding.remedy.empty()) fmt::print("{:25}fix: {}\n", "", finding.remedy);
   }
 }
 
@@ -52,19 +29,47 @@ void print_json(const std::vector<Finding>& findings) {
   for (const Finding& finding : findings) {
     checks.push_back({{"name", finding.name},
                       {"ok", finding.is_met},
+                      {"warning", finding.is_warning()},
                       {"detail", finding.detail},
-                      {"fix", finding.remedy}});
+                      {"fix", finding.remedy},
+                      {"sandboxes", finding.sandboxes ? boost::json::value(*finding.sandboxes) : nullptr}});
   }
   fmt::print("{}\n", boost::json::serialize(checks));
 }
 
+bool examine_and_print(const Config& config, uint64_t sandboxes, bool as_json) {
+  std::vector<Finding> findings = check_host(config.data_dir);
+  const std::vector<Finding> limits = weigh_kernel_limits(sandboxes);
+  const auto all_met = [](const auto& some) { return std::ranges::all_of(some, &Finding::is_met); };
+  if (all_met(findings) && all_met(limits)) {
+    std::ranges::copy(run_trials(config, sandboxes), std::back_inserter(findings));
+  }
+  std::ranges::copy(limits, std::back_inserter(findings));
+  as_json ? print_json(findings) : print_table(findings);
+  return all_met(findings);
+}
+
 }  // namespace
 
-bool doctor(const Config& config, bool as_json) {
-  std::vector<Finding> findings = check_host(config.data_dir);
-  if (std::ranges::all_of(findings, &Finding::is_met)) findings.push_back(try_sandbox(config));
-  as_json ? print_json(findings) : print_table(findings);
-  return std::ranges::all_of(findings, &Finding::is_met);
+// The work is done by a child in a session of its own, which cleans up whatever befalls this process.
+// Ctrl-C and its kin wait for that.
+bool doctor(const Config& config, uint64_t sandboxes, bool as_json) {
+  sigset_t held;
+  sigset_t before;
+  ::sigemptyset(&held);
+  for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGQUIT}) ::sigaddset(&held, signal);
+  ::sigprocmask(SIG_BLOCK, &held, &before);
+  const pid_t child = check(::fork(), "start a process");
+  if (child == 0) {
+    ::setsid();
+    return examine_and_print(config, sandboxes, as_json);
+  }
+  int status = 0;
+  check(::waitpid(child, &status, 0), "wait for the trials");
+  ::sigprocmask(SIG_SETMASK, &before, nullptr);
+  if (WIFSIGNALED(status))
+    throw Error(Code::internal, fmt::format("signal {} ended the trials", WTERMSIG(status)));
+  return status == 0;
 }
 
 }  // namespace dsec::daemon

@@ -10,7 +10,6 @@
 #include <unistd.h>
 
 #include <filesystem>
-#include <functional>
 
 #include "backend/container/cgroup_roots.h"
 #include "backend/container/fs_context.h"
@@ -20,15 +19,6 @@
 
 namespace dsec::daemon {
 namespace {
-
-// `probe` returns what it found, or throws what is wrong.
-Finding examine(const char* name, const char* remedy, const std::function<std::string()>& probe) {
-  try {
-    return {name, true, probe(), ""};
-  } catch (const std::exception& error) {
-    return {name, false, error.what(), remedy};
-  }
-}
 
 Error lacking(std::string what) { return {Code::missing_feature, std::move(what)}; }
 
@@ -86,9 +76,9 @@ std::string probe_data_dir(const std::string& data_dir) {
 
 std::vector<Finding> check_host(const std::string& data_dir) {
   std::vector<Finding> findings{
-      examine("root", "run as root, on the host or in a privileged container", probe_root),
+      examine("root", "run it with sudo; in a container, start that with --privileged", probe_root),
       examine("kernel", "boot Linux 6.1 or later", probe_kernel),
-      examine("user namespaces", "sysctl -w user.max_user_namespaces=65536", probe_user_namespaces),
+      examine("user namespaces", sysctl_command("user.max_user_namespaces", 65536), probe_user_namespaces),
       examine("seccomp", "boot a kernel built with CONFIG_SECCOMP_FILTER", probe_seccomp),
       examine("cgroups", "boot with cgroup_enable=memory; in a container, delegate memory, cpu and pids",
               [] { return fmt::format("v{}, with memory, cpu and pids", backend::cgroup_version()); }),
@@ -96,9 +86,12 @@ std::vector<Finding> check_host(const std::string& data_dir) {
               [&] { return probe_data_dir(data_dir); }),
   };
   if (!findings[0].is_met) return findings;  // Only root can ask for a file system.
-  findings.push_back(examine("erofs", "modprobe erofs; on Ubuntu it is in linux-modules-extra-$(uname -r)",
-                             [] { return probe_file_system("erofs"); }));
-  findings.push_back(examine("overlayfs", "modprobe overlay", [] { return probe_file_system("overlay"); }));
+  findings.push_back(
+      examine("erofs",
+              modprobe_command("erofs") + "  # On Ubuntu, first: apt install linux-modules-extra-$(uname -r)",
+              [] { return probe_file_system("erofs"); }));
+  findings.push_back(
+      examine("overlayfs", modprobe_command("overlay"), [] { return probe_file_system("overlay"); }));
   return findings;
 }
 

@@ -19,6 +19,7 @@ struct Flags {
   std::string data_dir;
   std::vector<std::string> listen;
   std::string store;
+  uint64_t sandboxes = 1000;
   bool json = false;
 };
 
@@ -50,11 +51,14 @@ int run(int argc, char** argv) {
   serving->add_option("--listen", flags.listen, "Where clients connect (unix:///run/dsec/dsec.sock)")
       ->type_name("URL");
   serving->add_option("--store", flags.store)->group("");
+  examining->add_option("--sandboxes", flags.sandboxes, "Warn of limits that suffice for fewer (1000)")
+      ->type_name("N")
+      ->check(CLI::Range(1, 100'000));
   examining->add_flag("--json", flags.json, "Print JSON");
   CLI11_PARSE(app, argc, argv);
 
   const Config config = configure(flags);
-  if (examining->parsed()) return doctor(config, flags.json) ? EXIT_SUCCESS : EXIT_FAILURE;
+  if (examining->parsed()) return doctor(config, flags.sandboxes, flags.json) ? EXIT_SUCCESS : EXIT_FAILURE;
   serve(config);
   return EXIT_SUCCESS;
 }

@@ -14,6 +14,7 @@
 #include "base/sockets.h"
 #include "spawner/container_init.h"
 #include "spawner/mounts.h"
+#include "spawner/probes.h"
 #include "spawner/protocol.h"
 #include "spawner/syscall_filter.h"
 #include "spawner/user_namespaces.h"
@@ -99,8 +100,9 @@ void serve() {
 }  // namespace
 }  // namespace dsec::spawner
 
-int main() {
+int main(int argc, char** argv) {
   using namespace dsec::spawner;
+  if (argc == 3 && argv[1] == std::string_view("probe")) return run_probe(argv[2]);
   int type = 0;
   socklen_t size = sizeof type;
   if (::getsockopt(kControlFd, SOL_SOCKET, SO_TYPE, &type, &size) < 0) {

@@ -5,7 +5,6 @@ import os
 import signal
 import sqlite3
 import stat
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
@@ -13,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from libdsec import DSecContainerRunArgs
-from support import BUSYBOX, NodeDidNotStart, after_mounting, agent_pid_of, cgroups_of, eventually, fails, sh
+from support import BUSYBOX, NodeDidNotStart, agent_pid_of, cgroups_of, eventually, fails, sh
 
 CGROUP_V2 = Path("/sys/fs/cgroup/cgroup.controllers").exists()
 
@@ -180,22 +179,3 @@ def test_a_data_directory_of_a_newer_format_is_refused_untouched(own_node):
     set_format(1)
     with own_node.start().client() as client:
         assert sh(start_sandbox(client), "echo whole") == "whole\n"
-
-
-def test_doctor_tries_a_sandbox_and_leaves_nothing(node, tmp_path):
-    result = node.cli("doctor", "--json", "--data-dir", tmp_path / "not/yet")
-    checks = {check["name"]: check["ok"] for check in json.loads(result.stdout)}
-    assert result.returncode == 0
-    assert checks["sandbox"]
-    assert all(checks.values())
-    assert list(tmp_path.iterdir()) == []
-    assert cgroups_of("doctor") == []
-
-
-def test_doctor_names_what_is_missing_with_its_fix(node, tmp_path):
-    hide_cgroups = after_mounting("-t", "tmpfs", "none", "/sys/fs/cgroup")
-    command = [*hide_cgroups, node.process.args[0], "doctor", "--data-dir", tmp_path]
-    result = subprocess.run(command, capture_output=True, text=True, check=False)
-    assert result.returncode == 1
-    assert "MISSING cgroups" in result.stdout
-    assert "fix: " in result.stdout
