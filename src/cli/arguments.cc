@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "cli/commands.h"
+#include "cli/detach_keys.h"
 #include "cli/requests.h"
 
 namespace dsec::cli {
@@ -26,7 +27,9 @@ struct Values {
   SandboxFilter filter;
   SandboxOptions sandbox;
   ExecOptions exec;
+  AttachOptions attach;
   CopyOptions copy;
+  std::string ports;
 };
 
 // CLI11 takes an empty word for no value, 010 for eight and "nan" for a number, so these convert for it.
@@ -90,8 +93,30 @@ void add_command_flags(CLI::App& app, ExecOptions& exec) {
   app.add_flag("-i,--interactive", exec.interactive, "Pass stdin on even when it is a terminal");
   add_number(app, "--timeout", "SECONDS", exec.timeout, "Kill the command after this long");
   add_number(app, "--max-output", "BYTES", exec.max_output, "Drop stdout, and stderr, past this size");
-  add_unsupported(app, "-t,--tty", "a command can't be given a terminal; -i alone passes your input on");
+  app.add_flag("-t,--tty", exec.tty, "Give the command a terminal")->excludes("--max-output");
   app.footer("The command comes last, as: [--] COMMAND [ARGUMENT]...");
+}
+
+void add_detach_keys(CLI::App& app, std::string& keys) {
+  const auto set = [&keys](const CLI::results_t& words) {
+    keys = parse_keys(words.back());
+    return true;
+  };
+  app.preparse_callback([&keys](size_t) { keys = parse_keys("ctrl-p,ctrl-q"); });
+  app.add_option("--detach-keys", set, "On a terminal, leave with these keys (ctrl-p,ctrl-q)")
+      ->type_name("KEYS");
+}
+
+// Of a word that holds flags, such as "--user" or "-itu".
+bool takes_next_word(const std::string& word, const CLI::App& app) {
+  const auto takes_value = [&app](const std::string& flag) {
+    const CLI::Option* const option = app.get_option_no_throw(flag);
+    return option != nullptr && option->get_items_expected_max() > 0;
+  };
+  if (word.starts_with("--")) return takes_value(word);
+  const auto first =
+      std::find_if(word.begin() + 1, word.end(), [&](char name) { return takes_value({'-', name}); });
+  return first == word.end() - 1;
 }
 
 // Cuts the command to run off the end of the words of `run` or `exec`. It starts after "--", or else at
@@ -101,8 +126,7 @@ Words take_command(Words& words, const CLI::App& app) {
   for (auto word = words.begin() + 1; word != words.end(); ++word) {
     const bool is_flag = word->starts_with('-') && *word != "--";
     if (is_flag) {
-      const CLI::Option* const option = app.get_option_no_throw(*word);
-      if (option != nullptr && option->get_items_expected_max() > 0 && word + 1 != words.end()) ++word;
+      if (takes_next_word(*word, app) && word + 1 != words.end()) ++word;
     } else if (*word == "--" || std::exchange(has_subject, true)) {
       Words command(*word == "--" ? word + 1 : word, words.end());
       words.erase(word, words.end());
@@ -117,14 +141,15 @@ class Parser {
   Parser() {
     app_.set_version_flag("--version", "dsec " DSEC_VERSION);
     app_.footer(
-        "DSEC_ENDPOINT says where the node is (default unix:///run/dsec/dsec.sock), and DSEC_TOKEN "
-        "who you are.");
+        "DSEC_ENDPOINT says where the node is (default unix:///run/dsec/dsec.sock), DSEC_TOKEN who you are,\n"
+        "and DSEC_CA_FILE which certificates to trust for https.");
     app_.require_subcommand(0, 1);
     // main() hands these two to the daemon's program; they are here for --help.
     app_.add_subcommand("serve", "Run a node on this machine");
     app_.add_subcommand("doctor", "Say what this host offers, and how to get the rest");
     add_image_commands(*app_.add_subcommand("image", "Manage images")->require_subcommand(0, 1));
     add_running_commands();
+    add_process_commands();
     add_managing_commands();
   }
 
@@ -197,16 +222,50 @@ class Parser {
     exec.add_option("ID", values_->name, "The sandbox")->required();
     add_context_flags(exec, values_->exec.context);
     add_command_flags(exec, values_->exec);
+    exec.add_flag("-d,--detach", values_->exec.detach, "Leave it running, and print its process id")
+        ->excludes("--max-output");
+    add_detach_keys(exec, values_->exec.detach_keys);
+  }
 
+  void add_process_commands() {
+    CLI::App& shell =
+        add(app_, "shell", "Open an interactive shell in a sandbox",
+            [](auto& client, auto& values) { return open_shell(client, values.name, values.exec); });
+    shell.add_option("ID", values_->name, "The sandbox")->required();
+    add_context_flags(shell, values_->exec.context);
+    add_detach_keys(shell, values_->exec.detach_keys);
+
+    CLI::App& list =
+        add(app_, "ps", "List the processes that clients started in a sandbox",
+            [](auto& client, auto& values) { return list_processes(client, values.name, values.list); });
+    list.add_option("ID", values_->name, "The sandbox")->required();
+    add_list_flags(list, values_->list);
+
+    CLI::App& attach =
+        add(app_, "attach", "Join a process: follow its output, and pass stdin on",
+            [](auto& client, auto& values) { return attach_process(client, values.name, values.attach); });
+    attach.add_option("ID", values_->name, "The sandbox")->required();
+    attach.add_option("PROCESS", values_->attach.process, "Its id, as `dsec ps` shows it")->required();
+    add_number(attach, "--tail", "BYTES", values_->attach.tail, "Show at most this much earlier output");
+    attach.add_flag("--close-stdin", values_->attach.close_stdin, "End its stdin when yours ends");
+    add_detach_keys(attach, values_->attach.detach_keys);
+
+    CLI::App& forward =
+        add(app_, "forward", "Pass a local port on to a server in a sandbox",
+            [](auto& client, auto& values) { return forward_port(client, values.name, values.ports); });
+    forward.add_option("ID", values_->name, "The sandbox")->required();
+    forward.add_option("PORT", values_->ports, "[LOCAL:]PORT, where a LOCAL of 0 picks a free one")
+        ->required();
+  }
+
+  void add_managing_commands() {
     CLI::App& copy = add(app_, "cp", "Copy files into or out of a sandbox",
                          [](auto& client, auto& values) { return copy_files(client, values.copy); });
     copy.add_option("SOURCE", values_->copy.source, "PATH, ID:PATH, or - for a tar on stdin")->required();
     copy.add_option("DESTINATION", values_->copy.destination, "PATH, ID:PATH, or - for a tar on stdout")
         ->required();
     add_text(copy, "-u,--user", "USER[:GROUP]", values_->copy.user, "Who reads or writes in the sandbox");
-  }
 
-  void add_managing_commands() {
     CLI::App& list = add(app_, "ls", "List sandboxes", [](auto& client, auto& values) {
       return list_sandboxes(client, values.filter, values.list);
     });

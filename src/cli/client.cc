@@ -24,7 +24,7 @@ constexpr std::string_view kDefaultEndpoint = "unix:///run/dsec/dsec.sock";
 constexpr size_t kLargestAnswer = 256 * kMiB;
 constexpr size_t kLargestFrame = kMiB;
 
-enum FrameKind : char { kData = 1, kStderr = 2, kEnd = 3, kError = 4 };
+enum FrameKind : char { kData = 1, kStderr = 2, kEnd = 3, kError = 4, kPreface = 5 };
 
 std::string variable(const char* name) {
   const char* const value = std::getenv(name);
@@ -41,8 +41,8 @@ std::string read_body(Exchange& exchange) {
   return body;
 }
 
-Error not_from_a_node(std::string_view text) {
-  return {Code::unavailable, "the answer is not that of a dsec node, so check DSEC_ENDPOINT: " + quote(text)};
+NotANode not_from_a_node(std::string_view text) {
+  return NotANode("the answer is not that of a dsec node, so check DSEC_ENDPOINT: " + quote(text));
 }
 
 json::value parse_answer(std::string_view text) {
@@ -54,7 +54,7 @@ json::value parse_answer(std::string_view text) {
 
 Error parse_error(std::string_view text) {
   const json::object error = parse_answer(text).as_object();
-  if (!error.contains("code") || !error.contains("message")) return not_from_a_node(text);
+  if (!error.contains("code") || !error.contains("message")) throw not_from_a_node(text);
   const auto name = json::value_to<std::string>(error.at("code"));
   const auto message = json::value_to<std::string>(error.at("message"));
   const int os_error = error.contains("errno") ? json::value_to<int>(error.at("errno")) : 0;
@@ -72,6 +72,11 @@ std::string sandbox_target(std::string_view id) {
   return "/v1/sandboxes/" + escape(id);
 }
 
+std::string process_target(std::string_view id, std::string_view process) {
+  if (process.empty()) throw Error(Code::invalid_argument, "the process's id is empty");
+  return sandbox_target(id) + "/processes/" + escape(process);
+}
+
 Client::Client(Endpoint endpoint, std::string_view token) : endpoint_(std::move(endpoint)), token_(token) {
   if (!std::ranges::all_of(token_, [](char character) { return character > ' ' && character <= '~'; })) {
     throw Error(Code::invalid_argument, "DSEC_TOKEN holds a space, or something that is not printable ASCII");
@@ -80,7 +85,9 @@ Client::Client(Endpoint endpoint, std::string_view token) : endpoint_(std::move(
 
 Client Client::from_environment() {
   const std::string url = variable("DSEC_ENDPOINT");
-  return {parse_endpoint(url.empty() ? kDefaultEndpoint : url), variable("DSEC_TOKEN")};
+  Endpoint endpoint = parse_endpoint(url.empty() ? kDefaultEndpoint : url);
+  endpoint.ca_file = variable("DSEC_CA_FILE");
+  return {std::move(endpoint), variable("DSEC_TOKEN")};
 }
 
 json::value Client::call(std::string method, std::string target, const json::value& body) const {
@@ -97,8 +104,17 @@ Exchange Client::open(Request request) const {
   request.headers.emplace_back("Host", endpoint_.authority);
   request.headers.emplace_back("User-Agent", "dsec/" DSEC_VERSION);
   if (!token_.empty()) request.headers.emplace_back("Authorization", "Bearer " + token_);
-  Exchange exchange(connect_to(endpoint_), std::move(request));
-  if (exchange.status() / 100 != 2) throw parse_error(read_body(exchange));
+  Fd socket;
+  try {
+    socket = connect_to(endpoint_);
+  } catch (const Error& error) {
+    throw NeverSent(error);
+  }
+  // Any program may take a plain TCP connection.
+  if (endpoint_.is_local() || endpoint_.has_tls) *knows_node_ = true;
+  Exchange exchange(std::move(socket), std::move(request));
+  if (exchange.status() / 100 != 2 && exchange.status() != 101) throw parse_error(read_body(exchange));
+  *knows_node_ = true;
   return exchange;
 }
 
@@ -106,13 +122,8 @@ json::value read_json(Exchange& exchange) { return parse_answer(read_body(exchan
 
 std::optional<FrameReader::Frame> FrameReader::next() {
   while (!ending_) {
-    const std::string_view header = read_exactly(5);
-    const char kind = header[0];
-    const size_t size = boost::endian::load_big_u32(reinterpret_cast<const unsigned char*>(&header[1]));
-    if (kind < kData || kind > kError || size > kLargestFrame) throw not_from_a_node(header);
-
-    const std::string_view payload = read_exactly(size);
-    if (kind == kError) throw parse_error(payload);
+    const auto [kind, payload] = read_frame();
+    if (kind == kPreface) throw not_from_a_node(payload);
     if (kind == kEnd) {
       ending_ = parse_answer(payload);
     } else if (!payload.empty()) {
@@ -120,6 +131,22 @@ std::optional<FrameReader::Frame> FrameReader::next() {
     }
   }
   return std::nullopt;
+}
+
+json::value FrameReader::read_preface() {
+  const auto [kind, payload] = read_frame();
+  if (kind != kPreface) throw not_from_a_node(payload);
+  return parse_answer(payload);
+}
+
+std::pair<char, std::string_view> FrameReader::read_frame() {
+  const std::string_view header = read_exactly(5);
+  const char kind = header[0];
+  const size_t size = boost::endian::load_big_u32(reinterpret_cast<const unsigned char*>(&header[1]));
+  if (kind < kData || kind > kPreface || size > kLargestFrame) throw not_from_a_node(header);
+  const std::string_view payload = read_exactly(size);
+  if (kind == kError) throw parse_error(payload);
+  return {kind, payload};
 }
 
 std::string_view FrameReader::read_exactly(size_t size) {

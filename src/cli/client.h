@@ -1,6 +1,8 @@
 #pragma once
 
+#include <atomic>
 #include <boost/json/value.hpp>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -14,6 +16,12 @@ namespace dsec::cli {
 std::string escape(std::string_view text);
 
 std::string sandbox_target(std::string_view id);
+std::string process_target(std::string_view id, std::string_view process);
+
+// No connection was made, so the node has not seen the request.
+struct NeverSent : Error {
+  explicit NeverSent(const Error& cause) : Error(cause) {}
+};
 
 // Speaks the API of docs/openapi.yaml. An error that the node reports is thrown as that Error.
 // Each call has its own connection, so threads may share a client.
@@ -28,9 +36,16 @@ class Client {
   // Returns a successful response, whose body is yet to be read.
   Exchange open(Request request) const;
 
+  const Endpoint& endpoint() const { return endpoint_; }
+
+  // Whether a node was found at the endpoint, by this client or a copy of it, and not given up since.
+  bool knows_node() const { return *knows_node_; }
+  void give_up_node() const { *knows_node_ = false; }
+
  private:
   Endpoint endpoint_;
   std::string token_;
+  std::shared_ptr<std::atomic<bool>> knows_node_ = std::make_shared<std::atomic<bool>>();
 };
 
 boost::json::value read_json(Exchange& exchange);
@@ -48,9 +63,13 @@ class FrameReader {
   // Null at the end. Throws if the stream ends with an error, or is cut off.
   std::optional<Frame> next();
 
+  // For a stream that has one, before the first next().
+  boost::json::value read_preface();
+
   const boost::json::value& ending() const { return ending_.value(); }
 
  private:
+  std::pair<char, std::string_view> read_frame();
   std::string_view read_exactly(size_t size);
 
   Exchange& exchange_;

@@ -52,11 +52,21 @@ struct SandboxOptions {
 };
 
 struct ExecOptions {
-  std::vector<std::string> argv;
+  std::vector<std::string> argv;  // Empty for the sandbox's shell.
   Context context;
   std::optional<double> timeout;
   std::optional<int64_t> max_output;
   bool interactive = false;
+  bool tty = false;
+  bool detach = false;
+  std::string detach_keys;  // As bytes.
+};
+
+struct AttachOptions {
+  std::string process;
+  std::optional<uint64_t> tail;
+  bool close_stdin = false;
+  std::string detach_keys;
 };
 
 struct CopyOptions {
@@ -70,6 +80,7 @@ int list_images(const Client& client, const ListOptions& options);
 int inspect_image(const Client& client, const std::string& reference);
 int remove_images(const Client& client, const std::vector<std::string>& references);
 
+std::string start_sandbox(const Client& client, const SandboxOptions& options);  // Returns its id.
 int create_sandbox(const Client& client, const SandboxOptions& options);
 int list_sandboxes(const Client& client, const SandboxFilter& filter, const ListOptions& options);
 int inspect_sandbox(const Client& client, const std::string& id);
@@ -78,6 +89,12 @@ int stop_job(const Client& client, const std::string& job);
 
 int exec_command(const Client& client, const std::string& id, const ExecOptions& options);
 int run_command(const Client& client, SandboxOptions sandbox, const ExecOptions& command);
+int open_shell(const Client& client, const std::string& id, ExecOptions options);
+
+int list_processes(const Client& client, const std::string& id, const ListOptions& options);
+int attach_process(const Client& client, const std::string& id, const AttachOptions& options);
+
+int forward_port(const Client& client, const std::string& id, const std::string& ports);  // [LOCAL:]PORT
 
 int copy_files(const Client& client, const CopyOptions& options);
 

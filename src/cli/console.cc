@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <poll.h>
+#include <termios.h>
 #include <unistd.h>
 
 #include <cstdio>
@@ -45,7 +46,12 @@ void print(std::string_view data) { write_stream(STDOUT_FILENO, data); }
 
 void print_to_stderr(std::string_view data) { write_stream(STDERR_FILENO, data); }
 
-void report(std::string_view message) { std::fputs(("dsec: " + printable(message) + "\n").c_str(), stderr); }
+void report(std::string_view message) {
+  termios modes{};
+  const bool is_raw = ::tcgetattr(STDERR_FILENO, &modes) == 0 && (modes.c_oflag & OPOST) == 0;
+  const std::string line = "dsec: " + printable(message);
+  std::fputs((is_raw ? "\r\n" + line + "\r\n" : line + "\n").c_str(), stderr);
+}
 
 void report(const Error& error) { report(fmt::format("{} [{}]", error.what(), name_of(error.code()))); }
 

@@ -13,6 +13,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "cli/tls.h"
 
 namespace dsec::cli {
 namespace {
@@ -66,8 +67,9 @@ Fd connect_tcp(const Endpoint& endpoint) {
       set_option(socket, IPPROTO_TCP, TCP_NODELAY, 1);
       // A command may be silent for hours, so only probes can tell that the node's host is gone.
       set_option(socket, SOL_SOCKET, SO_KEEPALIVE, 1);
-      set_option(socket, IPPROTO_TCP, TCP_KEEPIDLE, 60);
-      set_option(socket, IPPROTO_TCP, TCP_KEEPINTVL, 10);
+      set_option(socket, IPPROTO_TCP, TCP_KEEPIDLE, 15);
+      set_option(socket, IPPROTO_TCP, TCP_KEEPINTVL, 5);
+      set_option(socket, IPPROTO_TCP, TCP_KEEPCNT, 3);
       return socket;
     }
   }
@@ -79,7 +81,7 @@ Fd connect_tcp(const Endpoint& endpoint) {
 Endpoint parse_endpoint(std::string_view url) {
   const auto refusal = [url](Code code, std::string_view why) {
     return Error(code, "the endpoint " + quote(url) + " " + std::string(why) +
-                           "; DSEC_ENDPOINT takes unix:///path or http://host:port");
+                           "; DSEC_ENDPOINT takes unix:///path or http(s)://host:port");
   };
   const size_t scheme_end = url.find("://");
   if (scheme_end == std::string_view::npos) throw refusal(Code::invalid_argument, "is no URL");
@@ -93,7 +95,8 @@ Endpoint parse_endpoint(std::string_view url) {
     }
     return {.url = std::string(url), .socket_path = std::string(path)};
   }
-  if (scheme != "http") throw refusal(Code::unsupported, "has a scheme that is not supported");
+  const bool has_tls = scheme == "https";
+  if (scheme != "http" && !has_tls) throw refusal(Code::unsupported, "has a scheme that is not supported");
 
   const auto parts = boost::urls::parse_uri(url);
   if (!parts || parts->encoded_host().empty() || parts->has_userinfo() || parts->has_query() ||
@@ -103,12 +106,16 @@ Endpoint parse_endpoint(std::string_view url) {
   }
   return {.url = std::string(url),
           .host = parts->host_address(),
-          .port = parts->has_port() ? std::string(parts->port()) : "80",
-          .authority = std::string(parts->encoded_host_and_port())};
+          .port = parts->has_port() ? std::string(parts->port())
+                  : has_tls         ? "443"
+                                    : "80",
+          .authority = std::string(parts->encoded_host_and_port()),
+          .has_tls = has_tls};
 }
 
 Fd connect_to(const Endpoint& endpoint) {
-  return endpoint.socket_path.empty() ? connect_tcp(endpoint) : connect_unix(endpoint);
+  if (endpoint.is_local()) return connect_unix(endpoint);
+  return endpoint.has_tls ? start_tls(connect_tcp(endpoint), endpoint) : connect_tcp(endpoint);
 }
 
 }  // namespace dsec::cli

@@ -14,9 +14,13 @@ struct Endpoint {
   std::string host;
   std::string port;
   std::string authority = "localhost";  // For the Host header.
+  bool has_tls = false;
+  std::string ca_file;  // What to trust, in place of the system's certificates.
+
+  bool is_local() const { return !socket_path.empty(); }
 };
 
-// Takes unix:///path and http://host[:port].
+// Takes unix:///path and http(s)://host[:port].
 Endpoint parse_endpoint(std::string_view url);
 
 // A blocking socket. Throws Code::unavailable, saying what the user can do.

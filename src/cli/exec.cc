@@ -1,60 +1,165 @@
-#include <fcntl.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <boost/json/serialize.hpp>
+#include <cstdlib>
 
+#include "base/text.h"
+#include "base/units.h"
 #include "cli/answers.h"
 #include "cli/commands.h"
+#include "cli/input_window.h"
+#include "cli/reconnect.h"
 #include "cli/requests.h"
-#include "cli/temporary_sandbox.h"
+#include "cli/session.h"
+#include "cli/terminal.h"
 
 namespace dsec::cli {
 namespace {
 
+namespace json = boost::json;
+
 // A running command keeps its sandbox busy, so this only ends one whose `dsec run` was killed outright.
 constexpr double kRunTtlSeconds = 60;
 
-bool should_pass_stdin(const ExecOptions& options) {
-  // nohup leaves stdin open for writing only.
-  const bool readable = (::fcntl(STDIN_FILENO, F_GETFL) & O_ACCMODE) != O_WRONLY;
-  return readable && (options.interactive || ::isatty(STDIN_FILENO) == 0);
+// Well over what the sockets and buffers on the way to a command hold.
+constexpr size_t kKeptStdin = 32 * kMiB;
+
+// The user who has pressed Ctrl-C doesn't wait long for a node that is away.
+constexpr std::chrono::seconds kInterruptedPatience(5);
+
+struct Command {
+  const Client& client;
+  std::string sandbox;
+  const ExecOptions& options;
+  std::string process = random_hex(6);  // With a name, a repeated request can't run it twice.
+
+  bool passes_stdin() const {
+    return stdin_is_readable() && (options.interactive || ::isatty(STDIN_FILENO) == 0);
+  }
+
+  json::object request() const {
+    json::object request = command_request(options);
+    request["id"] = process;
+    return request;
+  }
+};
+
+void remove(const Client& client, const std::string& target, const std::string& failure,
+            bool is_interrupted) {
+  try {
+    call_persistently(client, "DELETE", target, {},
+                      is_interrupted ? kInterruptedPatience : kReconnectPatience);
+  } catch (const Error& error) {
+    const bool is_gone = error.code() == Code::process_not_found || error.code() == Code::sandbox_stopped;
+    if (!is_gone) throw error.within(failure);
+  }
 }
 
-// Says what the exit code can't.
-void explain(const boost::json::value& exit) {
-  const std::string outcome = text_at(exit, "outcome");
-  if (outcome == "timed_out") report("the command timed out");
-  if (outcome == "out_of_memory") report("the command ran out of memory");
-  if (exit.at("truncated").as_bool()) report("the output was cut at --max-output");
+int await(const Command& command) {
+  json::object fields = command.request();
+  // A Unix socket closes only when this program ends, but a network can break by itself.
+  if (!command.client.endpoint().is_local()) fields["on_hangup"] = "wait";
+  const std::string line = json::serialize(fields) + '\n';
+  std::optional<InputWindow> input;
+  if (command.passes_stdin()) input.emplace(STDIN_FILENO, kKeptStdin);
+  Output output;
+  int exit_code = 0;
+
+  persist(command.client, [&](bool is_repeat) {
+    Request request{.method = "POST",
+                    .target = sandbox_target(command.sandbox) + "/exec/stream",
+                    .headers = {{"Content-Type", "application/octet-stream"}}};
+    if (is_repeat) {
+      request.target +=
+          fmt::format("?resume=true&{}&stdin_offset={}", output.query(), input ? input->start() : 0);
+    }
+    if (input) {
+      request.produce = [&](const Upload& upload) {
+        upload.write(line);
+        input->send_kept(upload);
+        while (!input->has_ended()) input->send_more(upload);
+      };
+    } else {
+      request.body = line;
+    }
+    Exchange exchange = command.client.open(std::move(request));
+    FrameReader frames(exchange);
+    exit_code = output.pass_on(frames);
+  });
+  return exit_code;
+}
+
+void spawn(const Command& command) {
+  json::object request = command.request();
+  if (command.options.tty) {
+    request["tty"] = true;
+    for (const auto& dimension : window_size()) request.insert(dimension);
+    const char* const kind = std::getenv("TERM");
+    if (kind != nullptr && *kind != '\0') request["env"].as_object().emplace("TERM", kind);
+  }
+  const std::string target = sandbox_target(command.sandbox) + "/processes";
+  persist(command.client, [&](bool is_repeat) {
+    command.client.call("POST", is_repeat ? target + "?resume=true" : target, request);
+  });
+}
+
+int run_to_end(const Command& command, Interruptions& interruptions) {
+  if (!command.options.tty) return await(command);
+  interruptions.shield([&] { spawn(command); });
+  return join(command.client,
+              {.sandbox = command.sandbox,
+               .process = command.process,
+               .has_tty = true,
+               .passes_stdin = command.passes_stdin(),
+               .closes_stdin = true,
+               .detach_keys = command.options.detach_keys},
+              interruptions);
 }
 
 }  // namespace
 
 int exec_command(const Client& client, const std::string& id, const ExecOptions& options) {
-  const std::string command = boost::json::serialize(command_request(options)) + '\n';
-  Request request{.method = "POST",
-                  .target = sandbox_target(id) + "/exec/stream",
-                  .headers = {{"Content-Type", "application/octet-stream"}}};
-  if (should_pass_stdin(options)) {
-    request.produce = [&command](const Upload& upload) {
-      upload.write(command);
-      upload.write_from(STDIN_FILENO, "stdin");
-    };
-  } else {
-    request.body = command;
+  const Command command{client, id, options};
+  if (options.detach) {
+    spawn(command);
+    print(command.process + '\n');
+    return 0;
   }
+  if (!options.tty && client.endpoint().is_local()) return await(command);  // Hanging up kills it.
 
-  Exchange exchange = client.open(std::move(request));
-  FrameReader frames(exchange);
-  while (const auto frame = frames.next()) (frame->is_stderr ? print_to_stderr : print)(frame->data);
-  explain(frames.ending());
-  return frames.ending().at("exit_code").to_number<int>();
+  Interruptions interruptions;
+  std::atomic<bool> may_be_running = true;
+  const Interruptions::Cleanup kill(interruptions, [&](bool is_interrupted) {
+    if (!may_be_running || !client.knows_node()) return;
+    remove(client, process_target(id, command.process), "can't kill the command", is_interrupted);
+  });
+  try {
+    const int exit_code = run_to_end(command, interruptions);
+    may_be_running = false;
+    return exit_code;
+  } catch (const Error& error) {
+    // Any other says that it never started, or that its sandbox or the node has gone.
+    may_be_running = error.code() == Code::file_error || error.code() == Code::output_lost;
+    throw;
+  }
 }
 
 int run_command(const Client& client, SandboxOptions sandbox, const ExecOptions& command) {
   if (!sandbox.ttl) sandbox.ttl = kRunTtlSeconds;
-  TemporarySandbox temporary(client);
-  return exec_command(client, temporary.create(sandbox), command);
+  Interruptions interruptions;
+  std::string id;
+  const Interruptions::Cleanup stop(interruptions, [&](bool is_interrupted) {
+    if (!id.empty()) remove(client, sandbox_target(id), "can't stop the sandbox " + id, is_interrupted);
+  });
+  interruptions.shield([&] { id = start_sandbox(client, sandbox); });
+  return run_to_end({client, id, command}, interruptions);
+}
+
+int open_shell(const Client& client, const std::string& id, ExecOptions options) {
+  options.interactive = true;
+  options.tty = ::isatty(STDIN_FILENO) == 1;
+  return exec_command(client, id, options);
 }
 
 }  // namespace dsec::cli

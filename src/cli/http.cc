@@ -51,14 +51,17 @@ void Upload::write(std::string_view data) const {
   send_all(socket_, "\r\n");
 }
 
+bool Upload::await(int fd, std::chrono::milliseconds patience) const {
+  // The socket reports a hang-up unasked, so input that never ends can't hold the program.
+  std::array<pollfd, 2> waits{{{.fd = fd, .events = POLLIN}, {.fd = socket_}}};
+  check(TEMP_FAILURE_RETRY(::poll(waits.data(), waits.size(), patience.count())), "wait for input");
+  if (waits[1].revents != 0) throw NoLongerHeard();
+  return waits[0].revents != 0;
+}
+
 void Upload::write_from(int fd, std::string_view name, const std::function<void(size_t)>& sent) const {
   const auto buffer = std::make_unique_for_overwrite<char[]>(kBufferSize);
-  while (true) {
-    // The socket reports a hang-up unasked, so input that never ends can't hold the program.
-    std::array<pollfd, 2> waits{{{.fd = fd, .events = POLLIN}, {.fd = socket_}}};
-    check(TEMP_FAILURE_RETRY(::poll(waits.data(), waits.size(), -1)), "wait for input");
-    if (waits[1].revents != 0) throw NoLongerHeard();
-
+  while (await(fd)) {
     const ssize_t count = ::read(fd, buffer.get(), kBufferSize);
     if (count == 0) return;
     if (count < 0 && (errno == EAGAIN || errno == EINTR)) continue;
@@ -72,6 +75,10 @@ class Exchange::Impl {
  public:
   Impl(Fd socket, Request request) : socket_(std::move(socket)), request_(std::move(request)) {
     parser_.body_limit(std::numeric_limits<uint64_t>::max());
+    if (const timeval patience{.tv_sec = request_.patience.count()}; patience.tv_sec > 0) {
+      check(::setsockopt(socket_.get(), SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience),
+            "set a timeout");
+    }
     if (request_.produce) {
       sender_ = std::jthread([this] { send_request(); });
     } else {
@@ -93,6 +100,10 @@ class Exchange::Impl {
     body.size = buffer.size();
     while (body.size == buffer.size() && !parser_.is_done()) advance();
     return buffer.size() - body.size;
+  }
+
+  std::pair<Fd, std::string> take_over() {
+    return {std::move(socket_), boost::beast::buffers_to_string(received_.data())};
   }
 
  private:
@@ -120,7 +131,7 @@ class Exchange::Impl {
     if (failure == http::error::need_more) {
       receive();
     } else if (failure && failure != http::error::need_buffer) {
-      throw Error(Code::unavailable, "the endpoint's answer is not HTTP: " + failure.message());
+      throw NotANode("the endpoint's answer is not HTTP: " + failure.message());
     }
   }
 
@@ -157,5 +168,7 @@ Exchange::~Exchange() = default;
 unsigned Exchange::status() const { return impl_->status(); }
 
 size_t Exchange::read_some(std::span<char> buffer) { return impl_->read_some(buffer); }
+
+std::pair<Fd, std::string> Exchange::take_over() { return impl_->take_over(); }
 
 }  // namespace dsec::cli

@@ -78,7 +78,11 @@ json::object sandbox_request(const SandboxOptions& options) {
 
 json::object command_request(const ExecOptions& options) {
   json::object request;
-  request["argv"] = json::array(options.argv.begin(), options.argv.end());
+  if (!options.argv.empty()) {
+    request["argv"] = json::array(options.argv.begin(), options.argv.end());
+  } else if (!options.tty) {
+    request["command"] = R"(exec "${BASH:-/bin/sh}")";  // The node's choice of shell, to read stdin.
+  }
   set(request, "user", options.context.user);
   set(request, "cwd", options.context.workdir);
   request["env"] = variables_of(options.context);

@@ -1,5 +1,7 @@
+#include "base/text.h"
 #include "cli/answers.h"
 #include "cli/commands.h"
+#include "cli/reconnect.h"
 #include "cli/requests.h"
 
 namespace dsec::cli {
@@ -29,8 +31,14 @@ Row sandbox_row(const json::value& sandbox) {
 
 }  // namespace
 
+std::string start_sandbox(const Client& client, const SandboxOptions& options) {
+  json::object request = sandbox_request(options);
+  request["key"] = random_hex(16);
+  return text_at(call_persistently(client, "POST", "/v1/sandboxes", request), "id");
+}
+
 int create_sandbox(const Client& client, const SandboxOptions& options) {
-  print(printable(text_at(client.call("POST", "/v1/sandboxes", sandbox_request(options)), "id")) + '\n');
+  print(printable(start_sandbox(client, options)) + '\n');
   return 0;
 }
 

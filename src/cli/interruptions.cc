@@ -1,4 +1,4 @@
-#include "cli/temporary_sandbox.h"
+#include "cli/interruptions.h"
 
 #include <poll.h>
 #include <sys/signalfd.h>
@@ -7,14 +7,10 @@
 #include <array>
 #include <chrono>
 
-#include "cli/answers.h"
-#include "cli/requests.h"
+#include "cli/console.h"
 
 namespace dsec::cli {
 namespace {
-
-// After this a creation is left to the node, which undoes it when the program hangs up.
-constexpr std::chrono::seconds kWaitForCreation(1);
 
 bool is_ignored(int signal) {
   struct sigaction action{};
@@ -23,55 +19,62 @@ bool is_ignored(int signal) {
 
 }  // namespace
 
-TemporarySandbox::TemporarySandbox(const Client& client) : client_(client) {
+Interruptions::Cleanup::Cleanup(Interruptions& interruptions, std::function<void(bool)> step)
+    : interruptions_(interruptions) {
+  const std::lock_guard lock(interruptions_.mutex_);
+  interruptions_.steps_.push_back(std::move(step));
+}
+
+// After a signal the lock is never free again, so the program dies of that and of nothing else.
+Interruptions::Cleanup::~Cleanup() {
+  const std::lock_guard lock(interruptions_.mutex_);
+  interruptions_.run_last_step(false);
+}
+
+Interruptions::Interruptions() {
   ::sigemptyset(&signals_);
-  for (const int signal : {SIGINT, SIGTERM, SIGHUP}) {
+  for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGQUIT}) {
     // A blocked signal is queued even when it is ignored, which would defeat nohup.
     if (!is_ignored(signal)) ::sigaddset(&signals_, signal);
   }
   signal_fd_.reset(check(::signalfd(-1, &signals_, SFD_CLOEXEC), "watch for signals"));
-  ::pthread_sigmask(SIG_BLOCK, &signals_, nullptr);
-  watcher_ = std::thread([this] { watch_signals(); });
+  sigset_t blocked = signals_;
+  ::sigaddset(&blocked, SIGWINCH);  // For a thread that waits for it, no other may take it.
+  ::pthread_sigmask(SIG_BLOCK, &blocked, nullptr);
+  watcher_ = std::thread([this] { watch(); });
 }
 
-TemporarySandbox::~TemporarySandbox() {
-  {
-    const std::lock_guard lock(mutex_);
-    stop();
-  }
+Interruptions::~Interruptions() {
   finished_.write.reset();
   watcher_.join();
   ::pthread_sigmask(SIG_UNBLOCK, &signals_, nullptr);
 }
 
-std::string TemporarySandbox::create(const SandboxOptions& options) {
+void Interruptions::shield(const std::function<void()>& work) {
   const std::lock_guard lock(mutex_);
-  id_ = text_at(client_.call("POST", "/v1/sandboxes", sandbox_request(options)), "id");
-  return id_;
+  work();
 }
 
 // On a thread of its own, because the main one may be stuck writing to a full pipe.
-void TemporarySandbox::watch_signals() {
+void Interruptions::watch() {
   std::array<pollfd, 2> waits{{{.fd = signal_fd_.get(), .events = POLLIN}, {.fd = finished_.read.get()}}};
   TEMP_FAILURE_RETRY(::poll(waits.data(), waits.size(), -1));
   signalfd_siginfo received{};
   if (waits[0].revents == 0 || ::read(signal_fd_.get(), &received, sizeof received) < 0) return;
 
-  // From here on a second signal ends the program at once, in case the node is stuck.
+  const std::unique_lock lock(mutex_, std::chrono::seconds(1));
   ::pthread_sigmask(SIG_UNBLOCK, &signals_, nullptr);
-  const std::unique_lock lock(mutex_, kWaitForCreation);
-  if (lock) stop();
+  while (lock && !steps_.empty()) run_last_step(true);
   ::raise(static_cast<int>(received.ssi_signo));
 }
 
-void TemporarySandbox::stop() {
-  if (id_.empty()) return;
-  const std::string id = std::exchange(id_, "");
+void Interruptions::run_last_step(bool is_interrupted) {
   try {
-    client_.call("DELETE", sandbox_target(id));
+    steps_.back()(is_interrupted);
   } catch (const std::exception&) {
-    report(current_error().within("can't stop the sandbox " + id));
+    report(current_error());
   }
+  steps_.pop_back();
 }
 
 }  // namespace dsec::cli

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <chrono>
+#include <functional>
+
+#include "cli/client.h"
+
+// Riding out a restart of the node, or a broken connection.
+namespace dsec::cli {
+
+inline constexpr std::chrono::seconds kReconnectPatience(60);
+
+// Calls `attempt`, and again whenever it has lost the node and that is back within `patience`. A node
+// that was never reached is not waited for. `is_repeat` says that the node may have seen an earlier attempt.
+void persist(const Client& client, const std::function<void(bool is_repeat)>& attempt,
+             std::chrono::seconds patience = kReconnectPatience);
+
+// Client::call, for a request that can be repeated as it is.
+boost::json::value call_persistently(const Client& client, const std::string& method,
+                                     const std::string& target, const boost::json::value& body = {},
+                                     std::chrono::seconds patience = kReconnectPatience);
+
+}  // namespace dsec::cli
