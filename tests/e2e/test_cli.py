@@ -11,14 +11,14 @@ import stat
 import subprocess
 import tarfile
 from contextlib import contextmanager
+from functools import partial
 from io import BytesIO
-from subprocess import DEVNULL, PIPE
+from subprocess import PIPE
 
 import pytest
 
-from support import BUSYBOX, DEBIAN, DSEC, MIB, SLOWDOWN, eventually, member, sh, tar_of
-
-PATIENCE = 60 * SLOWDOWN
+from console import PATIENCE, running
+from support import BUSYBOX, DEBIAN, MIB, eventually, member, sh, tar_of
 
 
 @pytest.fixture
@@ -48,16 +48,7 @@ def refused(node):
 
 @pytest.fixture
 def started(node):
-    @contextmanager
-    def start(*arguments, wrapper=(), **options):
-        options = {"stdin": DEVNULL, "stdout": PIPE, "stderr": PIPE} | options
-        with subprocess.Popen([*wrapper, DSEC, *arguments], env=node.env, bufsize=0, **options) as process:
-            try:
-                yield process
-            finally:
-                process.kill()
-
-    return start
+    return partial(running, node.env)
 
 
 @contextmanager
@@ -164,7 +155,7 @@ def test_streams_that_are_closed_from_the_start(started, shared_sandbox):
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_a_signal_stops_the_sandbox_even_while_stdout_is_full(started, client, unique, number):
-    with started("run", "--job", unique, BUSYBOX, "yes", wrapper=["env", "--default-signal"]) as process:
+    with started("run", "--job", unique, BUSYBOX, "yes") as process:
         assert process.stdout.readline() == b"y\n"
         process.send_signal(number)
         assert process.wait(PATIENCE) == -number

@@ -50,7 +50,11 @@ def test_version_and_help():
         (["run", "base"], "COMMAND is required"),
         (["run", "--", "true"], "IMAGE is required"),
         (["run", "--privileged", "base", "true"], "--privileged"),
-        (["run", "-it", "base", "sh"], "[unsupported]"),
+        (["run", "-t", "--max-output=1", "base", "sh"], "excludes"),
+        (["shell", "--detach-keys", "ctrl-pq", "id"], "ctrl-pq"),
+        (["attach", "id", ""], "empty"),
+        (["attach", "--tail=-1", "id", "process"], "--tail"),
+        *((["forward", "id", ports], "[LOCAL:]PORT") for ports in ("0", "65536", "1:2:3", "http", ":80")),
         (["run", "-m", "512", "base", "true"], "512m"),
         (["run", "--cpus", "nan", "base", "true"], "--cpus"),
         (["run", "--ttl", "", "base", "true"], "--ttl"),
@@ -84,7 +88,7 @@ def test_no_permission(tmp_path, monkeypatch):
 
 
 def test_an_endpoint_of_another_kind(monkeypatch):
-    monkeypatch.setenv("DSEC_ENDPOINT", "https://127.0.0.1:1")
+    monkeypatch.setenv("DSEC_ENDPOINT", "ssh://127.0.0.1:1")
     assert "[unsupported]" in failure("ls")
 
 
@@ -122,10 +126,18 @@ def test_an_early_answer_is_shown_though_the_upload_broke(server):
         assert "no room [disk_full]" in failure("image", "import", "-", "name", stdin=endless)
 
 
+def but_for_health(handle):
+    return lambda call: answer({"status": "ok"}) if call.target == "/healthz" else handle(call)
+
+
 def test_a_cut_stream_is_never_the_commands_success(server):
-    server.handle = lambda call: call.connection.sendall(answer(frame(1, b"out")))
+    lost = answer({"code": "output_lost", "message": "a gap"}, status=409)
+    server.handle = but_for_health(
+        lambda call: call.connection.sendall(lost if "?" in call.target else answer(frame(1, b"out")))
+    )
     result = dsec("exec", "s", "true")
     assert (result.returncode, result.stdout) == (125, "out")
+    assert any("resume=true&stdout_offset=3&" in call.target for call in server.calls)
 
 
 def test_a_signal_ends_the_wait_for_a_creation(server):
@@ -135,9 +147,9 @@ def test_a_signal_ends_the_wait_for_a_creation(server):
         call.reader.read()
         hung_up.set()
 
-    server.handle = never_answer
+    server.handle = but_for_health(never_answer)
     with subprocess.Popen([DSEC, "run", "base", "true"], stdin=subprocess.DEVNULL) as process:
-        eventually(lambda: server.calls)
+        eventually(lambda: any(call.method == "POST" for call in server.calls))
         process.terminate()
         assert process.wait(30 * SLOWDOWN) == -signal.SIGTERM
     assert hung_up.wait(30 * SLOWDOWN)

@@ -17,10 +17,11 @@ TEST(Endpoint, TakesHostsAndPorts) {
   EXPECT_EQ(six.port, "7000");
   EXPECT_EQ(six.authority, "[::1]:7000");
   EXPECT_EQ(parse_endpoint("http://localhost").port, "80");
+  EXPECT_EQ(parse_endpoint("https://localhost").port, "443");
 }
 
 TEST(Endpoint, RefusesTheRest) {
-  EXPECT_THAT([] { parse_endpoint("https://localhost"); }, FailsWith(Code::unsupported, "DSEC_ENDPOINT"));
+  EXPECT_THAT([] { parse_endpoint("ssh://localhost"); }, FailsWith(Code::unsupported, "DSEC_ENDPOINT"));
   for (const char* url : {"", "/run/dsec.sock", "localhost:80", "unix://relative", "http://", "http://h/v1",
                           "http://h:99999", "http://u:p@h", "http://h?q", "http://h\r\nX: y"}) {
     EXPECT_THAT([&] { parse_endpoint(url); }, FailsWith(Code::invalid_argument, "DSEC_ENDPOINT")) << url;

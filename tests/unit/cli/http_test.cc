@@ -5,6 +5,7 @@
 #include <array>
 
 #include "cli/client.h"
+#include "cli/input_window.h"
 #include "failure.h"
 
 namespace dsec::cli {
@@ -94,6 +95,27 @@ TEST_F(Http, AFailedProducerLeavesTheRequestUnfinished) {
   };
   EXPECT_THAT([&] { send(produce); }, FailsWith(Code::file_error, "read a file"));
   EXPECT_THAT(request(), EndsWith("\r\n\r\n4\r\nhalf\r\n"));
+}
+
+TEST_F(Http, AnUpgradeKeepsWhatCameWithTheHeader) {
+  answer("HTTP/1.1 101 Switching Protocols\r\nUpgrade: tcp\r\n\r\nhello");
+  EXPECT_EQ(send().take_over().second, "hello");
+}
+
+TEST_F(Http, AWindowKeepsTheLatestInput) {
+  Pipe input = make_pipe();
+  write_all(input.write.get(), "abcdef");
+  input.write.reset();
+  InputWindow window(input.read.get(), 4);
+  const auto produce = [&](const Upload& upload) {
+    while (!window.has_ended()) window.send_more(upload);
+    upload.write("|");
+    window.send_kept(upload);
+    throw file_error("stop", EIO);
+  };
+  EXPECT_THAT([&] { send(produce); }, FailsWith(Code::file_error, "stop"));
+  EXPECT_EQ(window.start(), 2);
+  EXPECT_THAT(request(), EndsWith("|\r\n2\r\ncd\r\n2\r\nef\r\n"));
 }
 
 TEST_F(Http, FramesComeInOrder) {
