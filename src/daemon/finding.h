@@ -32,7 +32,7 @@ inline Finding examine(const char* name, const std::string& remedy,
 
 // Commands for root, which take effect at once and after each boot.
 
-inline std::string sysctl_command(std::string_view key, uint64_t value) {
+std::string sysctl_command(std::string_view key, const auto& value) {
   return fmt::format("echo {0}={1} | tee /etc/sysctl.d/99-dsec-{0}.conf | sysctl -p -", key, value);
 }
 

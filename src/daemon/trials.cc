@@ -46,11 +46,18 @@ std::vector<Trial> sandbox_trials() {
       {"pids limit", "pids", "--pids-limit=8", "enforced", "boot a kernel built with CONFIG_CGROUP_PIDS"},
       {"cpu limit", "cpu", "--cpus=0.25", "enforced", "boot a kernel built with CONFIG_CFS_BANDWIDTH"},
       {"terminal", "terminal", "", "a sandbox opened one, and read from it",
-       "sysctl -w kernel.pty.max=$(($(sysctl -n kernel.pty.max) + 4096))"},
+       sysctl_command("kernel.pty.max", "$(($(sysctl -n kernel.pty.max) + 4096))")},
       {"loopback", "loopback", "", "a sandbox connected to itself", kSeeKernelLog},
       {"seccomp filter", "seccomp", "", "a forbidden system call was refused",
        "boot a kernel built with CONFIG_SECCOMP_FILTER"},
   };
+}
+
+std::string find_programs() {
+  for (const char* name : {"dsec", "dsec-spawner", "dsec-agent"}) {
+    check(::access(sibling_program(name).c_str(), X_OK), sibling_program(name));
+  }
+  return "all four lie side by side";
 }
 
 // A user namespace with the sandboxes' ids.
@@ -109,6 +116,7 @@ bool try_mounts(const Config& config, std::vector<Finding>& findings) {
     return "an overlay took a write";
   };
 
+  if (!passes(examine("programs", "install dsec again", find_programs))) return false;
   if (!passes(examine("import", "free some space, or choose another --data-dir", import))) return false;
   if (!passes(examine("layer mount", kSeeKernelLog, mount_layer))) {
     Finding& failure = findings.back();

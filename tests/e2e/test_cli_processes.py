@@ -129,6 +129,13 @@ def test_detaching_and_coming_back(node, sandbox):
         assert console.wait() == 4
 
 
+def test_what_is_typed_just_before_detaching_arrives(node, sandbox):
+    with on_terminal(node.env, "shell", sandbox.id) as console:
+        console.type("touch /typed\r" + DETACH)
+        assert console.wait() == 0
+    eventually(lambda: sandbox.run_shell("test -e /typed").exit_code == 0)
+
+
 def test_ps_shows_commands_as_text(node, sandbox):
     ended = detached(node, sandbox, "sh", "-c", "exit 3")
     live = detached(node, sandbox, "-t", "sh", "-c", "sleep 600 # \x1b]0;x\x07\nb")

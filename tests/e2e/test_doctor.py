@@ -134,6 +134,11 @@ def test_loop_devices(doctor, config):
     assert "sandbox" not in checks
 
 
+def test_a_program_that_cannot_run(doctor):
+    checks = doctor(mounts=[["--bind", "/dev/null", BUILD / "dsec-agent"]], status=1)
+    assert "dsec-agent" in checks["programs"]["detail"]
+
+
 def test_a_full_disk(doctor, home):
     checks = doctor(mounts=[["-t", "tmpfs", "-o", "size=64k", "none", home]], status=1)
     assert "No space left" in checks["import"]["detail"]
