@@ -8,7 +8,7 @@ from dataclasses import asdict
 
 from examples.harness.node import BASE_TAR, Node, run_on_temporary_node
 
-from bench import density, latency
+from bench import density, latency, throughput
 from bench.report import Report
 from bench.setting import Setting
 from libdsec import DSecContainerRunArgs
@@ -19,6 +19,8 @@ MEASURES: dict[str, Callable[[Setting], Awaitable[Report]]] = {
     "background-memory": density.background_memory,
     "create": latency.create,
     "command": latency.command,
+    "kept-shell": latency.kept_shell,
+    "forward": throughput.forward,
 }
 
 

@@ -1,9 +1,10 @@
 """How long one caller waits."""
 
 import time
+from collections.abc import Awaitable, Callable
 
 from bench import peers
-from bench.race import program, race
+from bench.race import Contender, program, race
 from bench.report import Report
 from bench.setting import Setting
 from libdsec import Result
@@ -50,3 +51,25 @@ async def command(setting: Setting) -> Report:
 
     contenders = {"dsec": dsec, "local bash": program(["bash", "-c", "true"])}
     return await race('run_shell("true")', contenders, setting.rounds)
+
+
+async def kept_shell(setting: Setting) -> Report:
+    """A program run in a kept shell, beside the same through run_shell."""
+    sandbox = await setting.client.run_container(setting.sandbox)
+    shell = await sandbox.open_shell()
+
+    def timed(run: Callable[[str], Awaitable[Result]], command: str) -> Contender:
+        async def contender() -> float:
+            began = time.perf_counter()
+            _check(await run(command))
+            return time.perf_counter() - began
+
+        return contender
+
+    contenders = {
+        "kept shell": timed(shell.run, "/bin/true"),
+        "run_shell": timed(sandbox.run_shell, "/bin/true"),
+        "kept shell, a builtin": timed(shell.run, "true"),
+        "run_shell, a builtin": timed(sandbox.run_shell, "true"),
+    }
+    return await race("/bin/true in a kept shell", contenders, setting.rounds)

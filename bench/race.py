@@ -17,17 +17,24 @@ Contender = Callable[[], Awaitable[float]]
 WARM_UP_ROUNDS = 5
 
 
-async def race(title: str, contenders: dict[str, Contender], rounds: int, rest: float = 0) -> Report:
-    """The first contender is dsec. Each turn waits `rest` seconds for the kernel to tidy up."""
+async def take_turns(
+    title: str, contenders: dict[str, Contender], rounds: int, rest: float = 0, warm_up: int = WARM_UP_ROUNDS
+) -> dict[str, list[float]]:
+    """Each one's seconds. Each turn waits `rest` seconds for the kernel to tidy up."""
     samples: dict[str, list[float]] = {name: [] for name in contenders}
     order = random.Random(0)
-    for number in range(1, WARM_UP_ROUNDS + rounds + 1):
+    for number in range(1, warm_up + rounds + 1):
         for name in order.sample(list(contenders), len(contenders)):
             await asyncio.sleep(rest)
             samples[name].append(await contenders[name]())
-        show_progress(title, number, WARM_UP_ROUNDS + rounds)
+        show_progress(title, number, warm_up + rounds)
+    return {name: seconds[warm_up:] for name, seconds in samples.items()}
 
-    timings = {name: Timing.of(seconds[WARM_UP_ROUNDS:]) for name, seconds in samples.items()}
+
+async def race(title: str, contenders: dict[str, Contender], rounds: int, rest: float = 0) -> Report:
+    """The first contender is dsec."""
+    samples = await take_turns(title, contenders, rounds, rest)
+    timings = {name: Timing.of(seconds) for name, seconds in samples.items()}
     ours = next(iter(timings.values()))
     rows = {
         name: {

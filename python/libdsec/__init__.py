@@ -3,10 +3,25 @@
 from ._arguments import DSecContainerRunArgs
 from ._client import DSecClient, Job
 from ._errors import DSecError
+from ._forward import Forward
 from ._images import Images
-from ._records import FileInfo, ImageInfo, LayerInfo, Result, SandboxInfo, Usage
+from ._process import Process
+from ._records import Exit, FileInfo, ImageInfo, LayerInfo, Output, ProcessInfo, Result, SandboxInfo, Usage
 from ._sandbox import Sandbox
-from ._sync import DSecSyncClient, SyncImages, SyncJob, SyncSandbox
+from ._shell import Shell
+from ._sync import (
+    DSecSyncClient,
+    SyncForward,
+    SyncImages,
+    SyncJob,
+    SyncProcess,
+    SyncSandbox,
+    SyncShell,
+    SyncStreamedResponse,
+    SyncWebSocket,
+)
+from ._web import Response, StreamedResponse
+from ._websocket import WebSocket
 
 __version__ = "0.1.0"
 
@@ -15,16 +30,30 @@ __all__ = [
     "DSecContainerRunArgs",
     "DSecError",
     "DSecSyncClient",
+    "Exit",
     "FileInfo",
+    "Forward",
     "ImageInfo",
     "Images",
     "Job",
     "LayerInfo",
+    "Output",
+    "Process",
+    "ProcessInfo",
+    "Response",
     "Result",
     "Sandbox",
     "SandboxInfo",
+    "Shell",
+    "StreamedResponse",
+    "SyncForward",
     "SyncImages",
     "SyncJob",
+    "SyncProcess",
     "SyncSandbox",
+    "SyncShell",
+    "SyncStreamedResponse",
+    "SyncWebSocket",
     "Usage",
+    "WebSocket",
 ]

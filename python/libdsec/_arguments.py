@@ -48,16 +48,27 @@ def _plain(value: object) -> object:
 _to_json = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"), default=_plain).encode
 
 
+def encode_json(name: str, value: object) -> bytes:
+    try:
+        return _to_json(value).encode()
+    except (TypeError, ValueError) as error:
+        raise invalid_argument(f"{name}: {error}") from None
+
+
 def encode_fields(fields: Mapping[str, object]) -> bytes:
     """One line of JSON, without the fields that are `None`."""
-    members = []
-    for name, value in fields.items():
-        if value is not None:
-            try:
-                members.append(f'"{name}":{_to_json(value)}'.encode())
-            except (TypeError, ValueError) as error:
-                raise invalid_argument(f"{name}: {error}") from None
-    return b"{" + b",".join(members) + b"}"
+    given = {name: value for name, value in fields.items() if value is not None}
+    try:
+        return _to_json(given).encode()
+    except (TypeError, ValueError):
+        for name, value in given.items():
+            encode_json(name, value)
+        raise
+
+
+def new_name() -> str:
+    """For a process, key, reader or writer. The kernel's randomness is not copied by a fork."""
+    return os.urandom(12).hex()
 
 
 def encode_text(name: str, text: str) -> bytes:
@@ -103,3 +114,13 @@ def query(*parameters: tuple[str, object]) -> str:
 def check_size(name: str, value: object) -> None:
     if value is not None and (not isinstance(value, int) or value < 0):
         raise invalid_argument(f"{name} must be a number of bytes or None, not {value!r}")
+
+
+def check_seconds(name: str, value: object) -> None:
+    if value is not None and (not isinstance(value, int | float) or not value >= 0):
+        raise invalid_argument(f"{name} must be a number of seconds, not {value!r}")
+
+
+def check_port(name: str, value: object, lowest: int = 1) -> None:
+    if not isinstance(value, int) or isinstance(value, bool) or not lowest <= value <= 65535:
+        raise invalid_argument(f"{name} must be a number from {lowest} to 65535, not {value!r}")

@@ -5,8 +5,18 @@ from collections.abc import Mapping
 from dataclasses import fields
 from typing import Any
 
-from ._arguments import DSecContainerRunArgs, as_bytes, encode_fields, query, segment
-from ._body import Body
+from ._arguments import (
+    AnyPath,
+    DSecContainerRunArgs,
+    as_bytes,
+    check_seconds,
+    encode_fields,
+    new_name,
+    query,
+    segment,
+)
+from ._body import json_body
+from ._endpoint import Endpoint
 from ._errors import invalid_argument
 from ._images import Images
 from ._records import SandboxInfo, sandbox_info
@@ -14,6 +24,7 @@ from ._sandbox import Sandbox
 from ._transport import Transport
 
 _DEFAULT_ENDPOINT = "unix:///run/dsec/dsec.sock"
+RECONNECT_SECONDS = 60.0
 
 
 def _sandbox_infos(reply: dict[str, Any]) -> list[SandboxInfo]:
@@ -36,19 +47,29 @@ class Job:
 class DSecClient:
     """Talks to a node, with any number of calls at once. Closing it leaves sandboxes running.
 
-    `endpoint` and `token` default to DSEC_ENDPOINT and DSEC_TOKEN.
+    `endpoint`, `token` and `ca_file` default to DSEC_ENDPOINT, DSEC_TOKEN and DSEC_CA_FILE. A call whose
+    connection is lost goes on if the node is back within `reconnect_timeout` seconds; 0 turns that off.
     """
 
-    def __init__(self, endpoint: str | None = None, *, token: str | None = None) -> None:
-        self._transport = Transport(
-            endpoint or os.environ.get("DSEC_ENDPOINT") or _DEFAULT_ENDPOINT,
-            token or os.environ.get("DSEC_TOKEN", "").strip() or None,
-        )
+    def __init__(
+        self,
+        endpoint: str | None = None,
+        *,
+        token: str | None = None,
+        ca_file: AnyPath | None = None,
+        reconnect_timeout: float = RECONNECT_SECONDS,
+    ) -> None:
+        if reconnect_timeout is None:
+            raise invalid_argument("reconnect_timeout must be a number of seconds; 0 turns reconnecting off")
+        check_seconds("reconnect_timeout", reconnect_timeout)
+        address = endpoint or os.environ.get("DSEC_ENDPOINT") or _DEFAULT_ENDPOINT
+        token = token or os.environ.get("DSEC_TOKEN", "").strip() or None
+        self._transport = Transport(Endpoint(address, token, ca_file), reconnect_timeout)
         self.images = Images(self._transport)
 
     @property
     def endpoint(self) -> str:
-        return self._transport.address
+        return self._transport.endpoint.address
 
     async def open(self) -> "DSecClient":
         """Readies the client, also after `close`. Connections are made when calls need them."""
@@ -68,12 +89,12 @@ class DSecClient:
     async def run_container(
         self, args: DSecContainerRunArgs, *, timeout: float | None = None, key: str | None = None
     ) -> Sandbox:
-        """Starts a sandbox within `timeout` seconds, waiting included."""
+        """Starts a sandbox within `timeout` seconds, waiting included. The same `key` gives the same one."""
         if not isinstance(args, DSecContainerRunArgs):
             raise invalid_argument(f"args must be a DSecContainerRunArgs, not {type(args).__name__}")
         request = {field.name: getattr(args, field.name) for field in fields(DSecContainerRunArgs)}
-        text = encode_fields(request | {"timeout": timeout, "key": key})
-        body = Body([text], size=len(text), content_type="application/json")
+        request |= {"timeout": timeout, "key": new_name() if key is None else key}
+        body = json_body(encode_fields(request))
         return await self._transport.call("POST", "/v1/sandboxes", self._handle, body)
 
     async def attach(self, id: str) -> Sandbox:

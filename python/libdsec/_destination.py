@@ -12,6 +12,9 @@ from typing import TypeAlias
 # Names below the root. None is empty, "." or "..".
 Parts: TypeAlias = tuple[bytes, ...]
 
+# The directories that a download has made, in all its attempts, with the mode and time that each is to get.
+Made: TypeAlias = dict[Parts, tuple[int, int]]
+
 
 def write_new_file(
     parent: int | None, name: bytes, data: Iterable[memoryview], mode: int, mtime: int
@@ -38,9 +41,9 @@ class Destination:
     Times are in nanoseconds.
     """
 
-    def __init__(self, path: bytes, mode: int, mtime: int) -> None:
+    def __init__(self, path: bytes, mode: int, mtime: int, made: Made) -> None:
         # Modes and times come last: a directory may be read-only, and each new name changes its time.
-        self._made: dict[Parts, tuple[int, int]] = {}
+        self._made = made
         if not os.path.isdir(path):
             with suppress(FileNotFoundError):
                 if stat.S_ISLNK(os.lstat(path).st_mode):

@@ -2,27 +2,36 @@
 
 import asyncio
 import errno
+import os
 import socket
+import ssl
+from contextlib import suppress
 from typing import Any
 
 import aiohttp
 from aiohttp.client_proto import ResponseHandler
 from yarl import URL
 
-from ._errors import invalid_argument
+from ._arguments import AnyPath, local_path
+from ._errors import DSecError, disconnected, invalid_argument, is_out_of_descriptors, unavailable
 
 CONNECT_SECONDS = 60.0
 
-# Calls have no deadline, so the kernel must notice a host that vanished: here after about 90 seconds.
-_KEEPALIVE = {"TCP_KEEPIDLE": 30, "TCP_KEEPALIVE": 30, "TCP_KEEPINTVL": 10, "TCP_KEEPCNT": 6}
+# Calls have no deadline, so the kernel must notice a host that vanished.
+SILENCE_SECONDS = 30
+_KEEPALIVE = {"TCP_KEEPIDLE": 15, "TCP_KEEPALIVE": 15, "TCP_KEEPINTVL": 5, "TCP_KEEPCNT": 3}
 
 
 class Endpoint:
-    def __init__(self, address: str) -> None:
-        self._socket_path: str | None = None
-        scheme, _, rest = str(address).partition("://")
-        if scheme.lower() == "unix" and rest and "\0" not in rest:
-            self._socket_path = rest
+    def __init__(self, address: str, token: str | None, ca_file: AnyPath | None) -> None:
+        if token is not None and not (isinstance(token, str) and token.isascii() and token.isprintable()):
+            raise invalid_argument("the token must be one line of ASCII text")
+        self.address = address
+        self.headers = {} if token is None else {"Authorization": f"Bearer {token}"}
+        self.tls: ssl.SSLContext | None = None
+        scheme, _, self._socket_path = str(address).partition("://")
+        self.is_unix = scheme.lower() == "unix" and bool(self._socket_path) and "\0" not in self._socket_path
+        if self.is_unix:
             self._prefix = "http://localhost"
             return
         try:
@@ -34,6 +43,10 @@ class Endpoint:
                 f"the endpoint {address!r} is none of unix:///PATH, http://HOST:PORT and https://HOST:PORT"
             )
         self._prefix = str(url).rstrip("/")
+        if url.scheme == "https":
+            self.tls = _tls_context(ca_file or os.environ.get("DSEC_CA_FILE") or None)
+        elif ca_file:
+            raise invalid_argument(f"ca_file is for https, and {address!r} is not encrypted")
 
     def url(self, target: str) -> URL:
         # `encoded` keeps a name like ".." or "a%2Fb" from being rewritten.
@@ -41,9 +54,49 @@ class Endpoint:
 
     def connector(self) -> aiohttp.BaseConnector:
         """Has no cap on connections: a command holds one for as long as it runs."""
-        if self._socket_path is not None:
+        if self.is_unix:
             return _PatientUnixConnector(self._socket_path)
-        return aiohttp.TCPConnector(limit=0, socket_factory=_tcp_socket)
+        return aiohttp.TCPConnector(limit=0, socket_factory=_socket_for_calls, ssl=self.tls or True)
+
+    async def connect(self) -> socket.socket:
+        """A connection that aiohttp has no part in, before any TLS."""
+        if self.is_unix:
+            while (connection := _try_unix_socket(self._socket_path)) is None:
+                await asyncio.sleep(0.01)
+            return connection
+        loop, url = asyncio.get_running_loop(), self.url("")
+        *others, last = await loop.getaddrinfo(url.raw_host, url.port, type=socket.SOCK_STREAM)
+        for address in others:
+            with suppress(OSError, asyncio.TimeoutError):
+                return await asyncio.wait_for(_connect_tcp(address), CONNECT_SECONDS / 10)
+        return await _connect_tcp(last)
+
+    def failure(self, error: BaseException) -> DSecError:
+        """`Disconnected`, unless waiting would not help."""
+        cause = getattr(error, "certificate_error", error)
+        if isinstance(cause, ssl.SSLCertVerificationError):
+            return unavailable(
+                f"the certificate of {self.address} was refused: {cause.verify_message}; use a host name "
+                "that it lists, and give the client the certificate or its issuer's, as ca_file= or in "
+                "DSEC_CA_FILE"
+            )
+        reason = getattr(error, "strerror", None) or str(error) or type(error).__name__
+        message = f"the connection to the node at {self.address} failed: {reason}"
+        if is_out_of_descriptors(number := getattr(error, "errno", None)):
+            return unavailable(message, number)
+        never_connected = isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError)
+        never_connected |= number in (errno.ENOENT, errno.ECONNREFUSED, errno.EAGAIN)
+        return disconnected(message, number, connected=not never_connected)
+
+
+def _tls_context(ca_file: AnyPath | None) -> ssl.SSLContext:
+    """Trusts only `ca_file`, if there is one."""
+    path = None if ca_file is None else os.fsdecode(local_path("ca_file", ca_file))
+    try:
+        return ssl.create_default_context(cafile=path)
+    except OSError as error:
+        reason = "it holds no PEM certificate" if isinstance(error, ssl.SSLError) else error.strerror
+        raise invalid_argument(f"cannot use {path!r} as ca_file or DSEC_CA_FILE: {reason}") from None
 
 
 def _tcp_socket(address: aiohttp.AddrInfoType) -> socket.socket:
@@ -52,6 +105,52 @@ def _tcp_socket(address: aiohttp.AddrInfoType) -> socket.socket:
     for name, value in _KEEPALIVE.items():
         if hasattr(socket, name):
             connection.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
+    return connection
+
+
+def _socket_for_calls(address: aiohttp.AddrInfoType) -> socket.socket:
+    connection = _tcp_socket(address)
+    _bound_stalls(connection, True)
+    return connection
+
+
+def bound_stalls(transport: asyncio.Transport | None, is_bound: bool) -> None:
+    """Keepalive stands still while data is unacknowledged, so Linux is given a limit for that too.
+
+    The limit would also cut off a live peer that reads nothing, so it is lifted for a large body.
+    """
+    if transport is not None and (connection := transport.get_extra_info("socket")) is not None:
+        with suppress(OSError):
+            _bound_stalls(connection, is_bound)
+
+
+def _bound_stalls(connection: socket.socket, is_bound: bool) -> None:
+    if hasattr(socket, "TCP_USER_TIMEOUT") and connection.family != socket.AF_UNIX:
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, is_bound * SILENCE_SECONDS * 1000)
+
+
+async def _connect_tcp(address: aiohttp.AddrInfoType) -> socket.socket:
+    connection = _tcp_socket(address)
+    try:
+        connection.setblocking(False)
+        await asyncio.get_running_loop().sock_connect(connection, address[4])
+    except BaseException:
+        connection.close()
+        raise
+    return connection
+
+
+def _try_unix_socket(path: str) -> socket.socket | None:
+    """`None` while the listener's backlog is full."""
+    connection = socket.socket(socket.AF_UNIX)
+    try:
+        connection.setblocking(False)
+        connection.connect(path)
+    except OSError as error:
+        connection.close()
+        if error.errno == errno.EAGAIN:
+            return None
+        raise
     return connection
 
 
@@ -82,22 +181,10 @@ class _PatientUnixConnector(aiohttp.UnixConnector):
         began = loop.time()
         async with self._turn:
             pause = 0.001
-            while (connection := self._try_to_connect()) is None:
+            while (connection := _try_unix_socket(self.path)) is None:
                 if loop.time() > max(began, self._last_success) + CONNECT_SECONDS:
                     raise OSError(errno.EAGAIN, f"it accepted no connection for {CONNECT_SECONDS:g} seconds")
                 await asyncio.sleep(pause)
                 pause = min(2 * pause, 0.05)
             self._last_success = loop.time()
             return connection
-
-    def _try_to_connect(self) -> socket.socket | None:
-        connection = socket.socket(socket.AF_UNIX)
-        try:
-            connection.setblocking(False)
-            connection.connect(self.path)
-        except OSError as error:
-            connection.close()
-            if error.errno == errno.EAGAIN:
-                return None
-            raise
-        return connection

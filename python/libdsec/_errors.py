@@ -31,19 +31,37 @@ class DSecError(Exception):
         return f"{self.message} [{self.code}, fault: {self.fault}]"
 
 
+class Disconnected(DSecError):
+    """One attempt's connection failed, and another may be made. Callers never see this."""
+
+    connected = True  # False if the endpoint took no connection.
+
+
 def from_reply(reply: dict[str, Any]) -> DSecError:
-    return DSecError(reply["code"], reply["message"], reply["fault"], reply["retryable"], reply.get("errno"))
+    # A node that is shutting down may still say so.
+    kind = Disconnected if reply["code"] == "unavailable" else DSecError
+    return kind(reply["code"], reply["message"], reply["fault"], reply["retryable"], reply.get("errno"))
 
 
 def invalid_argument(message: str) -> DSecError:
     return DSecError("invalid_argument", message, "request")
 
 
+def is_out_of_descriptors(number: int | None) -> bool:
+    return number in (errno.EMFILE, errno.ENFILE)
+
+
 def unavailable(message: str, number: int | None = None) -> DSecError:
-    if number in (errno.EMFILE, errno.ENFILE):
+    if is_out_of_descriptors(number) and "ulimit" not in message:
         message += "; the client ran out of file descriptors, and each call in progress needs one: "
         message += "raise `ulimit -n`"
     return DSecError("unavailable", message, "platform", True, number)
+
+
+def disconnected(message: str, number: int | None = None, *, connected: bool = True) -> Disconnected:
+    error = Disconnected("unavailable", message, "platform", True, number)
+    error.connected = connected
+    return error
 
 
 def client_closed() -> DSecError:
@@ -63,6 +81,6 @@ def local_file(verb: str, path: str | bytes | os.PathLike[str]) -> Iterator[None
         message = f"cannot {verb} the local path {os.fsdecode(path)!r}: {error.strerror or error}"
         if error.errno in (errno.ENOSPC, errno.EDQUOT):
             raise DSecError("disk_full", message, "platform", True, error.errno) from error
-        if error.errno in (errno.EMFILE, errno.ENFILE):
+        if is_out_of_descriptors(error.errno):
             raise unavailable(message, error.errno) from error
         raise DSecError("file_error", message, "request", errno=error.errno) from error

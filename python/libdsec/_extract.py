@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 from typing import IO, cast
 
-from ._destination import Destination, Parts, write_new_file
+from ._destination import Destination, Made, Parts, write_new_file
 from ._errors import DSecError, local_file, os_error
 
 _MAX_PATH_BYTES = 4095
@@ -66,7 +66,7 @@ class _Stream:
             pass
 
 
-def extract(receive: Callable[[], list[memoryview]], path: bytes) -> None:
+def extract(receive: Callable[[], list[memoryview]], path: bytes, made: Made) -> None:
     """Writes the file or tree to `path`. `receive` gives the next pieces of the tar, and none at its end."""
     stream = _Stream(receive)
     members = _members(stream)
@@ -74,7 +74,7 @@ def extract(receive: Callable[[], list[memoryview]], path: bytes) -> None:
         raise _invalid("the tar is empty")
     with local_file("write", path):
         if first.isdir() and not _parts(first.name):
-            _extract_tree(stream, first, members, path)
+            _extract_tree(stream, first, members, path, made)
         else:
             _extract_file(stream, first, path)
 
@@ -110,10 +110,10 @@ def _extract_file(stream: _Stream, member: tarfile.TarInfo, path: bytes) -> None
 
 
 def _extract_tree(
-    stream: _Stream, root: tarfile.TarInfo, members: Iterator[tarfile.TarInfo], path: bytes
+    stream: _Stream, root: tarfile.TarInfo, members: Iterator[tarfile.TarInfo], path: bytes, made: Made
 ) -> None:
     dropped: set[Parts] = set()
-    with closing(Destination(path, _mode(root), _mtime(root))) as destination:
+    with closing(Destination(path, _mode(root), _mtime(root), made)) as destination:
         for member in members:
             parts = _parts(member.name)
             target = _parts(member.linkname) if member.islnk() else None

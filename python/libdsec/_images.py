@@ -1,6 +1,7 @@
 """A node's images."""
 
 import asyncio
+import functools
 import stat
 
 from ._arguments import AnyPath, local_path, query, segment
@@ -26,10 +27,10 @@ class Images:
         path = local_path("source", source)
         status = await asyncio.to_thread(inspect_source, path)
         if stat.S_ISDIR(status.st_mode):
-            pieces, size = tar_pieces(path, xattrs=True), None
+            tar = Body(functools.partial(tar_pieces, path, xattrs=True))
         else:
-            pieces, size = file_pieces(path, status.st_size), status.st_size
-        tar = Body(pieces, size=size, from_disk=True, content_type="application/x-tar")
+            tar = Body(functools.partial(file_pieces, path, status.st_size), size=status.st_size)
+        tar.from_disk, tar.content_type, tar.spent_when = True, "application/x-tar", "sent"
         parameters = query(("name", name), ("at", at), ("owner", owner))
         return await self._transport.call("POST", f"/v1/images{parameters}", image_info, tar)
 
@@ -44,6 +45,7 @@ class Images:
 
     async def remove(self, reference: str) -> ImageInfo:
         """Removes the name. Sandboxes that use the image go on."""
+        target = f"/v1/images/{segment('reference', reference)}"
         return await self._transport.call(
-            "DELETE", f"/v1/images/{segment('reference', reference)}", image_info
+            "DELETE", target, image_info, Body(tuple, size=0, spent_when="begun")
         )

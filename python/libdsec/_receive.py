@@ -6,6 +6,7 @@ import threading
 from concurrent.futures import Future
 from contextlib import suppress
 
+from ._destination import Made
 from ._errors import unavailable
 from ._extract import extract
 from ._frames import Frames
@@ -21,7 +22,7 @@ class Incoming:
             whole.writelines(pieces)
         return whole.getvalue()
 
-    async def to_disk(self, path: bytes) -> None:
+    async def to_disk(self, path: bytes, made: Made) -> None:
         """Nothing is written after this returns, even when it is cancelled."""
         loop = asyncio.get_running_loop()
         outcome: Future[Exception | None] = Future()
@@ -35,7 +36,7 @@ class Incoming:
 
         def work() -> None:
             try:
-                extract(receive, path)
+                extract(receive, path, made)
                 outcome.set_result(None)
             except Exception as error:
                 outcome.set_result(error)

@@ -9,13 +9,15 @@ if TYPE_CHECKING:
 
 _Record = TypeVar("_Record", bound="DataclassInstance")
 
+Outcome = Literal["exited", "signaled", "timed_out", "out_of_memory"]
+
 
 @dataclass(frozen=True)
 class Result:
     """What a command did. After a signal, `exit_code` is 128 plus its number."""
 
     exit_code: int
-    outcome: Literal["exited", "signaled", "timed_out", "out_of_memory"]
+    outcome: Outcome
     stdout_bytes: bytes
     stderr_bytes: bytes
     truncated: bool
@@ -30,6 +32,39 @@ class Result:
     def stderr(self) -> str:
         """`stderr_bytes` as UTF-8, with bad bytes replaced."""
         return self.stderr_bytes.decode(errors="replace")
+
+
+@dataclass(frozen=True, slots=True)
+class Exit:
+    """How a process ended."""
+
+    exit_code: int
+    outcome: Outcome
+    duration: float
+
+
+@dataclass(frozen=True, slots=True)
+class ProcessInfo:
+    """A process at one moment. The sizes count dropped output too, and `exit` is `None` while it runs."""
+
+    id: str
+    kind: Literal["command", "spawned", "shell"]
+    command: str
+    pid: int | None
+    tty: bool
+    started_at: float
+    stdout_size: int
+    stderr_size: int
+    exit: Exit | None
+
+
+@dataclass(frozen=True, slots=True)
+class Output:
+    """Bytes that a process wrote, and where in their stream they begin. They may end inside a character."""
+
+    stream: Literal["stdout", "stderr"]
+    data: bytes
+    offset: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -108,6 +143,10 @@ def record(kind: type[_Record], reply: dict[str, Any], **known: object) -> _Reco
 
 def sandbox_info(reply: dict[str, Any]) -> SandboxInfo:
     return record(SandboxInfo, reply, usage=reply["usage"] and record(Usage, reply["usage"]))
+
+
+def process_info(reply: dict[str, Any]) -> ProcessInfo:
+    return record(ProcessInfo, reply, exit=reply["exit"] and record(Exit, reply["exit"]))
 
 
 def image_info(reply: dict[str, Any]) -> ImageInfo:

@@ -5,6 +5,7 @@ import os
 import threading
 from collections.abc import Callable, Coroutine
 from concurrent.futures import CancelledError, Future
+from contextlib import suppress
 from typing import Any, TypeVar
 
 from ._errors import client_closed, unavailable
@@ -12,7 +13,9 @@ from ._errors import client_closed, unavailable
 _T = TypeVar("_T")
 
 
-class _LoopThread:
+class LoopThread:
+    """When stopped, it cancels what runs on its loop, and then runs `clean_up` there."""
+
     def __init__(self, clean_up: Callable[[], Coroutine[Any, Any, None]]) -> None:
         self._stopping = asyncio.Event()
         try:
@@ -32,10 +35,12 @@ class _LoopThread:
         if calls:
             self.loop.run_until_complete(asyncio.wait(calls))
         self.loop.run_until_complete(clean_up())
+        self.loop.run_until_complete(self.loop.shutdown_asyncgens())
         self.loop.close()
 
     def stop(self) -> None:
-        self.loop.call_soon_threadsafe(self._stopping.set)
+        with suppress(RuntimeError):  # It has stopped before.
+            self.loop.call_soon_threadsafe(self._stopping.set)
 
 
 class Runner:
@@ -46,7 +51,7 @@ class Runner:
         self._lock = threading.Lock()
         self._closed = False
         # By process. A forked child lacks its parent's thread, and must leave that loop's sockets alone.
-        self._threads: dict[int, _LoopThread] = {}
+        self._threads: dict[int, LoopThread] = {}
 
     def run(self, work: Coroutine[Any, Any, _T], *, cancellable: bool = True) -> _T:
         """An exception while waiting, as from Ctrl-C, cancels the work unless it must finish."""
@@ -88,5 +93,5 @@ class Runner:
             if self._closed:
                 raise client_closed()
             if (pid := os.getpid()) not in self._threads:
-                self._threads[pid] = _LoopThread(self._clean_up)
+                self._threads[pid] = LoopThread(self._clean_up)
             return asyncio.run_coroutine_threadsafe(work, self._threads[pid].loop)

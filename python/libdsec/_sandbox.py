@@ -1,28 +1,35 @@
-"""A handle to one sandbox: its commands, its files and its end."""
+"""A handle to one sandbox: its commands, processes, ports and files, and its end."""
 
 import asyncio
-import io
 import stat
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from types import TracebackType
+from functools import partial
 
-from ._arguments import AnyPath, check_size, encode_fields, local_path, query, segment
+from yarl import URL
+
+from . import _web, _websocket
+from ._arguments import AnyPath, check_port, check_size, local_path, query, segment
 from ._body import Body, Data, data_body
-from ._errors import DSecError, invalid_argument, unavailable
+from ._closing import Closing
+from ._commands import MAX_OUTPUT, run_command, start_process
+from ._destination import Made
+from ._errors import DSecError, invalid_argument
 from ._extract import SpecialFile
-from ._frames import DATA, STDERR
+from ._forward import Forward, listen
 from ._pack import file_pieces, inspect_source, tar_pieces
+from ._process import Process, command_fields
 from ._receive import Incoming
-from ._records import FileInfo, Result, SandboxInfo, record, sandbox_info
+from ._records import FileInfo, ProcessInfo, Result, SandboxInfo, process_info, record, sandbox_info
+from ._shell import Shell
 from ._transport import Transport
+from ._web import Content, Headers, Params, Response, StreamedResponse
+from ._websocket import WebSocket
 
-_MAX_OUTPUT = 16 << 20
 _MAX_READ = 1 << 30
-_STOP_GRACE_SECONDS = 30.0
 
 
-class Sandbox:
+class Sandbox(Closing):
     """Comes from `run_container` or `attach`. Leaving its `async with` block stops the sandbox.
 
     A relative path starts at the sandbox's `workdir`. `user` is USER[:GROUP], by name or number.
@@ -53,7 +60,7 @@ class Sandbox:
         env: Mapping[str, str] | None = None,
         cwd: str | None = None,
         user: str | None = None,
-        max_output: int | None = _MAX_OUTPUT,
+        max_output: int | None = MAX_OUTPUT,
         key: str | None = None,
     ) -> Result:
         """Runs a command in a fresh bash, or sh where there is none. Cancelling the call kills it.
@@ -81,7 +88,7 @@ class Sandbox:
         env: Mapping[str, str] | None = None,
         cwd: str | None = None,
         user: str | None = None,
-        max_output: int | None = _MAX_OUTPUT,
+        max_output: int | None = MAX_OUTPUT,
         key: str | None = None,
     ) -> Result:
         """`run_shell` without a shell."""
@@ -89,13 +96,128 @@ class Sandbox:
             stdin, argv=argv, timeout=timeout, env=env, cwd=cwd, user=user, max_output=max_output, key=key
         )
 
+    async def open_shell(
+        self, *, env: Mapping[str, str] | None = None, cwd: str | None = None, user: str | None = None
+    ) -> Shell:
+        """Starts a bash, or sh where there is none, that is kept between commands."""
+        id = await start_process(self._transport, self._target, "shells", env=env, cwd=cwd, user=user)
+        return Shell(self._transport, self._target, id)
+
+    async def attach_shell(self, id: str) -> Shell:
+        """A handle to a shell that any process opened."""
+        if (await Process(self._transport, self._target, id).info()).kind != "shell":
+            raise invalid_argument(f"the process {id} is not a kept shell; use attach_process")
+        return Shell(self._transport, self._target, id)
+
+    async def spawn(
+        self,
+        command: str | Sequence[str] | None = None,
+        *,
+        tty: bool = False,
+        rows: int | None = None,
+        columns: int | None = None,
+        env: Mapping[str, str] | None = None,
+        cwd: str | None = None,
+        user: str | None = None,
+        timeout: float | None = None,
+    ) -> Process:
+        """Starts a process that goes on without its caller, with stdin open.
+
+        Text is for a shell, and a sequence is an argv. With `tty` it has a terminal, 24 by 80 by default,
+        and `None` is an interactive shell. After `timeout` seconds it is killed with all that it started.
+        """
+        fields = command_fields(command, tty) | {"rows": rows, "columns": columns, "timeout": timeout}
+        id = await start_process(
+            self._transport, self._target, "processes", env=env, cwd=cwd, user=user, **fields
+        )
+        return Process(self._transport, self._target, id)
+
+    async def attach_process(self, id: str) -> Process:
+        """A handle to a process that any client started."""
+        process = Process(self._transport, self._target, id)
+        await process.info()
+        return process
+
+    async def processes(self) -> list[ProcessInfo]:
+        """Spawned processes, kept shells and commands in progress, oldest first."""
+        return await self._transport.call(
+            "GET", f"{self._target}/processes", lambda reply: [process_info(p) for p in reply["processes"]]
+        )
+
+    async def request(
+        self,
+        port: int,
+        method: str,
+        path: str,
+        *,
+        headers: Headers | None = None,
+        params: Params | None = None,
+        body: Content | None = None,
+        json: object = None,
+        timeout: float | None = None,
+        max_size: int | None = _web.MAX_RESPONSE,
+    ) -> Response:
+        """Makes one HTTP request to a server on the sandbox's loopback, and follows no redirect.
+
+        The server may take `timeout` seconds in all, and send a body of `max_size` bytes.
+        """
+        check_size("max_size", max_size)
+        response = await self.request_stream(
+            port, method, path, headers=headers, params=params, body=body, json=json, timeout=timeout
+        )
+        return await _web.read_whole(response, max_size)
+
+    async def request_stream(
+        self,
+        port: int,
+        method: str,
+        path: str,
+        *,
+        headers: Headers | None = None,
+        params: Params | None = None,
+        body: Content | None = None,
+        json: object = None,
+        timeout: float | None = None,
+    ) -> StreamedResponse:
+        """`request` that returns once the headers have come, as server-sent events need."""
+        request = _web.port_request(method, path, headers, params, body, json, timeout)
+        return await _web.begin(self._transport, self._at_port(port, "request"), request)
+
+    async def forward(self, port: int, local_port: int = 0, *, host: str = "127.0.0.1") -> Forward:
+        """Listens on this machine, by default on a free port, and relays each connection to `port` inside."""
+        target = self._at_port(port, "tunnel")
+        check_port("local_port", local_port, lowest=0)
+        await self._transport.repeat(self._check_alive)
+        return Forward(self._transport, target, await listen(host, local_port))
+
+    async def websocket(
+        self,
+        port: int,
+        path: str = "/",
+        *,
+        headers: Headers | None = None,
+        params: Params | None = None,
+        protocols: Sequence[str] = (),
+    ) -> WebSocket:
+        """Opens a WebSocket to a server on the sandbox's loopback."""
+        target = self._at_port(port, "tunnel")
+        url = URL(f"http://localhost:{port}{_web.request_target(path, params)}", encoded=True)
+        fields = _web.pairs_of("headers", headers)
+        offered = [protocols] if isinstance(protocols, str) else protocols
+        return await _websocket.connect(self._transport, target, url, fields, offered, self._check_alive)
+
     async def read_file(
         self, path: AnyPath, *, user: str | None = None, max_size: int | None = _MAX_READ
     ) -> bytes:
         """A regular file's bytes. One of more than `max_size` is refused."""
         check_size("max_size", max_size)
-        async with self._transport.stream("GET", self._at("file", path, user, max_size=max_size)) as frames:
-            return await Incoming(frames).to_memory()
+        target = self._at("file", path, user, max_size=max_size)
+
+        async def attempt() -> bytes:
+            async with self._transport.stream("GET", target) as frames:
+                return await Incoming(frames).to_memory()
+
+        return await self._transport.repeat(attempt)
 
     async def write_file(
         self, path: AnyPath, data: Data, *, user: str | None = None, mode: int | None = None
@@ -108,10 +230,12 @@ class Sandbox:
         source = local_path("local", local)
         status = await asyncio.to_thread(inspect_source, source)
         if stat.S_ISDIR(status.st_mode):
-            tar = Body(tar_pieces(source, xattrs=False), from_disk=True, content_type="application/x-tar")
-            await self._transport.put(self._at("tree", remote, user), tar)
+            tar = Body(
+                partial(tar_pieces, source, xattrs=False), from_disk=True, content_type="application/x-tar"
+            )
+            await self._transport.send("PUT", self._at("tree", remote, user), tar)
         else:
-            content = Body(file_pieces(source, status.st_size), size=status.st_size, from_disk=True)
+            content = Body(partial(file_pieces, source, status.st_size), size=status.st_size, from_disk=True)
             await self._write(remote, content, user, stat.S_IMODE(status.st_mode))
 
     async def download(
@@ -123,11 +247,15 @@ class Sandbox:
         """
         check_size("max_size", max_size)
         destination = local_path("local", local)
+        target = self._at("tree", remote, user, max_size=max_size)
+        made: Made = {}
+
+        async def attempt() -> None:
+            async with self._transport.stream("GET", target) as frames:
+                await Incoming(frames).to_disk(destination, made)
+
         with suppress(SpecialFile):
-            async with self._transport.stream(
-                "GET", self._at("tree", remote, user, max_size=max_size)
-            ) as frames:
-                return await Incoming(frames).to_disk(destination)
+            return await self._transport.repeat(attempt)
         # The node refuses to read such a file, and only it knows whose fault that is.
         await self.read_file(remote, user=user, max_size=0)
         raise DSecError("file_error", f"{remote!r} changed while it was read", "sandbox")
@@ -147,48 +275,25 @@ class Sandbox:
         """Ends the sandbox and removes its disk. Succeeds if it has already ended."""
         return await self._transport.call("DELETE", self._target, sandbox_info)
 
-    async def __aenter__(self) -> "Sandbox":
-        return self
-
-    async def __aexit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
-    ) -> None:
-        try:
-            await self.stop()
-        except asyncio.CancelledError:
-            await self._stop_despite_cancellation()
-            raise
-        except DSecError:
-            # The block's own error is the one that tells how the rollout ended.
-            if error is None:
-                raise
-
-    async def _stop_despite_cancellation(self) -> None:
-        stopping = asyncio.ensure_future(asyncio.wait_for(self.stop(), _STOP_GRACE_SECONDS))
-        while not stopping.done():
-            with suppress(asyncio.CancelledError):
-                await asyncio.wait([stopping])
-        with suppress(DSecError, asyncio.TimeoutError):
-            stopping.result()
+    async def _end(self) -> None:
+        await self.stop()
 
     async def _run(self, stdin: Data | None, **command: object) -> Result:
-        body = data_body("stdin", b"" if stdin is None else stdin, head=encode_fields(command) + b"\n")
-        output = {DATA: io.BytesIO(), STDERR: io.BytesIO()}
-        async with self._transport.stream("POST", f"{self._target}/exec/stream", body) as frames:
-            while pieces := await frames.read():
-                for kind, piece in pieces:
-                    output[kind].write(piece)
-        stdout, stderr = output[DATA].getvalue(), output[STDERR].getvalue()
-        try:
-            return record(Result, frames.end or {}, stdout_bytes=stdout, stderr_bytes=stderr)
-        except KeyError as error:
-            raise unavailable(f"the node's account of the command lacks {error}") from None
+        return await run_command(self._transport, self._target, stdin, **command)
+
+    async def _check_alive(self) -> None:
+        """One attempt. Unlike `info`, it fails with the error of the sandbox's end."""
+        await self._transport.call_once("GET", self._at("stat", "/", "0:0"), dict)
+
+    def _at_port(self, port: int, route: str) -> str:
+        check_port("port", port)
+        return f"{self._target}/ports/{port:d}/{route}"
 
     async def _write(self, path: AnyPath, body: Body, user: str | None, mode: int | None) -> None:
         if mode is not None and not isinstance(mode, int):
             raise invalid_argument(f"mode must be a number such as 0o644, not {mode!r}")
         octal = None if mode is None else f"{mode:o}"
-        await self._transport.put(self._at("file", path, user, octal), body)
+        await self._transport.send("PUT", self._at("file", path, user, octal), body)
 
     def _at(
         self,

@@ -1,25 +1,58 @@
 """The blocking client: each method runs its asynchronous twin, and takes its signature from it."""
 
 import functools
-from collections.abc import Callable, Coroutine
+from collections.abc import AsyncIterator, Callable, Coroutine, Generator
+from contextlib import AbstractAsyncContextManager
 from types import TracebackType
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 
-from ._arguments import DSecContainerRunArgs
-from ._client import DSecClient, Job
+from multidict import CIMultiDict
+
+from ._arguments import AnyPath
+from ._client import RECONNECT_SECONDS, DSecClient, Job
+from ._errors import DSecError
+from ._forward import Forward
 from ._images import Images
+from ._process import Process
 from ._runner import Runner
 from ._sandbox import Sandbox
+from ._shell import Shell
+from ._web import StreamedResponse
+from ._websocket import WebSocket
 
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
+_U = TypeVar("_U")
 _Twin = TypeVar("_Twin")
+_Managed = TypeVar("_Managed", bound=AbstractAsyncContextManager[Any])
+_Self = TypeVar("_Self")
 
 
 class _Blocking(Generic[_Twin]):
     def __init__(self, twin: _Twin, runner: Runner) -> None:
         self._twin = twin
         self._runner = runner
+
+    def _iterate(self, items: AsyncIterator[_T]) -> Generator[_T, None, None]:
+        """When this is dropped or closed, so is `items`, which its own loop then finishes."""
+
+        async def take() -> _T | None:
+            return await anext(items, None)
+
+        while (item := self._runner.run(take())) is not None:
+            yield item
+
+
+class _Block(_Blocking[_Managed]):
+    """Has a `with` block, whose end even Ctrl-C waits for."""
+
+    def __enter__(self: _Self) -> _Self:
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        self._runner.run(self._twin.__aexit__(kind, error, traceback), cancellable=False)
 
 
 def _blocking(
@@ -32,7 +65,129 @@ def _blocking(
     return call
 
 
-class SyncSandbox(_Blocking[Sandbox]):
+def _handle(
+    method: Callable[Concatenate[_Twin, _P], Coroutine[Any, Any, _T]], kind: Callable[[_T, Runner], _U]
+) -> Callable[Concatenate[_Blocking[_Twin], _P], _U]:
+    """For a method that gives a handle, which gets a blocking twin too."""
+
+    @functools.wraps(method)
+    def call(self: _Blocking[_Twin], /, *args: _P.args, **kwargs: _P.kwargs) -> _U:
+        return kind(self._runner.run(method(self._twin, *args, **kwargs)), self._runner)
+
+    return call
+
+
+def _iterating(
+    method: Callable[Concatenate[_Twin, _P], AsyncIterator[_T]],
+) -> Callable[Concatenate[_Blocking[_Twin], _P], Generator[_T, None, None]]:
+    @functools.wraps(method)
+    def call(self: _Blocking[_Twin], /, *args: _P.args, **kwargs: _P.kwargs) -> Generator[_T, None, None]:
+        return self._iterate(method(self._twin, *args, **kwargs))
+
+    return call
+
+
+class SyncShell(_Block[Shell]):
+    """`Shell` without `await`. Leaving its `with` block closes it."""
+
+    @property
+    def id(self) -> str:
+        return self._twin.id
+
+    def __repr__(self) -> str:
+        return f"<SyncShell {self.id}>"
+
+    run = _blocking(Shell.run)
+    close = _blocking(Shell.close)
+
+
+class SyncProcess(_Block[Process]):
+    """`Process` without `await`. Leaving its `with` block kills the process."""
+
+    @property
+    def id(self) -> str:
+        return self._twin.id
+
+    def __repr__(self) -> str:
+        return f"<SyncProcess {self.id}>"
+
+    info = _blocking(Process.info)
+    stream = _iterating(Process.stream)
+    write = _blocking(Process.write)
+    close_stdin = _blocking(Process.close_stdin)
+    resize = _blocking(Process.resize)
+    signal = _blocking(Process.signal)
+    kill = _blocking(Process.kill)
+    wait = _blocking(Process.wait)
+
+
+class SyncStreamedResponse(_Block[StreamedResponse]):
+    """`StreamedResponse` without `await`."""
+
+    @property
+    def status(self) -> int:
+        return self._twin.status
+
+    @property
+    def reason(self) -> str:
+        return self._twin.reason
+
+    @property
+    def headers(self) -> CIMultiDict[str]:
+        return self._twin.headers
+
+    def __iter__(self) -> Generator[bytes, None, None]:
+        return self._iterate(aiter(self._twin))
+
+    lines = _iterating(StreamedResponse.lines)
+    close = _blocking(StreamedResponse.close)
+
+
+class SyncForward(_Block[Forward]):
+    """`Forward` without `await`."""
+
+    @property
+    def host(self) -> str:
+        return self._twin.host
+
+    @property
+    def port(self) -> int:
+        return self._twin.port
+
+    @property
+    def url(self) -> str:
+        return self._twin.url
+
+    @property
+    def last_error(self) -> DSecError | None:
+        return self._twin.last_error
+
+    def __repr__(self) -> str:
+        return f"<SyncForward {self.url}>"
+
+    close = _blocking(Forward.close)
+
+
+class SyncWebSocket(_Block[WebSocket]):
+    """`WebSocket` without `await`."""
+
+    @property
+    def protocol(self) -> str | None:
+        return self._twin.protocol
+
+    @property
+    def close_code(self) -> int | None:
+        return self._twin.close_code
+
+    def __iter__(self) -> Generator[str | bytes, None, None]:
+        return self._iterate(self._twin)
+
+    send = _blocking(WebSocket.send)
+    receive = _blocking(WebSocket.receive)
+    close = _blocking(WebSocket.close)
+
+
+class SyncSandbox(_Block[Sandbox]):
     """`Sandbox` without `await`. Leaving its `with` block stops the sandbox."""
 
     @property
@@ -45,6 +200,15 @@ class SyncSandbox(_Blocking[Sandbox]):
     info = _blocking(Sandbox.info)
     run_shell = _blocking(Sandbox.run_shell)
     exec = _blocking(Sandbox.exec)
+    open_shell = _handle(Sandbox.open_shell, SyncShell)
+    attach_shell = _handle(Sandbox.attach_shell, SyncShell)
+    spawn = _handle(Sandbox.spawn, SyncProcess)
+    attach_process = _handle(Sandbox.attach_process, SyncProcess)
+    processes = _blocking(Sandbox.processes)
+    request = _blocking(Sandbox.request)
+    request_stream = _handle(Sandbox.request_stream, SyncStreamedResponse)
+    forward = _handle(Sandbox.forward, SyncForward)
+    websocket = _handle(Sandbox.websocket, SyncWebSocket)
     read_file = _blocking(Sandbox.read_file)
     write_file = _blocking(Sandbox.write_file)
     upload = _blocking(Sandbox.upload)
@@ -52,14 +216,6 @@ class SyncSandbox(_Blocking[Sandbox]):
     list_dir = _blocking(Sandbox.list_dir)
     stat = _blocking(Sandbox.stat)
     stop = _blocking(Sandbox.stop)
-
-    def __enter__(self) -> "SyncSandbox":
-        return self
-
-    def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
-    ) -> None:
-        self._runner.run(self._twin.__aexit__(kind, error, traceback), cancellable=False)
 
 
 class SyncImages(_Blocking[Images]):
@@ -84,8 +240,15 @@ class SyncJob(_Blocking[Job]):
 class DSecSyncClient(_Blocking[DSecClient]):
     """`DSecClient` without `await`. Threads may share it, and Ctrl-C cancels the call in progress."""
 
-    def __init__(self, endpoint: str | None = None, *, token: str | None = None) -> None:
-        client = DSecClient(endpoint, token=token)
+    def __init__(
+        self,
+        endpoint: str | None = None,
+        *,
+        token: str | None = None,
+        ca_file: AnyPath | None = None,
+        reconnect_timeout: float = RECONNECT_SECONDS,
+    ) -> None:
+        client = DSecClient(endpoint, token=token, ca_file=ca_file, reconnect_timeout=reconnect_timeout)
         super().__init__(client, Runner(client.close))
         self.images = SyncImages(client.images, self._runner)
 
@@ -109,17 +272,8 @@ class DSecSyncClient(_Blocking[DSecClient]):
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def run_container(
-        self, args: DSecContainerRunArgs, *, timeout: float | None = None, key: str | None = None
-    ) -> SyncSandbox:
-        """Starts a sandbox within `timeout` seconds, waiting included."""
-        sandbox = self._runner.run(self._twin.run_container(args, timeout=timeout, key=key))
-        return SyncSandbox(sandbox, self._runner)
-
-    def attach(self, id: str) -> SyncSandbox:
-        """A handle to a sandbox that any process made."""
-        return SyncSandbox(self._runner.run(self._twin.attach(id)), self._runner)
-
+    run_container = _handle(DSecClient.run_container, SyncSandbox)
+    attach = _handle(DSecClient.attach, SyncSandbox)
     list = _blocking(DSecClient.list)
 
     def job(self, name: str) -> SyncJob:

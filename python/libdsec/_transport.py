@@ -2,135 +2,188 @@
 
 import asyncio
 import json
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
 from typing import Any, TypeVar
 
 import aiohttp
 
 from . import _errors
-from ._body import Body
-from ._endpoint import CONNECT_SECONDS, Endpoint
+from ._attempts import Attempts, send_undo
+from ._body import Body, Sending
+from ._endpoint import SILENCE_SECONDS, Endpoint
+from ._errors import Disconnected, DSecError
 from ._frames import STREAM_TYPE, Frames
+from ._link import Link, Undo
 
 _T = TypeVar("_T")
 
 _NETWORK_FAILURES = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError, asyncio.TimeoutError)
 _UNEXPECTED_JSON = (ValueError, KeyError, TypeError)
+_PROBE_SECONDS = 5.0
+_CLOSE_SECONDS = 5.0
+_SLACK_SECONDS = 10.0
+_MAX_PATIENCE = 86400.0
 
 
 class Transport:
-    def __init__(self, address: str, token: str | None) -> None:
-        if token is not None and not (isinstance(token, str) and token.isascii() and token.isprintable()):
-            raise _errors.invalid_argument("the token must be one line of ASCII text")
-        self.address = address
-        self._endpoint = Endpoint(address)
-        self._headers = {} if token is None else {"Authorization": f"Bearer {token}"}
+    def __init__(self, endpoint: Endpoint, reconnect_timeout: float, *, reached: bool = False) -> None:
+        self.endpoint = endpoint
+        self.reconnect_timeout = reconnect_timeout
+        self.reached = reached  # Whether the endpoint is known to be a node's.
+        # Over TCP the node can't tell a hang-up from a cut, and may see a cut long before the client does.
+        self.hang_up_is_final = endpoint.is_unix or not reconnect_timeout
+        slack = _SLACK_SECONDS + (0 if self.hang_up_is_final else SILENCE_SECONDS)
+        self.patience = min(reconnect_timeout + slack, _MAX_PATIENCE)
+        self.dependents: set[Callable[[], Awaitable[None]]] = set()  # Each closes with the client.
         self._closed = False
         # Connections belong to the loop that made them, and a client may outlive one `asyncio.run`.
-        self._sessions: dict[asyncio.AbstractEventLoop, aiohttp.ClientSession] = {}
-        self._responses: dict[aiohttp.ClientResponse, aiohttp.ClientSession] = {}
-        self._bodies: dict[Body, aiohttp.ClientSession] = {}
+        self._links: dict[asyncio.AbstractEventLoop, Link] = {}
 
     def open(self) -> None:
         self._closed = False
 
     async def close(self) -> None:
         self._closed = True
-        if (session := self._sessions.pop(asyncio.get_running_loop(), None)) is None:
-            return
-        # aiohttp does not wake the readers of a session that it closes, and waits for unsent bytes.
-        for response, owner in list(self._responses.items()):
-            if owner is session:
-                response.close()
-        for body, owner in list(self._bodies.items()):
-            if owner is session:
-                body.abort()
-        await session.close()
+        if (link := self._links.pop(asyncio.get_running_loop(), None)) is not None:
+            owed = list(link.owed)
+            await link.close()
+            if owed:
+                await self._settle(owed)
+        await asyncio.gather(*(close() for close in list(self.dependents)))
+
+    async def _settle(self, owed: list[Undo]) -> None:
+        last = Transport(self.endpoint, 0)
+        try:
+            with suppress(asyncio.TimeoutError):
+                await asyncio.wait_for(asyncio.gather(*(send_undo(last, u) for u in owed)), _CLOSE_SECONDS)
+        finally:
+            await last.close()
+
+    def link(self) -> Link:
+        if self._closed:
+            raise _errors.client_closed()
+        loop = asyncio.get_running_loop()
+        if loop not in self._links:
+            for ended in [other for other in list(self._links) if other.is_closed()]:
+                self._links.pop(ended, None)
+            self._links[loop] = Link(self.endpoint)
+        return self._links[loop]
+
+    async def repeat(self, attempt: Callable[[], Awaitable[_T]], *, resumes: bool = False) -> _T:
+        attempts = Attempts(self, resumes=resumes)
+        while True:
+            try:
+                return await attempt()
+            except Disconnected as lost:
+                await attempts.wait(lost)
 
     async def call(
         self, method: str, target: str, parse: Callable[[Any], _T], body: Body | None = None
     ) -> _T:
-        """`parse` gets the answer's JSON."""
+        """`parse` gets the answer's JSON. It is repeated after a lost connection, unless `body` is spent."""
+        return await self.repeat(lambda: self.call_once(method, target, parse, body))
+
+    async def send(
+        self, method: str, target: str, body: Body | None = None, *, resumes: bool = False
+    ) -> None:
+        """`call` for an answer that says nothing."""
+
+        async def attempt() -> None:
+            async with self._exchange(method, target, body, None) as response:
+                await response.read()
+
+        await self.repeat(attempt, resumes=resumes)
+
+    async def call_once(
+        self, method: str, target: str, parse: Callable[[Any], _T], body: Body | None = None
+    ) -> _T:
         async with self._exchange(method, target, body, None) as response:
             text = await response.read()
             try:
-                return parse(json.loads(text))
+                parsed = parse(json.loads(text))
             except _UNEXPECTED_JSON:
-                raise self._foreign(response) from None
-
-    async def put(self, target: str, body: Body) -> None:
-        async with self._exchange("PUT", target, body, None) as response:
-            await response.read()
+                raise self.foreign(response.status, response.content_type) from None
+            self.reached = True
+            return parsed
 
     @asynccontextmanager
     async def stream(self, method: str, target: str, body: Body | None = None) -> AsyncIterator[Frames]:
+        """One attempt."""
         async with self._exchange(method, target, body, {"Accept": STREAM_TYPE}) as response:
             if not response.headers.get("Content-Type", "").startswith(STREAM_TYPE):
-                raise self._foreign(response)
+                raise self.foreign(response.status, response.content_type)
             yield Frames(response)
+
+    async def probe(self) -> Disconnected | None:
+        """Why the node is away, if it is. Any other trouble is left for the next call to meet."""
+        try:
+            await asyncio.wait_for(self.call_once("GET", "/healthz", lambda reply: reply), _PROBE_SECONDS)
+        except Disconnected as lost:
+            return lost
+        except asyncio.TimeoutError:
+            return _errors.disconnected(f"{self.endpoint.address} does not answer")
+        except DSecError:
+            pass
+        return None
 
     @asynccontextmanager
     async def _exchange(
         self, method: str, target: str, body: Body | None, headers: dict[str, str] | None
     ) -> AsyncIterator[aiohttp.ClientResponse]:
-        """Leaving early hangs up, which makes the node end the work. aiohttp never repeats a POST."""
-        session = self._session()
-        response = None
+        """Leaving early hangs up. `Disconnected` is raised only if the request may be repeated."""
+        if body is not None and body.spent_when == "begun":
+            # A loop that was busy takes some turns to see which kept connections have closed meanwhile.
+            for _ in range(3):
+                await asyncio.sleep(0)
+        link = self.link()
+        response = sending = None
         if body is not None:
-            self._bodies[body] = session
+            link.sendings.add(sending := Sending(body))
         try:
-            url = self._endpoint.url(target)
-            response = await session.request(method, url, data=body, headers=headers, allow_redirects=False)
-            self._responses[response] = session
+            url = self.endpoint.url(target)
+            response = await link.session.request(
+                method, url, data=sending, headers=headers, allow_redirects=False
+            )
+            link.responses.add(response)
             if response.status >= 300:
-                raise await self._refusal(response)
+                raise self.refusal(response.status, response.content_type, await response.read())
             yield response
-        except _NETWORK_FAILURES as error:
+        except (*_NETWORK_FAILURES, Disconnected) as error:
             if body is not None and body.failure is not None:
                 raise body.failure from None
-            if self._closed:
+            if self._closed or link.closed:
                 raise _errors.client_closed() from None
-            reason = getattr(error, "strerror", None) or str(error) or type(error).__name__
-            message = f"the connection to the node at {self.address} failed: {reason}"
-            raise _errors.unavailable(message, getattr(error, "errno", None)) from error
+            failure = error if isinstance(error, Disconnected) else self.endpoint.failure(error)
+            if body is not None and body.spent and isinstance(failure, Disconnected):
+                message = f"{failure.message}; this call cannot safely be repeated"
+                raise _errors.unavailable(message, failure.errno) from error
+            if failure is error:
+                raise
+            raise failure from error
         finally:
             if response is not None:
-                del self._responses[response]
+                link.responses.remove(response)
                 # A whole answer has already given its connection back to the pool.
                 if not response.closed:
                     response.close()
-            if body is not None:
-                del self._bodies[body]
-                body.drop_unsent()
+            if sending is not None:
+                link.sendings.remove(sending)
+                sending.finish()
 
-    def _session(self) -> aiohttp.ClientSession:
-        if self._closed:
-            raise _errors.client_closed()
-        loop = asyncio.get_running_loop()
-        if loop not in self._sessions:
-            for ended in [other for other in list(self._sessions) if other.is_closed()]:
-                self._sessions.pop(ended, None)
-            self._sessions[loop] = aiohttp.ClientSession(
-                connector=self._endpoint.connector(),
-                headers=self._headers,
-                skip_auto_headers=("Accept", "Accept-Encoding", "User-Agent"),
-                timeout=aiohttp.ClientTimeout(total=None, sock_connect=CONNECT_SECONDS),
-                cookie_jar=aiohttp.DummyCookieJar(),
-                auto_decompress=False,
-                read_bufsize=1 << 20,
-            )
-        return self._sessions[loop]
-
-    async def _refusal(self, response: aiohttp.ClientResponse) -> _errors.DSecError:
-        text = await response.read()
+    def refusal(self, status: int, content_type: str, text: bytes) -> DSecError:
         try:
-            return _errors.from_reply(json.loads(text))
+            error = _errors.from_reply(json.loads(text))
         except _UNEXPECTED_JSON:
-            return self._foreign(response)
+            return self.foreign(status, content_type)
+        self.reached = True
+        if error.code == "unauthenticated":
+            advice = "give the client the node's token, as token= or in DSEC_TOKEN"
+            return DSecError(error.code, f"{error.message}; {advice}", error.fault)
+        return error
 
-    def _foreign(self, response: aiohttp.ClientResponse) -> _errors.DSecError:
+    def foreign(self, status: int, content_type: str) -> DSecError:
         """For an answer from a proxy, say, or from another service."""
-        return _errors.unavailable(
-            f"{self.address} did not answer as a dsec node: HTTP {response.status}, {response.content_type}"
-        )
+        message = f"{self.endpoint.address} did not answer as a dsec node: HTTP {status}, {content_type}"
+        # These are how a proxy says that the node behind it is away.
+        return _errors.disconnected(message) if status in (502, 503, 504) else _errors.unavailable(message)

@@ -40,7 +40,7 @@ debian_base() {
 }
 
 make_test_base() {
-  debian_base test-base --include=python3,git,procps,gdb,strace,libcap2-bin,acl,attr,passwd,login
+  debian_base test-base --include=python3,git,less,procps,gdb,strace,libcap2-bin,acl,attr,passwd,login
 }
 
 make_demo_base() {

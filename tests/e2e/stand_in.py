@@ -93,7 +93,7 @@ class StandIn:
             with connection, connection.makefile("rb") as reader:
                 while line := reader.readline():
                     call = Call(connection, reader, line)
-                    if (call.method, call.target) == ("GET", "/v1/sandboxes/s"):
+                    if call.method == "GET" and call.target in ("/v1/sandboxes/s", "/healthz"):
                         connection.sendall(answer(SANDBOX))
                         continue
                     self.calls.append(call)

@@ -72,6 +72,16 @@ def sh(sandbox, command, **options):
     return result.stdout
 
 
+def sleepers(sandbox):
+    return len(sandbox.run_shell("pidof sleep").stdout.split())
+
+
+def start_inner_server(sandbox):
+    """Returns once inner_server.py listens there."""
+    server = sandbox.spawn(["python3", "-c", Path(__file__).with_name("inner_server.py").read_text()])
+    assert next(server.stream()).data.startswith(b"ready")
+
+
 def member(name, data=b"", *, kind=tarfile.REGTYPE, **attributes):
     """One member for `tar_of`. `attributes` are those of a TarInfo."""
     info = tarfile.TarInfo(name)
@@ -256,8 +266,15 @@ class Node:
     def sandbox_dirs(self):
         return {path.name for path in self.data_view.glob("sandboxes/*")}
 
-    def client(self):
-        return DSecSyncClient(self.endpoint)
+    def client_options(self, over="unix"):
+        """For a client `over` "unix" or a scheme of `urls`."""
+        if over == "unix":
+            return {"endpoint": self.endpoint}
+        ca_file = self.ca_file if over == "https" else None
+        return {"endpoint": self.urls[over], "token": self.token, "ca_file": ca_file}
+
+    def client(self, over="unix", **options):
+        return DSecSyncClient(**self.client_options(over) | options)
 
     def cli(self, *arguments, **options):
         """Runs `dsec` against this node. `options` go to subprocess.run."""

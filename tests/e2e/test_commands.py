@@ -11,11 +11,7 @@ import time
 import pytest
 
 from libdsec import DSecContainerRunArgs, DSecError
-from support import BUSYBOX, MIB, SLOWDOWN, busybox_program, eventually, fails, member, sh, within
-
-
-def sleepers(sandbox):
-    return int(sandbox.run_shell("pgrep -c -x sleep").stdout)
+from support import BUSYBOX, MIB, SLOWDOWN, busybox_program, eventually, fails, member, sh, sleepers, within
 
 
 def test_a_result_tells_what_the_command_did(shared_sandbox):

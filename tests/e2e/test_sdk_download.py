@@ -50,7 +50,7 @@ def download(server, into):
         tar = tar_of(*members)[:cut]
         frames = b"".join(frame(1, tar[start : start + 777]) for start in range(0, len(tar), 777))
         server.handle = lambda call: answer(frames + (end or frame(3, {})))
-        with DSecSyncClient(server.endpoint) as client:
+        with DSecSyncClient(server.endpoint, reconnect_timeout=0) as client:
             client.attach("s").download("/tree", into, **options)
 
     return download

@@ -7,6 +7,7 @@ import os
 import pickle
 import select
 import shutil
+import socket
 import ssl
 import subprocess
 import sys
@@ -40,7 +41,7 @@ def server(make_server):
 
 @pytest.fixture
 async def handle(server):
-    async with DSecClient(server.endpoint) as client:
+    async with DSecClient(server.endpoint, reconnect_timeout=0.3) as client:
         yield await client.attach("s")
 
 
@@ -110,7 +111,46 @@ def test_https_checks_the_certificate(make_server, tmp_path):
     with DSecSyncClient(server.endpoint) as client, unavailable(naming="certificate"):
         client.attach("s")
     code = "import libdsec\nwith libdsec.DSecSyncClient() as client: print(client.attach('s').id)"
-    assert run_python(code, DSEC_ENDPOINT=server.endpoint, SSL_CERT_FILE=str(certificate)).stdout == "s\n"
+    for variable in ("SSL_CERT_FILE", "DSEC_CA_FILE"):
+        assert run_python(code, DSEC_ENDPOINT=server.endpoint, **{variable: str(certificate)}).stdout == "s\n"
+    certificate.write_bytes(b"\xef\xbb\xbf" + certificate.read_bytes().replace(b"\n", b"\r\n"))
+    with DSecSyncClient(server.endpoint, ca_file=certificate) as client:
+        assert client.attach("s").id == "s"
+
+
+@pytest.mark.parametrize(
+    ("scheme", "options", "naming"),
+    [
+        ("https", {"ca_file": "/never"}, "/never"),
+        ("https", {"ca_file": __file__}, "no PEM"),
+        ("http", {"ca_file": __file__}, "not encrypted"),
+        ("http", {"reconnect_timeout": -1}, "reconnect_timeout"),
+        ("http", {"reconnect_timeout": None}, "reconnect_timeout"),
+    ],
+)
+def test_a_bad_setting_is_named(scheme, options, naming):
+    with fails("invalid_argument", naming=naming):
+        DSecClient(f"{scheme}://127.0.0.1:1", **options)
+
+
+async def test_only_a_request_that_may_have_arrived_is_resumed(make_server):
+    first, second = make_server().start(), make_server().start()
+    second.handle = replying(answer(EXIT))
+    path = first.endpoint.removeprefix("unix://")
+    async with DSecClient(first.endpoint) as client:
+        handle = await client.attach("s")
+        os.unlink(path)
+        first.connections[0].shutdown(socket.SHUT_RDWR)
+        await asyncio.sleep(0.05)
+        asyncio.get_running_loop().call_later(0.05, os.symlink, second.endpoint.removeprefix("unix://"), path)
+        await handle.run_shell("true")
+    assert [call.target for call in second.calls] == ["/v1/sandboxes/s/exec/stream"]
+
+
+async def test_a_proxy_whose_node_is_away_is_waited_for(server, handle):
+    replies = iter([answer(b"Bad gateway", "text/html", 502), answer(EXIT)])
+    server.handle = lambda call: call.body() and next(replies)
+    assert (await handle.run_shell("true")).exit_code == 0
 
 
 @pytest.mark.parametrize(
@@ -129,15 +169,19 @@ def test_https_checks_the_certificate(make_server, tmp_path):
         pytest.param(b"HTTP/1.1 307 X\r\nLocation: /again\r\nContent-Length: 0\r\n\r\n", id="redirect"),
     ],
 )
-async def test_a_broken_answer_is_never_a_result_and_the_command_is_not_sent_again(server, handle, reply):
+async def test_a_broken_answer_is_never_a_result_and_a_repeat_only_resumes(server, handle, reply):
     def reply_and_hang_up(call):
-        call.body()
-        call.connection.sendall(reply)
+        bodies.add(call.body())
+        call.connection.sendall(b"" if "stdout_offset=4" in call.target else reply)
 
+    bodies = set()
     server.handle = reply_and_hang_up
     with unavailable():
         await handle.run_shell("true")
-    assert len(server.calls) == 1
+    assert len(bodies) == 1
+    assert ["resume=true" in call.target for call in server.calls] == [False] + [True] * (
+        len(server.calls) - 1
+    )
 
 
 async def test_frames_may_be_split_anywhere(server, handle):
@@ -169,10 +213,15 @@ async def test_calls_in_turn_share_one_connection(server, handle):
 
 
 async def test_the_rest_of_a_broken_upload_is_not_sent_as_a_whole_one(server, handle):
-    server.handle = lambda call: None
+    def cut(call):
+        starts.append(call.reader.read(20))
+
+    starts = []
+    server.handle = cut
     with unavailable():
-        await handle.write_file("/f", io.BytesIO(bytes(8 * MIB)))
-    assert len(server.calls) == 1
+        await handle.write_file("/f", io.BytesIO(b"start" + bytes(8 * MIB)))
+    assert len(starts) > 1
+    assert all(b"start" in start for start in starts)
 
 
 async def test_stdin_that_cannot_be_read_fails_the_call_even_after_output_began(server, handle):

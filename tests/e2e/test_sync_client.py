@@ -21,6 +21,11 @@ from support import BUSYBOX, SLOWDOWN, eventually, fails, sh
         (libdsec.Sandbox, libdsec.SyncSandbox),
         (libdsec.Images, libdsec.SyncImages),
         (libdsec.Job, libdsec.SyncJob),
+        (libdsec.Shell, libdsec.SyncShell),
+        (libdsec.Process, libdsec.SyncProcess),
+        (libdsec.Forward, libdsec.SyncForward),
+        (libdsec.StreamedResponse, libdsec.SyncStreamedResponse),
+        (libdsec.WebSocket, libdsec.SyncWebSocket),
     ],
 )
 def test_every_method_has_a_blocking_twin_with_its_parameters(original, twin):

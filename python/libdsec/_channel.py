@@ -1,0 +1,107 @@
+"""Connections whose two directions end apart, which asyncio's TLS cannot do."""
+
+import asyncio
+import select
+import socket
+import ssl
+import struct
+from contextlib import suppress
+
+_READ_BYTES = 256 << 10
+_LINGER_NOT = struct.pack("ii", 1, 0)
+
+
+class Channel:
+    """Owns a socket. One task may read while another writes. Failures are `OSError`."""
+
+    def __init__(self, connection: socket.socket) -> None:
+        connection.setblocking(False)
+        self.socket = connection
+        self._loop = asyncio.get_running_loop()
+        self._ended = False
+        if connection.family != socket.AF_UNIX:
+            with suppress(OSError):  # macOS refuses once the peer has gone.
+                connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+
+    async def receive(self) -> bytes:
+        """Nothing at the end."""
+        return await self._loop.sock_recv(self.socket, _READ_BYTES)
+
+    async def send(self, data: bytes) -> None:
+        await self._loop.sock_sendall(self.socket, data)
+
+    async def end(self) -> None:
+        """Of what is sent."""
+        self._ended = True
+        self.socket.shutdown(socket.SHUT_WR)
+
+    def was_cut(self) -> bool:
+        """After the end of what is received. A Unix socket has no reset, but shows that its peer closed."""
+        if self._ended or self.socket.family != socket.AF_UNIX or not hasattr(select, "POLLRDHUP"):
+            return False
+        poller = select.poll()
+        poller.register(self.socket, 0)
+        return bool(poller.poll(0))
+
+    def close(self, *, reset: bool = False) -> None:
+        if reset:
+            with suppress(OSError):
+                self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, _LINGER_NOT)
+        if self.socket.fileno() >= 0:
+            # A cancelled wait is forgotten only later, when the number may be another socket's.
+            self._loop.remove_reader(self.socket.fileno())
+            self._loop.remove_writer(self.socket.fileno())
+            self.socket.close()
+
+
+class TlsChannel(Channel):
+    """A direction ends with TLS's `close_notify`. An end without one is a failure."""
+
+    def __init__(self, connection: socket.socket, context: ssl.SSLContext, host: str) -> None:
+        super().__init__(connection)
+        self._incoming, self._outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
+        self._tls = context.wrap_bio(self._incoming, self._outgoing, server_hostname=host)
+        self._has_end = False
+
+    async def shake_hands(self) -> None:
+        while True:
+            try:
+                self._tls.do_handshake()
+                return await self._flush()
+            except ssl.SSLWantReadError:
+                await self._flush()
+                await self._fill()
+
+    async def receive(self) -> bytes:
+        # All that has come is decrypted at once: OpenSSL fails a shutdown that finds unread data.
+        while not (data := b"".join(iter(self._decrypt, b""))) and not self._has_end:
+            await self._fill()
+        return data
+
+    async def send(self, data: bytes) -> None:
+        self._tls.write(data)
+        await self._flush()
+
+    async def end(self) -> None:
+        with suppress(ssl.SSLWantReadError):
+            self._tls.unwrap()
+        await self._flush()
+
+    def _decrypt(self) -> bytes:
+        try:
+            data = b"" if self._has_end else self._tls.read(16 << 10)
+        except ssl.SSLWantReadError:
+            return b""
+        except ssl.SSLZeroReturnError:
+            data = b""
+        self._has_end = not data
+        return data
+
+    async def _fill(self) -> None:
+        if not (data := await super().receive()):
+            raise ConnectionResetError("the connection was cut")
+        self._incoming.write(data)
+
+    async def _flush(self) -> None:
+        if data := self._outgoing.read():
+            await super().send(data)

@@ -1,0 +1,137 @@
+"""Passes bytes, ends and resets between two connections."""
+
+import asyncio
+import fcntl
+import os
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+
+from ._channel import Channel
+
+_PIPE_BYTES = 1 << 20
+
+
+class Relay:
+    """Owns both connections."""
+
+    def __init__(self, near: Channel, far: Channel) -> None:
+        self._near, self._far = near, far
+        self._deaf: set[Channel] = set()  # Those that refused a write.
+        self.broken = False
+
+    async def run(self, early: bytes) -> None:
+        """Until both directions have ended. `early` has already come from the far side."""
+        near, far = self._near, self._far
+        pumps = [asyncio.create_task(self._pump(*way)) for way in ((near, far, b""), (far, near, early))]
+        is_whole = False
+        try:
+            with suppress(OSError):
+                await asyncio.gather(*pumps)
+                is_whole = not self._deaf
+        finally:
+            self.broken = not is_whole
+            for pump in pumps:
+                pump.cancel()
+            try:
+                await asyncio.gather(*pumps, return_exceptions=True)
+            finally:
+                near.close(reset=self.broken)
+                far.close(reset=self.broken)
+
+    async def _pump(self, source: Channel, sink: Channel, early: bytes) -> None:
+        """A sink that refuses may have had its say first, so that ends only this direction."""
+        try:
+            if early:
+                await _send(sink, early)
+            if sys.platform == "linux" and type(source) is type(sink) is Channel:
+                await _splice(source, sink)
+            else:
+                await _copy(source, sink)
+            if source in self._deaf or source.was_cut():
+                raise ConnectionResetError
+            try:
+                await sink.end()
+            except OSError:
+                raise _Refused from None
+        except _Refused:
+            self._deaf.add(sink)
+
+
+class _Refused(Exception):
+    """A write failed."""
+
+
+async def _send(sink: Channel, data: bytes) -> None:
+    try:
+        await sink.send(data)
+    except OSError:
+        raise _Refused from None
+
+
+async def _copy(source: Channel, sink: Channel) -> None:
+    while data := await source.receive():
+        await _send(sink, data)
+        await asyncio.sleep(0)  # Neither call waits while data flows, and there are other connections.
+
+
+if sys.platform == "linux":
+
+    async def _splice(source: Channel, sink: Channel) -> None:
+        """Moves pages through a pipe, without copying them. Small messages need no pipe."""
+        while data := await source.receive():
+            await _send(sink, data)
+            if len(data) >= 32 << 10 and await _splice_burst(source.socket.fileno(), sink.socket.fileno()):
+                return
+            await asyncio.sleep(0)
+
+    async def _splice_burst(source: int, sink: int) -> bool:
+        """Whether the source ended. Otherwise it fell silent, and the pipe's room is given back."""
+        loop = asyncio.get_running_loop()
+        try:
+            pipe_out, pipe_in = os.pipe()
+        except OSError:
+            return False
+        try:
+            with suppress(OSError):  # The user's pipes may have had their share.
+                fcntl.fcntl(pipe_in, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
+            while True:
+                try:
+                    held = os.splice(source, pipe_in, _PIPE_BYTES, flags=os.SPLICE_F_NONBLOCK)
+                except BlockingIOError:
+                    if not await _ready(loop.add_reader, loop.remove_reader, source, 0.1):
+                        return False
+                    continue
+                if not held:
+                    return True
+                while held:
+                    try:
+                        held -= os.splice(pipe_out, sink, held, flags=os.SPLICE_F_NONBLOCK)
+                    except BlockingIOError:
+                        await _ready(loop.add_writer, loop.remove_writer, sink, None)
+                    except OSError:
+                        raise _Refused from None
+                await asyncio.sleep(0)
+        finally:
+            os.close(pipe_out)
+            os.close(pipe_in)
+
+
+async def _ready(
+    watch: Callable[..., object], unwatch: Callable[[int], object], descriptor: int, timeout: float | None
+) -> bool:
+    loop = asyncio.get_running_loop()
+    outcome: asyncio.Future[bool] = loop.create_future()
+
+    def settle(is_ready: bool) -> None:
+        if not outcome.done():
+            outcome.set_result(is_ready)
+
+    watch(descriptor, settle, True)
+    timer = None if timeout is None else loop.call_later(timeout, settle, False)
+    try:
+        return await outcome
+    finally:
+        unwatch(descriptor)
+        if timer is not None:
+            timer.cancel()

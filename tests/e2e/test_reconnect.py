@@ -1,0 +1,520 @@
+"""Calls ride out a node that is killed and a network that cuts them off, and nothing happens twice."""
+
+import asyncio
+import hashlib
+import io
+import os
+import random
+import socket
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import pytest
+
+import libdsec._endpoint
+from cutting_proxy import CuttingProxy
+from libdsec import DSecClient, DSecContainerRunArgs, DSecSyncClient
+from support import (
+    BASE_TAR,
+    BUSYBOX,
+    DEBIAN,
+    MIB,
+    SLOWDOWN,
+    eventually,
+    fails,
+    member,
+    read_to_end,
+    sh,
+    sleepers,
+    start_inner_server,
+    tar_of,
+    within,
+)
+
+SMALL = DSecContainerRunArgs(BUSYBOX)
+GATE = "until [ -e /go ]; do sleep 0.02; done"
+
+# Real-time signals queue up, so each one that was sent is counted.
+COUNT_SIGNALS = """
+import signal, sys
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGRTMIN])
+print(flush=True)
+print(sys.stdin.read())
+while signal.sigtimedwait([signal.SIGRTMIN], 0):
+    print("!")
+"""
+
+
+@pytest.fixture(params=["unix", "https"])
+def over(request):
+    return request.param
+
+
+@pytest.fixture
+def own_node(new_node):
+    node = new_node(tcp=["http", "https"])
+    node.import_busybox()
+    return node
+
+
+@pytest.fixture
+def box(own_node, over):
+    """A sandbox on a node that may be killed."""
+    with own_node.client(over) as client:
+        yield client.run_container(SMALL)
+
+
+@pytest.fixture
+def threads():
+    pool = ThreadPoolExecutor(16)
+    yield pool
+    pool.shutdown(wait=False)
+
+
+@pytest.fixture
+def proxy(node):
+    with closing(CuttingProxy(node.address("http"))) as proxy:
+        yield proxy
+
+
+@pytest.fixture
+def through_proxy(node, proxy):
+    return {"endpoint": f"http://127.0.0.1:{proxy.port}", "token": node.token}
+
+
+@pytest.fixture
+def far_client(through_proxy):
+    with DSecSyncClient(**through_proxy) as client:
+        yield client
+
+
+@pytest.fixture
+def far(far_client, sandbox):
+    """`sandbox`, behind the proxy."""
+    return far_client.attach(sandbox.id)
+
+
+def unavailable(naming=""):
+    return fails("unavailable", fault="platform", naming=naming)
+
+
+def exists(sandbox, path):
+    eventually(lambda: sandbox.run_shell(f"test -e {path}").exit_code == 0)
+
+
+def numbers(count):
+    return "".join(f"{n}\n" for n in range(1, count + 1))
+
+
+def cut_after(proxy, *sizes, upward):
+    """Cuts each time that the next of these numbers of bytes has passed one way."""
+    left = list(sizes)
+
+    def allowance(data, is_upward):
+        if is_upward != upward or not left:
+            return len(data)
+        left[0] -= len(data)
+        return len(data) + left.pop(0) if left[0] < 0 else len(data)
+
+    proxy.allowance = allowance
+
+
+def test_commands_of_every_kind_go_on_across_a_restart(own_node, box, threads):
+    shell, process = box.open_shell(), box.spawn(f"echo a; {GATE}; echo b; exit 3")
+    script = f"echo run >>/runs; echo a; echo A >&2; {GATE}; echo b; echo B >&2; cat; kept=1; (exit 3)"
+    calls = [
+        threads.submit(box.run_shell, script),
+        threads.submit(box.exec, ["sh", "-c", script], stdin=io.BytesIO()),
+        threads.submit(shell.run, script),
+    ]
+    waiting = threads.submit(process.wait)
+    streaming = threads.submit(lambda: b"".join(output.data for output in process.stream()))
+    eventually(lambda: box.run_shell("cat /runs").stdout == "run\n" * 3)
+    own_node.restart()
+    own_node.terminate()
+    own_node.start()
+    box.write_file("/go", "")
+    for result in (call.result() for call in calls):
+        assert (result.stdout, result.stderr, result.exit_code) == ("a\nb\n", "A\nB\n", 3)
+    assert waiting.result().stdout_bytes == streaming.result() == b"a\nb\n"
+    assert shell.run("echo $kept; cat /runs").stdout == "1\n" + "run\n" * 3
+
+
+def test_what_ends_while_the_node_is_away_keeps_its_result(own_node, box, threads):
+    ending = threads.submit(box.run_shell, f"touch /a; sleep {SLOWDOWN}; seq 9000; exit 4", max_output=100)
+    timing_out = threads.submit(box.run_shell, "touch /b; echo so far; sleep 999", timeout=SLOWDOWN)
+    exists(box, "/a -a -e /b")
+    own_node.kill()
+    time.sleep(1.5 * SLOWDOWN)
+    own_node.start()
+    result = ending.result()
+    assert (result.stdout, result.truncated, result.exit_code) == (numbers(9000)[:100], True, 4)
+    assert (timing_out.result().outcome, timing_out.result().stdout) == ("timed_out", "so far\n")
+
+
+def test_floods_in_and_out_lose_nothing_to_repeated_kills(own_node, box, threads):
+    data = random.Random(1).randbytes(MIB + 1) * 24
+    slow_copy = "for n in $(seq 25); do dd bs=1M count=1 iflag=fullblock 2>/dev/null; sleep 0.1; done"
+    process = box.spawn(slow_copy)
+    command = threads.submit(box.run_shell, slow_copy, stdin=data, max_output=None)
+    streamed = threads.submit(lambda: b"".join(output.data for output in process.stream()))
+    fed = threads.submit(
+        lambda: (process.write(data[:MIB]), process.write(data[MIB:]), process.close_stdin())
+    )
+    for _ in range(5):
+        time.sleep(0.4)
+        own_node.restart()
+    fed.result()
+    digests = {
+        hashlib.md5(copy).hexdigest() for copy in (data, command.result().stdout_bytes, streamed.result())
+    }
+    assert len(digests) == 1
+
+
+def test_calls_made_while_the_node_is_away_wait_for_it(own_node, over, box, threads, tmp_path):
+    read_end, write_end = os.pipe()
+    os.write(write_end, b"once")
+    os.close(write_end)
+    (tmp_path / "image.tar").write_bytes(tar_of(member("f")))
+    with own_node.client(over) as client, open(read_end, "rb") as pipe:
+        client.list()
+        own_node.kill()
+        calls = [
+            threads.submit(lambda: sh(box, "cat", stdin=pipe)),
+            threads.submit(lambda: box.open_shell().run("echo shell").stdout),
+            threads.submit(lambda: box.stat("/bin").type),
+            threads.submit(lambda: client.run_container(SMALL).stop().state),
+            threads.submit(lambda: client.images.import_(tmp_path / "image.tar", "new").name),
+        ]
+        time.sleep(0.3)
+        own_node.start()
+        assert [call.result() for call in calls] == ["once", "shell\n", "directory", "stopped", "new:latest"]
+
+
+def test_a_call_gives_up_in_time_and_names_its_process(own_node, over, threads):
+    with own_node.client(over, reconnect_timeout=1) as client:
+        box = client.run_container(SMALL)
+        running = threads.submit(box.run_shell, f"touch /began; {GATE}; echo done")
+        exists(box, "/began")
+        (id,) = (info.id for info in box.processes())
+        began = time.monotonic()
+        own_node.kill()
+        with within(4), unavailable(f"process {id}"):
+            running.result()
+        assert time.monotonic() - began >= 1
+        own_node.start()
+        box.write_file("/go", "")
+        assert box.attach_process(id).wait().stdout == "done\n"
+
+
+def test_the_time_to_give_up_starts_anew_with_each_outage(own_node, threads):
+    with own_node.client(reconnect_timeout=2 * SLOWDOWN) as client:
+        box = client.run_container(SMALL)
+        silent = threads.submit(box.run_shell, f"touch /began; {GATE}")
+        exists(box, "/began")
+        for _ in range(3):
+            own_node.kill()
+            time.sleep(0.8 * SLOWDOWN)
+            own_node.start()
+            time.sleep(2.2)
+        box.write_file("/go", "")
+        assert silent.result().exit_code == 0
+
+
+def test_some_failures_are_not_worth_waiting_for(own_node):
+    def list_with(over, **options):
+        with own_node.client(over, **options) as client:
+            client.list()
+
+    with within(10):
+        with unavailable("DSEC_CA_FILE"):
+            list_with("https", ca_file=None)
+        with fails("unauthenticated", naming="DSEC_TOKEN"):
+            list_with("https", token="wrong")
+        with unavailable():
+            list_with("https", endpoint=own_node.urls["http"].replace("http", "https"))
+        with own_node.client(reconnect_timeout=0) as impatient:
+            impatient.list()
+            own_node.kill()
+            with unavailable():
+                impatient.list()
+        for over in ("unix", "http", "https"):
+            with unavailable():
+                list_with(over)
+
+
+def test_a_node_that_comes_back_as_another_is_not_waited_for(own_node):
+    with own_node.client("http") as plain, own_node.client("https") as secure:
+        assert plain.list() == secure.list() == []
+        own_node.kill()
+        for path in (own_node.data_dir / "admin.token", *own_node.ca_file.parent.iterdir()):
+            path.unlink()
+        own_node.start()
+        with within(10), fails("unauthenticated"):
+            plain.list()
+        with within(10), unavailable("certificate"):
+            secure.list()
+
+
+async def test_a_command_cancelled_while_the_node_is_away_is_killed_on_its_return(own_node, over, box):
+    async with DSecClient(**own_node.client_options(over)) as client:
+        running = asyncio.ensure_future((await client.attach(box.id)).run_shell("sleep 999"))
+        await asyncio.to_thread(eventually, lambda: sleepers(box))
+        own_node.kill()
+        await asyncio.sleep(0.1)
+        running.cancel()
+        await asyncio.wait([running])
+        own_node.start()
+        assert await asyncio.to_thread(eventually, lambda: sleepers(box) == 0)
+
+
+async def test_closing_the_client_ends_the_wait_for_its_node(own_node):
+    async with DSecClient(own_node.endpoint) as client:
+        box = await client.run_container(SMALL)
+        own_node.kill()
+        waiting = asyncio.ensure_future(box.run_shell("true"))
+        await asyncio.sleep(0.2)
+    with within(5), fails("invalid_argument", naming="closed"):
+        await waiting
+
+
+async def test_ports_go_on_across_a_restart(own_node, over):
+    with own_node.client() as local:
+        local.images.import_(BASE_TAR, DEBIAN)
+        start_inner_server(served := local.run_container(DSecContainerRunArgs(DEBIAN)))
+    async with DSecClient(**own_node.client_options(over)) as client:
+        box = await client.attach(served.id)
+        forward, websocket = await box.forward(8001), await box.websocket(8000, "/ws")
+        await websocket.receive()
+        with socket.create_connection((forward.host, forward.port), 30 * SLOWDOWN) as old:
+            old.sendall(b"watch\n")
+            assert old.recv(1) == b"!"
+            own_node.kill()
+            with pytest.raises(ConnectionResetError):
+                old.recv(1)
+        with unavailable():
+            await websocket.receive()
+        with socket.create_connection((forward.host, forward.port), 30 * SLOWDOWN) as new:
+            new.sendall(b"echo\nwaited")
+            new.shutdown(socket.SHUT_WR)
+            own_node.start()
+            assert read_to_end(new) == b"waited"
+        await box.info()
+        own_node.restart()  # While this loop is blocked, so it has yet to see that its connections closed.
+        assert (await box.request(8000, "POST", "/mirror", body="sent")).text == "sent"
+
+
+@pytest.mark.parametrize(
+    ("marker", "upward"), [(b"/runs", True), (b"HTTP/1.1 2", False), (b"exit_code", False)]
+)
+def test_a_command_runs_once_wherever_it_is_cut(proxy, far, marker, upward):
+    shell = far.open_shell()
+    for n, run in enumerate((far.run_shell, shell.run), 1):
+        proxy.cut_once(marker, upward=upward)
+        assert run("echo run >>/runs; cat /runs; sleep 0.05").stdout == "run\n" * n
+        assert proxy.cuts == n
+
+
+def test_each_other_call_acts_once_when_its_answer_is_lost(proxy, far_client, far, sandbox, unique):
+    def losing_the_answer(call, *arguments, **options):
+        cuts = proxy.cuts
+        proxy.cut_once(b"HTTP/1.1 2", upward=False)
+        outcome = call(*arguments, **options)
+        assert proxy.cuts == cuts + 1
+        return outcome
+
+    made = losing_the_answer(far_client.run_container, DSecContainerRunArgs(BUSYBOX, job=unique))
+    assert [info.id for info in far_client.list(job=unique, all=True)] == [made.id]
+    assert losing_the_answer(made.stop).state == "stopped"
+
+    shell = losing_the_answer(far.open_shell)
+    process = losing_the_answer(far.spawn, ["python3", "-c", COUNT_SIGNALS])
+    assert [info.id for info in sandbox.processes()] == [shell.id, process.id]
+    next(process.stream())
+    for text in ("a", "b"):
+        losing_the_answer(process.write, text)
+    losing_the_answer(process.signal, "RTMIN")
+    losing_the_answer(process.close_stdin)
+    assert losing_the_answer(process.wait).stdout == "\nab\n!\n"
+
+    terminal = far.spawn("cat; echo first; cat; echo second", tty=True)
+    losing_the_answer(terminal.close_stdin)
+    with fails("wait_timed_out", fault="sandbox"):
+        terminal.wait(0.5)
+    assert losing_the_answer(terminal.kill).stdout_size == len("first\r\n")
+
+
+def test_a_creation_that_is_cut_off_midway_gives_one_sandbox(proxy, far_client, unique):
+    def cut_soon(data, upward):
+        if upward and b"container_image" in data and pauses:
+            threads.submit(lambda pause: (time.sleep(pause), proxy.cut_all()), pauses.pop())
+        return len(data)
+
+    proxy.allowance = cut_soon
+    made = []
+    with ThreadPoolExecutor(1) as threads:
+        for n in range(12):
+            pauses = [n / 1500]
+            made.append(far_client.run_container(DSecContainerRunArgs(BUSYBOX, job=unique)))
+    assert [sh(sandbox, "echo up") for sandbox in made] == ["up\n"] * 12
+    assert [info.id for info in far_client.list(job=unique)] == [sandbox.id for sandbox in made]
+
+
+def test_a_key_gives_the_same_sandbox_to_any_client(client, far_client, unique):
+    made = client.run_container(SMALL, key=unique)
+    assert far_client.run_container(SMALL, key=unique).id == made.id != client.run_container(SMALL).id
+
+
+@pytest.mark.parametrize("scheme", ["http", "https"])
+def test_output_is_whole_however_often_it_is_cut(node, sandbox, scheme):
+    chance = random.Random(2)
+    with closing(CuttingProxy(node.address(scheme))) as proxy:
+        with node.client(scheme, endpoint=f"{scheme}://127.0.0.1:{proxy.port}") as client:
+            far = client.attach(sandbox.id)
+            cut_after(proxy, *(chance.randrange(3 * MIB) for _ in range(200)), upward=False)
+            command = "seq 4000000; seq 100000 >&2"
+            results = [run(command, max_output=None) for run in (far.run_shell, far.open_shell().run)]
+            streamed = b"".join(o.data for o in far.spawn(command).stream() if o.stream == "stdout")
+        assert proxy.cuts > 30
+    assert len({numbers(4_000_000).encode(), streamed, *(result.stdout_bytes for result in results)}) == 1
+    assert [result.stderr == numbers(100_000) for result in results] == [True, True]
+
+
+def test_input_and_files_start_again_from_where_their_source_stood(proxy, far, tmp_path):
+    data = random.Random(3).randbytes(12 * MIB)
+    digest = hashlib.md5(data).hexdigest()
+    (tmp_path / "file").write_bytes(b"skipped" + data)
+    with open(tmp_path / "file", "rb") as file:
+        for send in (lambda: sh(far, "cat >/f", stdin=file), lambda: far.write_file("/f", file)):
+            file.seek(len("skipped"))
+            cut_after(proxy, 5 * MIB, 100, 9 * MIB, upward=True)
+            send()
+            assert sh(far, "md5sum /f").split()[0] == digest
+    cut_after(proxy, 5 * MIB, 9 * MIB, upward=False)
+    assert hashlib.md5(far.read_file("/f")).hexdigest() == digest
+    assert proxy.cuts == 8
+
+
+def test_a_tree_that_is_cut_off_arrives_with_its_modes(proxy, far_client, far, tmp_path, unique):
+    def describe(root):
+        return [
+            (p.relative_to(root), (s := p.stat()).st_mode, s.st_mtime_ns)
+            for p in (root, *sorted(root.rglob("*")))
+        ]
+
+    (tmp_path / "tree/a").mkdir(parents=True)
+    (tmp_path / "tree/a/big").write_bytes(bytes(30 * MIB))
+    (tmp_path / "tree/a").chmod(0o555)
+    cut_after(proxy, 20 * MIB, upward=True)
+    far.upload(tmp_path / "tree", "/tree")
+    assert sh(far, "stat -c %a /tree/a") == "555\n"
+    far.download("/tree", tmp_path / "whole")
+    cut_after(proxy, 20 * MIB, upward=False)
+    far.download("/tree", tmp_path / "cut")
+    assert describe(tmp_path / "cut") == describe(tmp_path / "whole")
+    assert (tmp_path / "cut/a/big").stat().st_size == 30 * MIB
+    cut_after(proxy, MIB, upward=True)
+    assert far_client.images.import_(tmp_path / "tree", unique).name == f"{unique}:latest"
+    assert proxy.cuts == 3
+
+
+def test_what_cannot_be_repeated_fails_and_is_not(proxy, far_client, far, tmp_path, unique):
+    class OneShot(io.BytesIO):
+        def seekable(self):
+            return False
+
+    start_inner_server(far)
+    (tmp_path / "image.tar").write_bytes(tar_of(member("f")))
+    for call in (
+        lambda: far.request(8000, "GET", "/once"),
+        lambda: far.run_shell("cat >>/tmp/requests", stdin=OneShot(b"stdin\n")),
+        lambda: far.write_file("/f", OneShot(b"data")),
+        lambda: far_client.images.import_(tmp_path / "image.tar", unique),
+        lambda: far_client.images.remove(unique),
+    ):
+        proxy.cut_once(b"HTTP/1.1 2", upward=False)
+        with unavailable("cannot safely be repeated"):
+            call()
+    assert sh(far, "cat /tmp/requests /f") == "/once\nstdin\ndata"
+
+
+@pytest.mark.parametrize("ending", ["cancel", "close", "bad stdin"])
+async def test_over_tcp_an_abandoned_command_is_killed(node, sandbox, ending):
+    class Failing(io.RawIOBase):
+        def read(self, size):
+            eventually(lambda: sleepers(sandbox))
+            raise OSError(5, "Input/output error")
+
+    async with DSecClient(**node.client_options("https")) as client:
+        stdin = Failing() if ending == "bad stdin" else None
+        running = asyncio.ensure_future((await client.attach(sandbox.id)).run_shell("sleep 999", stdin=stdin))
+        if stdin is None:
+            await asyncio.to_thread(eventually, lambda: sleepers(sandbox))
+        if ending == "cancel":
+            running.cancel()
+        elif ending == "close":
+            await client.close()
+        await asyncio.gather(running, return_exceptions=True)
+        assert await asyncio.to_thread(eventually, lambda: sleepers(sandbox) == 0)
+
+
+def test_over_tcp_a_blocking_client_lets_go_of_what_it_abandons(node, sandbox, threads):
+    with node.client("http") as client:
+        far = client.attach(sandbox.id)
+        process = far.spawn("head -c 60M /dev/zero")
+        for _ in process.stream():
+            break
+        eventually(lambda: process.info().exit, 8)
+        running = threads.submit(far.run_shell, "sleep 999")
+        eventually(lambda: sleepers(sandbox))
+    with fails("invalid_argument", naming="closed"):
+        running.result()
+    assert sleepers(sandbox) == 0
+
+
+async def test_many_waiting_calls_send_one_to_ask(proxy, through_proxy, sandbox):
+    async with DSecClient(**through_proxy) as client:
+        far = await client.attach(sandbox.id)
+        proxy.is_down = True
+        proxy.cut_all()
+        calls = asyncio.gather(*(far.run_shell(f"echo {n}") for n in range(200)))
+        await asyncio.to_thread(eventually, lambda: proxy.accepted >= 200)
+        await asyncio.sleep(0.5)
+        before = proxy.accepted
+        await asyncio.sleep(2)
+        assert 0 < proxy.accepted - before < 20
+        proxy.is_down = False
+        assert [int(result.stdout) for result in await calls] == list(range(200))
+
+
+def test_a_call_that_is_cut_every_time_gives_up(proxy, through_proxy, sandbox):
+    proxy.allowance = lambda data, upward: 0 if b"/exec/" in data else len(data)
+    with DSecSyncClient(**through_proxy, reconnect_timeout=1) as client, within(5), unavailable("gave up"):
+        client.attach(sandbox.id).run_shell("true")
+    assert 3 < proxy.cuts < 15
+
+
+def test_a_peer_that_falls_silent_is_noticed(proxy, through_proxy, sandbox, threads, monkeypatch):
+    monkeypatch.setattr(libdsec._endpoint, "SILENCE_SECONDS", 2)
+    monkeypatch.setattr(libdsec._endpoint, "_KEEPALIVE", {"TCP_KEEPIDLE": 1, "TCP_KEEPINTVL": 1})
+    with DSecSyncClient(**through_proxy) as client, within(20):
+        far = client.attach(sandbox.id)
+        waiting = threads.submit(far.run_shell, f"touch /began; {GATE}; echo done")
+        exists(sandbox, "/began")
+        far.info()
+        proxy.fall_silent()
+        accepted = proxy.accepted
+        assert sh(far, "echo sent into the void") == "sent into the void\n"
+        eventually(
+            lambda: [p for p in sandbox.processes() if "began" in p.command] and proxy.accepted > accepted
+        )
+        time.sleep(3)
+        sandbox.write_file("/go", "")
+        assert waiting.result().stdout == "done\n"
+
+
+def test_a_peer_that_only_reads_nothing_is_not_taken_for_dead(node, sandbox, monkeypatch):
+    monkeypatch.setattr(libdsec._endpoint, "SILENCE_SECONDS", 1)
+    with node.client("http", reconnect_timeout=0) as client:
+        assert sh(client.attach(sandbox.id), "sleep 3; wc -c", stdin=bytes(50 * MIB)) == f"{50 * MIB}\n"
