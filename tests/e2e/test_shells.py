@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from support import BUSYBOX, DEBIAN, MIB, SLOWDOWN, eventually, fails, sh, sleepers, within
+from support import BUSYBOX, DEBIAN, MIB, SLOWDOWN, eventually, fails, sh, within
 
 SHORT = 0.4 * SLOWDOWN
 
@@ -32,6 +32,11 @@ def shell(box):
 def bash(sandbox):
     with sandbox.open_shell(cwd="/tmp") as shell:
         yield shell
+
+
+def sleepers(sandbox):
+    """Without the dead, which BusyBox reaps only when it next waits."""
+    return len(sandbox.run_shell("grep -ls '(sleep) [^Z]' /proc/[0-9]*/stat").stdout.split())
 
 
 def out(shell, command):
@@ -108,7 +113,8 @@ def test_a_command_that_is_cut_short_is_an_error_and_the_next_one_works(shell):
     ]:
         result = shell.run(command, timeout=30 * SLOWDOWN)
         assert (result.outcome, result.exit_code != 0, result.stderr != "") == ("exited", True, True), command
-        assert out(shell, "pwd; echo $kept") == "/tmp\n1\n", command
+        for _ in range(3):
+            assert out(shell, 'pwd; echo "$(echo $kept)"') == "/tmp\n1\n", command
 
 
 def test_an_unclosed_heredoc_is_an_error_and_the_next_command_works(shell):
@@ -194,14 +200,16 @@ def test_set_x_shows_only_the_callers_commands(shell):
     shell.run("set -x")
     result = shell.run("echo traced")
     assert (result.stdout, result.stderr.lstrip("+")) == ("traced\n", " echo traced\n")
+    assert shell.run("cat <<END\nEND").stderr.lstrip("+") == " cat\n"
     shell.run("set +x")
     assert out(shell, "echo quiet") == "quiet\n"
 
 
-def test_traps_are_kept(shell):
-    out(shell, "trap 'echo caught' USR1; trap 'echo bye' EXIT")
+def test_traps_are_kept(box, shell):
+    out(shell, "trap 'echo caught' USR1; trap 'echo bye >/work/left' EXIT")
     assert out(shell, "kill -USR1 $$; echo after") == "caught\nafter\n"
-    assert shell.run("exit 2").stdout == "bye\n"
+    assert shell.run("exit 2").exit_code == 2
+    assert box.read_file("/work/left") == b"bye\n"
 
 
 @pytest.mark.parametrize(
