@@ -32,6 +32,7 @@ find_package(SQLite3 REQUIRED)
 find_package(Threads REQUIRED)
 find_package(tomlplusplus CONFIG REQUIRED)
 pkg_check_modules(libseccomp REQUIRED libseccomp)
+pkg_check_modules(libsystemd REQUIRED IMPORTED_TARGET libsystemd)
 
 include(cmake/Folders.cmake)
 if(DSEC_TESTS)

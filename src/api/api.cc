@@ -5,6 +5,7 @@
 
 #include <array>
 
+#include "api/authentication.h"
 #include "api/route.h"
 #include "base/text.h"
 
@@ -17,7 +18,7 @@ Task<> health(Context& context) {
   return context.reply.json(200, R"({"status":"ok","version":")" DSEC_VERSION "\"}");
 }
 
-constexpr std::array kOwnRoutes{Route{"GET", "healthz", "", health}};
+constexpr std::array kOwnRoutes{Route{"GET", "healthz", "", health}, Route{"HEAD", "healthz", "", health}};
 
 bool path_matches(const Route& route, const std::vector<std::string>& path, Context& context) {
   size_t stars = 0;
@@ -47,10 +48,13 @@ const Route& find_route(const http::Request& request, Context& context) {
                                                     fmt::join(methods, ", ")));
 }
 
-const Route& admit(const http::Request& request, Context& context) {
-  // A token narrows its bearer's rights, so to ignore one would grant too much.
-  if (!request.authorization.empty()) {
-    throw Error(Code::unsupported, "this node has no tokens; connect without one, and unset DSEC_TOKEN");
+const Route& admit(const http::Request& request, std::string_view admin_token, Context& context) {
+  const std::optional<Error> refusal = authenticate(request, admin_token);
+  if (!refusal) context.exchange.vouch_for_client();
+  // Load balancers ask for that without a token, and some in HTTP/1.0.
+  if (request.path.size() != 1 || request.path[0] != "healthz") {
+    if (refusal) throw Error(*refusal);
+    if (request.is_http_1_0) throw Error(Code::unsupported, "the node speaks HTTP/1.0 only for /healthz");
   }
   const Route& route = find_route(request, context);
   for (const auto& [name, value] : request.query) {
@@ -93,12 +97,13 @@ std::optional<uint64_t> Context::bytes(std::string_view name) const {
               fmt::format("{} must be a number of bytes, not {}", name, quote(*value)));
 }
 
-Task<> handle(node::Node& node, node::Services& services, http::Exchange& exchange) {
+Task<> handle(node::Node& node, node::Services& services, std::string_view admin_token,
+              http::Exchange& exchange) {
   Reply reply(exchange);
   Context context{node, services, exchange, reply};
   std::optional<Error> failure;
   try {
-    const Route& route = admit(exchange.request(), context);
+    const Route& route = admit(exchange.request(), admin_token, context);
     co_await route.handle(context);
     co_return;
   } catch (const std::exception&) {

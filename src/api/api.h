@@ -6,6 +6,7 @@
 namespace dsec::api {
 
 // Answers one request of docs/openapi.yaml.
-async::Task<> handle(node::Node& node, node::Services& services, http::Exchange& exchange);
+async::Task<> handle(node::Node& node, node::Services& services, std::string_view admin_token,
+                     http::Exchange& exchange);
 
 }  // namespace dsec::api

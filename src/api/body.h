@@ -3,12 +3,15 @@
 #include <string>
 
 #include "async/io.h"
+#include "http/exchange.h"
 
 namespace dsec::api {
 
-// JSON text of at most 8 MiB: all of the input, or its first line.
-async::Task<std::string> read_json(async::Input& input);
-async::Task<std::string> read_json_line(async::Input& input, std::string& read_beyond);
+// JSON text of at most 8 MiB: all of the body, or its first line.
+inline async::Task<std::string> read_json(http::Exchange& exchange) { return exchange.read_json(nullptr); }
+inline async::Task<std::string> read_json_line(http::Exchange& exchange, std::string& read_beyond) {
+  return exchange.read_json(&read_beyond);
+}
 
 // Bytes that are already here, and then those of another input, if any.
 class PrefixedInput : public async::Input {

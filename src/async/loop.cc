@@ -4,11 +4,14 @@
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/use_future.hpp>
 
+#include "async/hangups.h"
+
 namespace dsec::async {
 
 namespace asio = boost::asio;
 
-Loop::Loop() : context_(std::make_unique<asio::io_context>(1)) {}
+Loop::Loop()
+    : context_(std::make_unique<asio::io_context>(1)), hangups_(std::make_shared<Hangups>(*context_)) {}
 
 Loop::~Loop() = default;
 

@@ -10,6 +10,8 @@ class io_context;
 
 namespace dsec::async {
 
+class Hangups;
+
 class Loop {
  public:
   Loop();
@@ -32,6 +34,7 @@ class Loop {
   }
 
   boost::asio::io_context& context() { return *context_; }
+  const std::shared_ptr<Hangups>& hangups() { return hangups_; }
 
  private:
   template <typename T>
@@ -40,6 +43,7 @@ class Loop {
   }
 
   std::unique_ptr<boost::asio::io_context> context_;
+  std::shared_ptr<Hangups> hangups_;
 };
 
 }  // namespace dsec::async

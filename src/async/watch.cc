@@ -41,11 +41,4 @@ Task<bool> Watch::wait(Ready ready, Duration patience) {
 
 void Watch::wake(Ready ready) { (*state_)[ready].ready.set(); }
 
-void Watch::on_hangup(std::function<void()> action) {
-  state_->descriptor.async_wait(
-      Descriptor::wait_error, [state = state_, action = std::move(action)](const boost::system::error_code&) {
-        if (state->descriptor.is_open()) action();
-      });
-}
-
 }  // namespace dsec::async

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <functional>
 #include <memory>
 
 #include "async/loop.h"
@@ -22,9 +21,6 @@ class Watch {
 
   // Ends the wait in progress.
   void wake(Ready ready);
-
-  // Calls `action` once the peer has closed both directions, unless this object is gone by then.
-  void on_hangup(std::function<void()> action);
 
  private:
   struct State;

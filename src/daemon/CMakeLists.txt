@@ -1,7 +1,7 @@
 dsec_folder(
-  SOURCES config.cc data_directory.cc doctor.cc host_checks.cc serve.cc unix_listener.cc
-          kernel_limits.cc trial_node.cc trials.cc
-  USES dsec_api tomlplusplus::tomlplusplus)
+  SOURCES config.cc credentials.cc data_directory.cc doctor.cc entrances.cc host_checks.cc kernel_limits.cc
+          listen_url.cc self_signed.cc serve.cc tcp_listener.cc trial_node.cc trials.cc unix_listener.cc
+  USES dsec_api PkgConfig::libsystemd tomlplusplus::tomlplusplus)
 
 add_executable(dsec-daemon main.cc)
 target_link_libraries(dsec-daemon PRIVATE dsec_daemon CLI11::CLI11)

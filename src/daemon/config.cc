@@ -3,82 +3,193 @@
 #include <fmt/format.h>
 #include <toml++/toml.h>
 
+#include <algorithm>
+#include <array>
 #include <boost/algorithm/string/case_conv.hpp>
 #include <filesystem>
+#include <map>
+#include <numeric>
 
 #include "base/error.h"
 #include "base/text.h"
+#include "daemon/listen_url.h"
 
 namespace dsec::daemon {
 namespace {
+
+Error mistake_at(const std::string& file, const toml::source_region& place, std::string_view what) {
+  return {Code::invalid_argument, fmt::format("{}:{}: {}", file, place.begin.line, what)};
+}
+
+// A key's value, read as one kind or another.
+struct Value {
+  const std::string& file;
+  std::string_view name;
+  const toml::node& node;
+
+  Error must_be(std::string_view what) const {
+    return mistake_at(file, node.source(), fmt::format("{} must be {}", name, what));
+  }
+
+  std::string text() const {
+    std::string found = node.value_or(std::string());
+    if (found.empty() || found.find('\0') != std::string::npos) throw must_be("a string that is not empty");
+    return found;
+  }
+
+  std::string path() const { return std::filesystem::path(file).parent_path() / text(); }
+
+  bool flag() const {
+    if (!node.is_boolean()) throw must_be("true or false, without quotes");
+    return node.value_or(false);
+  }
+
+  double seconds() const {
+    const double found = node.is_number() ? node.value_or(0.0) : 0;
+    if (found >= 1 && found <= 3600) return found;
+    throw must_be("a number of seconds from 1 to 3600, without quotes");
+  }
+
+  std::string cgroup_path() const {
+    std::string found = text();
+    if (found[0] == '/' && std::ranges::count(split(found, '/'), "..") == 0) return found;
+    throw must_be("a path within the cgroup hierarchy, such as \"/batch\"");
+  }
+
+  std::string url() const {
+    std::string found = text();
+    try {
+      parse_listen_url(found);
+    } catch (const Error& error) {
+      throw mistake_at(file, node.source(), error.what());
+    }
+    return found;
+  }
+
+  std::vector<std::string> urls() const {
+    if (!node.is_array() || node.as_array()->empty()) return {url()};
+    std::vector<std::string> found;
+    for (const toml::node& item : *node.as_array()) found.push_back(Value{file, name, item}.url());
+    return found;
+  }
+};
+
+struct Key {
+  std::string_view name;
+  void (*read)(const Value&, Config&);
+};
+
+template <auto field, auto kind>
+void set(const Value& value, Config& config) {
+  config.*field = (value.*kind)();
+}
+
+constexpr std::array kKeys{
+    Key{"data_dir", set<&Config::data_dir, &Value::path>},
+    Key{"listen", set<&Config::listen, &Value::urls>},
+    Key{"cgroup_parent", set<&Config::cgroup_parent, &Value::cgroup_path>},
+    Key{"container.loop_devices", set<&Config::loop_devices, &Value::flag>},
+    Key{"tls.certificate", set<&Config::tls_certificate, &Value::path>},
+    Key{"tls.key", set<&Config::tls_key, &Value::path>},
+    Key{"http.header_timeout", set<&Config::header_timeout, &Value::seconds>},
+    Key{"http.json_timeout", set<&Config::json_timeout, &Value::seconds>},
+    Key{"http.peer_timeout", set<&Config::peer_timeout, &Value::seconds>},
+};
+
+std::string_view leaf_of(std::string_view name) { return name.substr(name.rfind('.') + 1); }
+
+std::string_view table_of(std::string_view name) {
+  const size_t dot = name.rfind('.');
+  return name.substr(0, dot == std::string_view::npos ? 0 : dot);
+}
+
+// The letters to add or drop to make one word the other.
+size_t distance(std::string_view one, std::string_view other) {
+  std::vector<size_t> row(other.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : one) {
+    size_t diagonal = row[0]++;
+    for (size_t i = 1; i < row.size(); ++i) {
+      const size_t best = letter == other[i - 1] ? diagonal : std::min(row[i], row[i - 1]) + 1;
+      diagonal = std::exchange(row[i], best);
+    }
+  }
+  return row.back();
+}
+
+// By the share of letters that differ, so that "cert" is nearer to "certificate" than to "key".
+std::string_view nearest(std::string_view name, std::string_view (*part)(std::string_view)) {
+  const auto unlikeness = [&](const Key& key) {
+    const auto share = [](std::string_view one, std::string_view other) {
+      return static_cast<double>(distance(one, other)) / static_cast<double>(one.size() + other.size() + 1);
+    };
+    return std::min(share(name, key.name), share(leaf_of(name), part(key.name)));
+  };
+  return std::ranges::min_element(kKeys, {}, unlikeness)->name;
+}
+
+std::string unknown_key(std::string_view name) {
+  const std::string_view meant = nearest(name, leaf_of);
+  std::string place;
+  if (table_of(meant) != table_of(name)) {
+    place = table_of(meant).empty() ? ", above the first table" : fmt::format(", under [{}]", table_of(meant));
+  }
+  return fmt::format("unknown key {}; did you mean '{}'{}?", quote(name), leaf_of(meant), place);
+}
 
 class Reader {
  public:
   explicit Reader(const std::string& file) : file_(file) {}
 
-  Error mistake(const toml::source_region& place, std::string_view what) const {
-    return {Code::invalid_argument, fmt::format("{}:{}: {}", file_, place.begin.line, what)};
-  }
-
-  void read_table(const toml::table& table, const std::string& prefix, Config& config) const {
-    for (const auto& [key, value] : table) {
+  void read_table(const toml::table& table, const std::string& prefix) {
+    for (const auto& [key, node] : table) {
       const std::string name = prefix + boost::algorithm::to_lower_copy(std::string(key.str()));
-      if (name == "container" && value.is_table()) {
-        read_table(*value.as_table(), name + ".", config);
-      } else if (name == "data_dir") {
-        config.data_dir = std::filesystem::path(file_).parent_path() / text(name, value);
-      } else if (name == "listen") {
-        config.listen = texts(name, value);
-      } else if (name == "cgroup_parent") {
-        config.cgroup_parent = cgroup_path(name, value);
-      } else if (name == "container.loop_devices") {
-        if (!value.is_boolean()) throw mistake(value.source(), name + " must be true or false");
-        config.loop_devices = value.value_or(false);
+      const auto known = std::ranges::find(kKeys, name, &Key::name);
+      const bool is_table = std::ranges::any_of(
+          kKeys, [&](const Key& each) { return !name.empty() && table_of(each.name) == name; });
+      if (known != kKeys.end()) {
+        if (!places_.emplace(known->name, key.source()).second) throw mistake(key, name + " is given twice");
+        known->read({file_, name, node}, config_);
+      } else if (is_table) {
+        if (!node.is_table()) throw mistake(key, fmt::format("{0} must be a table, begun by [{0}]", name));
+        read_table(*node.as_table(), name + ".");
+      } else if (node.is_table()) {
+        const std::string_view meant = nearest(name, table_of);
+        throw mistake(key, table_of(meant).empty() ? unknown_key(name)
+                                                   : fmt::format("unknown table {}; did you mean [{}]?",
+                                                                 quote(name), table_of(meant)));
       } else {
-        throw mistake(key.source(),
-                      fmt::format("unknown key {}; the keys are data_dir, listen, cgroup_parent and "
-                                  "container.loop_devices",
-                                  quote(name)));
+        throw mistake(key, unknown_key(name));
       }
     }
   }
 
+  Config finish() const {
+    if (config_.tls_certificate.empty() == config_.tls_key.empty()) return config_;
+    throw mistake_at(file_, places_.at(config_.tls_key.empty() ? "tls.certificate" : "tls.key"),
+                     "[tls] needs both certificate and key, or neither");
+  }
+
  private:
-  std::string text(const std::string& name, const toml::node& value) const {
-    std::string found = value.value_or(std::string());
-    if (found.empty()) throw mistake(value.source(), name + " must be a string that is not empty");
-    return found;
-  }
-
-  std::vector<std::string> texts(const std::string& name, const toml::node& value) const {
-    if (!value.is_array() || value.as_array()->empty()) return {text(name, value)};
-    std::vector<std::string> found;
-    for (const toml::node& item : *value.as_array()) found.push_back(text(name, item));
-    return found;
-  }
-
-  std::string cgroup_path(const std::string& name, const toml::node& value) const {
-    std::string path = text(name, value);
-    if (path[0] != '/' || std::ranges::count(split(path, '/'), "..") > 0) {
-      throw mistake(value.source(), name + " must be a path within the cgroup hierarchy, such as \"/batch\"");
-    }
-    return path;
+  Error mistake(const toml::key& key, std::string_view what) const {
+    return mistake_at(file_, key.source(), what);
   }
 
   const std::string& file_;
+  Config config_;
+  std::map<std::string_view, toml::source_region> places_;
 };
 
 }  // namespace
 
 Config parse_config(std::string_view toml, const std::string& file) {
-  const Reader reader(file);
-  Config config;
+  Reader reader(file);
   try {
-    reader.read_table(toml::parse(toml), "", config);
+    reader.read_table(toml::parse(toml), "");
   } catch (const toml::parse_error& error) {
-    throw reader.mistake(error.source(), error.description());
+    throw mistake_at(file, error.source(), error.description());
   }
-  return config;
+  return reader.finish();
 }
 
 }  // namespace dsec::daemon

@@ -11,10 +11,15 @@ struct Config {
   std::vector<std::string> listen = {"unix:///run/dsec/dsec.sock"};
   std::string cgroup_parent;
   bool loop_devices = false;
+  std::string tls_certificate;  // Both or neither.
+  std::string tls_key;
+  double header_timeout = 30;  // Seconds.
+  double json_timeout = 120;
+  double peer_timeout = 60;
 };
 
-// Throws Code::invalid_argument, naming the file and the line. A relative data_dir starts at the
-// directory of `file`.
+// Throws Code::invalid_argument, naming the file and the line. Relative paths start at the directory
+// of `file`.
 Config parse_config(std::string_view toml, const std::string& file);
 
 }  // namespace dsec::daemon

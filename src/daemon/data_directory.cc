@@ -18,7 +18,9 @@ namespace {
 constexpr const char* kReserve = "reserve";
 constexpr off_t kReserveBytes = 4 * kMiB;
 
-Fd enter_and_lock(const std::string& path) {
+}  // namespace
+
+Fd lock_data_directory(const std::string& path) {
   // First, because the kernel mounts only on and from what was opened in the caller's namespace.
   backend::enter_private_mounts();
   std::filesystem::create_directories(std::filesystem::path(path).parent_path());
@@ -31,10 +33,8 @@ Fd enter_and_lock(const std::string& path) {
   throw Error(Code::invalid_argument, "another node is using the data directory " + path);
 }
 
-}  // namespace
-
-DataDirectory::DataDirectory(const Config& config)
-    : lock(enter_and_lock(config.data_dir)),
+DataDirectory::DataDirectory(const Config& config, Fd held_lock)
+    : lock(std::move(held_lock)),
       records(config.data_dir + "/node.db"),
       images(config.data_dir + "/images"),
       backend(backend::make_container_backend(images, {.data_dir = config.data_dir,

@@ -11,9 +11,13 @@
 
 namespace dsec::daemon {
 
-// A node's data directory, opened and locked against a second node. Open it before any thread starts.
+// Makes the directory if need be, and locks it against a second node. Call it before any thread starts.
+Fd lock_data_directory(const std::string& path);
+
+// A node's data directory, opened.
 struct DataDirectory {
-  explicit DataDirectory(const Config& config);
+  explicit DataDirectory(const Config& config) : DataDirectory(config, lock_data_directory(config.data_dir)) {}
+  DataDirectory(const Config& config, Fd held_lock);
 
   Fd lock;
   node::Records records;

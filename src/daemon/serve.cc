@@ -1,16 +1,20 @@
+#include <fcntl.h>
 #include <spdlog/spdlog.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
+#include <systemd/sd-daemon.h>
+#include <unistd.h>
 
 #include <csignal>
-#include <list>
 
 #include "api/api.h"
+#include "base/files.h"
+#include "base/on_failure.h"
 #include "base/process.h"
 #include "daemon/commands.h"
 #include "daemon/data_directory.h"
+#include "daemon/entrances.h"
 #include "daemon/host_checks.h"
-#include "daemon/unix_listener.h"
 #include "http/server.h"
 #include "node/node.h"
 
@@ -23,11 +27,20 @@ void require_fit_host(const Config& config) {
   }
 }
 
-void raise_file_limit() {
+rlim_t raise_file_limit() {
   rlimit files{};
   check(::getrlimit(RLIMIT_NOFILE, &files), "read the limit on open files");
   files.rlim_cur = files.rlim_max;
   check(::setrlimit(RLIMIT_NOFILE, &files), "raise the limit on open files");
+  return files.rlim_cur;
+}
+
+http::Limits http_limits(const Config& config, rlim_t open_files) {
+  constexpr rlim_t kMostStrangers = 1024;
+  return {.header_timeout = async::from_seconds(config.header_timeout),
+          .json_timeout = async::from_seconds(config.json_timeout),
+          .peer_timeout = async::from_seconds(config.peer_timeout),
+          .strangers = std::min(open_files / 4, kMostStrangers)};
 }
 
 // Before any thread starts, so that they all inherit the mask.
@@ -42,6 +55,7 @@ Fd catch_stop_signals() {
 async::Task<> run_until_signal(async::Loop& loop, int signals, http::Server& server, node::Node& node) {
   async::Watch watch(loop, signals);
   while (!wait_readable(signals, {})) co_await watch.wait(async::Ready::to_read);
+  ::sd_notify(0, "STOPPING=1");
   spdlog::info("stopping; sandboxes run on until the next start");
   node.begin_stopping();
   co_await server.close();
@@ -52,19 +66,28 @@ async::Task<> run_until_signal(async::Loop& loop, int signals, http::Server& ser
 
 void serve(const Config& config) {
   require_fit_host(config);
-  raise_file_limit();
+  const rlim_t open_files = raise_file_limit();
   const Fd signals = catch_stop_signals();
-  std::list<UnixListener> listeners(config.listen.begin(), config.listen.end());
-  DataDirectory data(config);
+  const bool is_first_start = !exists_at(AT_FDCWD, config.data_dir);
+  // Before the sockets, which a second node must leave to the first.
+  Fd lock = lock_data_directory(config.data_dir);
+  const OnFailure remove_if_empty([&] {
+    if (is_first_start) ::rmdir(config.data_dir.c_str());
+  });
+  const Entrances entrances(config);
+  DataDirectory data(config, std::move(lock));
 
   async::Loop loop;
   node::Services services{loop, data.records, data.images, *data.backend};
   node::Node node(services);
-  http::Server server(loop, [&](http::Exchange& exchange) { return api::handle(node, services, exchange); });
-  for (const UnixListener& listener : listeners) {
-    server.take_clients(listener.socket());
-    spdlog::info("dsec {} is serving {} on unix://{}", DSEC_VERSION, config.data_dir, listener.path());
+  const auto handle = [&](http::Exchange& exchange) {
+    return api::handle(node, services, entrances.admin_token(), exchange);
+  };
+  http::Server server(loop, handle, http_limits(config, open_files));
+  for (const std::string& url : entrances.open_to(server)) {
+    spdlog::info("dsec {} is serving {} on {}", DSEC_VERSION, config.data_dir, url);
   }
+  ::sd_notify(0, "READY=1");
   loop.run(run_until_signal(loop, signals.get(), server, node));
 }
 

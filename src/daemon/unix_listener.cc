@@ -9,23 +9,9 @@
 
 #include "base/error.h"
 #include "base/sockets.h"
-#include "base/text.h"
 
 namespace dsec::daemon {
 namespace {
-
-std::string path_in(const std::string& url) {
-  constexpr std::string_view kScheme = "unix://";
-  if (url.starts_with("http://") || url.starts_with("https://")) {
-    throw Error(Code::unsupported,
-                "dsec " DSEC_VERSION " listens only on Unix sockets, not on " + quote(url));
-  }
-  if (!url.starts_with(kScheme) || url.size() == kScheme.size()) {
-    throw Error(Code::invalid_argument,
-                "a place to listen looks like unix:///run/dsec/dsec.sock, not " + quote(url));
-  }
-  return std::filesystem::absolute(url.substr(kScheme.size()));
-}
 
 void remove_stale_socket(const std::string& path) {
   struct stat status{};
@@ -39,7 +25,7 @@ void remove_stale_socket(const std::string& path) {
 
 }  // namespace
 
-UnixListener::UnixListener(const std::string& url) : path_(path_in(url)) {
+UnixListener::UnixListener(std::string path) : path_(std::move(path)) {
   remove_stale_socket(path_);
   std::filesystem::create_directories(std::filesystem::path(path_).parent_path());
   socket_ = bind_unix(path_);

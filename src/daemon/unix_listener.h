@@ -9,7 +9,7 @@ namespace dsec::daemon {
 // A listening socket that only root and the group `dsec` may open. Its name is removed with this object.
 class UnixListener {
  public:
-  explicit UnixListener(const std::string& url);  // unix:///path
+  explicit UnixListener(std::string path);
   UnixListener(const UnixListener&) = delete;
   UnixListener& operator=(const UnixListener&) = delete;
   ~UnixListener();

@@ -3,31 +3,28 @@
 #include <fmt/format.h>
 
 #include <array>
-#include <boost/beast/core/flat_buffer.hpp>
-#include <boost/beast/http/buffer_body.hpp>
-#include <boost/beast/http/parser.hpp>
 #include <boost/beast/http/status.hpp>
 #include <boost/url/parse.hpp>
 #include <optional>
 
 #include "base/error.h"
 #include "base/text.h"
-#include "base/units.h"
+#include "http/message_reader.h"
 
 namespace dsec::http {
 namespace {
 
 namespace beast = boost::beast;
+using async::Clock;
 using async::Task;
 using beast::http::field;
 using namespace std::chrono_literals;
 
-constexpr size_t kMaxHeaderBytes = 64 * kKiB;
-constexpr size_t kHeaderReadBytes = 2 * kKiB;
-constexpr size_t kMaxBodyReadBytes = 256 * kKiB;
-constexpr auto kHeaderPatience = 30s;
+constexpr size_t kSmallJsonBytes = 64 * kKiB;
+constexpr size_t kMaxJsonBytes = 8 * kMiB;
 constexpr auto kStallPatience = 300s;
 constexpr auto kDiscardPatience = 30s;
+constexpr auto kPartingPatience = 2s;
 
 Error bad_http(const beast::error_code& error) {
   if (error == beast::http::error::header_limit) {
@@ -36,68 +33,113 @@ Error bad_http(const beast::error_code& error) {
   return {Code::invalid_argument, "the request is not valid HTTP: " + error.message()};
 }
 
+Error too_slow(std::string_view part, async::Duration limit) {
+  return {Code::deadline_exceeded, fmt::format("the request's {} did not arrive within {:g} seconds", part,
+                                               std::chrono::duration<double>(limit).count())};
+}
+
+Error too_much_json() { return {Code::limit_exceeded, "a request's JSON holds at most 8 MiB"}; }
+
 class Http1Exchange : public Exchange {
  public:
-  Http1Exchange(async::Stream& stream, beast::flat_buffer& received, async::Cancellation& hangup)
-      : stream_(stream), received_(received), hangup_(hangup) {
-    parser_.header_limit(kMaxHeaderBytes);
-    parser_.body_limit(UINT64_MAX);
-  }
+  Http1Exchange(Connection& connection, Service& service, beast::flat_buffer& received)
+      : connection_(connection),
+        service_(service),
+        stream_(connection.stream),
+        received_(received),
+        reader_(stream_, received),
+        parser_(reader_.parser()) {}
+  ~Http1Exchange() override { stream_.on_hangup(nullptr); }
 
   // False when the client left between requests.
   Task<bool> read_header() {
-    if (received_.size() == 0) co_await receive(kHeaderReadBytes, async::kForever);
+    const async::Duration limit = service_.limits.header_timeout;
+    auto deadline = connection_.began + limit;
+    const async::Duration idle_time = is_stranger() ? deadline - Clock::now() : async::kForever;
+    if (received_.size() == 0) co_await reader_.receive(idle_time);
     if (received_.size() == 0) co_return false;
-    const auto deadline = async::Clock::now() + kHeaderPatience;
+    if (!is_stranger()) deadline = Clock::now() + limit;
     try {
-      for (parse(); !parser_.is_header_done(); parse()) {
-        const bool has_more = co_await receive(kHeaderReadBytes, deadline - async::Clock::now());
+      for (parse({}); !parser_.is_header_done(); parse({})) {
+        const bool has_more = co_await reader_.receive(deadline - Clock::now());
         if (!has_more) co_return false;
       }
       describe_request();
     } catch (const Error& error) {
-      invalid_ = error;
+      invalid_ = error.code() == Code::deadline_exceeded ? too_slow("header", limit) : error;
     }
+    // On TCP a client that has gone looks like one that has only finished sending, as a tunnel's may.
+    stream_.on_hangup([this] { hangup().request(); }, connection_.is_remote && !request_.wants_tunnel);
     co_return true;
   }
+
+  void refuse(Error error) { invalid_ = std::move(error); }
 
   // Closing with unread bytes would reset the connection, and the client could lose the response.
   // True if another request may follow.
   Task<bool> discard_rest() {
-    if (!response_is_whole_ || awaits_continue_) co_return false;
+    if (!response_is_whole_) co_return false;
     stream_.suspend_reading(false);
-    const auto deadline = async::Clock::now() + kDiscardPatience;
     std::string scratch;
-    while (!parser_.is_done() && !invalid_ && async::Clock::now() < deadline) {
+    auto deadline = Clock::now() + kDiscardPatience;
+    while (!parser_.is_done() && !invalid_ && !awaits_continue_ && Clock::now() < deadline) {
       scratch.resize(kMaxBodyReadBytes);
-      patience_ = deadline - async::Clock::now();
-      co_await read(scratch);
+      co_await read_before(scratch, deadline);
     }
-    co_return parser_.is_done() && keeps_alive();
+    if (parser_.is_done() && keeps_alive()) co_return true;
+
+    co_await stream_.finish_writing(kPartingPatience);
+    deadline = Clock::now() + kPartingPatience;
+    for (size_t count = parser_.is_done() ? 0 : 1; count > 0 && Clock::now() < deadline;) {
+      scratch.resize(kMaxHeaderBytes);
+      count = co_await stream_.read_some(scratch, deadline - Clock::now());
+    }
+    co_return false;
   }
 
   const Request& request() const override {
     if (invalid_) throw Error(*invalid_);
     return request_;
   }
+  void vouch_for_client() override {
+    if (is_stranger()) std::exchange(connection_.on_vouched, nullptr)();
+  }
   bool has_unread_body() const override { return !parser_.is_done(); }
-  async::Cancellation& hangup() override { return hangup_; }
+  async::Cancellation& hangup() override { return connection_.hangup; }
   void allow_stalls() override { patience_ = async::kForever; }
   void abandon() override { stream_.suspend_reading(true); }
   bool has_begun_response() const override { return has_begun_; }
 
-  Task<size_t> read(std::span<char> buffer) override {
-    if (std::exchange(awaits_continue_, false)) co_await send("HTTP/1.1 100 Continue\r\n\r\n", {}, {});
-    auto& room = parser_.get().body();
-    room.data = buffer.data();
-    room.size = buffer.size();
-    for (parse(); room.size == buffer.size() && !parser_.is_done(); parse()) {
-      const size_t wanted =
-          std::min(parser_.content_length_remaining().value_or(UINT64_MAX), kMaxBodyReadBytes);
-      const bool has_more = co_await receive(wanted, patience_);
-      if (!has_more) throw async::client_hung_up();
+  Task<size_t> read(std::span<char> buffer) override { return read_before(buffer, std::nullopt); }
+
+  Task<std::string> read_json(std::string* read_beyond) override {
+    if (read_beyond == nullptr && parser_.content_length() > kMaxJsonBytes) throw too_much_json();
+    auto deadline = Clock::now() + service_.limits.json_timeout;
+    async::Turnstile::Place place;
+    for (std::string text;;) {
+      const size_t size = text.size();
+      if (size > kMaxJsonBytes) throw too_much_json();
+      if (parser_.is_done()) co_return text;
+      if (size >= kSmallJsonBytes && !place) {
+        const async::Duration time_left = deadline - Clock::now();
+        place = co_await service_.large_json.enter();
+        deadline = Clock::now() + time_left;
+      }
+      const size_t most = place ? kMaxJsonBytes + 1 : kSmallJsonBytes;
+      text.resize(std::min(size + std::clamp(size, kKiB, kMaxBodyReadBytes), most));
+      try {
+        const size_t count = co_await read_before(std::span(text).subspan(size), deadline);
+        text.resize(size + count);
+      } catch (const Error& error) {
+        if (error.code() != Code::deadline_exceeded) throw;
+        throw Error(invalid_.emplace(too_slow("JSON", service_.limits.json_timeout)));
+      }
+      if (const size_t end = text.find('\n', size); read_beyond != nullptr && end != std::string::npos) {
+        *read_beyond = text.substr(end + 1);
+        text.resize(end);
+        co_return text;
+      }
     }
-    co_return buffer.size() - room.size;
   }
 
   Task<> respond(int status, std::string_view content_type, std::string_view body) override {
@@ -119,27 +161,37 @@ class Http1Exchange : public Exchange {
     response_is_whole_ = is_last;
   }
 
- private:
-  bool keeps_alive() const { return !invalid_ && !awaits_continue_ && parser_.keep_alive(); }
-
-  Task<bool> receive(size_t most, async::Duration patience) {
-    const auto room = received_.prepare(most);
-    const std::span<char> space(static_cast<char*>(room.data()), room.size());
-    const size_t count = co_await stream_.read_some(space, patience);
-    received_.commit(count);
-    co_return count > 0;
+  Task<async::Stream*> switch_protocol(std::string& read_beyond) override {
+    has_begun_ = true;
+    stream_.on_hangup(nullptr);
+    read_beyond.assign(static_cast<const char*>(received_.data().data()), received_.size());
+    co_await send("HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: tcp\r\n\r\n", {}, {});
+    co_return &stream_;
   }
 
-  // Takes what has been received, up to the end of the header, of the body or of the room for it.
-  void parse() {
-    const bool had_header = parser_.is_header_done();
-    while (received_.size() > 0 && !parser_.is_done() && parser_.is_header_done() == had_header) {
-      beast::error_code error;
-      received_.consume(parser_.put(received_.data(), error));
-      if (error == beast::http::error::need_buffer) return;
-      // A chunk's header is the one thing that the parser would let grow without end.
-      if (error == beast::http::error::need_more && received_.size() <= kMaxHeaderBytes) return;
-      if (error) throw Error(invalid_.emplace(bad_http(error)));
+ private:
+  bool is_stranger() const { return connection_.on_vouched != nullptr; }
+
+  // What follows a refused upgrade may be the first bytes of the other protocol.
+  bool keeps_alive() const {
+    return !invalid_ && !awaits_continue_ && !is_stranger() && !request_.is_http_1_0 &&
+           !request_.wants_tunnel && parser_.keep_alive();
+  }
+
+  size_t parse(std::span<char> room) {
+    beast::error_code error;
+    const size_t count = reader_.parse(room, error);
+    if (error) throw Error(invalid_.emplace(bad_http(error)));
+    return count;
+  }
+
+  Task<size_t> read_before(std::span<char> buffer, std::optional<Clock::time_point> deadline) {
+    if (std::exchange(awaits_continue_, false)) co_await send("HTTP/1.1 100 Continue\r\n\r\n", {}, {});
+    for (;;) {
+      if (const size_t count = parse(buffer); count > 0 || parser_.is_done()) co_return count;
+      const async::Duration patience = deadline ? *deadline - Clock::now() : patience_;
+      const bool has_more = co_await reader_.receive(patience);
+      if (!has_more) throw async::client_hung_up();
     }
   }
 
@@ -148,8 +200,10 @@ class Http1Exchange : public Exchange {
     request_.method = header.method_string();
     request_.accept = header[field::accept];
     request_.authorization = header[field::authorization];
+    request_.wants_tunnel = beast::iequals(header[field::upgrade], "tcp");
+    request_.is_http_1_0 = header.version() < 11;
+    request_.is_remote = connection_.is_remote;
     awaits_continue_ = beast::iequals(header[field::expect], "100-continue") && !parser_.is_done();
-    if (header.version() != 11) throw Error(Code::unsupported, "the node speaks HTTP/1.1 alone");
     const auto url = boost::urls::parse_origin_form(header.target());
     if (!url) throw Error(Code::invalid_argument, "not a valid URL: " + quote(header.target()));
     for (std::string segment : url->segments()) request_.path.push_back(std::move(segment));
@@ -163,6 +217,7 @@ class Http1Exchange : public Exchange {
     const std::string_view reason = beast::http::obsolete_reason(beast::http::int_to_status(status));
     std::string header = fmt::format("HTTP/1.1 {} {}\r\n", status, reason);
     if (!keeps_alive()) header += "Connection: close\r\n";
+    if (status == 401) header += "WWW-Authenticate: Bearer realm=\"dsec\"\r\n";
     if (status != 204) {
       header += fmt::format("Content-Type: {}\r\n", content_type);
       header += length ? fmt::format("Content-Length: {}\r\n", *length) : "Transfer-Encoding: chunked\r\n";
@@ -173,13 +228,17 @@ class Http1Exchange : public Exchange {
   Task<> send(std::string_view before, std::string_view bytes, std::string_view after) {
     std::array<std::string_view, 3> parts{before, bytes, after};
     const bool sent = co_await stream_.write(parts, patience_);
-    if (!sent) throw async::client_hung_up();
+    if (sent) co_return;
+    hangup().request();
+    throw async::client_hung_up();
   }
 
+  Connection& connection_;
+  Service& service_;
   async::Stream& stream_;
   beast::flat_buffer& received_;
-  async::Cancellation& hangup_;
-  beast::http::request_parser<beast::http::buffer_body> parser_;
+  MessageReader<true> reader_;
+  MessageReader<true>::Parser& parser_;
   Request request_;
   std::optional<Error> invalid_;
   async::Duration patience_ = kStallPatience;
@@ -190,16 +249,23 @@ class Http1Exchange : public Exchange {
 
 }  // namespace
 
-Task<> serve_connection(async::Stream& stream, async::Cancellation& hangup, const Handler& handler) {
+Task<> serve_connection(Connection& connection, Service& service) {
   beast::flat_buffer received;
   try {
+    bool is_understood = true;
+    if (connection.tls != nullptr) {
+      is_understood = co_await connection.stream.accept_tls(*connection.tls,
+                                                            connection.began + service.limits.header_timeout);
+    }
     for (bool goes_on = true; goes_on; received.shrink_to_fit()) {
-      Http1Exchange exchange(stream, received, hangup);
+      Http1Exchange exchange(connection, service, received);
       const bool has_request = co_await exchange.read_header();
       if (!has_request) break;
-      co_await handler(exchange);
+      if (!is_understood) exchange.refuse({Code::invalid_argument, "this port speaks TLS; use https://"});
+      co_await service.handler(exchange);
       goes_on = co_await exchange.discard_rest();
     }
+    if (!connection.stream.is_broken()) co_await connection.stream.finish_writing(kPartingPatience);
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the client has gone or stalled.
   }
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -7,6 +8,7 @@
 
 #include "async/cancellation.h"
 #include "async/io.h"
+#include "async/stream.h"
 
 namespace dsec::http {
 
@@ -16,6 +18,9 @@ struct Request {
   std::vector<std::pair<std::string, std::string>> query;  // Decoded.
   std::string accept;
   std::string authorization;
+  bool wants_tunnel = false;  // "Upgrade: tcp"
+  bool is_http_1_0 = false;  // Its response can't come in pieces.
+  bool is_remote = false;    // It came over TCP.
 };
 
 // One request and its response. As an Input it is the request's body, which one task may read while
@@ -25,8 +30,15 @@ class Exchange : public async::Input {
   // Throws if the client sent no valid request.
   virtual const Request& request() const = 0;
 
+  // Until this is called, a remote client gets one request and little time.
+  virtual void vouch_for_client() = 0;
+
   virtual bool has_unread_body() const = 0;
   virtual async::Cancellation& hangup() = 0;
+
+  // Reads JSON text into memory, within the limits on its size and time: all of the body or, with
+  // `read_beyond`, its first line.
+  virtual async::Task<std::string> read_json(std::string* read_beyond) = 0;
 
   // For a body or a response that may rightly stand still for long, as a command's do.
   virtual void allow_stalls() = 0;
@@ -37,6 +49,11 @@ class Exchange : public async::Input {
   // connection is cut, which is how the client learns that the response is not whole.
   virtual async::Task<> send_piece(std::string_view content_type, std::string_view head,
                                    std::string_view bytes, bool is_last) = 0;
+
+  // Or with status 101, for a request with no body. The stream is the handler's until it returns, and
+  // from here on hangup() tells only that the server has cut the connection.
+  virtual async::Task<async::Stream*> switch_protocol(std::string& read_beyond) = 0;
+
   virtual bool has_begun_response() const = 0;
 };
 

@@ -3,31 +3,50 @@
 #include <list>
 
 #include "async/event.h"
-#include "async/stream.h"
 #include "http/connection.h"
 
 namespace dsec::http {
 
 class Server {
  public:
-  Server(async::Loop& loop, Handler handler) : loop_(loop), handler_(std::move(handler)) {}
+  Server(async::Loop& loop, Handler handler, const Limits& limits)
+      : loop_(loop), service_{std::move(handler), limits} {}
 
-  // From a listening, non-blocking socket, which must outlive the server.
-  void take_clients(int socket);
+  // From a listening, non-blocking socket. It and `tls`, which may be null, must outlive the server.
+  void take_local_clients(int socket);
+  void take_remote_clients(int socket, const async::TlsContext* tls);
 
   // Takes no more connections, hangs up on the rest, and waits until their handlers are over.
   async::Task<> close();
 
  private:
-  async::Task<> accept_from(int socket, std::list<async::Watch>::iterator watch);
-  async::Task<> serve(Fd socket);
+  struct Listener {
+    Listener(async::Loop& loop, int fd) : socket(fd), watch(loop, fd) {}
+    int socket;
+    async::Watch watch;
+    bool is_remote = false;
+    const async::TlsContext* tls = nullptr;
+  };
+  struct Client : Connection {
+    Client(async::Loop& loop, int fd) : Connection(loop, Fd(fd)), socket(fd) {}
+    int socket;
+  };
+
+  async::Task<> accept_from(Listener& listener);
+  async::Task<> make_room_for_stranger();
+  void admit(int socket, const Listener& listener);
+  async::Task<> serve(std::list<Client>::iterator client);
+  async::Task<> drop_vanished_clients();
 
   async::Loop& loop_;
-  Handler handler_;
-  std::list<async::Watch> listeners_;
-  std::list<async::Stream> connections_;
-  async::Event connection_ended_;
-  bool is_closing_ = false;
+  Service service_;
+  std::list<Listener> listeners_;
+  std::list<Client> clients_;
+  std::list<Client*> strangers_;  // Oldest first.
+  async::Event stranger_left_;
+  async::Event client_left_;
+  async::Event closing_;
+  bool has_remote_listener_ = false;
 };
 
 }  // namespace dsec::http

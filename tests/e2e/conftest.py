@@ -39,7 +39,7 @@ def _can_run_nodes():
 @pytest.fixture(scope="session")
 def _shared_node(_can_run_nodes):
     assert BASE_TAR.exists(), f"{BASE_TAR} is missing: run scripts/test"
-    node = Node()
+    node = Node(tcp=["http", "https"])
     try:
         node.start()
         node.import_busybox()
@@ -57,7 +57,7 @@ def _shared_ids():
 
 @pytest.fixture
 def node(_shared_node, _shared_ids):
-    """The shared node, with the images DEBIAN and BUSYBOX. What a test leaves running is stopped."""
+    """The shared node, also on TCP, with DEBIAN and BUSYBOX. What a test leaves running is stopped."""
     yield _shared_node
     if (status := _shared_node.process.poll()) is not None:
         # Only the test that met the crash should fail.

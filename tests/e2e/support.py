@@ -4,17 +4,20 @@ import http.client
 import io
 import json
 import os
+import random
 import re
 import shlex
 import shutil
 import socket
+import ssl
 import subprocess
 import tarfile
 import tempfile
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -34,6 +37,7 @@ BUSYBOX = "busybox"
 
 MIB = 1 << 20
 
+_CALLERS_OWN = {"DSEC_TOKEN", "DSEC_CA_FILE", "NOTIFY_SOCKET"}
 _SANITIZER_REPORT = re.compile(r"\w+Sanitizer|runtime error:")
 
 
@@ -157,6 +161,26 @@ def agent_pid_of(sandbox):
     return agent
 
 
+def free_port():
+    """Below the range of outgoing connections, so that none takes it while a node is down."""
+    while True:
+        with socket.socket() as probe, suppress(OSError):
+            probe.bind(("127.0.0.1", random.SystemRandom().randrange(20000, 32768)))
+            return probe.getsockname()[1]
+
+
+def raw_request(method, target, body=b"", *, token=None, size=None, **headers):
+    """`size` is the Content-Length, for a body that is not all here."""
+    headers["Content-Length"] = len(body) if size is None else size
+    headers |= {"Authorization": f"Bearer {token}"} if token else {}
+    lines = [f"{method} {target} HTTP/1.1", *(f"{name}: {value}" for name, value in headers.items())]
+    return "\r\n".join(lines).encode() + b"\r\n\r\n" + body
+
+
+def read_to_end(connection):
+    return b"".join(iter(lambda: connection.recv(MIB), b""))
+
+
 class Reply(NamedTuple):
     status: int
     content_type: str
@@ -174,17 +198,23 @@ class Node:
     """A daemon with a data directory of its own. `close` fails if it misbehaved or left anything.
 
     `config` is TOML. `wrapper` is a command that prepares something and then execs its arguments.
+    `tcp` is "http", "https" or both in a list: the node then also listens on loopback, at `urls[scheme]`
+    through all its restarts. `url` is the last of them, and `token` and `ca_file` let a client in.
     """
 
-    def __init__(self, *, config=None, wrapper=(), env=None):
+    def __init__(self, *, config=None, wrapper=(), env=None, tcp=()):
         # The path of a Unix socket holds only 107 bytes, which pytest's directories can exceed.
         self.home = Path(tempfile.mkdtemp(prefix="dsec-"))
         self.data_dir = self.home / "data"
         self.socket_path = self.home / "sock"
         self.endpoint = f"unix://{self.socket_path}"
+        schemes = [tcp] if isinstance(tcp, str) else tcp
+        self.urls = {scheme: f"{scheme}://127.0.0.1:{free_port()}" for scheme in schemes}
+        self.url = self.urls[schemes[-1]] if schemes else None
+        self.ca_file = self.data_dir / "tls/certificate.pem"
         self.config = config
         self.wrapper = list(wrapper)
-        self.env = {name: value for name, value in os.environ.items() if name != "DSEC_TOKEN"}
+        self.env = {name: value for name, value in os.environ.items() if name not in _CALLERS_OWN}
         self.env |= {"DSEC_ENDPOINT": self.endpoint} | (env or {})
         self.process = None
         self._has_served = False
@@ -193,6 +223,7 @@ class Node:
     def launch(self):
         """Without waiting for it to serve."""
         command = [*self.wrapper, DSEC, "serve", "--data-dir", self.data_dir, "--listen", self.endpoint]
+        command += [f"--listen={url}" for url in self.urls.values()]
         if self.config is not None:
             (self.home / "config.toml").write_text(self.config)
             command += ["--config", self.home / "config.toml"]
@@ -259,6 +290,10 @@ class Node:
         return path.read_text(errors="replace") if path.exists() else ""
 
     @property
+    def token(self):
+        return (self.data_dir / "admin.token").read_text().strip()
+
+    @property
     def data_view(self):
         """The data directory as the daemon sees it, in whatever mount namespace."""
         return Path(f"/proc/{self.process.pid}/root{self.data_dir}")
@@ -283,7 +318,19 @@ class Node:
             defaults["stdin"] = subprocess.DEVNULL
         return subprocess.run([DSEC, *arguments], **defaults | options)
 
-    def connect(self):
+    def address(self, scheme):
+        url = urlsplit(self.urls[scheme])
+        return url.hostname, url.port
+
+    def connect(self, over="unix"):
+        """A socket to the node, `over` "unix" or a scheme of `urls`."""
+        if over != "unix":
+            connection = socket.create_connection(self.address(over), 60 * SLOWDOWN)
+            if over == "http":
+                return connection
+            context = ssl.create_default_context(cafile=self.ca_file)
+            context.verify_flags |= ssl.VERIFY_X509_STRICT
+            return context.wrap_socket(connection, server_hostname=self.address(over)[0])
         connection = socket.socket(socket.AF_UNIX)
         connection.settimeout(60 * SLOWDOWN)
         try:
@@ -293,12 +340,12 @@ class Node:
             raise
         return connection
 
-    def request(self, method, target, body=None, headers=None):
+    def request(self, method, target, body=None, headers=None, over="unix"):
         """One HTTP call without the SDK. A body that is not bytes is sent as JSON."""
         if body is not None and not isinstance(body, bytes):
             body, headers = json.dumps(body).encode(), {"Content-Type": "application/json"} | (headers or {})
         connection = http.client.HTTPConnection("localhost")
-        connection.sock = self.connect()
+        connection.sock = self.connect(over)
         try:
             connection.request(method, target, body, headers or {})
             with connection.getresponse() as response:

@@ -128,7 +128,7 @@ def test_an_unknown_field_is_named(node):
 def test_keys_and_tokens_are_refused_and_not_ignored(node, client):
     with fails("unsupported", naming="key"):
         client.run_container(DSecContainerRunArgs(BUSYBOX), key="once")
-    with DSecSyncClient(node.endpoint, token="secret") as other, fails("unsupported", naming="token"):
+    with DSecSyncClient(node.endpoint, token="secret") as other, fails("unauthenticated", naming="token"):
         other.list()
 
 

@@ -152,14 +152,17 @@ def test_only_root_and_the_dsec_group_may_open_the_socket_and_the_data(node):
         (["--data-dir", "{new}/d", "--listen", "{endpoint}"], "another server is listening"),
         (["--data-dir", "{new}/d", "--listen", "unix://{data}/node.db"], "is no socket"),
         (["--data-dir", "{new}/d", "--listen", "unix://{new}/" + "s" * 108], "at most 107 bytes"),
-        (["--data-dir", "{new}/d", "--listen", "http://127.0.0.1:1"], "[unsupported]"),
+        (["--data-dir", "{data}", "--listen", "{endpoint}", "--listen", "{url}"], "another node is using"),
+        (["--data-dir", "{new}/d", "--listen", "{url}"], "another server is listening"),
+        (["--data-dir", "{new}/d", "--listen", "http://127.0.0.1"], "needs a port"),
         (["--data-dir", "{new}/d", "--listen", "unix://{new}/s", "--store", "{new}"], "[unsupported]"),
         (["--data-dir", "{data}/node.db", "--listen", "unix://{new}/s"], "Not a directory"),
         (["--data-dir", "{new}/d", "--listen", "unix://{new}/s", "--config", "{new}/none"], "none"),
     ],
 )
 def test_a_node_that_cannot_start_says_why_and_harms_no_other(node, tmp_path_factory, arguments, naming):
-    places = {"data": node.data_dir, "endpoint": node.endpoint, "new": tmp_path_factory.mktemp("n")}
+    places = {"data": node.data_dir, "endpoint": node.endpoint, "url": node.url}
+    places["new"] = tmp_path_factory.mktemp("n")
     result = node.cli("serve", *(argument.format(**places) for argument in arguments))
     assert result.returncode != 0
     assert naming in result.stderr.decode()

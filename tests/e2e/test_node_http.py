@@ -18,7 +18,7 @@ def exchange(node, request):
     ("request_bytes", "status", "code"),
     [
         (b"nonsense\r\n\r\n", 400, "invalid_argument"),
-        (b"GET /healthz HTTP/1.0\r\n\r\n", 400, "unsupported"),
+        (b"GET /v1/images HTTP/1.0\r\n\r\n", 400, "unsupported"),
         (b"GET /%zz HTTP/1.1\r\n\r\n", 400, "invalid_argument"),
         (b"GET /healthz HTTP/1.1\r\nX: " + b"x" * 65536, 413, "limit_exceeded"),
         (b"POST /v1/sandboxes HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\nzz\r\n", 400, "invalid_argument"),

@@ -1,5 +1,6 @@
 #include "daemon/config.h"
 
+#include "daemon/listen_url.h"
 #include "support/errors.h"
 
 namespace dsec::daemon {
@@ -32,6 +33,55 @@ TEST(Config, AMistakeIsNamedWithItsLine) {
   EXPECT_TRUE(refuses("listen = []", ":1: listen must be"));
   EXPECT_TRUE(refuses("cgroup_parent = '/a/../..'", ":1: cgroup_parent must be"));
   EXPECT_TRUE(refuses("\ndata_dir = 'open", "/etc/dsec.toml:2: "));
+}
+
+TEST(Config, AnUnknownKeyIsGivenTheNearestValidOne) {
+  EXPECT_TRUE(refuses("datadir = 'x'", "did you mean 'data_dir'?"));
+  EXPECT_TRUE(refuses("lsiten = 'x'", "did you mean 'listen'?"));
+  EXPECT_TRUE(refuses("[tls]\ncert = 'x'", ":2: unknown key 'tls.cert'; did you mean 'certificate'?"));
+  EXPECT_TRUE(refuses("[tls]\nkey_file = 'x'", "did you mean 'key'?"));
+  EXPECT_TRUE(refuses("tls_key = 'x'", "did you mean 'key', under [tls]?"));
+  EXPECT_TRUE(refuses("loop_devices = true", "did you mean 'loop_devices', under [container]?"));
+  EXPECT_TRUE(refuses("[http]\nlisten = 'x'", "did you mean 'listen', above the first table?"));
+  EXPECT_TRUE(refuses("\n[containers]\nloop_devices = true",
+                      ":2: unknown table 'containers'; did you mean [container]?"));
+  EXPECT_TRUE(refuses("[ssl]", "did you mean [tls]?"));
+  EXPECT_TRUE(refuses("tls = true", "tls must be a table"));
+}
+
+TEST(Config, AKeyInTwoLetterCasesIsNotSettledSilently) {
+  EXPECT_TRUE(refuses("data_dir = 'a'\nDATA_DIR = 'b'", "data_dir is given twice"));
+}
+
+TEST(Config, TlsNeedsBothFilesWhichStartAtTheConfig) {
+  const Config config = parse_config("[tls]\ncertificate = 'c.pem'\nkey = '/k.pem'", "/etc/dsec/dsec.toml");
+  EXPECT_EQ(config.tls_certificate, "/etc/dsec/c.pem");
+  EXPECT_EQ(config.tls_key, "/k.pem");
+  EXPECT_TRUE(refuses("[tls]\nkey = 'k'", ":2: [tls] needs both"));
+}
+
+TEST(Config, TimesAreBoundedSeconds) {
+  const Config config = parse_config("[http]\nheader_timeout = 5\njson_timeout = 1.5", "f");
+  EXPECT_EQ(config.header_timeout, 5);
+  EXPECT_EQ(config.json_timeout, 1.5);
+  for (const std::string value : {"0", "3601", "nan", "'30s'", "true"}) {
+    EXPECT_TRUE(refuses("[http]\npeer_timeout = " + value, ":2: http.peer_timeout must be a number")) << value;
+  }
+}
+
+TEST(Config, ABadPlaceToListenIsNamedWithItsLine) {
+  EXPECT_TRUE(refuses("listen = [\n'unix:///s',\n'localhost:7000']", ":3: can't listen on 'localhost:7000'"));
+  EXPECT_TRUE(refuses("listen = 'https://:7000'", "needs a host"));
+  EXPECT_TRUE(refuses("listen = 'https://h'", "needs a port"));
+  EXPECT_TRUE(refuses("listen = 'https://h:65536'", "needs a port"));
+  EXPECT_TRUE(refuses("listen = 'https://h:1/v1'", "only a host and a port"));
+  EXPECT_TRUE(refuses("listen = 'https://::1:7000'", "IPv6 in brackets"));
+}
+
+TEST(ListenUrl, IsSpelledOneWay) {
+  EXPECT_EQ(parse_listen_url("HTTPS://[::1]:7000/").text(), "https://[::1]:7000");
+  EXPECT_EQ(parse_listen_url("http://[::1]:0").place, "::1");
+  EXPECT_EQ(parse_listen_url("UNIX:///a b").text(), "unix:///a b");
 }
 
 }  // namespace

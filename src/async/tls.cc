@@ -1,0 +1,113 @@
+#include "async/tls.h"
+
+#include <openssl/err.h>
+#include <openssl/ssl.h>
+
+#include <algorithm>
+#include <array>
+#include <climits>
+#include <new>
+#include <system_error>
+
+#include "base/error.h"
+
+namespace dsec::async {
+namespace {
+
+Error bad_file(const std::string& what) {
+  const unsigned long first = ERR_get_error();
+  ERR_clear_error();
+  const char* const reason = ERR_reason_error_string(first);
+  if (ERR_SYSTEM_ERROR(first)) {
+    return {Code::invalid_argument, what + ": " + std::generic_category().message(ERR_GET_REASON(first))};
+  }
+  return {Code::invalid_argument, reason != nullptr ? what + ": " + reason : what};
+}
+
+}  // namespace
+
+TlsContext::TlsContext(const std::string& certificate_chain, const std::string& key)
+    : context_(SSL_CTX_new(TLS_server_method()), SSL_CTX_free) {
+  SSL_CTX* const context = context_.get();
+  if (context == nullptr) throw std::bad_alloc();
+  SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION);
+  // HTTP marks its own ends, and many clients can half-close only by a FIN.
+  SSL_CTX_set_options(context, SSL_OP_NO_RENEGOTIATION | SSL_OP_NO_TICKET | SSL_OP_IGNORE_UNEXPECTED_EOF);
+  SSL_CTX_set_mode(context, SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER | SSL_MODE_RELEASE_BUFFERS);
+  SSL_CTX_set_read_ahead(context, 1);
+  // Clients keep their connections, and have no use for resumption.
+  SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
+  SSL_CTX_set_num_tickets(context, 0);
+  // Or OpenSSL would ask on the terminal.
+  SSL_CTX_set_default_passwd_cb(context, [](char*, int, int, void*) { return -1; });
+
+  if (SSL_CTX_use_PrivateKey_file(context, key.c_str(), SSL_FILETYPE_PEM) != 1) {
+    throw bad_file("read " + key + " as a PEM key without a passphrase");
+  }
+  if (SSL_CTX_use_certificate_chain_file(context, certificate_chain.c_str()) != 1) {
+    throw bad_file("read " + certificate_chain + " as PEM certificates");
+  }
+  if (SSL_CTX_check_private_key(context) != 1) {
+    throw Error(Code::invalid_argument, key + " is not the key of the first certificate in " + certificate_chain);
+  }
+}
+
+TlsSession::TlsSession(const TlsContext& context, int socket)
+    : session_(SSL_new(context.context_.get()), SSL_free) {
+  if (!session_ || SSL_set_fd(session_.get(), socket) != 1) throw std::bad_alloc();
+}
+
+template <typename Call>
+Step TlsSession::attempt(Call call) {
+  if (is_broken_) return {.is_broken = true};
+  ERR_clear_error();
+  const int result = call(session_.get());
+  switch (SSL_get_error(session_.get(), result)) {
+    case SSL_ERROR_NONE:
+      return {.count = static_cast<size_t>(result)};
+    case SSL_ERROR_WANT_READ:
+      return {.awaits = Ready::to_read};
+    case SSL_ERROR_WANT_WRITE:
+      return {.awaits = Ready::to_write};
+    case SSL_ERROR_ZERO_RETURN:
+      return {};
+    default:
+      is_broken_ = true;
+      return {.is_broken = true};
+  }
+}
+
+Step TlsSession::shake_hands() { return attempt(SSL_accept); }
+
+// OpenSSL gives one record at a time. What stopped a later one is met again by the next call.
+Step TlsSession::receive(std::span<char> buffer) {
+  size_t filled = 0;
+  while (filled < buffer.size()) {
+    const int room = static_cast<int>(std::min<size_t>(buffer.size() - filled, INT_MAX));
+    const Step step = attempt([&](SSL* session) { return SSL_read(session, &buffer[filled], room); });
+    if (step.count == 0 && filled == 0) return step;
+    if (step.count == 0) break;
+    filled += step.count;
+  }
+  return {.count = filled};
+}
+
+Step TlsSession::peek() {
+  char byte = 0;
+  return attempt([&](SSL* session) { return SSL_peek(session, &byte, 1); });
+}
+
+// Gathered, so that a header and a small body share a record and a packet.
+Step TlsSession::send(std::span<const std::string_view> parts) {
+  std::array<char, SSL3_RT_MAX_PLAIN_LENGTH> record;
+  size_t size = 0;
+  for (const std::string_view part : parts) size += part.copy(record.data() + size, record.size() - size);
+  return attempt([&](SSL* session) { return SSL_write(session, record.data(), static_cast<int>(size)); });
+}
+
+// 0 means sent, with the peer's own end still to come.
+Step TlsSession::finish_sending() {
+  return attempt([](SSL* session) { return SSL_shutdown(session) < 0 ? -1 : 1; });
+}
+
+}  // namespace dsec::async

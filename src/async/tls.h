@@ -1,0 +1,53 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "async/watch.h"
+
+struct ssl_ctx_st;
+struct ssl_st;
+
+namespace dsec::async {
+
+// What one call on a non-blocking connection came to. With no field set, the peer has ended in order.
+struct Step {
+  size_t count = 0;
+  std::optional<Ready> awaits;
+  bool is_broken = false;
+};
+
+// A server's identity, for TLS 1.2 and later.
+class TlsContext {
+ public:
+  // PEM files. Throws Code::invalid_argument, naming the one at fault.
+  TlsContext(const std::string& certificate_chain, const std::string& key);
+
+ private:
+  friend class TlsSession;
+  std::unique_ptr<ssl_ctx_st, void (*)(ssl_ctx_st*)> context_;
+};
+
+// The server's side of one connection, for a Stream to drive. The process must ignore SIGPIPE.
+class TlsSession {
+ public:
+  TlsSession(const TlsContext& context, int socket);
+
+  Step shake_hands();
+  Step receive(std::span<char> buffer);
+  Step peek();
+  Step send(std::span<const std::string_view> parts);  // After a wait, it wants the same bytes again.
+  Step finish_sending();
+
+ private:
+  template <typename Call>
+  Step attempt(Call call);
+
+  std::unique_ptr<ssl_st, void (*)(ssl_st*)> session_;
+  bool is_broken_ = false;
+};
+
+}  // namespace dsec::async
