@@ -43,3 +43,5 @@ endif()
 foreach(folder base async sql tree tar wire agent spawner http image backend node api daemon cli)
   add_subdirectory(src/${folder})
 endforeach()
+
+include(cmake/Install.cmake)

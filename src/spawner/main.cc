@@ -48,6 +48,13 @@ void set_resource_limits() {
   check(::setrlimit(RLIMIT_NOFILE, &files), "set the limit on open files");
 }
 
+// The node's shelter from the OOM killer is not for sandboxes. The write also moves the floor to which
+// a process may lower its own score.
+void give_up_oom_shelter() {
+  const char* const score = "/proc/self/oom_score_adj";
+  if (read_file_at(AT_FDCWD, score).starts_with('-')) write_control_at(AT_FDCWD, score, "0");
+}
+
 // The reader may have gone, and then there is nobody to tell.
 void report_failure(int socket) {
   const std::string frame = wire::frame_bytes(wire::Type::failure, wire::encode_failure(current_error()));
@@ -85,6 +92,7 @@ void serve() {
   ::signal(SIGCHLD, SIG_IGN);  // The kernel reaps the agents; the node watches their pidfds.
   const Fd agent_program = seal_agent();
   set_resource_limits();
+  give_up_oom_shelter();
   enter_new_network();
   enter_bare_root();
   UserNamespaces namespaces;

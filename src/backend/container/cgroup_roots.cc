@@ -9,6 +9,7 @@
 #include <array>
 #include <filesystem>
 
+#include "backend/container/systemd_scope.h"
 #include "base/error.h"
 #include "base/files.h"
 #include "base/text.h"
@@ -17,6 +18,8 @@ namespace dsec::backend {
 namespace {
 
 constexpr const char* kMountPoint = "/sys/fs/cgroup";
+constexpr const char* kUnifiedLink = "unified";
+constexpr const char* kScopeSuffix = ".scope";
 constexpr auto kControllers = std::to_array<const char*>({"memory", "cpu", "pids"});
 
 std::string hierarchy_v1(const std::string& controller) {
@@ -63,14 +66,48 @@ void prepare_parent_v2(const std::string& path) {
   }
 }
 
-std::string make_root(int links, const std::string& link, const std::string& parent,
-                      const std::string& name) {
-  if (exists_at(links, link)) return std::filesystem::read_symlink(path_of_fd(links) + "/" + link);
-  std::string path = parent + "/" + name;
-  ::unlinkat(links, link.c_str(), 0);
-  check(::symlinkat(path.c_str(), links, link.c_str()), "remember the cgroup");
+// Empty unless that cgroup still exists.
+std::string remembered_root(const CgroupPlace& place, const std::string& link) {
+  if (!exists_at(place.links.get(), link)) return "";
+  return std::filesystem::read_symlink(path_of_fd(place.links.get()) + "/" + link);
+}
+
+std::string remember_root(const CgroupPlace& place, const std::string& link, std::string path) {
+  if (remembered_root(place, link) == path) return path;
+  ::unlinkat(place.links.get(), link.c_str(), 0);
+  check(::symlinkat(path.c_str(), place.links.get(), link.c_str()), "remember the cgroup");
+  return path;
+}
+
+std::string make_root(const CgroupPlace& place, const std::string& link, const std::string& parent) {
+  std::string path = remembered_root(place, link);
+  if (path.empty()) path = remember_root(place, link, parent + "/" + place.name);
   ensure_directory_at(AT_FDCWD, path, 0755);
   return path;
+}
+
+// Sandboxes can't be moved, so the place that they are in beats the settings.
+bool belongs_in_scope(const CgroupPlace& place, bool v2) {
+  const std::string root = remembered_root(place, v2 ? kUnifiedLink : kControllers[0]);
+  return (root.empty() ? place.parent.empty() : is_scope(root)) && host_runs_systemd();
+}
+
+std::vector<std::string> make_scope(const CgroupPlace& place, bool v2, pid_t spawner) {
+  const std::string scope = join_scope(place.name + kScopeSuffix, spawner, [&](const std::string& path) {
+    if (!v2) return std::string();
+    std::string subgroup = std::string("/") + kAgentsGroup;
+    ensure_directory_at(AT_FDCWD, kMountPoint + path + subgroup, 0755);
+    return subgroup;
+  });
+  std::vector<std::string> roots;
+  if (v2) {
+    enable_controllers(roots.emplace_back(remember_root(place, kUnifiedLink, kMountPoint + scope)));
+    return roots;
+  }
+  for (const std::string controller : kControllers) {
+    roots.push_back(remember_root(place, controller, hierarchy_v1(controller) + scope));
+  }
+  return roots;
 }
 
 }  // namespace
@@ -88,19 +125,22 @@ int cgroup_version() {
   return v2 ? 2 : 1;
 }
 
-std::vector<std::string> make_cgroup_roots(int links, const std::string& name, const std::string& parent) {
+bool is_scope(const std::string& root) { return root.ends_with(kScopeSuffix); }
+
+std::vector<std::string> make_cgroup_roots(const CgroupPlace& place, pid_t spawner) {
   const bool v2 = cgroup_version() == 2;
   std::vector<std::string> roots;
   try {
+    if (belongs_in_scope(place, v2)) return make_scope(place, v2, spawner);
     if (v2) {
-      prepare_parent_v2(kMountPoint + parent);
-      enable_controllers(roots.emplace_back(make_root(links, "unified", kMountPoint + parent, name)));
+      prepare_parent_v2(kMountPoint + place.parent);
+      enable_controllers(roots.emplace_back(make_root(place, kUnifiedLink, kMountPoint + place.parent)));
       return roots;
     }
     for (const std::string controller : kControllers) {
       const std::string above =
-          parent.empty() ? own_cgroup_v1(controller) : hierarchy_v1(controller) + parent;
-      roots.push_back(make_root(links, controller, above, name));
+          place.parent.empty() ? own_cgroup_v1(controller) : hierarchy_v1(controller) + place.parent;
+      roots.push_back(make_root(place, controller, above));
     }
     return roots;
   } catch (const Error& error) {

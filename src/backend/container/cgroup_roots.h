@@ -1,19 +1,34 @@
 #pragma once
 
+#include <sys/types.h>
+
 #include <string>
 #include <vector>
 
+#include "base/fd.h"
+
 namespace dsec::backend {
+
+// In a node's cgroup, the one that holds the spawner and the agents.
+inline constexpr const char* kAgentsGroup = "agents";
 
 // 1 or 2. Throws Code::missing_feature if the host lacks the memory, cpu or pids controller.
 int cgroup_version();
 
-// Makes the cgroup `name`, ready for limited children, and returns its path: one on v2; on v1, those
-// for memory, cpu and pids.
-//
-// `parent` is a path within the hierarchy. Without one, v1 stays beneath the node's own cgroup, and v2
-// uses the top, because there a cgroup with processes can't have limited children. Links in the
-// directory `links` remember the place, so that a restarted node finds the sandboxes that live on.
-std::vector<std::string> make_cgroup_roots(int links, const std::string& name, const std::string& parent);
+// Where a node's cgroup goes. Without a `parent`, it is a scope of its own under systemd. Elsewhere, v1
+// stays beneath the node's own cgroup, and v2 uses the top, because there a cgroup with processes can't
+// have limited children.
+struct CgroupPlace {
+  Fd links;  // A directory that remembers the place, so that a restarted node finds its sandboxes.
+  std::string name;
+  std::string parent;  // A path within the hierarchy.
+};
+
+// Makes the node's cgroup, ready for limited children, unless it exists. Returns its path: one on v2; on
+// v1, those for memory, cpu and pids. `spawner` is moved into a scope, which can't be without a process.
+std::vector<std::string> make_cgroup_roots(const CgroupPlace& place, pid_t spawner);
+
+// Whether the path is that of a scope, which only systemd may remove.
+bool is_scope(const std::string& root);
 
 }  // namespace dsec::backend

@@ -8,7 +8,6 @@
 #include <cmath>
 #include <thread>
 
-#include "backend/container/cgroup_roots.h"
 #include "base/accounts.h"
 #include "base/error.h"
 #include "base/files.h"
@@ -19,7 +18,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr const char* kAgentsGroup = "agents";
 constexpr int64_t kCpuPeriodUs = 100'000;  // The kernel's default.
 
 std::string cpu_quota_us(double cores) { return std::to_string(std::llround(cores * kCpuPeriodUs)); }
@@ -59,29 +57,49 @@ void remove_group(int dir, const std::string& name) {
   }
 }
 
+void remove_root_if_unused(const std::string& path, int dir) {
+  for (const std::string& name : subgroups_of(dir)) {
+    if (name != kAgentsGroup) return;
+  }
+  remove_group(dir, kAgentsGroup);
+  if (!is_scope(path)) ::rmdir(path.c_str());
+  for (auto waited = 0ms; is_scope(path) && waited < 5s && exists_at(AT_FDCWD, path); waited += 5ms) {
+    std::this_thread::sleep_for(5ms);
+  }
+}
+
 }  // namespace
 
-Cgroups::Cgroups(int links, const std::string& name, const std::string& parent) : v1_(cgroup_version() == 1) {
-  for (const std::string& path : make_cgroup_roots(links, name, parent)) {
-    roots_.push_back({path, open_at(AT_FDCWD, path, O_PATH | O_DIRECTORY)});
-  }
-  if (v1_) return;
-  ensure_directory_at(root(kPids), kAgentsGroup, 0755);
-  // All the agents share one group, beside thousands of sandboxes of weight 100.
-  write_control_at(root(kCpu), std::string(kAgentsGroup) + "/cpu.weight", "10000");
-  // To start a process in another cgroup takes the right to write here, in their common ancestor.
-  give_to_agents(root(kPids), "cgroup.procs");
-}
+Cgroups::Cgroups(CgroupPlace place) : place_(std::move(place)), v1_(cgroup_version() == 1) {}
 
 Cgroups::~Cgroups() {
   for (const Root& root : roots_) {
-    ::unlinkat(root.dir.get(), kAgentsGroup, AT_REMOVEDIR);
-    ::rmdir(root.path.c_str());
+    try {
+      remove_root_if_unused(root.path, root.dir.get());
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): it has gone already, or the next start uses it.
+    }
   }
 }
 
-void Cgroups::place_spawner(pid_t pid) const {
-  if (!v1_) write_control_at(root(kPids), std::string(kAgentsGroup) + "/cgroup.procs", std::to_string(pid));
+void Cgroups::place_spawner(pid_t pid) {
+  const std::vector<std::string> paths = make_cgroup_roots(place_, pid);
+  for (size_t index = 0; index < paths.size(); ++index) {
+    Fd dir = open_at(AT_FDCWD, paths[index], O_PATH | O_DIRECTORY);
+    if (index == roots_.size()) {
+      roots_.push_back({paths[index], std::move(dir)});
+      continue;
+    }
+    // The root may be a new one. It takes the old one's number, which other threads are using.
+    check(::dup3(dir.get(), roots_[index].dir.get(), O_CLOEXEC), "open the node's cgroup");
+    roots_[index].path = paths[index];
+  }
+  const Fd agents = ensure_directory_at(root(kPids), kAgentsGroup, 0755);
+  write_control_at(agents.get(), "cgroup.procs", std::to_string(pid));
+  if (v1_) return;
+  // All the agents share one group, beside thousands of sandboxes of weight 100.
+  write_control_at(agents.get(), "cpu.weight", "10000");
+  // To start a process in another cgroup takes the right to write here, in their common ancestor.
+  give_to_agents(root(kPids), "cgroup.procs");
 }
 
 std::vector<Fd> Cgroups::create(const std::string& id, const Limits& limits) const {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "backend/backend.h"
+#include "backend/container/cgroup_roots.h"
 #include "base/fd.h"
 
 namespace dsec::backend {
@@ -14,14 +15,14 @@ namespace dsec::backend {
 // which holds the commands. Agents stay outside those, so that a sandbox at its limits still answers.
 class Cgroups {
  public:
-  // The arguments are those of make_cgroup_roots.
-  Cgroups(int links, const std::string& name, const std::string& parent);
+  explicit Cgroups(CgroupPlace place);
   ~Cgroups();  // Removes the root if no sandbox is left in it.
 
   bool is_v1() const { return v1_; }
 
-  // Puts the process that will start the agents where they belong.
-  void place_spawner(pid_t pid) const;
+  // Puts the process that will start the agents where they belong, and makes the root if it is missing:
+  // at the first call, which precedes the calls below, and after systemd has removed an empty scope.
+  void place_spawner(pid_t pid);
 
   // Returns the descriptors that the agent needs, from wire::kCommandGroupsFd on.
   std::vector<Fd> create(const std::string& id, const Limits& limits) const;
@@ -40,6 +41,7 @@ class Cgroups {
   void limit_v1(const std::string& id, const Limits& limits) const;
   void limit_v2(const std::string& id, const Limits& limits) const;
 
+  CgroupPlace place_;
   bool v1_;
   std::vector<Root> roots_;  // On v1, one for each Controller.
 };

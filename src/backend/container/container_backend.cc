@@ -94,8 +94,9 @@ ContainerBackend::ContainerBackend(image::Store& images, const ContainerOptions&
     : images_(images),
       system_image_(images.import_internal(write_system_files).digest),
       sandboxes_(ensure_directory_at(AT_FDCWD, options.data_dir + "/sandboxes", 0700)),
-      cgroups_(ensure_directory_at(AT_FDCWD, options.data_dir + "/cgroups", 0700).get(),
-               "dsec-" + options.node_id, options.cgroup_parent),
+      cgroups_({.links = ensure_directory_at(AT_FDCWD, options.data_dir + "/cgroups", 0700),
+                .name = "dsec-" + options.node_id,
+                .parent = options.cgroup_parent}),
       layers_(options.data_dir + "/mounts", spawner_.id_map(), options.force_loop_devices) {}
 
 ContainerBackend::Layers ContainerBackend::mount_layers(std::vector<std::string> images) {

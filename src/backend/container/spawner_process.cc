@@ -79,7 +79,7 @@ void end_container(int pidfd) {
   if (!wait_readable(pidfd, kPatience)) throw Error(Code::internal, "the container's processes don't end");
 }
 
-SpawnerProcess::SpawnerProcess(const Cgroups& cgroups)
+SpawnerProcess::SpawnerProcess(Cgroups& cgroups)
     : cgroups_(cgroups), program_(sibling_program("dsec-spawner")) {
   launch();
 }

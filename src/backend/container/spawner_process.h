@@ -15,7 +15,7 @@ namespace dsec::backend {
 // The node's side of spawner/protocol.h. If the spawner dies, the next start replaces it.
 class SpawnerProcess {
  public:
-  explicit SpawnerProcess(const Cgroups& cgroups);
+  explicit SpawnerProcess(Cgroups& cgroups);
   SpawnerProcess(const SpawnerProcess&) = delete;
   SpawnerProcess& operator=(const SpawnerProcess&) = delete;
   ~SpawnerProcess();
@@ -32,7 +32,7 @@ class SpawnerProcess {
   void end();
   Fd begin_container();  // Returns its status socket.
 
-  const Cgroups& cgroups_;
+  Cgroups& cgroups_;
   const std::string program_;
   std::mutex mutex_;
   pid_t pid_ = 0;  // Our child, so the number is ours until we reap it.
