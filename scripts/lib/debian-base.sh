@@ -4,19 +4,27 @@
 # The release is the same on every host, so that tests and figures are too.
 readonly DEBIAN_SUITE=bookworm
 readonly DEBIAN_KEYRING=/usr/share/keyrings/debian-archive-keyring.gpg
+readonly UBUNTU_KEYRING=/usr/share/keyrings/ubuntu-archive-keyring.gpg
 
-# run_mmdebstrap TARGET OPTION...
+apt_source() {
+  if [[ $1 == noble ]]; then
+    echo "deb [signed-by=$UBUNTU_KEYRING] http://archive.ubuntu.com/ubuntu $1 main universe"
+  else
+    echo "deb [signed-by=$DEBIAN_KEYRING] ${DSEC_DEBIAN_MIRROR:-http://deb.debian.org/debian} $1 main"
+  fi
+}
+
+# run_mmdebstrap SUITE TARGET OPTION...
 run_mmdebstrap() {
-  local target=$1 options=() line
-  shift
+  local suite=$1 target=$2 options=() line
+  shift 2
   # mmdebstrap sees http_proxy, but none of the host's apt configuration.
   while IFS= read -r line; do
     options+=("--aptopt=$line")
   done < <(apt-config dump | grep -iE '^Acquire::https?::Proxy' || true)
 
   TMPDIR=${TMPDIR:-/var/tmp} mmdebstrap --mode=root --aptopt='Acquire::Retries "3"' "${options[@]}" "$@" \
-    "$DEBIAN_SUITE" "$target" \
-    "deb [signed-by=$DEBIAN_KEYRING] ${DSEC_DEBIAN_MIRROR:-http://deb.debian.org/debian} $DEBIAN_SUITE main"
+    "$suite" "$target" "$(apt_source "$suite")"
 }
 
 bootstrap_debian() {
@@ -25,7 +33,7 @@ bootstrap_debian() {
   say "Making $tar with mmdebstrap"
   # The hook keeps the host's name, resolver and proxy out of the image.
   # shellcheck disable=SC2016
-  run_mmdebstrap "$tar.partial" --variant=apt --format=tar "$@" \
+  run_mmdebstrap "$DEBIAN_SUITE" "$tar.partial" --variant=apt --format=tar "$@" \
     --customize-hook='cd "$1/etc" && rm -f hostname resolv.conf apt/apt.conf.d/99mmdebstrap'
   mv "$tar.partial" "$tar"
 }

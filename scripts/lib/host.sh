@@ -31,10 +31,14 @@ check_host() {
   done
 }
 
+host_suite() (
+  # shellcheck source=/dev/null
+  source /etc/os-release && echo "${UBUNTU_CODENAME:-${VERSION_CODENAME:-}}"
+)
+
 # Prints the version of Boost that this distribution's packages are named after.
 boost_version() {
-  # shellcheck source=/dev/null
-  case $(source /etc/os-release && echo "${UBUNTU_CODENAME:-${VERSION_CODENAME:-}}") in
+  case $(host_suite) in
     bookworm) echo 1.81 ;;
     trixie | noble) echo 1.83 ;;
     *) die "this knows the packages of Debian 12, Debian 13 and Ubuntu 24.04 only." \

@@ -9,6 +9,7 @@ import pytest
 pytest.register_assert_rewrite("support")
 
 from libdsec import DSecClient, DSecContainerRunArgs  # noqa: E402
+from service import ServiceNode  # noqa: E402
 from support import BASE_TAR, DEBIAN, DSEC, SLOWDOWN, Node  # noqa: E402
 
 _serial = itertools.count()
@@ -17,8 +18,6 @@ _serial = itertools.count()
 def pytest_collection_modifyitems(items):
     for item in items:
         is_long = item.get_closest_marker("long") is not None
-        if is_long and os.environ.get("DSEC_TEST_ALL") != "1":
-            item.add_marker(pytest.mark.skip(reason="long: set DSEC_TEST_ALL=1"))
         item.add_marker(pytest.mark.timeout((900 if is_long else 180) * SLOWDOWN))
 
 
@@ -39,7 +38,8 @@ def _can_run_nodes():
 @pytest.fixture(scope="session")
 def _shared_node(_can_run_nodes):
     assert BASE_TAR.exists(), f"{BASE_TAR} is missing: run scripts/test"
-    node = Node(tcp=["http", "https"])
+    kind = ServiceNode if os.environ.get("DSEC_TEST_SERVICE") == "1" else Node
+    node = kind(tcp=["http", "https"])
     try:
         node.start()
         node.import_busybox()
