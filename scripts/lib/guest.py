@@ -44,7 +44,7 @@ class Guest:
 
     def __exit__(self, *_: object) -> None:
         self.cut_power()
-        shutil.rmtree(self.home)
+        shutil.rmtree(self.home, ignore_errors=True)  # ssh is removing its sockets too.
 
     def boot(self) -> None:
         with socket.create_server(("127.0.0.1", 0)) as free:

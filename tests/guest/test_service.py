@@ -156,36 +156,6 @@ def test_sandboxes_outside_a_scope_stay_there_and_the_node_moves_once_they_are_g
         assert ".scope" in cgroups_named(host, sandbox)[0]
 
 
-@pytest.mark.parametrize(
-    ("config", "mishap"),
-    [
-        pytest.param("", "true", id="running"),
-        pytest.param(
-            'data_dir = "/srv/dsec"\ncgroup_parent = "/"',
-            f"echo 'not toml' >> {CONFIG}; pkill -KILL -x dsec-daemon",
-            id="broken, in no scope",
-        ),
-        pytest.param(
-            "",
-            "systemctl stop dsec; truncate -s 0 /usr/libexec/dsec/*",
-            id="down, without programs",
-            marks=pytest.mark.long,
-        ),
-    ],
-)
-def test_removal_leaves_nothing_running_and_a_purge_no_data(host, config, mishap):
-    host.configure(config)
-    with host.client() as client:
-        start_sandbox(client)
-        sh(start_sandbox(client), "(while :; do sleep 1; done) > /dev/null 2>&1 &")
-    assert all(trace in host.remains() for trace in ("erofs", "/sys/fs/cgroup", "/dev/loop", "dsec-agent"))
-
-    host.run(f"{mishap}; dpkg --remove dsec")
-    host.assert_nothing_remains()
-    host.run(f"test ! -e {SOCKET}; test -e {CONFIG}; test -d /var/lib/dsec/images")
-    host.run("dpkg --purge dsec; test ! -e /var/lib/dsec; test ! -e /etc/dsec; rm -rf /srv/dsec")
-
-
 def test_after_a_power_cut_sandboxes_say_that_they_are_lost_and_images_are_whole(host, tmp_path):
     content = random.Random(1).randbytes(3 << 20)
     (tmp_path / "layer.tar").write_bytes(tar_of(member("content", content)))
@@ -206,6 +176,7 @@ def test_after_a_power_cut_sandboxes_say_that_they_are_lost_and_images_are_whole
             assert sandbox.read_file("/content") == content
     host.run("systemctl stop dsec")
     host.assert_nothing_remains()
+    host.run("systemctl start dsec")
 
 
 @pytest.mark.long
@@ -217,3 +188,34 @@ def test_the_demos_rollouts_run_from_the_deb_and_the_wheel(host):
         DSEC_BUILD_DIR=/usr/bin /opt/sdk/bin/python -m examples.demo --rollouts 8
     """)
     assert "Every reward is what its script should earn" in output
+
+
+@pytest.mark.parametrize(
+    ("config", "mishap"),
+    [
+        pytest.param("", "true", id="running"),
+        pytest.param(
+            'data_dir = "/srv/dsec"\ncgroup_parent = "/"',
+            f"echo 'not toml' >> {CONFIG}; pkill -KILL -x dsec-daemon",
+            id="broken, in no scope",
+            marks=pytest.mark.long,
+        ),
+        pytest.param(
+            "",
+            "systemctl stop dsec; truncate -s 0 /usr/libexec/dsec/*",
+            id="down, without programs",
+            marks=pytest.mark.long,
+        ),
+    ],
+)
+def test_removal_leaves_nothing_running_and_a_purge_no_data(host, config, mishap):
+    host.configure(config)
+    with host.client() as client:
+        start_sandbox(client)
+        sh(start_sandbox(client), "(while :; do sleep 1; done) > /dev/null 2>&1 &")
+    assert all(trace in host.remains() for trace in ("erofs", "/sys/fs/cgroup", "/dev/loop", "dsec-agent"))
+
+    host.run(f"{mishap}; dpkg --remove dsec")
+    host.assert_nothing_remains()
+    host.run(f"test ! -e {SOCKET}; test -e {CONFIG}; test -d /var/lib/dsec/images")
+    host.run("dpkg --purge dsec; test ! -e /var/lib/dsec; test ! -e /etc/dsec; rm -rf /srv/dsec")
