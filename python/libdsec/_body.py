@@ -14,7 +14,7 @@ import aiohttp
 from aiohttp.abc import AbstractStreamWriter
 
 from ._arguments import encode_text
-from ._endpoint import bound_stalls
+from ._endpoint import expect_stalls
 from ._errors import invalid_argument, local_file
 
 _File: TypeAlias = IO[bytes] | io.BufferedIOBase | io.RawIOBase
@@ -67,8 +67,8 @@ class Sending(aiohttp.Payload):
         self._consumed = True
         assert isinstance(writer, aiohttp.http.StreamWriter)
         self._transport = writer.transport
-        if self._may_stall:
-            bound_stalls(self._transport, False)
+        if self._may_stall and self._transport is not None:
+            expect_stalls(self._transport.get_extra_info("socket"), True)
         body = self._body
         body.begun += 1
         try:
@@ -95,16 +95,18 @@ class Sending(aiohttp.Payload):
             await writer.write(memoryview(piece))
 
     def abort(self) -> None:
-        transport = self._transport
-        if transport is not None and (not transport.is_closing() or transport.get_write_buffer_size()):
-            transport.abort()
+        if self._transport is not None:
+            with suppress(AttributeError):  # What some Pythons raise once a transport has closed.
+                self._transport.abort()
 
     def finish(self) -> None:
-        if self._transport is not None and self._transport.is_closing():
+        if self._transport is None or not self._may_stall:
+            return
+        if self._transport.is_closing():
             # A closing connection first sends its buffer, and so stays open while a command ignores stdin.
             self.abort()
-        elif self._may_stall:
-            bound_stalls(self._transport, True)
+        else:
+            expect_stalls(self._transport.get_extra_info("socket"), False)
 
 
 def _next_piece(pieces: Iterator[Piece]) -> Piece | Exception | None:

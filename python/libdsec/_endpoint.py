@@ -5,6 +5,7 @@ import errno
 import os
 import socket
 import ssl
+import struct
 from contextlib import suppress
 from typing import Any
 
@@ -110,23 +111,22 @@ def _tcp_socket(address: aiohttp.AddrInfoType) -> socket.socket:
 
 def _socket_for_calls(address: aiohttp.AddrInfoType) -> socket.socket:
     connection = _tcp_socket(address)
-    _bound_stalls(connection, True)
+    expect_stalls(connection, False)
     return connection
 
 
-def bound_stalls(transport: asyncio.Transport | None, is_bound: bool) -> None:
-    """Keepalive stands still while data is unacknowledged, so Linux is given a limit for that too.
+def expect_stalls(connection: socket.socket, may_stall: bool) -> None:
+    """Says whether a live node may leave what is sent unread for long, as with a command's stdin.
 
-    The limit would also cut off a live peer that reads nothing, so it is lifted for a large body.
+    Keepalive stands still while data is unacknowledged, so Linux is given a limit for that, unless it would
+    cut off such a node. And a hang-up would then wait behind the data, unless it is a reset.
     """
-    if transport is not None and (connection := transport.get_extra_info("socket")) is not None:
-        with suppress(OSError):
-            _bound_stalls(connection, is_bound)
-
-
-def _bound_stalls(connection: socket.socket, is_bound: bool) -> None:
-    if hasattr(socket, "TCP_USER_TIMEOUT") and connection.family != socket.AF_UNIX:
-        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, is_bound * SILENCE_SECONDS * 1000)
+    with suppress(OSError):
+        if connection.family != socket.AF_UNIX:
+            connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", may_stall, 0))
+            if hasattr(socket, "TCP_USER_TIMEOUT"):
+                limit = 0 if may_stall else SILENCE_SECONDS * 1000
+                connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, limit)
 
 
 async def _connect_tcp(address: aiohttp.AddrInfoType) -> socket.socket:

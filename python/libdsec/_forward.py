@@ -3,6 +3,7 @@
 import asyncio
 import os
 import socket
+from contextlib import suppress
 
 from ._channel import Channel
 from ._errors import DSecError, invalid_argument, is_out_of_descriptors, unavailable
@@ -81,6 +82,8 @@ class Forward:
             self.last_error = error
 
     async def _clean_up(self) -> None:
+        with suppress(OSError):  # A forked child may hold the socket too.
+            self._listener.shutdown(socket.SHUT_RDWR)
         self._listener.close()
         await self._transport.close()
 

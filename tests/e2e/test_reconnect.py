@@ -459,6 +459,17 @@ async def test_over_tcp_an_abandoned_command_is_killed(node, sandbox, ending):
         assert await asyncio.to_thread(eventually, lambda: sleepers(sandbox) == 0)
 
 
+@pytest.mark.parametrize("scheme", ["http", "https"])
+@pytest.mark.parametrize("size", [0, MIB, 50 * MIB])
+async def test_without_reconnecting_a_hang_up_kills_though_stdin_is_unread(node, sandbox, scheme, size):
+    async with DSecClient(**node.client_options(scheme), reconnect_timeout=0) as client:
+        far = await client.attach(sandbox.id)
+        running = asyncio.ensure_future(far.run_shell("sleep 999", stdin=bytes(size)))
+        await asyncio.to_thread(eventually, lambda: sleepers(sandbox))
+        running.cancel()
+        assert await asyncio.to_thread(eventually, lambda: sleepers(sandbox) == 0, 5)
+
+
 def test_over_tcp_a_blocking_client_lets_go_of_what_it_abandons(node, sandbox, threads):
     with node.client("http") as client:
         far = client.attach(sandbox.id)
