@@ -169,7 +169,13 @@ class Extractor final : public Sink {
   }
 
   void discard_unfinished() {
-    if (!unfinished_.empty()) ::unlinkat(parent_.get(), unfinished_.c_str(), 0);
+    if (!unfinished_.empty() && !was_replaced()) ::unlinkat(parent_.get(), unfinished_.c_str(), 0);
+  }
+
+  // A client that lost its connection may have sent the tree anew before this call hears of that.
+  bool was_replaced() const {
+    struct stat own{};
+    return file_ && ::fstat(file_.get(), &own) == 0 && own.st_nlink == 0;
   }
 
   void add_file(uint64_t size) {

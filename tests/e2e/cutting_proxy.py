@@ -23,6 +23,7 @@ class CuttingProxy:
         self.allowance = lambda data, upward: len(data)
         self.accepted = self.cuts = 0
         self.is_down = False  # Hangs up on everyone, as a proxy does whose node is away.
+        self.stranded = None  # If a list: the node's ends of cut connections, which stay open in it.
         self._address = address
         self._listener = socket.create_server(("127.0.0.1", 0), backlog=4096)
         self.port = self._listener.getsockname()[1]
@@ -91,6 +92,8 @@ class CuttingProxy:
                 if unsent:
                     unsent = unsent[sink.send(unsent) :]
                 elif is_last:
+                    if self.stranded is not None:
+                        self.stranded.append(pair[1].dup())
                     self._cut(pair)
                 elif data := source.recv(1 << 16):
                     unsent = memoryview(data)[: self.allowance(data, source is pair[0])]

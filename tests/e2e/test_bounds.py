@@ -31,7 +31,9 @@ def trickle(connection, beginning):
 
 def test_a_slow_request_is_cut_off_but_a_known_client_may_idle(new_node):
     seconds = 1.5 * SLOWDOWN
-    node = new_node(tcp=["http", "https"], config=f"[http]\nheader_timeout = {seconds}\njson_timeout = {seconds}")
+    node = new_node(
+        tcp=["http", "https"], config=f"[http]\nheader_timeout = {seconds}\njson_timeout = {seconds}"
+    )
     with ExitStack() as stack, ThreadPoolExecutor() as threads:
         known = [stack.enter_context(node.connect(over)) for over in ("unix", "https")]
         for connection in known:
@@ -102,7 +104,9 @@ def test_an_oversized_request_is_refused_at_once(node, over):
 
 def test_large_json_waits_its_turn_while_small_requests_pass(new_node):
     def memory():
-        return int(status_of(Path(f"/proc/{node.process.pid}/status").read_text())["RssAnon"].split()[0]) * 1024
+        return (
+            int(status_of(Path(f"/proc/{node.process.pid}/status").read_text())["RssAnon"].split()[0]) * 1024
+        )
 
     node = new_node(env={"ASAN_OPTIONS": "quarantine_size_mb=0"})
     before, size = memory(), 2 * MIB

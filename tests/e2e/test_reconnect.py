@@ -405,10 +405,10 @@ def test_a_tree_that_is_cut_off_arrives_with_its_modes(proxy, far_client, far, t
 
     (tmp_path / "tree/a").mkdir(parents=True)
     (tmp_path / "tree/a/big").write_bytes(bytes(30 * MIB))
-    (tmp_path / "tree/a").chmod(0o555)
+    (tmp_path / "tree/a").chmod(0o751)
     cut_after(proxy, 20 * MIB, upward=True)
     far.upload(tmp_path / "tree", "/tree")
-    assert sh(far, "stat -c %a /tree/a") == "555\n"
+    assert sh(far, "stat -c %a /tree/a; chmod 555 /tree/a") == "751\n"
     far.download("/tree", tmp_path / "whole")
     cut_after(proxy, 20 * MIB, upward=False)
     far.download("/tree", tmp_path / "cut")
@@ -417,6 +417,31 @@ def test_a_tree_that_is_cut_off_arrives_with_its_modes(proxy, far_client, far, t
     cut_after(proxy, MIB, upward=True)
     assert far_client.images.import_(tmp_path / "tree", unique).name == f"{unique}:latest"
     assert proxy.cuts == 3
+
+
+@pytest.mark.parametrize("source", ["tree", "tree/file"])
+def test_an_upload_is_not_undone_when_the_node_hears_of_the_cut_late(proxy, far, tmp_path, source):
+    data = random.Random(4).randbytes(30 * MIB)
+    (tmp_path / "tree").mkdir()
+    (tmp_path / "tree/file").write_bytes(data)
+    proxy.stranded = []
+    cut_after(proxy, 20 * MIB, upward=True)
+    far.upload(tmp_path / source, f"/{source}")
+    proxy.stranded.pop().close()
+    time.sleep(0.5 * SLOWDOWN)
+    assert sh(far, "cd /tree; md5sum $(ls -A)") == f"{hashlib.md5(data).hexdigest()}  file\n"
+
+
+def test_a_command_goes_on_when_the_node_hears_of_the_cut_late(proxy, far, threads):
+    data = random.Random(5).randbytes(30 * MIB)
+    proxy.stranded = []
+    cut_after(proxy, 10 * MIB, upward=True)
+    running = threads.submit(far.run_shell, f"cat; touch /fed; {GATE}", stdin=data, max_output=None)
+    exists(far, "/fed")
+    proxy.stranded.pop().close()
+    time.sleep(0.5 * SLOWDOWN)
+    far.write_file("/go", "")
+    assert hashlib.md5(running.result().stdout_bytes).digest() == hashlib.md5(data).digest()
 
 
 def test_what_cannot_be_repeated_fails_and_is_not(proxy, far_client, far, tmp_path, unique):

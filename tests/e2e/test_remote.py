@@ -65,7 +65,12 @@ def test_a_connection_does_not_inherit_the_token_of_an_earlier_request(node):
 
 def test_the_unix_socket_needs_no_token_but_refuses_a_wrong_one(node):
     headers = [{}, bearer(node.token), {"Authorization": f"bearer  {node.token}"}, bearer("x" * 40)]
-    assert [node.request("GET", "/v1/images", headers=each).status for each in headers] == [200, 200, 200, 401]
+    assert [node.request("GET", "/v1/images", headers=each).status for each in headers] == [
+        200,
+        200,
+        200,
+        401,
+    ]
 
 
 @pytest.mark.parametrize("over", REMOTE)
@@ -91,7 +96,9 @@ def test_tls_begins_at_1_2(node):
         context = ssl.create_default_context(cafile=node.ca_file)
         context.set_ciphers("ALL:@SECLEVEL=0")
         context.minimum_version = context.maximum_version = version
-        with context.wrap_socket(socket.create_connection(node.address("https")), server_hostname="localhost") as tls:
+        with context.wrap_socket(
+            socket.create_connection(node.address("https")), server_hostname="localhost"
+        ) as tls:
             return tls.version()
 
     assert shake_hands(ssl.TLSVersion.TLSv1_3) == "TLSv1.3"
@@ -134,7 +141,9 @@ def test_an_operator_may_give_a_chain_of_certificates(new_node, tmp_path):
     leaf, leaf_key = make_certificate(tmp_path, "leaf", "-CA", middle, "-CAkey", middle_key)
     leaf.write_text("\ufeff" + leaf.read_text() + middle.read_text(), encoding="utf-8", newline="\r\n")
     locked = tmp_path / "locked.key"
-    subprocess.run(["openssl", "pkey", "-in", leaf_key, "-aes256", "-passout", "pass:word", "-out", locked], check=True)
+    subprocess.run(
+        ["openssl", "pkey", "-in", leaf_key, "-aes256", "-passout", "pass:word", "-out", locked], check=True
+    )
 
     node = new_node(tcp="https", start=False)
     for certificate, key, naming in [
@@ -155,7 +164,9 @@ def test_an_operator_may_give_a_chain_of_certificates(new_node, tmp_path):
 
 def test_listeners_of_every_form_stand_side_by_side(new_node):
     """In a network of its own, so that no port is opened to others."""
-    node = new_node(start=False, wrapper=["unshare", "-n", "sh", "-c", 'busybox ip link set lo up; exec "$@"', "sh"])
+    node = new_node(
+        start=False, wrapper=["unshare", "-n", "sh", "-c", 'busybox ip link set lo up; exec "$@"', "sh"]
+    )
     asked = ["http://0.0.0.0:7000", "http://[::]:7000", "http://localhost:0", "https://127.0.0.9:0"]
     node.urls = dict(enumerate(asked))
     node.start()
