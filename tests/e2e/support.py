@@ -212,6 +212,7 @@ class Node:
         self.urls = {scheme: f"{scheme}://127.0.0.1:{free_port()}" for scheme in schemes}
         self.url = self.urls[schemes[-1]] if schemes else None
         self.ca_file = self.data_dir / "tls/certificate.pem"
+        self.program = DSEC
         self.config = config
         self.wrapper = list(wrapper)
         self.env = {name: value for name, value in os.environ.items() if name not in _CALLERS_OWN}
@@ -222,7 +223,15 @@ class Node:
 
     def launch(self):
         """Without waiting for it to serve."""
-        command = [*self.wrapper, DSEC, "serve", "--data-dir", self.data_dir, "--listen", self.endpoint]
+        command = [
+            *self.wrapper,
+            self.program,
+            "serve",
+            "--data-dir",
+            self.data_dir,
+            "--listen",
+            self.endpoint,
+        ]
         command += [f"--listen={url}" for url in self.urls.values()]
         if self.config is not None:
             (self.home / "config.toml").write_text(self.config)
