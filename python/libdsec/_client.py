@@ -1,5 +1,6 @@
 """The asynchronous client."""
 
+import builtins
 import os
 from collections.abc import Mapping
 from dataclasses import fields
@@ -103,7 +104,7 @@ class DSecClient:
 
     async def list(
         self, *, job: str | None = None, labels: Mapping[str, str] | None = None, all: bool = False
-    ) -> list[SandboxInfo]:
+    ) -> builtins.list[SandboxInfo]:
         """The live sandboxes that match, oldest first. `all` adds the 1,000 that ended last."""
         if not isinstance(labels, Mapping | None):
             raise invalid_argument(f"labels must be a mapping, not {type(labels).__name__}")

@@ -115,14 +115,14 @@ def _socket_for_calls(address: aiohttp.AddrInfoType) -> socket.socket:
     return connection
 
 
-def expect_stalls(connection: socket.socket, may_stall: bool) -> None:
+def expect_stalls(connection: socket.socket | None, may_stall: bool) -> None:
     """Says whether a live node may leave what is sent unread for long, as with a command's stdin.
 
     Keepalive stands still while data is unacknowledged, so Linux is given a limit for that, unless it would
     cut off such a node. And a hang-up would then wait behind the data, unless it is a reset.
     """
     with suppress(OSError):
-        if connection.family != socket.AF_UNIX:
+        if connection is not None and connection.family != socket.AF_UNIX:
             connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", may_stall, 0))
             if hasattr(socket, "TCP_USER_TIMEOUT"):
                 limit = 0 if may_stall else SILENCE_SECONDS * 1000

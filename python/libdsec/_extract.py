@@ -32,6 +32,7 @@ class _Stream:
         self._receive = receive
         self._pieces: deque[memoryview] = deque()
         self._position = 0
+        self.header_bytes = 0  # Of the member at hand. Newer Pythons read a long header in parts.
 
     def take(self, size: int) -> Iterator[memoryview]:
         while size > 0:
@@ -48,7 +49,8 @@ class _Stream:
             yield piece
 
     def read(self, size: int) -> bytes:
-        if size > _MAX_HEADER_BYTES:
+        self.header_bytes += size
+        if self.header_bytes > _MAX_HEADER_BYTES:
             raise _invalid(f"a header is longer than {_MAX_HEADER_BYTES} bytes")
         return b"".join(self.take(size))
 
@@ -87,6 +89,7 @@ def _members(stream: _Stream) -> Iterator[tarfile.TarInfo]:
                 raise _invalid(f"{member.name!r} is sparse or has a negative size")
             # tarfile remembers every member, and a tree may have millions.
             vars(tar)["members"].clear()
+            stream.header_bytes = 0
             yield member
     except (tarfile.TarError, ValueError, RecursionError) as error:
         raise _invalid(f"the tar is damaged: {error}") from error

@@ -1,6 +1,7 @@
 """A node's images."""
 
 import asyncio
+import builtins
 import functools
 import stat
 
@@ -34,7 +35,7 @@ class Images:
         parameters = query(("name", name), ("at", at), ("owner", owner))
         return await self._transport.call("POST", f"/v1/images{parameters}", image_info, tar)
 
-    async def list(self) -> list[ImageInfo]:
+    async def list(self) -> builtins.list[ImageInfo]:
         """Every named image, sorted by name."""
         return await self._transport.call(
             "GET", "/v1/images", lambda reply: [image_info(image) for image in reply["images"]]
