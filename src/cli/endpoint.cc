@@ -113,9 +113,11 @@ Endpoint parse_endpoint(std::string_view url) {
           .has_tls = has_tls};
 }
 
-Fd connect_to(const Endpoint& endpoint) {
+Fd connect_to(const Endpoint& endpoint, bool breaks_on_stall) {
   if (endpoint.is_local()) return connect_unix(endpoint);
-  return endpoint.has_tls ? start_tls(connect_tcp(endpoint), endpoint) : connect_tcp(endpoint);
+  Fd socket = connect_tcp(endpoint);
+  if (breaks_on_stall) set_option(socket, IPPROTO_TCP, TCP_USER_TIMEOUT, 30'000);
+  return endpoint.has_tls ? start_tls(std::move(socket), endpoint) : std::move(socket);
 }
 
 }  // namespace dsec::cli

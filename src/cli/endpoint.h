@@ -24,6 +24,9 @@ struct Endpoint {
 Endpoint parse_endpoint(std::string_view url);
 
 // A blocking socket. Throws Code::unavailable, saying what the user can do.
-Fd connect_to(const Endpoint& endpoint);
+//
+// TCP notices in 30 seconds that an idle connection is dead, but retries unsent data for many minutes. With
+// `breaks_on_stall` that has 30 seconds too, even if the node is only slow to read.
+Fd connect_to(const Endpoint& endpoint, bool breaks_on_stall = false);
 
 }  // namespace dsec::cli

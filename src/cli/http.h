@@ -46,6 +46,7 @@ struct Request {
   // request is cut off, so that the server can't take it for whole, and the reader gets the exception.
   std::function<void(const Upload&)> produce;
   std::chrono::seconds patience{};  // How long the server may be silent. Zero is no limit.
+  bool breaks_on_stall = false;     // As for connect_to.
 };
 
 // One HTTP/1.1 request and its response, on a connection of their own. Destroying it hangs up.

@@ -56,7 +56,8 @@ void feed(const Client& client, const std::string& target, int fd, bool then_clo
         .method = "POST",
         .target = fmt::format("{}/stdin?writer={}&offset={}&close={}", target, writer, input.start(), close),
         .headers = {{"Content-Type", "application/octet-stream"}},
-        .produce = std::move(produce)};
+        .produce = std::move(produce),
+        .breaks_on_stall = true};
     persist(client, [&](bool) { client.open(request); });
     input.forget();
   };
