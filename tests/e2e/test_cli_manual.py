@@ -67,7 +67,7 @@ def test_commands_and_flags_are_completed():
 
 def test_names_are_completed_from_the_node(node, sandbox):
     process = node.cli("exec", "-d", sandbox.id, "cat").stdout.decode().strip()
-    for line in ("exec -u root ", "shell ", "stop other ", f"forward {sandbox.id[:-2]}"):
+    for line in ("exec -u root ", "exec -t ", "shell ", "stop other ", f"forward {sandbox.id[:-2]}"):
         assert sandbox.id in complete(line, node.env)
     assert complete(f"attach {sandbox.id} ", node.env) == {process}
     assert complete(f"cp {sandbox.id[:-1]}", node.env) >= {f"{sandbox.id}:"}
