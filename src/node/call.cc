@@ -88,7 +88,8 @@ Task<FrameView> Call::receive(std::span<const wire::Type> expected) {
     throw Error(Code::internal, "the agent's reply is out of place");
   if (frame.type == done || frame.type == exit || frame.type == process) {
     farewell_.reset();
-    sandbox_->precedents.note_success(attempt_);
+    const std::vector<int64_t> learnt = sandbox_->precedents.note_success(attempt_);
+    if (!learnt.empty()) co_await sandbox_->store_precedents(learnt);
   }
   co_return frame;
 }

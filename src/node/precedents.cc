@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/text.h"
+#include "image/sha256.h"
 #include "node/original_view.h"
 
 namespace dsec::node {
@@ -12,23 +14,32 @@ constexpr size_t kMostKept = 1024;
 // A path's key is as_directory() of it, which begins with a slash.
 std::string key_of_user(const std::string& user) { return "user " + user; }
 
+int64_t hash_of(const std::string& key) {
+  return parse_number<int64_t>(image::sha256_hex(key).substr(0, 15), 16).value();
+}
+
 }  // namespace
 
+// Creation has proved these, so an ordinary command has nothing to store.
+Precedents::Precedents(const SandboxSpec& spec, std::vector<int64_t> stored) : hashes_(std::move(stored)) {
+  note_success({.type = wire::Type::run, .user = spec.init_user, .path = spec.workdir});
+}
+
 void Precedents::add(const std::string& key) {
-  if (hashes_.size() < kMostKept && !has(key)) hashes_.push_back(std::hash<std::string>()(key));
+  if (hashes_.size() < kMostKept && !has(key)) hashes_.push_back(hash_of(key));
 }
 
-bool Precedents::has(const std::string& key) const {
-  return std::ranges::count(hashes_, std::hash<std::string>()(key)) > 0;
-}
+bool Precedents::has(const std::string& key) const { return std::ranges::count(hashes_, hash_of(key)) > 0; }
 
-void Precedents::note_success(const Attempt& attempt) {
+std::vector<int64_t> Precedents::note_success(const Attempt& attempt) {
   using wire::Type;
-  add(key_of_user(attempt.user));
-  if (attempt.type != Type::run && attempt.type != Type::write_file && attempt.type != Type::write_tree)
-    return;
-  const std::string path = as_directory(attempt.path);
-  for (size_t end = 0; (end = path.find('/', end + 1)) != std::string::npos;) add(path.substr(0, end + 1));
+  const auto known = static_cast<ptrdiff_t>(hashes_.size());
+  if (!attempt.user.empty()) add(key_of_user(attempt.user));
+  if (attempt.type == Type::run || attempt.type == Type::write_file || attempt.type == Type::write_tree) {
+    const std::string path = as_directory(attempt.path);
+    for (size_t end = 0; (end = path.find('/', end + 1)) != std::string::npos;) add(path.substr(0, end + 1));
+  }
+  return {hashes_.begin() + known, hashes_.end()};
 }
 
 bool Precedents::explain(const Attempt& attempt, const Error& error) const {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <cstddef>
+#include <cstdint>
 #include <vector>
 
 #include "node/blame.h"
@@ -9,10 +9,13 @@ namespace dsec::node {
 
 // The paths and users that callers' calls to one sandbox have written or used, such as uploaded tests.
 // The images know nothing of them, but if one goes missing, that too is the sandbox's doing.
-// It remembers the first 1,024, until the node restarts.
+// It remembers the first 1,024, by hashes that are stored.
 class Precedents {
  public:
-  void note_success(const Attempt& attempt);
+  Precedents(const SandboxSpec& spec, std::vector<int64_t> stored);
+
+  // Returns the hashes that are new.
+  std::vector<int64_t> note_success(const Attempt& attempt);
 
   // Whether `error` is the lack of something that is known to have been there.
   bool explain(const Attempt& attempt, const Error& error) const;
@@ -21,7 +24,7 @@ class Precedents {
   void add(const std::string& key);
   bool has(const std::string& key) const;
 
-  std::vector<size_t> hashes_;
+  std::vector<int64_t> hashes_;
 };
 
 }  // namespace dsec::node

@@ -50,6 +50,13 @@ constexpr const char* kSchema = R"(
   CREATE INDEX sandboxes_by_end ON sandboxes (ended_at) WHERE ended_at IS NOT NULL;
 )";
 
+// A node that doesn't know a table is none the worse for it, so these need no new format.
+constexpr const char* kLaterTables = R"(
+  CREATE TABLE IF NOT EXISTS precedents (sandbox TEXT, hash INTEGER, PRIMARY KEY (sandbox, hash)) STRICT, WITHOUT ROWID;
+  CREATE TRIGGER IF NOT EXISTS forget_precedents AFTER UPDATE OF ended_at ON sandboxes
+    BEGIN DELETE FROM precedents WHERE sandbox = new.id; END;
+)";
+
 constexpr const char* kColumns =
     "id, backend, container_image, workspace, memory_limit_mb, cpu_cores_limit, pids_limit, init_user, "
     "workdir, "
@@ -110,6 +117,7 @@ Records::Records(const std::string& path)
     : database_(made_private(path)), predates_boot_(made_at(path) < booted_at()) {
   database_.execute("PRAGMA locking_mode = EXCLUSIVE");  // No file lock for each statement.
   create_or_check_schema(path);
+  database_.execute(kLaterTables);
   node_id_ = database_.query("SELECT id FROM node").value<std::string>();
   database_.execute("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL");  // No fsync for each commit.
 }
@@ -140,6 +148,29 @@ void Records::add(const Record& record) {
 void Records::remove(const std::string& id) {
   const std::lock_guard lock(mutex_);
   database_.query("DELETE FROM sandboxes WHERE id = ?").bind(id).step();
+}
+
+void Records::add_precedents(const std::string& id, const std::vector<int64_t>& hashes) {
+  const std::lock_guard lock(mutex_);
+  database_.transaction([&] {
+    for (const int64_t hash : hashes) {
+      database_
+          .query(
+              "INSERT OR IGNORE INTO precedents SELECT id, ? FROM sandboxes WHERE id = ? AND ended_at IS "
+              "NULL")
+          .bind(hash, id)
+          .step();
+    }
+  });
+}
+
+std::vector<int64_t> Records::precedents(const std::string& id) {
+  const std::lock_guard lock(mutex_);
+  Query query = database_.query("SELECT hash FROM precedents WHERE sandbox = ?");
+  query.bind(id);
+  std::vector<int64_t> hashes;
+  while (query.step()) query.read(hashes.emplace_back());
+  return hashes;
 }
 
 void Records::set_end(const std::string& id, const End& end) {

@@ -25,7 +25,11 @@ class Records {
   void add(const Record& record);  // Replaces one of the same id.
   void remove(const std::string& id);
 
-  // Also forgets the sandbox's environment, which may hold secrets, and the oldest ended sandboxes.
+  void add_precedents(const std::string& id, const std::vector<int64_t>& hashes);
+  std::vector<int64_t> precedents(const std::string& id);
+
+  // Also forgets the sandbox's precedents, its environment, which may hold secrets, and the oldest ended
+  // sandboxes.
   void set_end(const std::string& id, const End& end);
 
   std::optional<Record> find(const std::string& id);

@@ -18,6 +18,7 @@ constexpr async::Duration kPingPatience = std::chrono::seconds(3);
 
 Sandbox::Sandbox(Services& services, Record record, std::shared_ptr<const backend::Instance> instance)
     : commands(instance ? 1 : 0),
+      precedents(record.spec, instance ? services.records.precedents(record.id) : std::vector<int64_t>()),
       services_(services),
       record_(std::move(record)),
       state_(instance ? State::running : State::creating),
@@ -163,6 +164,14 @@ void Sandbox::end(EndReason reason, std::string message) {
   state_ = State::stopping;
   is_wanted_ = false;
   if (exit_) exit_->wake(async::Ready::to_read);
+}
+
+Task<> Sandbox::store_precedents(std::vector<int64_t> hashes) {
+  try {
+    co_await services_.record_writes.run([&] { services_.records.add_precedents(record_.id, hashes); });
+  } catch (
+      const Error&) {  // NOLINT(bugprone-empty-catch): the call has worked, and they hold until a restart.
+  }
 }
 
 void Sandbox::detach() {

@@ -50,6 +50,8 @@ class Sandbox {
   async::Task<bool> wait_until_running(async::Duration patience);
   async::Task<> wait_until_gone();
 
+  async::Task<> store_precedents(std::vector<int64_t> hashes);
+
   const Record& record() const { return record_; }
   SandboxInfo info() const;  // Without usage.
   bool is_creating() const { return state_ == State::creating; }

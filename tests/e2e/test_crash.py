@@ -280,3 +280,14 @@ def test_a_key_gives_one_sandbox_across_restarts(victim):
             client.run_container(args, key="cancelled", timeout=1e-6)
         with client.run_container(args, key="cancelled") as second:
             assert sh(second, "echo $A") == "1\n"
+
+
+def test_deleting_uploaded_tests_is_still_the_sandboxs_fault_after_a_restart(victim):
+    with victim.client() as client, client.run_container(DSecContainerRunArgs(BUSYBOX)) as sandbox:
+        sandbox.write_file("/tests/run", b"")
+        sh(sandbox, "rm -r /tests")
+        victim.restart()
+        with fails("bad_workdir", fault="sandbox"):
+            sandbox.run_shell("true", cwd="/tests")
+        with fails("bad_workdir", fault="request"):
+            sandbox.run_shell("true", cwd="/never")

@@ -44,6 +44,17 @@ TEST(Records, EveryFieldSurvivesAReopening) {
   EXPECT_FALSE(records.find("other"));
 }
 
+TEST(Records, PrecedentsGoWithTheirSandbox) {
+  const test::Scratch scratch;
+  Records records(scratch / "db");
+  records.add(full_record("a"));
+  records.add_precedents("a", {1, 2, 1});
+  EXPECT_THAT(records.precedents("a"), ElementsAre(1, 2));
+  records.set_end("a", {EndReason::requested, "", 2});
+  records.add_precedents("a", {3});
+  EXPECT_THAT(records.precedents("a"), ElementsAre());
+}
+
 TEST(Records, AnEndIsKeptAndTheEnvironmentIsNot) {
   const test::Scratch scratch;
   Records records(scratch / "db");
