@@ -192,4 +192,10 @@ Config parse_config(std::string_view toml, const std::string& file) {
   return reader.finish();
 }
 
+std::vector<std::string_view> config_keys() {
+  std::vector<std::string_view> names(kKeys.size());
+  std::ranges::transform(kKeys, names.begin(), &Key::name);
+  return names;
+}
+
 }  // namespace dsec::daemon

@@ -16,10 +16,15 @@ struct Config {
   double header_timeout = 30;  // Seconds.
   double json_timeout = 120;
   double peer_timeout = 60;
+
+  bool operator==(const Config&) const = default;
 };
 
 // Throws Code::invalid_argument, naming the file and the line. Relative paths start at the directory
 // of `file`.
 Config parse_config(std::string_view toml, const std::string& file);
+
+// All that a file may hold, such as "tls.key".
+std::vector<std::string_view> config_keys();
 
 }  // namespace dsec::daemon

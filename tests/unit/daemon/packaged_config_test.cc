@@ -1,0 +1,35 @@
+#include <fcntl.h>
+#include <gmock/gmock.h>
+#include <toml++/toml.h>
+
+#include <boost/algorithm/string/replace.hpp>
+
+#include "base/files.h"
+#include "daemon/config.h"
+
+namespace dsec::daemon {
+namespace {
+
+std::string packaged() { return read_file_at(AT_FDCWD, DSEC_PACKAGED_CONFIG); }
+
+// A comment has a space after its mark, and a setting that is turned off has none.
+std::string with_all_turned_on() {
+  std::string text = boost::algorithm::replace_all_copy(packaged(), "\n# ", "\n## ");
+  return boost::algorithm::replace_all_copy(text, "\n#", "\n");
+}
+
+TEST(PackagedConfig, SetsNothing) { EXPECT_EQ(parse_config(packaged(), "f"), Config()); }
+
+TEST(PackagedConfig, ShowsEveryKey) {
+  const toml::table shown = toml::parse(with_all_turned_on());
+  for (const std::string_view key : config_keys()) EXPECT_TRUE(shown.at_path(key)) << key;
+}
+
+TEST(PackagedConfig, ShowsTheDefaultsButForItsExamples) {
+  Config shown = parse_config(with_all_turned_on(), "f");
+  shown.cgroup_parent = shown.tls_certificate = shown.tls_key = "";
+  EXPECT_EQ(shown, Config());
+}
+
+}  // namespace
+}  // namespace dsec::daemon
