@@ -27,7 +27,7 @@ class Guest:
 
     def __init__(self, share: Path, *, cgroup_version: int = 2) -> None:
         self.share = share
-        self._cgroup_version = cgroup_version
+        self.cgroup_version = cgroup_version
         self._qemu: subprocess.Popen[bytes] | None = None
         self._port = 0
 
@@ -114,9 +114,9 @@ class Guest:
         kernel_arguments = (
             "console=ttyS0 loglevel=4 panic=-1 mitigations=off no_timer_check cryptomgr.notests "
             f"systemd.default_timeout_start_sec={_BOOT_SECONDS} "
-            f"systemd.unified_cgroup_hierarchy={int(self._cgroup_version == 2)}"
+            f"systemd.unified_cgroup_hierarchy={int(self.cgroup_version == 2)}"
         )
-        if self._cgroup_version == 1:
+        if self.cgroup_version == 1:
             kernel_arguments += " SYSTEMD_CGROUP_ENABLE_LEGACY_FORCE=1"
         share = str(self.share).replace(",", ",,")
         return [

@@ -132,7 +132,8 @@ std::string unknown_key(std::string_view name) {
   const std::string_view meant = nearest(name, leaf_of);
   std::string place;
   if (table_of(meant) != table_of(name)) {
-    place = table_of(meant).empty() ? ", above the first table" : fmt::format(", under [{}]", table_of(meant));
+    place =
+        table_of(meant).empty() ? ", above the first table" : fmt::format(", under [{}]", table_of(meant));
   }
   return fmt::format("unknown key {}; did you mean '{}'{}?", quote(name), leaf_of(meant), place);
 }

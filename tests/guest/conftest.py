@@ -19,7 +19,7 @@ from guest import IMAGE, REPO  # noqa: E402
 def pytest_collection_modifyitems(items):
     for item in items:
         if item.path.is_relative_to(REPO / "tests/guest"):
-            item.add_marker(pytest.mark.timeout(4 * 3600 if item.get_closest_marker("long") else 1200))
+            item.add_marker(pytest.mark.timeout(6 * 3600 if item.get_closest_marker("long") else 1200))
 
 
 @pytest.fixture(scope="session")

@@ -6,8 +6,8 @@ import pytest
 
 from guest import REPO, Guest
 
-# Where Linux 6.1 and cgroup v2 differ most from other hosts.
-SHORT = "tests/e2e/test_limits.py"
+# Under emulation, it takes minutes to get to the first of them.
+pytestmark = pytest.mark.long
 
 
 @pytest.fixture(scope="module")
@@ -20,13 +20,11 @@ def pytest_passes(guest, script):
     return subprocess.run(guest.ssh(f"cd '{REPO}' && {script}"), stdin=subprocess.DEVNULL).returncode == 0
 
 
-@pytest.mark.parametrize("tests", [SHORT, pytest.param("tests/e2e", marks=pytest.mark.long)])
-def test_with_nodes_started_from_a_login_shell(guest, tests):
+def test_with_nodes_started_from_a_login_shell(guest):
     assert "/session-" in guest.run("cat /proc/self/cgroup")
-    assert pytest_passes(guest, f".venv/bin/pytest -q {tests}")
+    assert pytest_passes(guest, ".venv/bin/pytest -q tests/e2e")
 
 
-@pytest.mark.long
 def test_with_the_packaged_service(guest, deb):
     guest.run(f"dpkg --install '{deb}'")
     assert pytest_passes(guest, "DSEC_BUILD_DIR=/usr/bin DSEC_TEST_SERVICE=1 .venv/bin/pytest -q tests/e2e")

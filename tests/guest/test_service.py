@@ -98,6 +98,14 @@ def test_sandboxes_and_their_limits_survive(host, client, event):
         assert small.run_shell("exec tail /dev/zero").outcome == "out_of_memory"
 
 
+def test_a_timeout_ends_a_command_at_its_process_limit_with_all_that_it_started(client):
+    with start_sandbox(client, pids_limit=16) as sandbox:
+        forks = "(while :; do setsid sleep 999 & done); exec sleep 999"
+        result = sandbox.run_shell(forks, timeout=8)
+        assert (result.outcome, "can't fork" in result.stderr) == ("timed_out", True)
+        assert sh(sandbox, "pidof sleep | wc -w") == "0\n"
+
+
 def test_sandboxes_survive_an_upgrade(host, client):
     node = "systemctl show --value -p MainPID dsec"
     with surviving(client):
@@ -181,6 +189,8 @@ def test_after_a_power_cut_sandboxes_say_that_they_are_lost_and_images_are_whole
 
 @pytest.mark.long
 def test_the_demos_rollouts_run_from_the_deb_and_the_wheel(host):
+    if host.cgroup_version == 1:
+        pytest.skip("once is enough, on cgroup v2")
     output = host.run(f"""
         cd {host.share}
         python3 -m venv --without-pip /opt/sdk
