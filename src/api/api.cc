@@ -35,8 +35,8 @@ std::string describe(const http::Request& request) {
 
 const Route& find_route(const http::Request& request, Context& context) {
   std::vector<std::string_view> methods;
-  for (const auto routes : {command_routes(), process_routes(), file_routes(), sandbox_routes(),
-                            image_routes(), std::span<const Route>(kOwnRoutes)}) {
+  for (const auto routes : {command_routes(), process_routes(), file_routes(), port_routes(),
+                            sandbox_routes(), image_routes(), std::span<const Route>(kOwnRoutes)}) {
     for (const Route& route : routes) {
       if (!path_matches(route, request.path, context)) continue;
       if (route.method == request.method) return route;
@@ -102,14 +102,15 @@ Task<> handle(node::Node& node, node::Services& services, std::string_view admin
   Reply reply(exchange);
   Context context{node, services, exchange, reply};
   std::optional<Error> failure;
+  const Route* route = nullptr;  // What fails before that is not logged, or strangers could fill the log.
   try {
-    const Route& route = admit(exchange.request(), admin_token, context);
-    co_await route.handle(context);
+    route = &admit(exchange.request(), admin_token, context);
+    co_await route->handle(context);
     co_return;
   } catch (const std::exception&) {
     failure = current_error();
   }
-  if (failure->fault() == Fault::platform && failure->code() != Code::unavailable) {
+  if (route != nullptr && failure->fault() == Fault::platform && failure->code() != Code::unavailable) {
     spdlog::warn("{}: {}", name_of(failure->code()), failure->what());
   }
   co_await reply.fail(*failure);

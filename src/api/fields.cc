@@ -87,4 +87,17 @@ void Fields::convert(std::string_view name, const Json& given, std::map<std::str
   }
 }
 
+void Fields::convert(std::string_view name, const Json& given,
+                     std::vector<std::pair<std::string, std::string>>& value) {
+  if (!given.is_array()) throw wrong_type(name, "a list of pairs", given);
+  const std::string each = fmt::format("each item of {}", name);
+  for (const Json& item : given.get_array()) {
+    const json::array* const pair = item.if_array();
+    if (pair == nullptr || pair->size() != 2 || !pair->front().is_string() || !pair->back().is_string()) {
+      throw wrong_type(each, "a pair of strings", item);
+    }
+    value.emplace_back(pair->front().get_string(), pair->back().get_string());
+  }
+}
+
 }  // namespace dsec::api

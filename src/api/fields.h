@@ -36,6 +36,8 @@ class Fields {
   static void convert(std::string_view name, const Json& given, double& value);
   static void convert(std::string_view name, const Json& given, std::vector<std::string>& value);
   static void convert(std::string_view name, const Json& given, std::map<std::string, std::string>& value);
+  static void convert(std::string_view name, const Json& given,
+                      std::vector<std::pair<std::string, std::string>>& value);
   template <typename Value>
   static void convert(std::string_view name, const Json& given, std::optional<Value>& value) {
     convert(name, given, value.emplace());

@@ -45,5 +45,6 @@ std::span<const Route> sandbox_routes();
 std::span<const Route> command_routes();
 std::span<const Route> process_routes();
 std::span<const Route> file_routes();
+std::span<const Route> port_routes();
 
 }  // namespace dsec::api

@@ -13,8 +13,9 @@ Hangups::Hangups(boost::asio::io_context& context)
 
 void Hangups::watch(int fd, uint32_t events, Action action) {
   epoll_event event{.events = events, .data = {.fd = fd}};
-  check(::epoll_ctl(epoll_.native_handle(), actions_.contains(fd) ? EPOLL_CTL_MOD : EPOLL_CTL_ADD, fd, &event),
-        "watch a connection");
+  check(
+      ::epoll_ctl(epoll_.native_handle(), actions_.contains(fd) ? EPOLL_CTL_MOD : EPOLL_CTL_ADD, fd, &event),
+      "watch a connection");
   actions_[fd] = std::move(action);
   arm();
 }
@@ -27,11 +28,12 @@ void Hangups::forget(int fd) {
 
 void Hangups::arm() {
   if (actions_.empty() || std::exchange(is_armed_, true)) return;
-  epoll_.async_wait(epoll_.wait_read, [self = shared_from_this()](const boost::system::error_code& cancelled) {
-    if (!cancelled) self->dispatch();
-    self->is_armed_ = false;
-    self->arm();
-  });
+  epoll_.async_wait(epoll_.wait_read,
+                    [self = shared_from_this()](const boost::system::error_code& cancelled) {
+                      if (!cancelled) self->dispatch();
+                      self->is_armed_ = false;
+                      self->arm();
+                    });
 }
 
 // One event at a time, since an action may forget other descriptors. Some may watch again, hence the count.

@@ -48,7 +48,8 @@ TlsContext::TlsContext(const std::string& certificate_chain, const std::string& 
     throw bad_file("read " + certificate_chain + " as PEM certificates");
   }
   if (SSL_CTX_check_private_key(context) != 1) {
-    throw Error(Code::invalid_argument, key + " is not the key of the first certificate in " + certificate_chain);
+    throw Error(Code::invalid_argument,
+                key + " is not the key of the first certificate in " + certificate_chain);
   }
 }
 

@@ -99,7 +99,8 @@ TlsFiles ensure_self_signed_certificate(const std::string& data_dir, const std::
   const std::string certificate = read_file_at(AT_FDCWD, files.certificate);
   for (const std::string& host : wanted) {
     if (is_valid_for(certificate, host)) continue;
-    spdlog::warn("{} is not valid for {}; remove it and restart to have a new one made", files.certificate, host);
+    spdlog::warn("{} is not valid for {}; remove it and restart to have a new one made", files.certificate,
+                 host);
   }
   return files;
 }

@@ -3,7 +3,8 @@
 #include <string>
 #include <vector>
 
-// The secrets in a data directory. Each is made when it is first wanted, and a crash never leaves half of one.
+// The secrets in a data directory. Each is made when it is first wanted, and a crash never leaves half of
+// one.
 namespace dsec::daemon {
 
 // From admin.token, which an operator may also write. No error shows any of it.

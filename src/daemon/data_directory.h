@@ -16,7 +16,8 @@ Fd lock_data_directory(const std::string& path);
 
 // A node's data directory, opened.
 struct DataDirectory {
-  explicit DataDirectory(const Config& config) : DataDirectory(config, lock_data_directory(config.data_dir)) {}
+  explicit DataDirectory(const Config& config)
+      : DataDirectory(config, lock_data_directory(config.data_dir)) {}
   DataDirectory(const Config& config, Fd held_lock);
 
   Fd lock;

@@ -35,10 +35,12 @@ std::vector<std::string> Entrances::open_to(http::Server& server) const {
   }
   for (const TcpListener& listener : remote_) {
     const bool has_tls = listener.url.scheme == Scheme::https;
-    for (const Fd& socket : listener.sockets) server.take_remote_clients(socket.get(), has_tls ? &*tls_ : nullptr);
+    for (const Fd& socket : listener.sockets)
+      server.take_remote_clients(socket.get(), has_tls ? &*tls_ : nullptr);
     urls.push_back(listener.url.text());
     if (!has_tls && !listener.is_loopback) {
-      spdlog::warn("on {} the token and all data cross the network unencrypted; prefer https://", urls.back());
+      spdlog::warn("on {} the token and all data cross the network unencrypted; prefer https://",
+                   urls.back());
     }
   }
   return urls;

@@ -28,9 +28,11 @@ ListenUrl parse_listen_url(std::string_view text) {
   const auto url = boost::urls::parse_uri(text);
   const auto scheme = url ? url->scheme_id() : boost::urls::scheme::none;
   if (scheme != boost::urls::scheme::http && scheme != boost::urls::scheme::https) {
-    throw mistake("the forms are unix:///PATH, http://HOST:PORT and https://HOST:PORT, with IPv6 in brackets");
+    throw mistake(
+        "the forms are unix:///PATH, http://HOST:PORT and https://HOST:PORT, with IPv6 in brackets");
   }
-  if (url->host_address().empty()) throw mistake("it needs a host, with IPv6 in brackets; 0.0.0.0 and [::] are every address");
+  if (url->host_address().empty())
+    throw mistake("it needs a host, with IPv6 in brackets; 0.0.0.0 and [::] are every address");
   const auto port = parse_number<uint16_t>(url->port());
   if (!port) throw mistake("it needs a port from 0 to 65535");
   if (url->has_userinfo() || url->encoded_path().size() > 1 || url->has_query() || url->has_fragment()) {

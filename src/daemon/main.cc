@@ -48,7 +48,10 @@ int run(int argc, char** argv) {
     command->add_option("--data-dir", flags.data_dir, "Images, sandboxes and state (/var/lib/dsec)")
         ->type_name("DIR");
   }
-  serving->add_option("--listen", flags.listen, "Where clients connect: unix://, http:// or https://; may be repeated (unix:///run/dsec/dsec.sock)")
+  serving
+      ->add_option(
+          "--listen", flags.listen,
+          "Where clients connect: unix://, http:// or https://; may be repeated (unix:///run/dsec/dsec.sock)")
       ->type_name("URL");
   serving->add_option("--store", flags.store)->group("");
   examining->add_option("--sandboxes", flags.sandboxes, "Warn of limits that suffice for fewer (1000)")

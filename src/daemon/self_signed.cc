@@ -29,7 +29,8 @@ bool is_address(const std::string& host) {
 void add_extension(X509* certificate, int kind, const std::string& value) {
   X509V3_CTX context{};
   X509V3_set_ctx(&context, certificate, certificate, nullptr, nullptr, 0);
-  const auto extension = own(X509V3_EXT_nconf_nid(nullptr, &context, kind, value.c_str()), X509_EXTENSION_free);
+  const auto extension =
+      own(X509V3_EXT_nconf_nid(nullptr, &context, kind, value.c_str()), X509_EXTENSION_free);
   require(extension && X509_add_ext(certificate, extension.get(), -1) == 1);
 }
 
@@ -79,7 +80,8 @@ SelfSigned make_self_signed(const std::set<std::string>& hosts) {
 }
 
 bool is_valid_for(const std::string& certificate, const std::string& host) {
-  const auto memory = own(BIO_new_mem_buf(certificate.data(), static_cast<int>(certificate.size())), BIO_free);
+  const auto memory =
+      own(BIO_new_mem_buf(certificate.data(), static_cast<int>(certificate.size())), BIO_free);
   const auto parsed = own(PEM_read_bio_X509(memory.get(), nullptr, nullptr, nullptr), X509_free);
   if (!parsed) return false;
   return (is_address(host) ? X509_check_ip_asc(parsed.get(), host.c_str(), 0)

@@ -19,8 +19,8 @@ struct Request {
   std::string accept;
   std::string authorization;
   bool wants_tunnel = false;  // "Upgrade: tcp"
-  bool is_http_1_0 = false;  // Its response can't come in pieces.
-  bool is_remote = false;    // It came over TCP.
+  bool is_http_1_0 = false;   // Its response can't come in pieces.
+  bool is_remote = false;     // It came over TCP.
 };
 
 // One request and its response. As an Input it is the request's body, which one task may read while

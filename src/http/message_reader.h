@@ -5,6 +5,7 @@
 #include <boost/beast/http/buffer_body.hpp>
 #include <boost/beast/http/parser.hpp>
 #include <span>
+#include <stdexcept>
 
 #include "async/stream.h"
 #include "base/units.h"
@@ -50,15 +51,20 @@ class MessageReader {
     body.data = room.data();
     body.size = room.size();
     const bool had_header = parser_.is_header_done();
-    while (!error && received_.size() > 0 && !parser_.is_done() && parser_.is_header_done() == had_header) {
-      const size_t taken = parser_.put(received_.data(), error);
-      received_.consume(taken);
-      if (!had_header) header_bytes_ += taken;
+    try {
+      while (!error && received_.size() > 0 && !parser_.is_done() && parser_.is_header_done() == had_header) {
+        const size_t taken = parser_.put(received_.data(), error);
+        received_.consume(taken);
+        if (!had_header) header_bytes_ += taken;
+      }
+    } catch (const std::length_error&) {  // One field of a trailer.
+      error = Cause::header_limit;
     }
     // Beast's own limit forgets the lines that it has already taken.
     if (header_bytes_ > kMaxHeaderBytes) error = Cause::header_limit;
     // A chunk's header is the one thing that the parser would let grow without end.
-    if (error == Cause::need_buffer || (error == Cause::need_more && received_.size() <= kMaxHeaderBytes)) error.clear();
+    if (error == Cause::need_buffer || (error == Cause::need_more && received_.size() <= kMaxHeaderBytes))
+      error.clear();
     return room.size() - body.size;
   }
 

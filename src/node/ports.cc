@@ -1,6 +1,7 @@
 #include "node/ports.h"
 
 #include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <sys/socket.h>
 
 #include "async/watch.h"
@@ -53,6 +54,8 @@ Task<Fd> connect_port(Call& call, uint16_t port) {
   if (reply.fds.size() != 1 || !is_tcp(reply.fds[0].get()))
     throw Error(Code::internal, "the agent sent no TCP socket");
   set_nonblocking(reply.fds[0].get(), true);
+  const int on = 1;
+  ::setsockopt(reply.fds[0].get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
   co_return std::move(reply.fds[0]);
 }
 

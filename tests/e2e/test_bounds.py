@@ -98,7 +98,7 @@ def test_an_oversized_request_is_refused_at_once(node, over):
         connection.sendall(raw_request("POST", "/v1/sandboxes", size=1 << 40, token=node.token))
         assert error_in(connection.recv(MIB))["code"] == "limit_exceeded"
     with node.connect(over) as connection, within(10):
-        connection.sendall(b"GET /healthz HTTP/1.1\r\nX: " + b"x" * MIB)
+        connection.sendall(b"GET /healthz HTTP/1.1\r\n" + b"X: y\r\n" * 200_000)
         assert error_in(read_to_end(connection))["code"] == "limit_exceeded"
 
 
@@ -134,7 +134,9 @@ time.sleep(999)
 """
 
 
-def test_a_vanished_client_is_noticed_and_one_that_only_does_not_read_is_kept(new_node):
+# The client of `yes` has a full window, which the kernel probes ever more rarely.
+@pytest.mark.parametrize("awaited", [{"sleep", "watch"}, pytest.param({"yes"}, marks=pytest.mark.long)])
+def test_a_vanished_client_is_noticed_and_one_that_only_does_not_read_is_kept(new_node, awaited):
     """The node and its clients have a network of their own, whose loopback then goes down."""
     wrapper = ["unshare", "--net", "sh", "-c", 'busybox ip link set lo up; exec "$@"', "sh"]
     node = new_node(tcp="http", wrapper=wrapper, config="[http]\npeer_timeout = 2")
@@ -158,5 +160,5 @@ def test_a_vanished_client_is_noticed_and_one_that_only_does_not_read_is_kept(ne
         time.sleep(4)
         assert running() == set(commands)
         subprocess.run([*inside, "busybox", "ip", "link", "set", "lo", "down"], check=True)
-        eventually(lambda: not running(), 90)
+        eventually(lambda: not running() & awaited, 90)
         subprocess.run([*inside, "busybox", "ip", "link", "set", "lo", "up"], check=True)

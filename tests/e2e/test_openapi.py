@@ -60,12 +60,12 @@ class Api:
         self.node = node
         self.succeeded = set()
 
-    def __call__(self, operation_id, subject="", body=None, accept=None, part="1", **query):
+    def __call__(self, operation_id, subject="", body=None, accept=None, part="1", headers=None, **query):
         method, path, operation = OPERATIONS[operation_id]
         subjects = dict.fromkeys(("id", "name", "reference"), quote(subject, safe=""))
         target = path.format_map(subjects | {"process": part, "port": part})
         target += f"?{urlencode(query, doseq=True, quote_via=quote)}" if query else ""
-        reply = self.node.request(method, target, body, {"Accept": accept} if accept else None)
+        reply = self.node.request(method, target, body, {"Accept": accept} if accept else headers)
         if reply.status < 400:
             self.succeeded.add(operation_id)
         documented = resolved(operation["responses"]["default" if reply.status >= 400 else str(reply.status)])
@@ -140,6 +140,13 @@ def use_processes(api, id):
     assert [process["id"] for process in api("listProcesses", id)["processes"]] == [shell, "p"]
 
 
+def use_ports(api, id):
+    api("exec", id, {"argv": ["httpd", "-p", "127.0.0.1:80", "-h", "/w"]})
+    head, body, _, end = api("request", id, b'{"method": "GET", "path": "/f"}\n', part="80")
+    assert (list(head), head["status"], body, end) == (["status", "reason", "headers"], 200, b"layer", {})
+    api("tunnel", id, headers={"Upgrade": "tcp"}, part="80")
+
+
 def test_every_operation_answers_as_documented(api, unique):
     assert api("health")["version"] == SPEC["info"]["version"] == libdsec.__version__
     name = f"team/{unique}:v1"
@@ -165,6 +172,7 @@ def test_every_operation_answers_as_documented(api, unique):
     assert api("exec", id, {"argv": ["seq", "9"], "max_output": 2})["truncated"]
 
     use_processes(api, id)
+    use_ports(api, id)
 
     big = bytes(range(256)) * 10_000
     api("writeFile", id, big, path="/d/big", mode="600", user="0:34")
@@ -218,6 +226,11 @@ def test_the_largest_documented_values_are_accepted(api):
 def test_the_bounds_of_a_command_hold(api, shared_sandbox, name, value):
     body = {name: value} if name == "argv" else {"command": "true", name: value}
     assert_refused(api("exec", shared_sandbox.id, body), name)
+
+
+@pytest.mark.parametrize(("name", "value"), list(past_the_bounds(SCHEMAS["PortRequest"]["properties"])))
+def test_the_bounds_of_a_request_to_a_port_hold(api, shared_sandbox, name, value):
+    assert_refused(api("request", shared_sandbox.id, {"method": "GET", "path": "/", name: value}), name)
 
 
 @pytest.mark.parametrize("operation_id", OPERATIONS)

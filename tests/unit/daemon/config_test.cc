@@ -65,7 +65,8 @@ TEST(Config, TimesAreBoundedSeconds) {
   EXPECT_EQ(config.header_timeout, 5);
   EXPECT_EQ(config.json_timeout, 1.5);
   for (const std::string value : {"0", "3601", "nan", "'30s'", "true"}) {
-    EXPECT_TRUE(refuses("[http]\npeer_timeout = " + value, ":2: http.peer_timeout must be a number")) << value;
+    EXPECT_TRUE(refuses("[http]\npeer_timeout = " + value, ":2: http.peer_timeout must be a number"))
+        << value;
   }
 }
 

@@ -1,0 +1,92 @@
+#include "async/pump.h"
+
+#include <fcntl.h>
+
+#include <array>
+
+#include "async/event.h"
+#include "base/error.h"
+#include "base/units.h"
+
+namespace dsec::async {
+namespace {
+
+constexpr size_t kQuietBytes = 8 * kKiB;
+constexpr size_t kCopyBytes = 256 * kKiB;
+constexpr size_t kPipeBytes = kMiB;
+constexpr auto kBusyPause = std::chrono::milliseconds(200);
+
+}  // namespace
+
+Task<bool> Pump::run(std::string_view first) {
+  std::string buffer(kQuietBytes, '\0');
+  bool is_taken = co_await write(first);
+  while (is_taken) {
+    const size_t count = co_await from_.read_some(buffer);
+    if (count == 0) break;
+    is_taken = co_await write({buffer.data(), count});
+    if (!is_taken || count < buffer.size()) continue;
+    Task<bool> burst = from_.tls_ || to_.tls_ ? copy_while_busy() : splice_while_busy();
+    is_taken = co_await std::move(burst);
+  }
+  co_return is_taken;
+}
+
+Task<bool> Pump::write(std::string_view bytes) {
+  std::array<std::string_view, 1> parts{bytes};
+  co_return co_await to_.write(parts);
+}
+
+Task<bool> Pump::copy_while_busy() {
+  std::string buffer(kCopyBytes, '\0');
+  for (bool is_taken = true; is_taken;) {
+    size_t count = 0;
+    try {
+      count = co_await from_.read_some(buffer, kBusyPause);
+    } catch (const Error& error) {
+      if (error.code() != Code::deadline_exceeded) throw;
+    }
+    if (count == 0) co_return true;
+    is_taken = co_await write({buffer.data(), count});
+  }
+  co_return false;
+}
+
+// splice() stands still at TCP's urgent data, and may call it the end. So whenever it gives nothing
+// although it should, an ordinary read decides.
+Task<bool> Pump::splice_while_busy() {
+  const Pipe pipe = make_pipe();
+  ::fcntl(pipe.write.get(), F_SETPIPE_SZ, kPipeBytes);  // If it is refused, the steps are only smaller.
+  for (bool has_waited = false; !from_.is_aborted_ && !from_.reading_is_suspended_;) {
+    const ssize_t count =
+        ::splice(from_.socket_.get(), nullptr, pipe.write.get(), nullptr, kPipeBytes, SPLICE_F_NONBLOCK);
+    if (count > 0) {
+      has_waited = false;
+      const bool is_taken = co_await empty(pipe.read.get(), count);
+      if (!is_taken) co_return false;
+      co_await yield();
+      continue;
+    }
+    if (count < 0 && errno != EAGAIN) from_.is_broken_ = true;
+    if (count == 0 || from_.is_broken_ || std::exchange(has_waited, true)) break;
+    co_await from_.watch_.wait(Ready::to_read, kBusyPause);
+  }
+  co_return true;
+}
+
+Task<bool> Pump::empty(int pipe, size_t bytes) {
+  while (bytes > 0 && !to_.is_aborted_) {
+    const ssize_t count = ::splice(pipe, nullptr, to_.socket_.get(), nullptr, bytes, SPLICE_F_NONBLOCK);
+    if (count > 0) {
+      bytes -= count;
+    } else if (count < 0 && errno == EAGAIN) {
+      co_await to_.wait(Ready::to_write, kForever);
+    } else {
+      to_.is_broken_ = true;
+      break;
+    }
+  }
+  co_return bytes == 0;
+}
+
+}  // namespace dsec::async

@@ -1,0 +1,104 @@
+#include "node/port_tunnel.h"
+
+#include <spdlog/spdlog.h>
+
+#include <array>
+#include <optional>
+
+#include "async/pump.h"
+#include "node/ports.h"
+
+namespace dsec::node {
+namespace {
+
+using async::Clock;
+using async::Task;
+
+// For what a side sent before it went, if the other doesn't take it.
+constexpr auto kDrainPatience = std::chrono::seconds(30);
+
+class Tunnel {
+ public:
+  Tunnel(Call& call, async::Stream& client, async::Stream& inside)
+      : call_(call), sides_{{{client}, {inside}}} {}
+  Tunnel(const Tunnel&) = delete;
+  Tunnel& operator=(const Tunnel&) = delete;
+  ~Tunnel() {
+    call_.on_cancel(nullptr);
+    for (Side& side : sides_) side.stream.on_hangup(nullptr);
+  }
+
+  Task<> run(std::string_view first) {
+    for (Side& side : sides_) {
+      side.stream.reset_on_close(true);  // So that a node that is killed doesn't fake an orderly end.
+      side.stream.on_hangup([this, &side] { note_gone(side); });
+    }
+    call_.on_cancel([this] { abort(); });
+    call_.services().loop.spawn(carry(sides_[0], first));
+    call_.services().loop.spawn(carry(sides_[1], {}));
+    while (!sides_[0].is_drained || !sides_[1].is_drained) {
+      for (Side& side : sides_) {
+        if (!side.gone_at || other(side).is_drained) continue;
+        if (side.is_drained) other(side).stream.suspend_reading(true);  // Nobody is left to tell.
+        if (Clock::now() > *side.gone_at + kDrainPatience) abort();
+      }
+      if (has_ended(call_)) abort();
+      changed_.clear();
+      co_await changed_.wait(kEndCheckInterval);
+    }
+    const bool is_broken = sides_[0].stream.is_broken() || sides_[1].stream.is_broken();
+    for (Side& side : sides_) is_broken ? side.stream.abort() : side.stream.reset_on_close(false);
+  }
+
+ private:
+  struct Side {
+    async::Stream& stream;
+    std::optional<Clock::time_point> gone_at;  // It takes no more, but what it sent can still be read.
+    bool is_drained = false;                   // No more is read from it.
+  };
+
+  Side& other(const Side& side) { return sides_[&side == sides_.data() ? 1 : 0]; }
+
+  void note_gone(Side& side) {
+    side.gone_at = side.gone_at.value_or(Clock::now());
+    changed_.set();
+  }
+
+  void abort() {
+    for (Side& side : sides_) side.stream.abort();
+  }
+
+  Task<> carry(Side& from, std::string_view first) {
+    Side& to = other(from);
+    try {
+      async::Pump pump(from.stream, to.stream);
+      const bool is_delivered = co_await pump.run(first);
+      if (!is_delivered) {
+        note_gone(to);
+      } else if (from.stream.is_broken() || has_ended(call_)) {
+        abort();
+      } else {
+        co_await to.stream.finish_writing();
+      }
+    } catch (const std::exception& error) {
+      spdlog::warn("{}: reset a tunnel: {}", call_.sandbox().record().id, error.what());
+      abort();
+    }
+    from.is_drained = true;
+    changed_.set();
+  }
+
+  Call& call_;
+  std::array<Side, 2> sides_;
+  async::Event changed_;
+};
+
+}  // namespace
+
+Task<> run_tunnel(Call& call, async::Stream& client, Fd inside, std::string_view first) {
+  async::Stream server(call.services().loop, std::move(inside));
+  Tunnel tunnel(call, client, server);
+  co_await tunnel.run(first);
+}
+
+}  // namespace dsec::node
