@@ -45,7 +45,7 @@ paths:
       operationId: health
       responses:
         "200":
-          description: The node is serving.
+          description: The node is serving. `HEAD` and HTTP/1.0 work too.
           content:
             application/json:
               schema:
