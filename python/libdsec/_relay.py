@@ -10,6 +10,8 @@ from contextlib import suppress
 from ._channel import Channel
 
 _PIPE_BYTES = 1 << 20
+_BURST_BYTES = 32 << 10
+_BURST_PAUSE = 0.1
 
 
 class Relay:
@@ -81,29 +83,33 @@ if sys.platform == "linux":
         """Moves pages through a pipe, without copying them. Small messages need no pipe."""
         while data := await source.receive():
             await _send(sink, data)
-            if len(data) >= 32 << 10 and await _splice_burst(source.socket.fileno(), sink.socket.fileno()):
-                return
+            if len(data) >= _BURST_BYTES:
+                await _splice_burst(source.socket.fileno(), sink.socket.fileno())
             await asyncio.sleep(0)
 
-    async def _splice_burst(source: int, sink: int) -> bool:
-        """Whether the source ended. Otherwise it fell silent, and the pipe's room is given back."""
+    async def _splice_burst(source: int, sink: int) -> None:
+        """Until splice gives nothing. It can't tell the end from TCP's urgent data, so a read must decide."""
         loop = asyncio.get_running_loop()
         try:
             pipe_out, pipe_in = os.pipe()
         except OSError:
-            return False
+            return
         try:
             with suppress(OSError):  # The user's pipes may have had their share.
                 fcntl.fcntl(pipe_in, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
+            has_waited = False
             while True:
                 try:
                     held = os.splice(source, pipe_in, _PIPE_BYTES, flags=os.SPLICE_F_NONBLOCK)
                 except BlockingIOError:
-                    if not await _ready(loop.add_reader, loop.remove_reader, source, 0.1):
-                        return False
+                    if has_waited:
+                        return
+                    await _ready(loop.add_reader, loop.remove_reader, source, _BURST_PAUSE)
+                    has_waited = True
                     continue
                 if not held:
-                    return True
+                    return
+                has_waited = False
                 while held:
                     try:
                         held -= os.splice(pipe_out, sink, held, flags=os.SPLICE_F_NONBLOCK)
@@ -119,18 +125,12 @@ if sys.platform == "linux":
 
 async def _ready(
     watch: Callable[..., object], unwatch: Callable[[int], object], descriptor: int, timeout: float | None
-) -> bool:
-    loop = asyncio.get_running_loop()
-    outcome: asyncio.Future[bool] = loop.create_future()
-
-    def settle(is_ready: bool) -> None:
-        if not outcome.done():
-            outcome.set_result(is_ready)
-
-    watch(descriptor, settle, True)
-    timer = None if timeout is None else loop.call_later(timeout, settle, False)
+) -> None:
+    woken = asyncio.Event()
+    watch(descriptor, woken.set)
+    timer = None if timeout is None else asyncio.get_running_loop().call_later(timeout, woken.set)
     try:
-        return await outcome
+        await woken.wait()
     finally:
         unwatch(descriptor)
         if timer is not None:

@@ -111,8 +111,8 @@ class WebSocket:
             raise await self._blame(f"did not accept the WebSocket: {error}") from None
         except (TypeError, ValueError) as error:
             raise invalid_argument(f"headers or protocols: {error}") from None
-        self._parts.push_async_callback(self._socket.close)
         self._parts.push_async_callback(_stop, asyncio.create_task(self._read()))
+        self._parts.push_async_callback(self._socket.close)
         self._transport.dependents.add(self.close)
 
     async def _read(self) -> None:
@@ -124,7 +124,7 @@ class WebSocket:
             ):
                 await self._room.acquire()
                 self._messages.put_nowait(message.data)
-            if message.type is not aiohttp.WSMsgType.CLOSE:
+            if message.type is not aiohttp.WSMsgType.CLOSE and not self._closed:
                 reason = message.data or "it ended without a closing message"
                 self._failure = await self._blame(f"broke the WebSocket: {reason}")
         finally:

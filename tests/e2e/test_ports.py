@@ -162,14 +162,24 @@ def test_each_direction_ends_on_its_own(remote):
         assert content(remote, "/tmp/heard") == str(8 * MIB)
 
 
-def test_a_reset_is_never_passed_on_as_an_end(remote):
+def test_a_reset_is_passed_on(request, remote):
     with remote.forward(PLAIN) as forward:
         with connect(forward, b"reset\n") as connection, pytest.raises(ConnectionResetError):
             connection.recv(1)
         with connect(forward, b"watch\n") as connection:
             assert connection.recv(1) == b"!"
             reset(connection)
-        assert content(remote, "/tmp/end") == "reset"
+        # A Unix socket has no way to say it.
+        is_unix = request.node.callspec.params["remote"] == "unix"
+        assert content(remote, "/tmp/end") == ("closed" if is_unix else "reset")
+
+
+def test_urgent_data_does_not_end_a_stream(served):
+    with served.forward(PLAIN) as forward, connect(forward, b"digest\n" + bytes(8 * MIB)) as connection:
+        connection.send(b"!", socket.MSG_OOB)
+        connection.sendall(bytes(MIB))
+        connection.shutdown(socket.SHUT_WR)
+        assert read_to_end(connection).decode() == hashlib.md5(bytes(9 * MIB)).hexdigest()
 
 
 def test_many_connections_are_served_beside_a_stalled_one_and_leave_nothing(remote):

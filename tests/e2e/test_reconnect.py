@@ -331,7 +331,7 @@ def test_each_other_call_acts_once_when_its_answer_is_lost(proxy, far_client, fa
     shell = losing_the_answer(far.open_shell)
     process = losing_the_answer(far.spawn, ["python3", "-c", COUNT_SIGNALS])
     assert [info.id for info in sandbox.processes()] == [shell.id, process.id]
-    next(process.stream())
+    next(sandbox.attach_process(process.id).stream())
     for text in ("a", "b"):
         losing_the_answer(process.write, text)
     losing_the_answer(process.signal, "RTMIN")
@@ -444,12 +444,12 @@ def test_a_command_goes_on_when_the_node_hears_of_the_cut_late(proxy, far, threa
     assert hashlib.md5(running.result().stdout_bytes).digest() == hashlib.md5(data).digest()
 
 
-def test_what_cannot_be_repeated_fails_and_is_not(proxy, far_client, far, tmp_path, unique):
+def test_what_cannot_be_repeated_fails_and_is_not(proxy, far_client, far, sandbox, tmp_path, unique):
     class OneShot(io.BytesIO):
         def seekable(self):
             return False
 
-    start_inner_server(far)
+    start_inner_server(sandbox)
     (tmp_path / "image.tar").write_bytes(tar_of(member("f")))
     for call in (
         lambda: far.request(8000, "GET", "/once"),
