@@ -8,6 +8,7 @@ import struct
 from contextlib import suppress
 
 _READ_BYTES = 256 << 10
+_SEND_BUFFER_BYTES = 2 << 20
 _LINGER_NOT = struct.pack("ii", 1, 0)
 
 
@@ -19,8 +20,11 @@ class Channel:
         self.socket = connection
         self._loop = asyncio.get_running_loop()
         self._ended = False
-        if connection.family != socket.AF_UNIX:
-            with suppress(OSError):  # macOS refuses once the peer has gone.
+        with suppress(OSError):  # macOS refuses a size past its limit, and anything once the peer has gone.
+            if connection.family == socket.AF_UNIX:
+                # TCP sizes its own buffer. This one would take a fifth of a pipe at a time.
+                connection.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SEND_BUFFER_BYTES)
+            else:
                 connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
     async def receive(self) -> bytes:
