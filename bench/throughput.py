@@ -17,7 +17,7 @@ TRANSFER_BYTES = 512 << 20
 def _transfer(direction: str, port: int) -> Contender:
     async def run() -> float:
         argv = [sys.executable, stream_peer.__file__, direction, str(port), str(TRANSFER_BYTES)]
-        return float(await asyncio.to_thread(subprocess.check_output, argv))
+        return float(await asyncio.to_thread(lambda: subprocess.check_output(argv)))
 
     return run
 

@@ -75,10 +75,11 @@ def _temporary_node() -> Iterator[Node]:
         )
     os.environ.pop("DSEC_TOKEN", None)  # It is for some other node.
     try:
-        with DSecSyncClient(endpoint) as client:
+        # Nothing restarts this node, so it is not worth waiting for.
+        with DSecSyncClient(endpoint, reconnect_timeout=0) as client:
             _wait_until_serving(client, daemon, log)
             try:
-                yield Node(DSecClient(endpoint), directory / "scratch")
+                yield Node(DSecClient(endpoint, reconnect_timeout=0), directory / "scratch")
             finally:
                 _stop_sandboxes(client, daemon, log)
     finally:
