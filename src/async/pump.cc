@@ -1,6 +1,7 @@
 #include "async/pump.h"
 
 #include <fcntl.h>
+#include <sys/socket.h>
 
 #include <array>
 
@@ -15,6 +16,15 @@ constexpr size_t kQuietBytes = 8 * kKiB;
 constexpr size_t kCopyBytes = 256 * kKiB;
 constexpr size_t kPipeBytes = kMiB;
 constexpr auto kBusyPause = std::chrono::milliseconds(200);
+
+// TCP sizes its own buffer. A Unix socket's would take a fifth of a pipe at a time.
+void widen_if_local(int socket) {
+  int domain = 0;
+  socklen_t size = sizeof domain;
+  if (::getsockopt(socket, SOL_SOCKET, SO_DOMAIN, &domain, &size) < 0 || domain != AF_UNIX) return;
+  const int bytes = kPipeBytes;
+  ::setsockopt(socket, SOL_SOCKET, SO_SNDBUFFORCE, &bytes, sizeof bytes);
+}
 
 }  // namespace
 
@@ -57,6 +67,7 @@ Task<bool> Pump::copy_while_busy() {
 Task<bool> Pump::splice_while_busy() {
   const Pipe pipe = make_pipe();
   ::fcntl(pipe.write.get(), F_SETPIPE_SZ, kPipeBytes);  // If it is refused, the steps are only smaller.
+  widen_if_local(to_.socket_.get());
   for (bool has_waited = false; !from_.is_aborted_ && !from_.reading_is_suspended_;) {
     const ssize_t count =
         ::splice(from_.socket_.get(), nullptr, pipe.write.get(), nullptr, kPipeBytes, SPLICE_F_NONBLOCK);

@@ -1,5 +1,6 @@
 #include "async/stream.h"
 
+#include <poll.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
 
@@ -109,6 +110,11 @@ Task<> Stream::finish_writing(Duration patience) {
     co_await wait(Ready::to_write, patience);
   }
   if (!is_aborted_) ::shutdown(socket_.get(), SHUT_WR);
+}
+
+bool Stream::has_hung_up() const {
+  pollfd query{.fd = socket_.get()};
+  return ::poll(&query, 1, 0) > 0;
 }
 
 void Stream::shut_down() {

@@ -36,6 +36,9 @@ class Stream {
   // Whether the peer's going was no orderly end: a reset, a time-out or a failed write.
   bool is_broken() const { return is_broken_; }
 
+  // Whether both directions are closed by now.
+  bool has_hung_up() const;
+
   // Ends all reads and writes, as if the peer had gone.
   void shut_down();
 

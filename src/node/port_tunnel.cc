@@ -59,6 +59,11 @@ class Tunnel {
 
   Side& other(const Side& side) { return sides_[&side == sides_.data() ? 1 : 0]; }
 
+  // A Unix socket has no reset. The nearest thing is a close that doesn't wait for the other direction.
+  bool was_cut(Side& side) {
+    return side.stream.is_broken() || (!other(side).is_drained && side.stream.has_hung_up());
+  }
+
   void note_gone(Side& side) {
     side.gone_at = side.gone_at.value_or(Clock::now());
     changed_.set();
@@ -75,7 +80,7 @@ class Tunnel {
       const bool is_delivered = co_await pump.run(first);
       if (!is_delivered) {
         note_gone(to);
-      } else if (from.stream.is_broken() || has_ended(call_)) {
+      } else if (was_cut(from) || has_ended(call_)) {
         abort();
       } else {
         co_await to.stream.finish_writing();

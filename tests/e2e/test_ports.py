@@ -162,16 +162,14 @@ def test_each_direction_ends_on_its_own(remote):
         assert content(remote, "/tmp/heard") == str(8 * MIB)
 
 
-def test_a_reset_is_passed_on(request, remote):
+def test_a_reset_is_passed_on(remote):
     with remote.forward(PLAIN) as forward:
         with connect(forward, b"reset\n") as connection, pytest.raises(ConnectionResetError):
             connection.recv(1)
         with connect(forward, b"watch\n") as connection:
             assert connection.recv(1) == b"!"
             reset(connection)
-        # A Unix socket has no way to say it.
-        is_unix = request.node.callspec.params["remote"] == "unix"
-        assert content(remote, "/tmp/end") == ("closed" if is_unix else "reset")
+        assert content(remote, "/tmp/end") == "reset"
 
 
 def test_urgent_data_does_not_end_a_stream(served):

@@ -202,12 +202,19 @@ def test_urgent_data_neither_stalls_nor_ends_a_tunnel(inside):
         assert receiving.result() == bytes(16 * MIB)
 
 
-def test_a_tunnel_whose_client_has_left_delivers_the_rest_and_ends(node, inside):
+def test_on_a_unix_socket_a_close_that_does_not_wait_is_a_reset(inside):
     with inside.tunnel() as (client, server):
-        sockets = descriptors_of(node, "socket:")
-        client.sendall(bytes(MIB))
         client.close()
-        assert read_to_end(server) == bytes(MIB)
+        with pytest.raises(ConnectionResetError):
+            server.recv(1)
+
+
+def test_a_tunnel_ends_when_its_client_leaves_though_the_server_stays(node, inside):
+    with inside.tunnel() as (client, server):
+        finish_sending(client)
+        assert server.recv(1) == b""
+        sockets = descriptors_of(node, "socket:")
+        client.close()
         eventually(lambda: descriptors_of(node, "socket:") <= sockets - 2)
 
 
