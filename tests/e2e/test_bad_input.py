@@ -125,9 +125,9 @@ def test_an_unknown_field_is_named(node):
     assert "memory_mb" in error["message"]
 
 
-def test_keys_and_tokens_are_refused_and_not_ignored(node, client):
-    with fails("unsupported", naming="key"):
-        client.run_container(DSecContainerRunArgs(BUSYBOX), key="once")
+def test_bad_keys_and_tokens_are_refused_and_not_ignored(node, client):
+    with fails("invalid_argument", naming="key"):
+        client.run_container(DSecContainerRunArgs(BUSYBOX), key="")
     with DSecSyncClient(node.endpoint, token="secret") as other, fails("unauthenticated", naming="token"):
         other.list()
 

@@ -62,7 +62,7 @@ def test_sandboxes_outlive_the_node_and_the_next_one_adopts_them(own_node, end):
 
 
 def test_a_node_that_ends_fails_the_calls_in_progress_as_its_own_fault(own_node):
-    with own_node.client() as client, ThreadPoolExecutor() as threads:
+    with own_node.client(reconnect_timeout=0.2) as client, ThreadPoolExecutor() as threads:
         sandbox = start_sandbox(client)
         waiting = threads.submit(sandbox.run_shell, "touch /began; sleep 1000")
         eventually(lambda: sandbox.run_shell("ls /began").exit_code == 0)
