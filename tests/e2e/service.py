@@ -1,6 +1,7 @@
 """The installed dsec.service, in place of a daemon of the tests' own. It is for the guest alone."""
 
 import json
+import platform
 import subprocess
 from pathlib import Path
 
@@ -27,6 +28,7 @@ class _MainProcess:
 
 class ServiceNode(Node):
     def __init__(self, *, tcp):
+        assert platform.node() == "guest", "this would overwrite the settings and sandboxes of a real node"
         super().__init__(tcp=tcp)
         self.data_dir = Path("/var/lib/dsec")
         self.ca_file = self.data_dir / "tls/certificate.pem"
