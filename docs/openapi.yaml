@@ -410,6 +410,14 @@ paths:
       summary: Turn this connection into one to a TCP port on the sandbox's loopback.
       parameters:
         - { name: Upgrade, in: header, required: true, schema: { const: tcp } }
+        - name: offer
+          in: query
+          schema: { type: boolean, default: false }
+          description: |
+            After the 101 the node sends one byte, on a Unix socket with the inner TCP socket attached. The
+            client answers `n` for the usual tunnel, or `y` to use that socket, which outlives the node. This
+            connection then keeps the sandbox from idling; when the client shuts it down, the node says `x` if
+            the sandbox has ended.
       responses:
         "101": { description: From here on bytes pass both ways unchanged. Each direction ends on its own. }
         default: { $ref: "#/components/responses/Error" }

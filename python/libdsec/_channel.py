@@ -5,10 +5,12 @@ import select
 import socket
 import ssl
 import struct
+from collections.abc import Callable
 from contextlib import suppress
 
 _READ_BYTES = 256 << 10
 _SEND_BUFFER_BYTES = 2 << 20
+_DESCRIPTOR = struct.Struct("i")
 _LINGER_NOT = struct.pack("ii", 1, 0)
 
 
@@ -56,6 +58,61 @@ class Channel:
             self._loop.remove_reader(self.socket.fileno())
             self._loop.remove_writer(self.socket.fileno())
             self.socket.close()
+
+
+class UnixChannel(Channel):
+    """Keeps the descriptors that come with what it receives, until `take_socket`."""
+
+    def __init__(self, connection: socket.socket) -> None:
+        super().__init__(connection)
+        self._offered: list[socket.socket] = []
+
+    async def receive(self) -> bytes:
+        room = socket.CMSG_SPACE(_DESCRIPTOR.size)
+        while True:
+            try:
+                data, extras, *_ = self.socket.recvmsg(
+                    _READ_BYTES, room, getattr(socket, "MSG_CMSG_CLOEXEC", 0)
+                )
+            except BlockingIOError:
+                await ready(self._loop.add_reader, self._loop.remove_reader, self.socket.fileno(), None)
+                continue
+            for *_, numbers in extras:
+                self._offered += [
+                    socket.socket(fileno=number) for (number,) in _DESCRIPTOR.iter_unpack(numbers)
+                ]
+            return data
+
+    def take_socket(self) -> socket.socket | None:
+        return self._offered.pop() if self._offered else None
+
+    def close(self, *, reset: bool = False) -> None:
+        while offered := self.take_socket():
+            offered.close()
+        super().close(reset=reset)
+
+
+class InnerChannel(Channel):
+    """A socket inside a sandbox. The connection that it came by says whether its end is the sandbox's."""
+
+    def __init__(self, connection: socket.socket, to_node: Channel) -> None:
+        super().__init__(connection)
+        self._to_node = to_node
+
+    async def receive(self) -> bytes:
+        if data := await super().receive():
+            return data
+        verdict = b""
+        with suppress(OSError):  # The node may have gone, which the sandbox outlives.
+            await self._to_node.end()
+            verdict = await self._to_node.receive()
+        if verdict:
+            raise ConnectionResetError("the sandbox has ended")
+        return b""
+
+    def close(self, *, reset: bool = False) -> None:
+        self._to_node.close()
+        super().close(reset=reset)
 
 
 class TlsChannel(Channel):
@@ -109,3 +166,17 @@ class TlsChannel(Channel):
     async def _flush(self) -> None:
         if data := self._outgoing.read():
             await super().send(data)
+
+
+async def ready(
+    watch: Callable[..., object], unwatch: Callable[[int], object], descriptor: int, timeout: float | None
+) -> None:
+    woken = asyncio.Event()
+    watch(descriptor, woken.set)
+    timer = None if timeout is None else asyncio.get_running_loop().call_later(timeout, woken.set)
+    try:
+        await woken.wait()
+    finally:
+        unwatch(descriptor)
+        if timer is not None:
+            timer.cancel()

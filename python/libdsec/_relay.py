@@ -4,10 +4,9 @@ import asyncio
 import fcntl
 import os
 import sys
-from collections.abc import Callable
 from contextlib import suppress
 
-from ._channel import Channel
+from ._channel import Channel, TlsChannel, ready
 
 _PIPE_BYTES = 1 << 20
 _BURST_BYTES = 32 << 10
@@ -46,7 +45,7 @@ class Relay:
         try:
             if early:
                 await _send(sink, early)
-            if sys.platform == "linux" and type(source) is type(sink) is Channel:
+            if sys.platform == "linux" and TlsChannel not in (type(source), type(sink)):
                 await _splice(source, sink)
             else:
                 await _copy(source, sink)
@@ -104,7 +103,7 @@ if sys.platform == "linux":
                 except BlockingIOError:
                     if has_waited:
                         return
-                    await _ready(loop.add_reader, loop.remove_reader, source, _BURST_PAUSE)
+                    await ready(loop.add_reader, loop.remove_reader, source, _BURST_PAUSE)
                     has_waited = True
                     continue
                 if not held:
@@ -114,24 +113,10 @@ if sys.platform == "linux":
                     try:
                         held -= os.splice(pipe_out, sink, held, flags=os.SPLICE_F_NONBLOCK)
                     except BlockingIOError:
-                        await _ready(loop.add_writer, loop.remove_writer, sink, None)
+                        await ready(loop.add_writer, loop.remove_writer, sink, None)
                     except OSError:
                         raise _Refused from None
                 await asyncio.sleep(0)
         finally:
             os.close(pipe_out)
             os.close(pipe_in)
-
-
-async def _ready(
-    watch: Callable[..., object], unwatch: Callable[[int], object], descriptor: int, timeout: float | None
-) -> None:
-    woken = asyncio.Event()
-    watch(descriptor, woken.set)
-    timer = None if timeout is None else asyncio.get_running_loop().call_later(timeout, woken.set)
-    try:
-        await woken.wait()
-    finally:
-        unwatch(descriptor)
-        if timer is not None:
-            timer.cancel()

@@ -3,8 +3,9 @@
 import asyncio
 import http.client
 import io
+from contextlib import suppress
 
-from ._channel import Channel, TlsChannel
+from ._channel import Channel, InnerChannel, TlsChannel, UnixChannel
 from ._endpoint import CONNECT_SECONDS
 from ._transport import Transport
 
@@ -25,21 +26,38 @@ async def open_tunnel(transport: Transport, target: str) -> tuple[Channel, bytes
 
 async def _open(transport: Transport, target: str) -> tuple[Channel, bytes]:
     endpoint = transport.endpoint
-    url = endpoint.url(target)
+    url = endpoint.url(f"{target}?offer=true" if endpoint.is_unix else target)
     connection = await endpoint.connect()
-    channel = (
-        TlsChannel(connection, endpoint.tls, url.raw_host or "") if endpoint.tls else Channel(connection)
-    )
+    channel: Channel
+    if endpoint.tls:
+        channel = TlsChannel(connection, endpoint.tls, url.raw_host or "")
+    else:
+        channel = UnixChannel(connection) if endpoint.is_unix else Channel(connection)
     try:
         if isinstance(channel, TlsChannel):
             await channel.shake_hands()
         fields = endpoint.headers | {"Host": url.raw_authority, "Connection": "Upgrade", "Upgrade": "tcp"}
-        lines = [f"GET {url.raw_path} HTTP/1.1", *(f"{name}: {value}" for name, value in fields.items())]
+        lines = [f"GET {url.raw_path_qs} HTTP/1.1", *(f"{name}: {value}" for name, value in fields.items())]
         await channel.send("\r\n".join([*lines, "", ""]).encode())
-        return channel, await _read_answer(transport, channel)
+        early = await _read_answer(transport, channel)
+        return (
+            (await _take_offer(channel, early), b"") if isinstance(channel, UnixChannel) else (channel, early)
+        )
     except BaseException:
         channel.close(reset=True)
         raise
+
+
+async def _take_offer(channel: UnixChannel, early: bytes) -> Channel:
+    """The socket inside spares a relay, and outlives the node. It doesn't come through a proxy."""
+    if not early:
+        await _more(channel)
+    if (inner := channel.take_socket()) is None:
+        await channel.send(b"n")
+        return channel
+    with suppress(OSError):
+        channel.socket.send(b"y")
+    return InnerChannel(inner, channel)
 
 
 async def _read_answer(transport: Transport, channel: Channel) -> bytes:

@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 
 #include "wire/agent_start.h"
@@ -14,6 +15,9 @@ namespace dsec::agent {
 namespace {
 
 constexpr size_t kMaxCalls = 1024;  // More wait in the listener's backlog.
+
+// These have a bound of their own, or they could lock out the calls that would end them.
+constexpr size_t kMaxWatchers = 4096;
 
 // The kernel drops the signals that PID 1 has no handler for, so this is all that a command can send.
 Fd watch_children() {
@@ -48,12 +52,14 @@ void Agent::rest() {
   ::malloc_trim(0);
 }
 
+size_t Agent::watchers() const { return std::ranges::count_if(process_calls_, &ProcessCall::only_watches); }
+
 void Agent::turn() {
   PollSet polls;
   polls.watch(child_signals_.get(), POLLIN);
   if (Clock::now() < accept_again_) {
     polls.wake_at(accept_again_);
-  } else if (calls() < kMaxCalls) {
+  } else if (calls() - watchers() < kMaxCalls) {
     polls.watch(wire::kListenerFd, POLLIN);
   }
   for (const Connection& connection : arriving_) polls.watch(connection.fd(), POLLIN);
@@ -87,6 +93,7 @@ void Agent::reap() {
   for (pid_t pid = 0; (pid = ::waitpid(-1, &status, WNOHANG | WUNTRACED | __WALL)) > 0;) {
     if (WIFSTOPPED(status)) {
       workers_.stopped(pid);
+      runners_.stopped(pid);
       continue;
     }
     workers_.reaped(pid);
@@ -103,7 +110,11 @@ bool Agent::dispatch(Connection& connection) {
       connection.queue(wire::Type::done,
                        wire::encode(wire::Status{wire::kLevel, runners_.table().is_awaited()}));
     } else if (ProcessCall::serves(request->type)) {
-      process_calls_.emplace_back(std::move(connection), *request, runners_);
+      ProcessCall& call = process_calls_.emplace_back(std::move(connection), *request, runners_);
+      if (call.only_watches() && watchers() > kMaxWatchers) {
+        call.refuse(
+            {Code::limit_exceeded, "at most 4096 calls may wait for or read the processes of a sandbox"});
+      }
       return true;
     } else if (request->type == wire::Type::connect) {
       workers_.start(connection.fd(), *request, runners_.network().hold());

@@ -16,6 +16,7 @@ class Agent {
 
  private:
   size_t calls() const { return arriving_.size() + process_calls_.size() + workers_.count(); }
+  size_t watchers() const;
   void rest();
   void turn();
   void accept();

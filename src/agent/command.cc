@@ -7,6 +7,7 @@
 #include <algorithm>
 
 #include "agent/launch.h"
+#include "base/process.h"
 
 namespace dsec::agent {
 namespace {
@@ -73,6 +74,14 @@ void Command::reaped(pid_t pid, int status) {
   if (pid == pid_ && !status_) status_ = status;
 }
 
+// Its start has no timeout, so that would hold its caller for ever.
+void Command::stopped(pid_t pid) {
+  if (pid != pid_ || is_over() || process_->kind() == wire::ProcessKind::command) return;
+  if (failure_ && !wait_readable(failure_.get(), {})) {
+    fail(Error(Code::sandbox_interfered, "a command stopped the new process before its program ran"));
+  }
+}
+
 void Command::advance(const PollSet& polls) {
   try {
     if (!is_over()) step(polls);
@@ -92,7 +101,7 @@ void Command::step(const PollSet& polls) {
     }
   }
   if (status_ && !killed_at_) return conclude();
-  if (!process_->is_doomed()) return;
+  if (!process_->update_doom()) return;
 
   if (!killed_at_) killed_at_ = Clock::now();
   if (!status_) ::kill(pid_, SIGKILL);  // It may not have joined its group yet.

@@ -30,7 +30,8 @@ class Command {
 
   void watch(PollSet& polls);
   void advance(const PollSet& polls);
-  void reaped(pid_t pid, int status);  // Ignores other processes.
+  void reaped(pid_t pid, int status);  // Both ignore other processes.
+  void stopped(pid_t pid);
   bool is_over() const { return process_->has_ended(); }
 
   // For a kept shell. What has been written so far goes where it belonged, and the rest goes to

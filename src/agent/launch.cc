@@ -32,7 +32,7 @@ void take_streams(const Wiring::Theirs& streams, int& report) {
 }
 
 void take_terminal(const std::string& user) {
-  check(::ioctl(STDIN_FILENO, TIOCSCTTY, 0), "take the terminal");
+  if (::ioctl(STDIN_FILENO, TIOCSCTTY, 0) < 0) throw terminal_failure(system_error("take the terminal"));
   const Account account = find_account(open_at(AT_FDCWD, "/", O_PATH).get(), user);
   check(::fchown(STDIN_FILENO, account.uid, -1), "hand the terminal over");
 }

@@ -2,11 +2,14 @@
 
 #include <netinet/in.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include <array>
 #include <cstring>
 
+#include "base/accounts.h"
 #include "base/sockets.h"
+#include "base/text.h"
 
 namespace dsec::agent {
 namespace {
@@ -33,6 +36,13 @@ Fd try_connect(int family, const Address& address) {
   return {};
 }
 
+// The kernel limits the descriptors in flight for each real user, and root is one user in all sandboxes.
+// No neighbour can use up the share of one picked at random.
+void hand_over(int socket, int connected) {
+  check(::setresuid(parse_number<uint32_t>(random_hex(4), 16).value() % kSandboxIds, -1, -1), "set the user");
+  send_packet(socket, wire::frame_bytes(wire::Type::done), std::array{connected});
+}
+
 }  // namespace
 
 void serve_connect(int socket, const wire::Connect& request) {
@@ -43,7 +53,7 @@ void serve_connect(int socket, const wire::Connect& request) {
   if (!connected && reason == ECONNREFUSED) {
     connected = try_connect(AF_INET6, sockaddr_in6{AF_INET6, port, 0, in6addr_loopback});
   }
-  if (connected) return send_packet(socket, wire::frame_bytes(wire::Type::done), std::array{connected.get()});
+  if (connected) return hand_over(socket, connected.get());
 
   const Error error =
       system_error("connect to port " + std::to_string(request.port) + " of the sandbox", reason);

@@ -9,12 +9,24 @@ using namespace std::chrono_literals;
 
 constexpr auto kFirstReaderPatience = 10s;
 constexpr size_t kMaxAbsentReaders = 64;
-constexpr size_t kMaxWriters = 64;
+constexpr size_t kMaxNames = 64;
 
 bool is_absent(const std::shared_ptr<Cursor>& cursor) { return cursor->absent_until.has_value(); }
 
 bool has_lapsed(const std::shared_ptr<Cursor>& cursor) {
   return cursor->absent_until && *cursor->absent_until <= Clock::now();
+}
+
+// The count of one of the names that were used last.
+uint64_t& recall(NamedCounts& counts, const std::string& name) {
+  const auto found = std::ranges::find(counts, name, &NamedCounts::value_type::first);
+  if (found != counts.end()) {
+    std::rotate(found, found + 1, counts.end());
+  } else {
+    if (counts.size() == kMaxNames) counts.erase(counts.begin());
+    counts.emplace_back(name, 0);
+  }
+  return counts.back().second;
 }
 
 }  // namespace
@@ -55,7 +67,7 @@ void Process::watch(PollSet& polls) const {
   }
 }
 
-bool Process::is_doomed() {
+bool Process::update_doom() {
   const auto now = Clock::now();
   if (abandoned_from_ && now >= *abandoned_from_) {
     is_delivered = true;
@@ -116,7 +128,7 @@ void Process::kill() {
 }
 
 void Process::signal(int number, const std::string& name) {
-  if (has_ended() || doom_ != Doom::none || progress_of(name)++ > 0) return;
+  if (has_ended() || doom_ != Doom::none || recall(signals_, name)++ > 0) return;
   if (info_.pid == 0) throw Error(Code::invalid_argument, "a kept shell's command can only be killed");
   if (::kill(-info_.pid, number) < 0) ::kill(info_.pid, number);  // It may not lead a group yet.
 }
@@ -149,15 +161,6 @@ bool Process::is_awaited() const {
       cursors_, [](const auto& cursor) { return !cursor->reader.empty() && !has_lapsed(cursor); });
 }
 
-uint64_t& Process::progress_of(const std::string& writer) {
-  const auto found = std::ranges::find(writers_, writer, &std::pair<std::string, uint64_t>::first);
-  if (found != writers_.end()) {
-    std::rotate(found, found + 1, writers_.end());
-  } else {
-    if (writers_.size() == kMaxWriters) writers_.erase(writers_.begin());
-    writers_.emplace_back(writer, 0);
-  }
-  return writers_.back().second;
-}
+uint64_t& Process::progress_of(const std::string& writer) { return recall(writers_, writer); }
 
 }  // namespace dsec::agent

@@ -15,6 +15,7 @@
 namespace dsec::agent {
 
 using Places = std::array<uint64_t, 2>;  // In stdout and in stderr.
+using NamedCounts = std::vector<std::pair<std::string, uint64_t>>;
 
 // How far one reader has come. It holds its process back, for a while even after it is cut off.
 struct Cursor {
@@ -45,7 +46,7 @@ class Process {
   void begin(pid_t pid);
   void note_started() { has_started_ = true; }
   void watch(PollSet& polls) const;
-  bool is_doomed();  // Once true, it is to be killed.
+  bool update_doom();  // Looks at the clock. Once true, it is to be killed.
   bool make_room(size_t stream);
   uint64_t allowance(size_t stream) const { return max_output_ - log(stream).end(); }
   void record(size_t stream, std::string_view bytes) { logs_.at(stream).append(bytes); }
@@ -86,7 +87,8 @@ class Process {
   bool has_started_ = false;
   std::optional<Error> failure_;
   std::vector<std::shared_ptr<Cursor>> cursors_;
-  std::vector<std::pair<std::string, uint64_t>> writers_;
+  NamedCounts writers_;
+  NamedCounts signals_;
 
   Clock::time_point began_ = Clock::now();
   std::optional<Clock::time_point> deadline_;

@@ -16,7 +16,7 @@ ProcessCall::ProcessCall(Connection connection, const wire::Frame& request, Runn
   try {
     begin(request);
   } catch (const std::exception&) {
-    reply(Type::failure, wire::encode_failure(current_error()));
+    refuse(current_error());
   }
   advance({});
 }
@@ -84,6 +84,7 @@ void ProcessCall::begin_control(const wire::Control& control) {
       if (process_->input) resize_terminal(process_->input.get(), control.rows, control.columns);
       return;
     case abandon:
+      if (process_->kind() != wire::ProcessKind::command) return;  // That caller was refused its id.
       if (control.grace_us == 0 && process_->has_ended()) runners_.table().note_delivered(process_);
       return process_->abandon(std::chrono::microseconds(control.grace_us));
     case dismiss:
@@ -106,7 +107,7 @@ void ProcessCall::advance(const PollSet& polls) {
   try {
     if (goal_ != Goal::reached) step();
   } catch (const std::exception&) {
-    reply(Type::failure, wire::encode_failure(current_error()));
+    refuse(current_error());
   }
   connection_.flush();
   if (!connection_.is_open()) return hang_up();

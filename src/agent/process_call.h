@@ -19,6 +19,8 @@ class ProcessCall {
 
   void watch(PollSet& polls) const;
   void advance(const PollSet& polls);
+  void refuse(const Error& error) { reply(wire::Type::failure, wire::encode_failure(error)); }
+  bool only_watches() const { return goal_ == Goal::output || goal_ == Goal::end; }
   bool is_over() const { return !connection_.is_open(); }
 
  private:

@@ -7,7 +7,7 @@
 namespace dsec::agent {
 namespace {
 
-constexpr size_t kMaxUnawaited = 1024;
+constexpr size_t kMaxStandingAlone = 1024;
 constexpr size_t kMaxForgotten = 65536;
 constexpr std::chrono::seconds kSweepSlack(5);  // So that one wake-up serves many.
 
@@ -17,7 +17,7 @@ uint64_t bytes_of(const Process& process) {
   return process.log(0).end() - process.log(0).begin() + process.log(1).end() - process.log(1).begin();
 }
 
-bool is_unawaited(const std::shared_ptr<Process>& process) {
+bool stands_alone(const std::shared_ptr<Process>& process) {
   return process->kind() != wire::ProcessKind::command;
 }
 
@@ -33,7 +33,7 @@ std::pair<std::shared_ptr<Process>, bool> ProcessTable::admit(const wire::Run& r
     throw Error(Code::output_lost, "process " + quote(run.id) + " has run, and is no longer remembered");
   }
   if (run.kind != wire::ProcessKind::command &&
-      static_cast<size_t>(std::ranges::count_if(running_, is_unawaited)) >= kMaxUnawaited) {
+      static_cast<size_t>(std::ranges::count_if(running_, stands_alone)) >= kMaxStandingAlone) {
     throw Error(Code::limit_exceeded, "a sandbox holds at most 1024 kept shells and spawned processes");
   }
   const auto& process = running_.emplace_back(std::make_shared<Process>(run, spool_));

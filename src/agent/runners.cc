@@ -57,6 +57,11 @@ void Runners::advance(const PollSet& polls) {
   shells_.remove_if([](const Shell& shell) { return shell.is_over(); });
 }
 
+void Runners::stopped(pid_t pid) {
+  for (Command& command : commands_) command.stopped(pid);
+  for (Shell& shell : shells_) shell.stopped(pid);
+}
+
 void Runners::reaped(pid_t pid, int status) {
   for (Command& command : commands_) command.reaped(pid, status);
   for (Shell& shell : shells_) shell.reaped(pid, status);

@@ -26,6 +26,7 @@ class Runners {
   void watch(PollSet& polls);
   void advance(const PollSet& polls);
   void reaped(pid_t pid, int status);
+  void stopped(pid_t pid);
 
  private:
   void run_in_shell(const std::shared_ptr<Process>& process, const wire::Run& run);

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <map>
 
 #include "agent/shell_script.h"
 #include "base/files.h"
@@ -59,7 +60,7 @@ void Shell::watch(PollSet& polls) {
 
 void Shell::advance(const PollSet& polls) {
   std::erase_if(waiting_, [](const Job& job) {
-    if (job.process->is_doomed()) job.process->end_as_killed();
+    if (job.process->update_doom()) job.process->end_as_killed();
     return job.process->has_ended();
   });
   try {
@@ -75,7 +76,7 @@ void Shell::step(const PollSet& polls) {
   if (job_ && status_ && !job_->aborted_at) finish({*status_, wire::Outcome::exited});
   command_.advance(polls);
   if (command_.is_over()) return;
-  if (job_ && job_->process->is_doomed()) abort(*job_);
+  if (job_ && job_->process->update_doom()) abort(*job_);
   if (!job_ && !waiting_.empty() && !is_dying_) start_next();
 }
 
@@ -145,16 +146,18 @@ void Shell::abort(Job& job) {
 
 // False if there is none.
 bool Shell::kill_offspring(const Job& job) const {
-  const auto is_elder = [&](pid_t pid) { return std::ranges::count(job.elders, pid) > 0; };
-  const std::vector<pid_t> members = facilities_.groups.members(command_.group());
+  std::map<pid_t, bool> is_spared{{0, false}, {1, false}, {command_.pid(), false}};
+  for (const pid_t elder : job.elders) is_spared[elder] = true;
   bool found = false;
-  for (const pid_t pid : members) {
+  for (const pid_t pid : facilities_.groups.members(command_.group())) {
+    // Each process is looked up once, however deep the tree.
+    std::vector<pid_t> line;
     pid_t ancestor = pid;
-    for (size_t steps = job.elders.empty() ? 0 : members.size(); steps > 0 && ancestor > 1; --steps) {
-      if (is_elder(ancestor)) break;
-      ancestor = parent_of(ancestor);
+    while (!job.elders.empty() && is_spared.emplace(ancestor, false).second) {
+      line.push_back(std::exchange(ancestor, parent_of(ancestor)));
     }
-    if (pid == command_.pid() || is_elder(ancestor)) continue;
+    for (const pid_t descendant : line) is_spared[descendant] = is_spared[ancestor];
+    if (pid == command_.pid() || is_spared[pid]) continue;
     ::kill(pid, SIGKILL);
     found = true;
   }
@@ -176,6 +179,7 @@ void Shell::finish(wire::Exit exit) {
 }
 
 void Shell::end_jobs() {
+  listen();  // It may have begun the job and ended since the poll.
   if (job_ && job_->aborted_at) {
     job_->process->end_as_killed();
   } else if (job_ && job_->has_begun && !process().failure()) {

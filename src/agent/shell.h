@@ -21,6 +21,7 @@ class Shell {
   void watch(PollSet& polls);
   void advance(const PollSet& polls);
   void reaped(pid_t pid, int status) { command_.reaped(pid, status); }
+  void stopped(pid_t pid) { command_.stopped(pid); }
   bool is_over() const { return command_.is_over() && !job_ && waiting_.empty(); }
 
  private:

@@ -38,7 +38,10 @@ Fd open_terminal() {
   Fd master(::open("/dev/pts/ptmx", O_RDWR | O_NOCTTY | O_CLOEXEC));
   if (master) return master;
   if (errno != ENOSPC) throw system_error("make a terminal");
-  if (names_in(open_at(AT_FDCWD, "/dev/pts", O_PATH).get()).size() > wire::kMaxTerminals) {
+  const auto setting = [](const std::string& name) {
+    return read_number_at(wire::kKernelOptionsFd, "kernel/pty/" + name);
+  };
+  if (setting("nr") + 1 + setting("reserve") < setting("max")) {
     throw Error(Code::sandbox_interfered,
                 "all " + std::to_string(wire::kMaxTerminals) + " terminals of the sandbox are in use");
   }
@@ -82,7 +85,11 @@ Wiring make_wiring(const wire::Run& run, int null) {
   if (run.kind == wire::ProcessKind::shell) {
     wire_shell(wiring, null);
   } else if (run.rows > 0) {
-    wire_terminal(wiring, run);
+    try {
+      wire_terminal(wiring, run);
+    } catch (const Error& error) {
+      throw terminal_failure(error);
+    }
   } else {
     wire_pipes(wiring, run.has_stdin, null);
   }
@@ -90,6 +97,12 @@ Wiring make_wiring(const wire::Run& run, int null) {
     if (*own) set_nonblocking(own->get(), true);
   }
   return wiring;
+}
+
+Error terminal_failure(const Error& error) {
+  if (error.code() != Code::internal) return error;
+  return Error(Code::sandbox_interfered, error.what(), error.os_error())
+      .within("a command got at the new terminal");
 }
 
 void resize_terminal(int terminal, uint16_t rows, uint16_t columns) {

@@ -31,6 +31,9 @@ struct Wiring {
 // `null` is /dev/null.
 Wiring make_wiring(const wire::Run& run, int null);
 
+// A new terminal has a name in /dev/pts, so a command can take it, lock it or hang it up first.
+Error terminal_failure(const Error& error);
+
 void resize_terminal(int terminal, uint16_t rows, uint16_t columns);
 
 }  // namespace dsec::agent

@@ -56,7 +56,7 @@ Task<> request(Context& context) {
   reply.stream_as(kFramesType);
   const node::PortResponse response{[&reply](const auto& head) { return send_preface(reply, head); },
                                     reply.data()};
-  const auto call = co_await context.node.call(context.subject, context.exchange.hangup());
+  const auto call = co_await context.call();
   co_await request_port(*call, request, body, response);
   co_await reply.finish();
 }
@@ -67,16 +67,18 @@ Task<> tunnel(Context& context) {
     throw Error(Code::invalid_argument,
                 "a tunnel is asked for with the header \"Upgrade: tcp\", and no body");
   }
-  const auto call = co_await context.node.call(context.subject, context.exchange.hangup());
+  const bool offers_socket = context.flag("offer", false);
+  const auto call = co_await context.call();
   Fd inside = co_await connect_port(*call, port);
   std::string read_beyond;
   async::Stream* const client = co_await context.exchange.switch_protocol(read_beyond);
+  if (offers_socket) co_return co_await offer_tunnel(*call, *client, std::move(inside));
   co_await run_tunnel(*call, *client, std::move(inside), read_beyond);
 }
 
 constexpr std::array kRoutes{
     Route{"POST", "v1/sandboxes/*/ports/*/request", "", request},
-    Route{"GET", "v1/sandboxes/*/ports/*/tunnel", "", tunnel},
+    Route{"GET", "v1/sandboxes/*/ports/*/tunnel", "offer", tunnel},
 };
 
 }  // namespace

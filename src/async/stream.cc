@@ -5,11 +5,13 @@
 #include <sys/socket.h>
 
 #include <algorithm>
+#include <array>
 #include <vector>
 
 #include "async/event.h"
 #include "async/hangups.h"
 #include "base/error.h"
+#include "base/sockets.h"
 
 namespace dsec::async {
 namespace {
@@ -72,11 +74,13 @@ Step Stream::send(std::span<const std::string_view> parts) {
 
 Task<size_t> Stream::read_some(std::span<char> buffer, Duration patience) {
   if (++calls_without_wait_ % kCallsPerTurn == 0) co_await yield();
+  const auto began = Clock::now();  // A part of a TLS record wakes it, but is no progress.
   while (!reading_is_suspended_ && !is_aborted_) {
     const Step step = receive(buffer);
     is_broken_ |= step.is_broken;
     if (!step.awaits) co_return step.count;
-    co_await wait(*step.awaits, patience);
+    const Duration left = patience == kForever ? kForever : patience - (Clock::now() - began);
+    co_await wait(*step.awaits, left);
   }
   co_return 0;
 }
@@ -103,6 +107,15 @@ Task<bool> Stream::write(std::span<std::string_view> parts, Duration patience) {
     }
   }
   co_return true;
+}
+
+Task<> Stream::offer_descriptor(int fd) {
+  std::array<std::string_view, 1> byte{"?"};
+  int family = 0;
+  socklen_t size = sizeof family;
+  check(::getsockopt(socket_.get(), SOL_SOCKET, SO_DOMAIN, &family, &size), "identify a socket");
+  if (family == AF_UNIX) co_return send_packet(socket_.get(), byte[0], std::span(&fd, 1));
+  co_await write(byte);
 }
 
 Task<> Stream::finish_writing(Duration patience) {

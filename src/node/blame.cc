@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 
 #include "node/original_view.h"
 
@@ -35,6 +36,12 @@ bool was_within_limit(const Attempt& attempt, const OriginalView& view) {
 }
 
 }  // namespace
+
+bool Attempt::has_worker() const {
+  using enum Type;
+  constexpr std::array kTypes{prepare, read_file, write_file, read_tree, write_tree, stat, list_dir, connect};
+  return std::ranges::count(kTypes, type) > 0;
+}
 
 std::optional<Fault> certain_fault(const Attempt& attempt, const Error& error) {
   const int reason = error.os_error();

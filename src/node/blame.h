@@ -22,9 +22,7 @@ struct Attempt {
   bool resumes_command = false;
 
   // Whether a child of the agent serves it, which a command can kill.
-  bool has_worker() const {
-    return (type > wire::Type::run && type <= wire::Type::list_dir) || type == wire::Type::connect;
-  }
+  bool has_worker() const;
 };
 
 // Whose fault an agent's error is, or null if that depends on what the sandbox was like at first.

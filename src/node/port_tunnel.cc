@@ -16,6 +16,7 @@ using async::Task;
 
 // For what a side sent before it went, if the other doesn't take it.
 constexpr auto kDrainPatience = std::chrono::seconds(30);
+constexpr auto kAnswerPatience = std::chrono::seconds(30);
 
 class Tunnel {
  public:
@@ -104,6 +105,21 @@ Task<> run_tunnel(Call& call, async::Stream& client, Fd inside, std::string_view
   async::Stream server(call.services().loop, std::move(inside));
   Tunnel tunnel(call, client, server);
   co_await tunnel.run(first);
+}
+
+Task<> offer_tunnel(Call& call, async::Stream& client, Fd inside) {
+  std::array<char, 1> answer{};
+  co_await client.offer_descriptor(inside.get());
+  const size_t count = co_await client.read_some(answer, kAnswerPatience);
+  if (count == 0) co_return;
+  if (answer[0] != 'y') co_return co_await run_tunnel(call, client, std::move(inside), {});
+
+  // The call goes on, so that the sandbox isn't idle. A server that is killed seems to close in good order,
+  // so the client asks.
+  inside.reset();
+  co_await client.read_some(answer);
+  std::array<std::string_view, 1> verdict{"x"};
+  if (has_ended(call)) co_await client.write(verdict);
 }
 
 }  // namespace dsec::node

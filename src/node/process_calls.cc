@@ -71,9 +71,7 @@ Task<wire::ProcessInfo> kill_process(Call& call, const std::string& id) {
 Task<> signal_process(Call& call, const std::string& id, int64_t number,
                       const std::optional<std::string>& name) {
   validate_signal(number);
-  // Signals and writers are remembered in one list, and no writer's name has a space.
-  const wire::Control request{id, Action::signal, "signal " + name_or_random("id", name),
-                              static_cast<int32_t>(number)};
+  const wire::Control request{id, Action::signal, name_or_random("id", name), static_cast<int32_t>(number)};
   co_await control(call, request);
 }
 

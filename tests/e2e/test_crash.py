@@ -1,4 +1,4 @@
-"""`kill -9` of the daemon, at chosen and at random moments. Nothing acknowledged is lost, and nothing leaks."""
+"""`kill -9` of the daemon, at chosen and at random moments, loses nothing and leaks nothing."""
 
 import asyncio
 import hashlib
@@ -43,7 +43,7 @@ def loop_devices_of(node):
 
 @pytest.fixture
 def victim(new_node):
-    """A node that must leave no process, mount, cgroup, link or loop device once its sandboxes have stopped."""
+    """A node that must leave no process, mount, cgroup, link or loop device behind."""
     links = set(os.listdir("/sys/class/net"))
     node = new_node(wrapper=["prlimit", f"--rttime={MARK}"], config="[container]\nloop_devices = true\n")
     node.import_busybox()

@@ -5,6 +5,7 @@ import hashlib
 import io
 import os
 import random
+import select
 import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -291,10 +292,15 @@ async def test_ports_go_on_across_a_restart(own_node, over):
             old.sendall(b"watch\n")
             assert old.recv(1) == b"!"
             own_node.kill()
-            with pytest.raises(ConnectionResetError):
-                old.recv(1)
-        with unavailable():
-            await websocket.receive()
+            if over == "unix":
+                await websocket.send("still here")
+                assert await websocket.receive() == "still here"
+                assert not select.select([old], [], [], 0.1)[0]
+            else:
+                with pytest.raises(ConnectionResetError):
+                    old.recv(1)
+                with unavailable():
+                    await websocket.receive()
         with socket.create_connection((forward.host, forward.port), 30 * SLOWDOWN) as new:
             new.sendall(b"echo\nwaited")
             new.shutdown(socket.SHUT_WR)

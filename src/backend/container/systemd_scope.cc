@@ -96,7 +96,7 @@ std::string join_scope(const std::string& unit, pid_t pid,
       const std::string state = systemd.property(unit, "org.freedesktop.systemd1.Unit", "ActiveState");
       if (state == "active") {
         std::string path = systemd.property(unit, "org.freedesktop.systemd1.Scope", "ControlGroup");
-        if (path.empty()) continue;
+        if (path.empty()) throw Error(Code::internal, "it has no cgroup");
         const std::string subgroup = subgroup_in(path);
         systemd.call("AttachProcessesToUnit", "ssau", unit.c_str(), subgroup.c_str(), 1,
                      static_cast<uint32_t>(pid));
