@@ -35,8 +35,8 @@ info:
 
     A process keeps the last 16 MiB of its stdout, and of its stderr; an offset counts the bytes of
     one of those from their start. It can't run more than 4 MiB ahead of its slowest reader. A reader
-    that is cut off counts for its `patience`, and a new process waits 10 seconds for its first one.
-    With no reader it runs freely, and its oldest output is dropped.
+    that is cut off counts for its `patience`, and in its first 3 seconds an unread process stops at
+    15 MiB. With no reader it runs freely, and its oldest output is dropped.
 security: [{}, { token: [] }]
 paths:
   /healthz:
@@ -712,7 +712,9 @@ components:
           minimum: 0
           maximum: 86400
           default: 60
-          description: Seconds that its output and result are held for a client that is cut off.
+          description: |
+            Seconds that its output and result are held for a client that is cut off. If the node died, it is
+            killed unless somebody comes for it within this time of the node's return.
         on_hangup:
           enum: [kill, wait, null]
           default: kill

@@ -81,6 +81,7 @@ void Agent::accept() {
   Fd socket(::accept4(wire::kListenerFd, nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
   if (socket) {
     arriving_.emplace_back(std::move(socket));
+    runners_.table().note_node_is_here();
   } else if (errno != EAGAIN) {
     accept_again_ = Clock::now() + std::chrono::milliseconds(50);
   }

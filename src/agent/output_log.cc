@@ -51,8 +51,8 @@ bool OutputLog::spill() {
   return true;
 }
 
-bool OutputLog::make_room(uint64_t needed) {
-  if (end() - needed >= kMaxLeadBytes) return false;
+bool OutputLog::make_room(uint64_t needed, uint64_t max_lead) {
+  if (end() - needed >= max_lead) return false;
   if (tail_.size() < kMaxTailBytes || spill()) return true;
   // What is kept has no gap, so the ring's part goes with the first byte that is dropped.
   if (needed <= tail_begin_) return false;

@@ -45,7 +45,7 @@ class OutputLog {
   uint64_t end() const { return tail_begin_ + tail_.size(); }
 
   // Whether more may be appended, given that a reader needs all from `needed` on.
-  bool make_room(uint64_t needed);
+  bool make_room(uint64_t needed, uint64_t max_lead = kMaxLeadBytes);
   void append(std::string_view bytes) { tail_ += bytes; }
 
   // Some bytes from `offset` on, at most `most`. It lies from begin() to end().

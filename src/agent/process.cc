@@ -1,5 +1,7 @@
 #include "agent/process.h"
 
+#include <sys/ioctl.h>
+
 #include <algorithm>
 
 namespace dsec::agent {
@@ -7,7 +9,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr auto kFirstReaderPatience = 10s;
+constexpr auto kFirstReaderPatience = 3s;
 constexpr size_t kMaxAbsentReaders = 64;
 constexpr size_t kMaxNames = 64;
 
@@ -70,7 +72,7 @@ void Process::watch(PollSet& polls) const {
 bool Process::update_doom() {
   const auto now = Clock::now();
   if (abandoned_from_ && now >= *abandoned_from_) {
-    is_delivered = true;
+    is_delivered = !is_orphaned_;
     kill();
   }
   if (doom_ == Doom::none && deadline_ && held_since_.value_or(now) >= *deadline_) {
@@ -89,7 +91,10 @@ uint64_t Process::needed_from(size_t stream) {
 
 bool Process::make_room(size_t stream) {
   if (allowance(stream) == 0) return true;
-  const bool has_room = logs_.at(stream).make_room(needed_from(stream));
+  const uint64_t needed = needed_from(stream);
+  const bool is_unread = !cursors_.empty() && cursors_.front()->reader.empty();  // So nothing is on its way.
+  const bool has_room =
+      logs_.at(stream).make_room(needed, is_unread ? kKeptOutputBytes - kMiB : kMaxLeadBytes);
 
   is_held_.at(stream) = !has_room && std::ranges::any_of(cursors_, is_absent);
   if (is_held_[0] || is_held_[1]) {
@@ -130,24 +135,40 @@ void Process::kill() {
 void Process::signal(int number, const std::string& name) {
   if (has_ended() || doom_ != Doom::none || recall(signals_, name)++ > 0) return;
   if (info_.pid == 0) throw Error(Code::invalid_argument, "a kept shell's command can only be killed");
+  // These three are a keyboard's, and an interactive shell gives each job a group of its own.
+  const bool is_typed = has_terminal() && (number == SIGINT || number == SIGQUIT || number == SIGTSTP);
+  if (is_typed && ::ioctl(input.get(), TIOCSIG, number) == 0) return;
   if (::kill(-info_.pid, number) < 0) ::kill(info_.pid, number);  // It may not lead a group yet.
 }
 
-void Process::abandon(Clock::duration grace) {
-  const bool is_back = std::ranges::any_of(
+bool Process::has_caller() const {
+  return std::ranges::any_of(
       cursors_, [&](const auto& cursor) { return cursor->reader == id() && !is_absent(cursor); });
-  if (is_back) return;
+}
+
+void Process::note_node_is_here() {
+  if (is_orphaned_ && !abandoned_from_) abandoned_from_ = Clock::now() + patience;
+}
+
+void Process::note_wanted() {
+  dismiss_reader({});
+  is_orphaned_ = false;
+  abandoned_from_.reset();
+}
+
+void Process::abandon(Clock::duration grace) {
+  if (has_caller()) return;
+  is_orphaned_ = false;
   abandoned_from_ = Clock::now() + grace;
   if (grace == Clock::duration::zero()) dismiss_reader(id());
 }
 
 std::shared_ptr<Cursor> Process::add_reader(const std::string& reader, const Places& from) {
-  stop_waiting_for_first_reader();
+  note_wanted();
   dismiss_reader(reader);
   if (static_cast<size_t>(std::ranges::count_if(cursors_, is_absent)) >= kMaxAbsentReaders) {
     cursors_.erase(std::ranges::find_if(cursors_, is_absent));
   }
-  abandoned_from_.reset();
   return cursors_.emplace_back(std::make_shared<Cursor>(Cursor{reader, from}));
 }
 

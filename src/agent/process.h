@@ -60,9 +60,14 @@ class Process {
   void kill();
   void signal(int number, const std::string& name);
   void abandon(Clock::duration grace);
+
+  // Its caller may have gone with the node. It then has its patience to come back, once a node is here.
+  void note_caller_cut_off() { is_orphaned_ = !has_caller(); }
+  void note_node_is_here();
+
   std::shared_ptr<Cursor> add_reader(const std::string& reader, const Places& from);
   void dismiss_reader(const std::string& reader);
-  void stop_waiting_for_first_reader() { dismiss_reader({}); }
+  void note_wanted();  // Somebody waits for it, or reads it.
   bool is_awaited() const;
 
   // How much of the named writer's work is done, so that a repeat can skip that.
@@ -78,6 +83,7 @@ class Process {
  private:
   enum class Doom { none, timeout, request };
 
+  bool has_caller() const;
   uint64_t needed_from(size_t stream);
 
   wire::ProcessInfo info_;
@@ -85,6 +91,7 @@ class Process {
   uint64_t max_output_;
   uint64_t timeout_us_;
   bool has_started_ = false;
+  bool is_orphaned_ = false;
   std::optional<Error> failure_;
   std::vector<std::shared_ptr<Cursor>> cursors_;
   NamedCounts writers_;

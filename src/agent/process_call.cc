@@ -71,7 +71,7 @@ void ProcessCall::begin_control(const wire::Control& control) {
       return;
     case wait:
       goal_ = Goal::end;
-      return process_->stop_waiting_for_first_reader();
+      return process_->note_wanted();
     case kill:
       goal_ = Goal::purge;
       return process_->kill();
@@ -152,6 +152,7 @@ void ProcessCall::reply(Type type, std::string_view payload) {
 void ProcessCall::hang_up() {
   connection_.close();
   reader_.reset();
+  if (goal_ == Goal::result) process_->note_caller_cut_off();
   if (owns_process_ && process_) process_->abandon({});
 }
 

@@ -64,6 +64,10 @@ bool ProcessTable::is_awaited() const {
   return std::ranges::any_of(by_id_, [](const auto& entry) { return entry.second->is_awaited(); });
 }
 
+void ProcessTable::note_node_is_here() {
+  for (const auto& process : running_) process->note_node_is_here();
+}
+
 void ProcessTable::watch(PollSet& polls) const {
   if (!delivered_.ended.empty()) polls.wake_at(delivered_.ended.front().kept_until + kSweepSlack);
 }

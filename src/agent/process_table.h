@@ -22,6 +22,7 @@ class ProcessTable {
   std::vector<wire::ProcessInfo> list() const;                 // Oldest first.
   bool is_awaited() const;
 
+  void note_node_is_here();
   void watch(PollSet& polls) const;
   void advance();
 

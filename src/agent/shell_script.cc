@@ -29,18 +29,19 @@ std::string shell_script(uint64_t serial, std::string_view command, int last_sta
   // Shells let the end of their input close a here-document. In braces, an open one is a syntax error.
   const bool may_be_open = command.find("<<") != std::string_view::npos;
   const std::string restore_status = "__dsec_status " + std::to_string(last_status) + " && :; ";
-  const std::string text = may_be_open ? ("{ { " + restore_status + "} 2>&0; ").append(command) + "\n\n}"
+  const std::string text = may_be_open ? ("{ { " + restore_status + "} 2>&0\n").append(command) + "\n\n}"
                                        : " " + std::string(command);
   static_assert(kShellOutputFd == 8 && kShellErrorFd == 9);
   return report(serial, "") + "; " + restore_status + "\\eval " + as_word(text) + " <&2 >&8 2>&9 8>&- 9>&-\n";
 }
 
-// A `set -e` left on would end the shell at some later, innocent failure; in BusyBox at the first builtin,
-// which is blamed for a prompt that could not be written. After an unclosed `$(`, bash 5.2 corrupts its
-// heap at the next quote that it reads, unless another syntax error resets its parser first.
+// A `set -euo pipefail` left on would end the shell at some later, innocent failure; in BusyBox at the first
+// builtin, which is blamed for a prompt that could not be written. After an unclosed `$(`, bash 5.2 corrupts
+// its heap at the next quote that it reads, unless another syntax error resets its parser first.
 std::string shell_probe(uint64_t serial) {
-  return "\n__dsec_last=$? && :; \\set +e; \\command eval \\) && :\n" + report(serial, " $__dsec_last") +
-         "\n";
+  return "\n__dsec_last=$? && :; case $- in *e*) \\set +eu; \\command set +o pipefail;; esac\n\\unset TMOUT; "
+         "\\command eval \\) && :\n" +
+         report(serial, " $__dsec_last") + "\n";
 }
 
 std::optional<ShellReport> parse_shell_report(std::string_view line) {

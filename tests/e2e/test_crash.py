@@ -243,6 +243,17 @@ def test_a_command_whose_client_never_comes_back_can_be_found_with_its_output(vi
         assert (result.stdout, result.exit_code) == ("before\nafter\n", 4)
 
 
+def test_a_command_that_nobody_comes_for_is_killed_but_not_while_the_node_is_away(victim):
+    patience = 1.5 * SLOWDOWN
+    with victim.client() as client, client.run_container(DSecContainerRunArgs(BUSYBOX)) as sandbox:
+        cut_off(victim, sandbox, {"id": "c", "command": "echo kept; sleep 999", "patience": patience})
+        time.sleep(1.2 * patience)
+        victim.start()
+        assert sandbox.processes()[0].exit is None
+        eventually(lambda: sandbox.processes()[0].exit)
+        assert sandbox.attach_process("c").wait().stdout == "kept\n"
+
+
 def test_the_time_that_a_command_waits_for_the_node_is_not_charged_to_it(victim):
     timeout = 2 * SLOWDOWN
     command = f"sleep {timeout / 4}; head -c {8 * MIB} /dev/zero"

@@ -283,6 +283,15 @@ def test_a_signal_reaches_the_whole_group(sandbox, which):
     process.signal(which)
 
 
+def test_an_interrupt_reaches_a_terminals_foreground_job(sandbox):
+    process = sandbox.spawn(None, tty=True)
+    process.write("sleep 999\n")
+    eventually(lambda: sleepers(sandbox) == 1)
+    process.signal("INT")
+    eventually(lambda: sleepers(sandbox) == 0)
+    assert process.info().exit is None
+
+
 def test_another_systems_signal_goes_by_its_name(shared_sandbox, monkeypatch):
     macos = enum.IntEnum("Signals", {"SIGUSR1": 30})
     monkeypatch.setattr(signal, "Signals", macos)

@@ -194,6 +194,8 @@ def test_set_e_lasts_one_command(shell):
     assert out(shell, "false; echo went on") == "went on\n"
     assert shell.run("false").exit_code == 1
     assert out(shell, "set -e; echo $?") == "0\n"
+    out(shell, "set -eu; command set -o pipefail 2>&1 || :")
+    assert out(shell, 'echo "$never_set"; false | true') == "\n"
 
 
 def test_set_x_shows_only_the_callers_commands(shell):
