@@ -46,6 +46,7 @@ configure_guest_root() {
   cp -r build/guest/modules/lib/modules "$root/usr/lib/"
   rm -f "$root"/etc/{resolv.conf,apt/apt.conf.d/99mmdebstrap} build/guest/key{,.pub}
   echo guest >"$root/etc/hostname"
+  printf '127.0.0.1 localhost guest\n::1 localhost\n' >"$root/etc/hosts"
   ssh-keygen -q -t ed25519 -N '' -C guest -f build/guest/key
   install -Dm600 build/guest/key.pub "$root/root/.ssh/authorized_keys"
   printf '[Match]\nType=ether\n[Network]\nAddress=10.0.2.15/24\nLinkLocalAddressing=no\n' \

@@ -81,6 +81,14 @@ def new_node(_can_run_nodes):
 
 
 @pytest.fixture
+def own_node(new_node):
+    """A node with BUSYBOX that may be killed."""
+    node = new_node(tcp=["http", "https"])
+    node.import_busybox()
+    return node
+
+
+@pytest.fixture
 def client(node):
     with node.client() as client:
         yield client

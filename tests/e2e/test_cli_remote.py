@@ -27,13 +27,6 @@ def env_for(node, over, url=None):
 
 
 @pytest.fixture
-def own_node(new_node):
-    node = new_node(tcp=["http", "https"])
-    node.import_busybox()
-    return node
-
-
-@pytest.fixture
 def own_id(own_node):
     with own_node.client() as client:
         return client.run_container(DSecContainerRunArgs(BUSYBOX)).id

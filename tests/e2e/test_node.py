@@ -26,13 +26,6 @@ def children_of(process):
     return [int(pid) for children in lists for pid in children.read_text().split()]
 
 
-@pytest.fixture
-def own_node(new_node):
-    node = new_node()
-    node.import_busybox()
-    return node
-
-
 @pytest.mark.parametrize("end", ["kill", "terminate"])
 def test_sandboxes_outlive_the_node_and_the_next_one_adopts_them(own_node, end):
     with own_node.client() as client:

@@ -53,13 +53,6 @@ def over(request):
 
 
 @pytest.fixture
-def own_node(new_node):
-    node = new_node(tcp=["http", "https"])
-    node.import_busybox()
-    return node
-
-
-@pytest.fixture
 def box(own_node, over):
     """A sandbox on a node that may be killed."""
     with own_node.client(over) as client:
