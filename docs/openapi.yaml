@@ -51,10 +51,11 @@ paths:
               schema:
                 type: object
                 additionalProperties: false
-                required: [status, version]
+                required: [status, version, run]
                 properties:
                   status: { const: ok }
                   version: { type: string }
+                  run: { type: string, description: New at each start of the node. }
         default: { $ref: "#/components/responses/Error" }
 
   /v1/images:
@@ -418,6 +419,14 @@ paths:
             client answers `n` for the usual tunnel, or `y` to use that socket, which outlives the node. This
             connection then keeps the sandbox from idling; when the client shuts it down, the node says `x` if
             the sandbox has ended.
+        - name: accountable
+          in: query
+          schema: { type: boolean, default: false }
+          description: |
+            Lets the client tell who broke the tunnel. A reset from inside arrives as an orderly end, and up
+            to 1 GiB that the client still sends is discarded, so a reset means the node, the network or the
+            sandbox's end. A proxy may hide a reset, so the first 16 bytes after the 101, before any offer, are
+            the `run` of `/healthz`, which shows later whether the node has restarted.
       responses:
         "101": { description: From here on bytes pass both ways unchanged. Each direction ends on its own. }
         default: { $ref: "#/components/responses/Error" }

@@ -5,6 +5,7 @@ from ._client import DSecClient, Job
 from ._errors import DSecError
 from ._forward import Forward
 from ._images import Images
+from ._output import OutputStream
 from ._process import Process
 from ._records import Exit, FileInfo, ImageInfo, LayerInfo, Output, ProcessInfo, Result, SandboxInfo, Usage
 from ._sandbox import Sandbox
@@ -14,6 +15,7 @@ from ._sync import (
     SyncForward,
     SyncImages,
     SyncJob,
+    SyncOutputStream,
     SyncProcess,
     SyncSandbox,
     SyncShell,
@@ -38,6 +40,7 @@ __all__ = [
     "Job",
     "LayerInfo",
     "Output",
+    "OutputStream",
     "Process",
     "ProcessInfo",
     "Response",
@@ -49,6 +52,7 @@ __all__ = [
     "SyncForward",
     "SyncImages",
     "SyncJob",
+    "SyncOutputStream",
     "SyncProcess",
     "SyncSandbox",
     "SyncShell",

@@ -2,7 +2,8 @@
 
 import asyncio
 from abc import ABC, abstractmethod
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from types import TracebackType
 from typing import TypeVar
 
@@ -11,6 +12,16 @@ from ._errors import DSecError
 _Self = TypeVar("_Self", bound="Closing")
 
 _GRACE_SECONDS = 30.0
+
+
+@contextmanager
+def unless_stopped() -> Iterator[None]:
+    """For ending something that has gone with its sandbox if that was stopped."""
+    try:
+        yield
+    except DSecError as error:
+        if error.code != "sandbox_stopped":
+            raise
 
 
 class Closing(ABC):
@@ -32,7 +43,7 @@ class Closing(ABC):
             raise
         except DSecError as failure:
             # The block's own error is the one that tells how the rollout ended.
-            if error is None and failure.code not in ("sandbox_stopped", "process_not_found"):
+            if error is None and failure.code != "process_not_found":
                 raise
 
     async def _end_despite_cancellation(self) -> None:

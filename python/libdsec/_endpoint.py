@@ -76,7 +76,7 @@ class Endpoint:
         """`Disconnected`, unless waiting would not help."""
         cause = getattr(error, "certificate_error", error)
         if isinstance(cause, ssl.SSLCertVerificationError):
-            return unavailable(
+            return invalid_argument(
                 f"the certificate of {self.address} was refused: {cause.verify_message}; use a host name "
                 "that it lists, and give the client the certificate or its issuer's, as ca_file= or in "
                 "DSEC_CA_FILE"

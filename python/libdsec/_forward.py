@@ -76,8 +76,8 @@ class Forward:
 
     async def _serve(self, local: Channel) -> None:
         try:
-            tunnel, early = await open_tunnel(self._transport, self._target)
-            await Relay(local, tunnel).run(early)
+            tunnel = await open_tunnel(self._transport, self._target)
+            await Relay(local, tunnel.channel).run(tunnel.early)
         except DSecError as error:
             self.last_error = error
 

@@ -2,25 +2,18 @@
 
 import asyncio
 import io
-from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from signal import Signals
-from typing import Literal
 
 from ._arguments import check_seconds, check_size, encode_fields, new_name, segment
-from ._attempts import Attempts
 from ._body import Data, data_body, json_body
-from ._closing import Closing
-from ._errors import Disconnected, DSecError, invalid_argument, unavailable
-from ._frames import DATA, STDERR
-from ._link import Undo
-from ._records import Output, ProcessInfo, Result, process_info
+from ._closing import Closing, unless_stopped
+from ._errors import DSecError, invalid_argument, unavailable
+from ._output import OutputStream
+from ._records import ProcessInfo, Result, process_info
 from ._signals import linux_number
 from ._transport import Transport
 from ._turns import Turns
-
-_STREAMS: dict[int, Literal["stdout", "stderr"]] = {DATA: "stdout", STDERR: "stderr"}
-_READ_NOTHING = f"follow=false&stdout_offset={1 << 53}&stderr_offset={1 << 53}"
 
 
 class Process(Closing):
@@ -44,39 +37,24 @@ class Process(Closing):
     async def info(self) -> ProcessInfo:
         return await self._transport.call("GET", self._target, process_info)
 
-    async def stream(
-        self, stdout_offset: int = 0, stderr_offset: int = 0, *, follow: bool = True
-    ) -> AsyncGenerator[Output, None]:
+    def stream(
+        self,
+        stdout_offset: int = 0,
+        stderr_offset: int = 0,
+        *,
+        follow: bool = True,
+        idle_timeout: float | None = None,
+    ) -> OutputStream:
         """The output from these offsets to the process's end, or without `follow` to the present.
 
+        A loop also stops when nothing has come for `idle_timeout` seconds, and the next goes on from there.
         The process waits for a slow loop. Where output had been dropped, `offset` leaps.
         """
         check_size("stdout_offset", stdout_offset)
         check_size("stderr_offset", stderr_offset)
-        transport = self._transport
-        offsets = {DATA: stdout_offset or 0, STDERR: stderr_offset or 0}
-        reader = f"{self._target}/output?reader={new_name()}"
-        final = transport.hang_up_is_final
-        manner = f"follow={'true' if follow else 'false'}&patience={transport.patience:.0f}"
-        manner += "" if final else "&on_hangup=wait"
-        # A reader of the same name takes this one's place, and leaves at once.
-        leave = Undo("GET", f"{reader}&{_READ_NOTHING}")
-        async with Attempts(transport, resumes=True, undo=leave, hang_up_undoes=final) as attempts:
-            while True:
-                target = f"{reader}&{manner}&stdout_offset={offsets[DATA]}&stderr_offset={offsets[STDERR]}"
-                try:
-                    async with transport.stream("GET", target) as frames:
-                        offsets = await frames.preface(
-                            lambda at: {kind: int(at[f"{name}_offset"]) for kind, name in _STREAMS.items()}
-                        )
-                        while pieces := await frames.read():
-                            attempts.progress()
-                            for kind, piece in pieces:
-                                yield Output(_STREAMS[kind], bytes(piece), offsets[kind])
-                                offsets[kind] += len(piece)
-                    return
-                except Disconnected as lost:
-                    await attempts.wait(lost)
+        check_seconds("idle_timeout", idle_timeout)
+        offsets = (stdout_offset or 0, stderr_offset or 0)
+        return OutputStream(self._transport, self._target, offsets, follow, idle_timeout)
 
     async def write(self, data: Data) -> None:
         """Feeds stdin, after earlier writes. Returns when the process's pipe or terminal has taken it all."""
@@ -95,9 +73,14 @@ class Process(Closing):
         body = json_body(encode_fields({"signal": linux_number(signal), "id": new_name()}))
         await self._transport.send("POST", f"{self._target}/signal", body)
 
-    async def kill(self) -> ProcessInfo:
-        """Kills it and all that it started, and returns when they are gone. Succeeds if it has ended."""
-        return await self._transport.call("DELETE", self._target, process_info)
+    async def kill(self) -> ProcessInfo | None:
+        """Kills it and all that it started, and returns when they are gone.
+
+        Succeeds if it has ended, and gives `None` if its sandbox has been stopped.
+        """
+        with unless_stopped():
+            return await self._transport.call("DELETE", self._target, process_info)
+        return None
 
     async def wait(self, timeout: float | None = None) -> Result:
         """Waits for the end, and gives the output that is kept: the last 16 MiB of each stream.

@@ -19,7 +19,7 @@ class Relay:
     def __init__(self, near: Channel, far: Channel) -> None:
         self._near, self._far = near, far
         self._deaf: set[Channel] = set()  # Those that refused a write.
-        self.broken = False
+        self.far_was_cut = False  # What came from there had no orderly end.
 
     async def run(self, early: bytes) -> None:
         """Until both directions have ended. `early` has already come from the far side."""
@@ -31,14 +31,13 @@ class Relay:
                 await asyncio.gather(*pumps)
                 is_whole = not self._deaf
         finally:
-            self.broken = not is_whole
             for pump in pumps:
                 pump.cancel()
             try:
                 await asyncio.gather(*pumps, return_exceptions=True)
             finally:
-                near.close(reset=self.broken)
-                far.close(reset=self.broken)
+                near.close(reset=not is_whole)
+                far.close(reset=not is_whole)
 
     async def _pump(self, source: Channel, sink: Channel, early: bytes) -> None:
         """A sink that refuses may have had its say first, so that ends only this direction."""
@@ -57,6 +56,9 @@ class Relay:
                 raise _Refused from None
         except _Refused:
             self._deaf.add(sink)
+        except OSError:
+            self.far_was_cut |= source is self._far
+            raise
 
 
 class _Refused(Exception):

@@ -9,7 +9,7 @@ from functools import partial
 from yarl import URL
 
 from . import _web, _websocket
-from ._arguments import AnyPath, check_port, check_size, local_path, query, segment
+from ._arguments import AnyPath, check_port, check_seconds, check_size, local_path, query, segment
 from ._body import Body, Data, data_body
 from ._closing import Closing
 from ._commands import MAX_OUTPUT, run_command, start_process
@@ -23,6 +23,7 @@ from ._receive import Incoming
 from ._records import FileInfo, ProcessInfo, Result, SandboxInfo, process_info, record, sandbox_info
 from ._shell import Shell
 from ._transport import Transport
+from ._tunnel import wait_for_server
 from ._web import Content, Headers, Params, Response, StreamedResponse
 from ._websocket import WebSocket
 
@@ -144,6 +145,11 @@ class Sandbox(Closing):
             "GET", f"{self._target}/processes", lambda reply: [process_info(p) for p in reply["processes"]]
         )
 
+    async def wait_for_port(self, port: int, *, timeout: float | None = 60) -> None:
+        """Returns once a server accepts a connection. After `timeout` seconds it raises `port_closed`."""
+        check_seconds("timeout", timeout)
+        await wait_for_server(self._transport, self._at_port(port, "tunnel"), timeout)
+
     async def request(
         self,
         port: int,
@@ -198,13 +204,17 @@ class Sandbox(Closing):
         headers: Headers | None = None,
         params: Params | None = None,
         protocols: Sequence[str] = (),
+        timeout: float | None = None,
     ) -> WebSocket:
-        """Opens a WebSocket to a server on the sandbox's loopback."""
+        """Opens a WebSocket to a server on the sandbox's loopback, which has `timeout` seconds to accept."""
+        check_seconds("timeout", timeout)
         target = self._at_port(port, "tunnel")
         url = URL(f"http://localhost:{port}{_web.request_target(path, params)}", encoded=True)
         fields = _web.pairs_of("headers", headers)
         offered = [protocols] if isinstance(protocols, str) else protocols
-        return await _websocket.connect(self._transport, target, url, fields, offered, self._check_alive)
+        return await _websocket.connect(
+            self._transport, target, url, fields, offered, timeout, self._check_alive
+        )
 
     async def read_file(
         self, path: AnyPath, *, user: str | None = None, max_size: int | None = _MAX_READ

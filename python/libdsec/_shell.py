@@ -1,7 +1,7 @@
 """A kept shell."""
 
 from ._arguments import segment
-from ._closing import Closing
+from ._closing import Closing, unless_stopped
 from ._commands import MAX_OUTPUT, run_command
 from ._records import Result
 from ._transport import Transport
@@ -40,8 +40,9 @@ class Shell(Closing):
             )
 
     async def close(self) -> None:
-        """Kills the shell and all that it started. Succeeds if it has ended."""
-        await self._transport.send("DELETE", f"{self._sandbox}/processes/{segment('id', self._id)}")
+        """Kills the shell and all that it started. Succeeds if it has ended, or its sandbox is stopped."""
+        with unless_stopped():
+            await self._transport.send("DELETE", f"{self._sandbox}/processes/{segment('id', self._id)}")
 
     async def _end(self) -> None:
         await self.close()

@@ -1,7 +1,7 @@
 """The blocking client: each method runs its asynchronous twin, and takes its signature from it."""
 
 import functools
-from collections.abc import AsyncIterator, Callable, Coroutine, Generator
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
 from contextlib import AbstractAsyncContextManager
 from types import TracebackType
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
@@ -13,7 +13,9 @@ from ._client import RECONNECT_SECONDS, DSecClient, Job
 from ._errors import DSecError
 from ._forward import Forward
 from ._images import Images
+from ._output import OutputStream
 from ._process import Process
+from ._records import Output
 from ._runner import Runner
 from ._sandbox import Sandbox
 from ._shell import Shell
@@ -33,14 +35,15 @@ class _Blocking(Generic[_Twin]):
         self._twin = twin
         self._runner = runner
 
-    def _iterate(self, items: AsyncIterator[_T]) -> Generator[_T, None, None]:
-        """When this is dropped or closed, so is `items`, which its own loop then finishes."""
+    def _iterate(self, items: AsyncIterator[_T]) -> Iterator[_T]:
+        """Not a generator, which would seem to have ended after Ctrl-C or an error."""
+        return iter(functools.partial(self._take, items), None)
 
+    def _take(self, items: AsyncIterator[_T]) -> _T | None:
         async def take() -> _T | None:
             return await anext(items, None)
 
-        while (item := self._runner.run(take())) is not None:
-            yield item
+        return self._runner.run(take())
 
 
 class _Block(_Blocking[_Managed]):
@@ -52,7 +55,11 @@ class _Block(_Blocking[_Managed]):
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
-        self._runner.run(self._twin.__aexit__(kind, error, traceback), cancellable=False)
+        try:
+            self._runner.run(self._twin.__aexit__(kind, error, traceback), cancellable=False)
+        except DSecError:
+            if error is None:  # Otherwise that tells more than that the client is closed.
+                raise
 
 
 def _blocking(
@@ -79,9 +86,9 @@ def _handle(
 
 def _iterating(
     method: Callable[Concatenate[_Twin, _P], AsyncIterator[_T]],
-) -> Callable[Concatenate[_Blocking[_Twin], _P], Generator[_T, None, None]]:
+) -> Callable[Concatenate[_Blocking[_Twin], _P], Iterator[_T]]:
     @functools.wraps(method)
-    def call(self: _Blocking[_Twin], /, *args: _P.args, **kwargs: _P.kwargs) -> Generator[_T, None, None]:
+    def call(self: _Blocking[_Twin], /, *args: _P.args, **kwargs: _P.kwargs) -> Iterator[_T]:
         return self._iterate(method(self._twin, *args, **kwargs))
 
     return call
@@ -101,6 +108,24 @@ class SyncShell(_Block[Shell]):
     close = _blocking(Shell.close)
 
 
+class SyncOutputStream(_Blocking[OutputStream]):
+    """`OutputStream` without `await`."""
+
+    @property
+    def ended(self) -> bool:
+        return self._twin.ended
+
+    def __iter__(self) -> "SyncOutputStream":
+        return self
+
+    def __next__(self) -> Output:
+        if (output := self._take(self._twin)) is None:
+            raise StopIteration
+        return output
+
+    close = _blocking(OutputStream.aclose)
+
+
 class SyncProcess(_Block[Process]):
     """`Process` without `await`. Leaving its `with` block kills the process."""
 
@@ -111,8 +136,18 @@ class SyncProcess(_Block[Process]):
     def __repr__(self) -> str:
         return f"<SyncProcess {self.id}>"
 
+    def stream(
+        self,
+        stdout_offset: int = 0,
+        stderr_offset: int = 0,
+        *,
+        follow: bool = True,
+        idle_timeout: float | None = None,
+    ) -> SyncOutputStream:
+        outputs = self._twin.stream(stdout_offset, stderr_offset, follow=follow, idle_timeout=idle_timeout)
+        return SyncOutputStream(outputs, self._runner)
+
     info = _blocking(Process.info)
-    stream = _iterating(Process.stream)
     write = _blocking(Process.write)
     close_stdin = _blocking(Process.close_stdin)
     resize = _blocking(Process.resize)
@@ -136,7 +171,7 @@ class SyncStreamedResponse(_Block[StreamedResponse]):
     def headers(self) -> CIMultiDict[str]:
         return self._twin.headers
 
-    def __iter__(self) -> Generator[bytes, None, None]:
+    def __iter__(self) -> Iterator[bytes]:
         return self._iterate(aiter(self._twin))
 
     lines = _iterating(StreamedResponse.lines)
@@ -179,7 +214,7 @@ class SyncWebSocket(_Block[WebSocket]):
     def close_code(self) -> int | None:
         return self._twin.close_code
 
-    def __iter__(self) -> Generator[str | bytes, None, None]:
+    def __iter__(self) -> Iterator[str | bytes]:
         return self._iterate(self._twin)
 
     send = _blocking(WebSocket.send)
@@ -205,6 +240,7 @@ class SyncSandbox(_Block[Sandbox]):
     spawn = _handle(Sandbox.spawn, SyncProcess)
     attach_process = _handle(Sandbox.attach_process, SyncProcess)
     processes = _blocking(Sandbox.processes)
+    wait_for_port = _blocking(Sandbox.wait_for_port)
     request = _blocking(Sandbox.request)
     request_stream = _handle(Sandbox.request_stream, SyncStreamedResponse)
     forward = _handle(Sandbox.forward, SyncForward)

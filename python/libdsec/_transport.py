@@ -178,8 +178,9 @@ class Transport:
             return self.foreign(status, content_type)
         self.reached = True
         if error.code == "unauthenticated":
-            advice = "give the client the node's token, as token= or in DSEC_TOKEN"
-            return DSecError(error.code, f"{error.message}; {advice}", error.fault)
+            reason = error.message.partition("; ")[0]  # The node's own advice knows nothing of token=.
+            advice = "give the client what admin.token in the node's data directory holds"
+            return DSecError(error.code, f"{reason}; {advice}, as token= or in DSEC_TOKEN", error.fault)
         return error
 
     def foreign(self, status: int, content_type: str) -> DSecError:

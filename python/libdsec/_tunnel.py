@@ -3,30 +3,67 @@
 import asyncio
 import http.client
 import io
-from contextlib import suppress
+import math
+from contextlib import closing, suppress
+from typing import NamedTuple
 
+from ._arguments import query
 from ._channel import Channel, InnerChannel, TlsChannel, UnixChannel
 from ._endpoint import CONNECT_SECONDS
+from ._errors import DSecError
 from ._transport import Transport
 
 _MAX_ANSWER = 64 << 10
+_RUN_BYTES = 16
+_FIRST_PAUSE = 0.01
+_LONGEST_PAUSE = 0.2
 
 
-async def open_tunnel(transport: Transport, target: str) -> tuple[Channel, bytes]:
-    """Also gives what the server has said so far. Waits for a node that is away."""
+class Tunnel(NamedTuple):
+    channel: Channel
+    early: bytes  # What the server has said so far.
+    run: str  # Of the node that serves it, if it is accountable.
 
-    async def attempt() -> tuple[Channel, bytes]:
+
+async def open_tunnel(transport: Transport, target: str, *, accountable: bool = False) -> Tunnel:
+    """Waits for a node that is away. The server can end an `accountable` tunnel, but not reset it."""
+
+    async def attempt() -> Tunnel:
         try:
-            return await asyncio.wait_for(_open(transport, target), CONNECT_SECONDS)
+            return await asyncio.wait_for(_open(transport, target, accountable), CONNECT_SECONDS)
         except (OSError, asyncio.TimeoutError) as error:
             raise transport.endpoint.failure(error) from error
 
     return await transport.repeat(attempt)
 
 
-async def _open(transport: Transport, target: str) -> tuple[Channel, bytes]:
+async def wait_for_server(transport: Transport, target: str, timeout: float | None) -> None:
+    """The last attempt is made when the time is up, so a node that was away costs the server nothing."""
+    loop = asyncio.get_running_loop()
+    deadline = loop.time() + (math.inf if timeout is None else timeout)
+    pause = _FIRST_PAUSE
+    while True:
+        is_last = loop.time() >= deadline
+        try:
+            tunnel = await open_tunnel(transport, target)
+        except DSecError as error:
+            if error.code != "port_closed":
+                raise
+            if is_last:
+                message = f"{error.message}; gave up after {timeout:g} seconds"
+                raise DSecError(error.code, message, error.fault, error.retryable, error.errno) from None
+        else:
+            with closing(tunnel.channel), suppress(OSError):
+                await tunnel.channel.end()
+            return
+        await asyncio.sleep(min(pause, deadline - loop.time()))
+        pause = min(2 * pause, _LONGEST_PAUSE)
+
+
+async def _open(transport: Transport, target: str, accountable: bool) -> Tunnel:
     endpoint = transport.endpoint
-    url = endpoint.url(f"{target}?offer=true" if endpoint.is_unix else target)
+    flags = {"offer": endpoint.is_unix, "accountable": accountable}
+    url = endpoint.url(target + query(*((name, "true") for name, is_set in flags.items() if is_set)))
     connection = await endpoint.connect()
     channel: Channel
     if endpoint.tls:
@@ -40,9 +77,13 @@ async def _open(transport: Transport, target: str) -> tuple[Channel, bytes]:
         lines = [f"GET {url.raw_path_qs} HTTP/1.1", *(f"{name}: {value}" for name, value in fields.items())]
         await channel.send("\r\n".join([*lines, "", ""]).encode())
         early = await _read_answer(transport, channel)
-        return (
-            (await _take_offer(channel, early), b"") if isinstance(channel, UnixChannel) else (channel, early)
-        )
+        run_bytes = _RUN_BYTES if accountable else 0
+        while len(early) < run_bytes:
+            early += await _more(channel)
+        run, early = early[:run_bytes].decode(errors="replace"), early[run_bytes:]
+        if isinstance(channel, UnixChannel):
+            return Tunnel(await _take_offer(channel, early), b"", run)
+        return Tunnel(channel, early, run)
     except BaseException:
         channel.close(reset=True)
         raise

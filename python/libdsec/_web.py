@@ -15,6 +15,7 @@ from ._arguments import as_bytes, encode_fields, encode_json
 from ._attempts import Attempts
 from ._body import Body, as_view, data_body
 from ._errors import Disconnected, DSecError, invalid_argument
+from ._fragile import Fragile
 from ._transport import Transport
 
 Headers: TypeAlias = Mapping[str, str] | Iterable[tuple[str, str]]
@@ -53,20 +54,26 @@ class Response:
 
 
 class StreamedResponse:
-    """A response whose body is iterated as it comes. Leaving its `async with` block hangs up."""
+    """A response whose body is iterated as it comes. Leaving its `async with` block hangs up.
+
+    So does cancelling a read, after which reading raises.
+    """
 
     status: int
     reason: str
     headers: CIMultiDict[str]
 
     def __init__(self, transport: Transport, target: str, request: Body) -> None:
-        self._pieces = self._exchange(transport, target, request)
+        self._pieces = Fragile(self._exchange(transport, target, request))
 
-    def __aiter__(self) -> AsyncGenerator[bytes, None]:
+    def __aiter__(self) -> Fragile[bytes]:
         return self._pieces
 
-    async def lines(self) -> AsyncGenerator[str, None]:
+    def lines(self) -> Fragile[str]:
         """The body as lines of UTF-8 without their ends, each of at most 16 MiB."""
+        return Fragile(self._lines())
+
+    async def _lines(self) -> AsyncGenerator[str, None]:
         line = bytearray()
         after_return = False
         encoding = "utf-8-sig"

@@ -10,7 +10,8 @@ import aiohttp
 from aiohttp.client_proto import ResponseHandler
 from yarl import URL
 
-from ._channel import Channel
+from ._arguments import check_seconds
+from ._channel import Channel, InnerChannel
 from ._errors import DSecError, invalid_argument, unavailable
 from ._relay import Relay
 from ._transport import Transport
@@ -55,9 +56,19 @@ class WebSocket:
         except (OSError, aiohttp.ClientError):
             raise self._failure or await self._blame("has closed the WebSocket") from None
 
-    async def receive(self) -> str | bytes | None:
-        """The next message, or `None` once either side has closed in good order."""
-        if (message := await self._messages.get()) is not None:
+    async def receive(self, timeout: float | None = None) -> str | bytes | None:
+        """The next message, or `None` once either side has closed in good order.
+
+        After `timeout` seconds it raises `response_timed_out`. Neither that nor cancelling loses a message.
+        """
+        check_seconds("timeout", timeout)
+        try:
+            message = await asyncio.wait_for(
+                self._messages.get(), timeout if self._messages.empty() else None
+            )
+        except asyncio.TimeoutError:
+            raise await self._blame_for_delay(f"sent no message in {timeout:g} seconds") from None
+        if message is not None:
             self._room.release()
             return message
         self._messages.put_nowait(None)
@@ -85,9 +96,15 @@ class WebSocket:
         await self.close()
 
     async def _connect(
-        self, target: str, url: URL, headers: list[tuple[str, str]], protocols: Sequence[str]
+        self,
+        target: str,
+        url: URL,
+        headers: list[tuple[str, str]],
+        protocols: Sequence[str],
+        timeout: float | None,
     ) -> None:
-        tunnel, early = await open_tunnel(self._transport, target)
+        tunnel, early, self._node_run = await open_tunnel(self._transport, target, accountable=True)
+        self._is_direct = isinstance(tunnel, InnerChannel)  # Then the node has no part in it.
         self._parts.callback(tunnel.close)
         try:
             ours, relays = socket.socketpair()
@@ -100,9 +117,14 @@ class WebSocket:
         session = aiohttp.ClientSession(connector=_Connected(ours), timeout=aiohttp.ClientTimeout())
         await self._parts.enter_async_context(session)
         try:
-            self._socket = await session.ws_connect(
-                url, headers=headers, protocols=protocols, max_msg_size=_MAX_MESSAGE
+            self._socket = await asyncio.wait_for(
+                session.ws_connect(url, headers=headers, protocols=protocols, max_msg_size=_MAX_MESSAGE),
+                timeout,
             )
+        except asyncio.TimeoutError:
+            raise await self._blame_for_delay(
+                f"did not accept the WebSocket in {timeout:g} seconds"
+            ) from None
         except aiohttp.WSServerHandshakeError as error:
             raise await self._blame(
                 f"refused the WebSocket with HTTP {error.status}: {error.message}"
@@ -131,15 +153,29 @@ class WebSocket:
             self._messages.put_nowait(None)
 
     async def _blame(self, deed: str) -> DSecError:
-        """A tunnel does not say why it ended, so the node and the sandbox are asked whether they live."""
-        was_reset = self._relay.broken
+        return await self._other_cause() or DSecError("bad_response", f"the server {deed}", "sandbox")
+
+    async def _blame_for_delay(self, deed: str) -> DSecError:
+        cause = None if self._is_direct else await self._other_cause()
+        return cause or DSecError("response_timed_out", f"the server {deed}", "sandbox")
+
+    async def _other_cause(self) -> DSecError | None:
+        """Than the server: the sandbox's end, the node's, or the network."""
+        transport = self._transport
         try:
+            if self._is_direct:
+                await transport.repeat(self._check_sandbox)
+                return None
             await self._check_sandbox()
+            run = await transport.call_once("GET", "/healthz", lambda reply: reply["run"])
         except DSecError as error:
             return DSecError(*error.args)
-        if was_reset and not self._transport.endpoint.is_unix:
-            return unavailable(f"the connection to the node at {self._transport.endpoint.address} was reset")
-        return DSecError("bad_response", f"the server {deed}", "sandbox")
+        if run != self._node_run:
+            return unavailable(f"the node at {transport.endpoint.address} has restarted")
+        # A Unix socket has no reset, and a proxy may close it whole after an orderly end.
+        if self._relay.far_was_cut and not transport.endpoint.is_unix:
+            return unavailable(f"the connection to the node at {transport.endpoint.address} was reset")
+        return None
 
 
 async def connect(
@@ -148,11 +184,12 @@ async def connect(
     url: URL,
     headers: list[tuple[str, str]],
     protocols: Sequence[str],
+    timeout: float | None,
     check_sandbox: Callable[[], Awaitable[object]],
 ) -> WebSocket:
     websocket = WebSocket(transport, check_sandbox)
     try:
-        await websocket._connect(target, url, headers, protocols)
+        await websocket._connect(target, url, headers, protocols, timeout)
     except BaseException:
         await websocket.close()
         raise

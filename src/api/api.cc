@@ -7,6 +7,7 @@
 
 #include "api/authentication.h"
 #include "api/route.h"
+#include "api/run_id.h"
 #include "base/text.h"
 
 namespace dsec::api {
@@ -15,7 +16,9 @@ namespace {
 using async::Task;
 
 Task<> health(Context& context) {
-  return context.reply.json(200, R"({"status":"ok","version":")" DSEC_VERSION "\"}");
+  static const std::string text =
+      R"({"status":"ok","version":")" DSEC_VERSION R"(","run":")" + run_id() + "\"}";
+  return context.reply.json(200, text);
 }
 
 constexpr std::array kOwnRoutes{Route{"GET", "healthz", "", health}, Route{"HEAD", "healthz", "", health}};

@@ -5,6 +5,7 @@
 #include "api/body.h"
 #include "api/fields.h"
 #include "api/route.h"
+#include "api/run_id.h"
 #include "base/text.h"
 #include "node/port_request.h"
 #include "node/port_tunnel.h"
@@ -68,17 +69,23 @@ Task<> tunnel(Context& context) {
                 "a tunnel is asked for with the header \"Upgrade: tcp\", and no body");
   }
   const bool offers_socket = context.flag("offer", false);
+  const bool is_accountable = context.flag("accountable", false);
+  const auto reset = is_accountable ? node::InnerReset::becomes_end : node::InnerReset::passes;
   const auto call = co_await context.call();
   Fd inside = co_await connect_port(*call, port);
   std::string read_beyond;
   async::Stream* const client = co_await context.exchange.switch_protocol(read_beyond);
-  if (offers_socket) co_return co_await offer_tunnel(*call, *client, std::move(inside));
-  co_await run_tunnel(*call, *client, std::move(inside), read_beyond);
+  if (is_accountable) {
+    std::array<std::string_view, 1> greeting{run_id()};
+    co_await client->write(greeting);
+  }
+  if (offers_socket) co_return co_await offer_tunnel(*call, *client, std::move(inside), reset);
+  co_await run_tunnel(*call, *client, std::move(inside), reset, read_beyond);
 }
 
 constexpr std::array kRoutes{
     Route{"POST", "v1/sandboxes/*/ports/*/request", "", request},
-    Route{"GET", "v1/sandboxes/*/ports/*/tunnel", "offer", tunnel},
+    Route{"GET", "v1/sandboxes/*/ports/*/tunnel", "offer accountable", tunnel},
 };
 
 }  // namespace

@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "async/pump.h"
+#include "base/units.h"
 #include "node/ports.h"
 
 namespace dsec::node {
@@ -17,11 +18,15 @@ using async::Task;
 // For what a side sent before it went, if the other doesn't take it.
 constexpr auto kDrainPatience = std::chrono::seconds(30);
 constexpr auto kAnswerPatience = std::chrono::seconds(30);
+// A bound in time would turn a slow reader's orderly end into a reset.
+constexpr size_t kMaxDiscarded = 1024 * kMiB;
 
 class Tunnel {
  public:
-  Tunnel(Call& call, async::Stream& client, async::Stream& inside)
-      : call_(call), sides_{{{client}, {inside}}} {}
+  Tunnel(Call& call, async::Stream& client, async::Stream& inside, InnerReset reset)
+      : call_(call), sides_{{{client}, {inside}}} {
+    sides_[1].hides_reset = reset == InnerReset::becomes_end;
+  }
   Tunnel(const Tunnel&) = delete;
   Tunnel& operator=(const Tunnel&) = delete;
   ~Tunnel() {
@@ -32,7 +37,7 @@ class Tunnel {
   Task<> run(std::string_view first) {
     for (Side& side : sides_) {
       side.stream.reset_on_close(true);  // So that a node that is killed doesn't fake an orderly end.
-      side.stream.on_hangup([this, &side] { note_gone(side); });
+      if (!side.hides_reset) side.stream.on_hangup([this, &side] { note_gone(side); });
     }
     call_.on_cancel([this] { abort(); });
     call_.services().loop.spawn(carry(sides_[0], first));
@@ -47,7 +52,8 @@ class Tunnel {
       changed_.clear();
       co_await changed_.wait(kEndCheckInterval);
     }
-    const bool is_broken = sides_[0].stream.is_broken() || sides_[1].stream.is_broken();
+    const bool is_broken =
+        sides_[0].stream.is_broken() || (sides_[1].stream.is_broken() && !sides_[1].hides_reset);
     for (Side& side : sides_) is_broken ? side.stream.abort() : side.stream.reset_on_close(false);
   }
 
@@ -56,12 +62,14 @@ class Tunnel {
     async::Stream& stream;
     std::optional<Clock::time_point> gone_at;  // It takes no more, but what it sent can still be read.
     bool is_drained = false;                   // No more is read from it.
+    bool hides_reset = false;
   };
 
   Side& other(const Side& side) { return sides_[&side == sides_.data() ? 1 : 0]; }
 
   // A Unix socket has no reset. The nearest thing is a close that doesn't wait for the other direction.
   bool was_cut(Side& side) {
+    if (side.hides_reset) return false;
     return side.stream.is_broken() || (!other(side).is_drained && side.stream.has_hung_up());
   }
 
@@ -74,12 +82,24 @@ class Tunnel {
     for (Side& side : sides_) side.stream.abort();
   }
 
+  // Up to its end, since closing a socket with unread data would reset it.
+  Task<> discard(Side& from) {
+    std::string buffer(64 * kKiB, '\0');
+    for (size_t total = 0; total <= kMaxDiscarded;) {
+      const size_t count = co_await from.stream.read_some(buffer);
+      if (count == 0) co_return;
+      total += count;
+    }
+    abort();
+  }
+
   Task<> carry(Side& from, std::string_view first) {
     Side& to = other(from);
     try {
       async::Pump pump(from.stream, to.stream);
       const bool is_delivered = co_await pump.run(first);
-      if (!is_delivered) {
+      if (!is_delivered && to.hides_reset) co_await discard(from);
+      if (!is_delivered && !to.hides_reset) {
         note_gone(to);
       } else if (was_cut(from) || has_ended(call_)) {
         abort();
@@ -101,18 +121,18 @@ class Tunnel {
 
 }  // namespace
 
-Task<> run_tunnel(Call& call, async::Stream& client, Fd inside, std::string_view first) {
+Task<> run_tunnel(Call& call, async::Stream& client, Fd inside, InnerReset reset, std::string_view first) {
   async::Stream server(call.services().loop, std::move(inside));
-  Tunnel tunnel(call, client, server);
+  Tunnel tunnel(call, client, server, reset);
   co_await tunnel.run(first);
 }
 
-Task<> offer_tunnel(Call& call, async::Stream& client, Fd inside) {
+Task<> offer_tunnel(Call& call, async::Stream& client, Fd inside, InnerReset reset) {
   std::array<char, 1> answer{};
   co_await client.offer_descriptor(inside.get());
   const size_t count = co_await client.read_some(answer, kAnswerPatience);
   if (count == 0) co_return;
-  if (answer[0] != 'y') co_return co_await run_tunnel(call, client, std::move(inside), {});
+  if (answer[0] != 'y') co_return co_await run_tunnel(call, client, std::move(inside), reset, {});
 
   // The call goes on, so that the sandbox isn't idle. A server that is killed seems to close in good order,
   // so the client asks.

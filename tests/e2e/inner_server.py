@@ -80,6 +80,13 @@ class Web(BaseHTTPRequestHandler):
                 Path("/tmp/pong").touch()
             elif data == b"crash":
                 return
+            elif data == b"reset":
+                self.send_frame(TEXT, b"last words")
+                time.sleep(0.3)  # For more to arrive, which stays unread.
+                Plain.reset(self)
+                return
+            elif data == b"garbage":
+                self.wfile.write(b"\xff" * 99)
             elif data == b"bye" or kind == CLOSE:
                 self.send_frame(CLOSE, data if kind == CLOSE else struct.pack(">H", 4000))
                 return

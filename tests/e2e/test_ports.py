@@ -9,14 +9,24 @@ import random
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 
 import aiohttp
 import pytest
 
-from cutting_proxy import reset
-from libdsec import DSecClient
-from support import MIB, SLOWDOWN, eventually, fails, read_to_end, start_inner_server, within
+from cutting_proxy import CuttingProxy, reset
+from libdsec import DSecClient, DSecContainerRunArgs, StreamedResponse
+from support import (
+    BASE_TAR,
+    DEBIAN,
+    MIB,
+    SLOWDOWN,
+    eventually,
+    fails,
+    read_to_end,
+    start_inner_server,
+    within,
+)
 
 WEB, PLAIN, CLOSED = 8000, 8001, 8002
 
@@ -271,6 +281,102 @@ def test_a_websocket_that_fails_says_whose_fault_that_is(remote):
         remote.stop()
         with fails("sandbox_stopped"):
             list(other)
+
+
+def test_a_websocket_that_the_server_resets_or_garbles_is_the_sandbox_s_fault(remote):
+    with remote.websocket(WEB, "/ws") as websocket:
+        websocket.receive()
+        websocket.send("reset")
+        assert websocket.receive() == "last words"
+        with fails("bad_response", fault="sandbox"):
+            for _ in range(100):
+                websocket.send(bytes(MIB))
+        with fails("bad_response", fault="sandbox"):
+            websocket.receive()
+    for deed in ("reset", "garbage"):
+        with remote.websocket(WEB, "/ws") as websocket, fails("bad_response", fault="sandbox"):
+            websocket.send(deed)
+            list(websocket)
+
+
+def test_a_websocket_that_the_network_resets_is_the_platform_s_fault(node, served):
+    proxy = CuttingProxy(node.address("http"))
+    with closing(proxy), node.client("http", endpoint=f"http://127.0.0.1:{proxy.port}") as client:
+        websocket = client.attach(served.id).websocket(WEB, "/ws")
+        websocket.receive()
+        proxy.cut_once(b"echoed", upward=False)
+        websocket.send("echoed")
+        with fails("unavailable", fault="platform", naming="reset"):
+            websocket.receive()
+
+
+async def test_a_websocket_is_relayed_through_a_unix_proxy_and_a_restart_is_not_the_sandbox_s_fault(new_node):
+    node = new_node()
+    with node.client() as local:
+        local.images.import_(BASE_TAR, DEBIAN)
+        start_inner_server(served := local.run_container(DSecContainerRunArgs(DEBIAN)))
+
+    async def carry(reader, writer):
+        """Passes no descriptor, and makes every end an orderly one."""
+        with suppress(OSError):
+            while data := await reader.read(MIB):
+                writer.write(data)
+        with suppress(OSError):
+            writer.write_eof()
+
+    async def serve(reader, writer):
+        with closing(writer):
+            answers, upward = await asyncio.open_unix_connection(node.endpoint.removeprefix("unix://"))
+            with closing(upward):
+                await asyncio.gather(carry(reader, upward), carry(answers, writer))
+
+    path = node.data_dir.parent / "proxy"
+    async with await asyncio.start_unix_server(serve, path), DSecClient(f"unix://{path}") as client:
+        box = await client.attach(served.id)
+        crashing, other = await box.websocket(WEB, "/ws"), await box.websocket(WEB, "/ws")
+        await other.receive()
+        await other.send("hello")
+        assert await other.receive() == "hello"
+        await crashing.send("reset")
+        with fails("bad_response", fault="sandbox"):
+            [message async for message in crashing]
+        node.restart()  # This blocks the loop, so the client sees the end only when the node is back.
+        with fails("unavailable", fault="platform", naming="restarted"):
+            await other.receive()
+
+
+def test_a_websocket_s_waits_have_timeouts(remote):
+    with fails("response_timed_out", fault="sandbox", naming="accept"):
+        remote.websocket(WEB, "/never", timeout=0.2)
+    with remote.websocket(WEB, "/ws", timeout=30 * SLOWDOWN) as websocket:
+        websocket.receive()
+        with fails("response_timed_out", fault="sandbox", naming="0.1 seconds"):
+            websocket.receive(timeout=0.1)
+        websocket.send("later")
+        assert websocket.receive(timeout=30 * SLOWDOWN) == "later"
+
+
+def test_waiting_for_a_port(remote):
+    with fails("port_closed", fault="sandbox", naming="0.2 seconds"):
+        remote.wait_for_port(CLOSED, timeout=0.2)
+    with fails("invalid_argument", naming="timeout"):
+        remote.wait_for_port(CLOSED, timeout=-1)
+    remote.spawn(f"sleep 0.5; python3 -m http.server --bind 127.0.0.1 {CLOSED}")
+    remote.wait_for_port(CLOSED, timeout=60 * SLOWDOWN)
+    assert remote.request(CLOSED, "GET", "/").status == 200
+
+
+@pytest.mark.parametrize("view", [aiter, StreamedResponse.lines])
+async def test_a_response_whose_read_was_cancelled_does_not_seem_to_end(served, async_client, view):
+    box = await async_client.attach(served.id)
+    async with await box.request_stream(WEB, "GET", "/events") as response:
+        items = view(response)
+        with suppress(asyncio.TimeoutError):
+            while True:
+                await asyncio.wait_for(anext(items), 0.002)
+        for again in (items, aiter(response), response.lines()):
+            with fails("invalid_argument", naming="cancelled"):
+                await anext(again)
 
 
 async def test_closing_a_client_ends_a_wait_for_a_message(node, served):

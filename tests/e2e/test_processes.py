@@ -9,6 +9,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
 
 import pytest
 
@@ -364,6 +365,67 @@ async def test_a_cancelled_spawn_leaves_no_process(sandbox, async_client):
         if not spawning.cancelled():
             await spawning.result().kill()
     assert await asyncio.to_thread(eventually, lambda: sleepers(sandbox) == 0)
+
+
+async def test_a_stream_goes_on_after_a_cancelled_read(sandbox, async_client):
+    process = await (await async_client.attach(sandbox.id)).spawn("cat")
+    outputs = process.stream()
+    for word in (b"one", b"two"):
+        with pytest.raises(asyncio.TimeoutError):
+            await asyncio.wait_for(anext(outputs), 0.1)
+        await process.write(word)
+        assert (await anext(outputs)).data == word
+    await process.close_stdin()
+    assert [output async for output in outputs] == []
+    assert outputs.ended
+
+
+async def test_a_cancelled_loop_lets_go_of_the_process(sandbox, async_client):
+    process = await (await async_client.attach(sandbox.id)).spawn("echo; read; head -c 60M /dev/zero")
+    has_read = asyncio.Event()
+
+    async def watch():
+        async for _ in process.stream():
+            has_read.set()
+
+    watching = asyncio.create_task(watch())
+    await has_read.wait()
+    watching.cancel()
+    await asyncio.wait([watching])
+    await process.write("\n")
+    assert (await process.wait(30 * SLOWDOWN)).exit_code == 0
+
+
+def test_a_stream_pauses_when_it_is_idle(sandbox):
+    process = sandbox.spawn("cat")
+    outputs = process.stream(idle_timeout=0.1)
+    for word in (b"one", b"two"):
+        assert (list(outputs), outputs.ended) == ([], False)
+        process.write(word)
+        assert eventually(lambda: b"".join(output.data for output in outputs)) == word
+    process.close_stdin()
+    eventually(lambda: not list(outputs) and outputs.ended)
+
+
+@pytest.mark.parametrize("reason", ["requested", "idle"])
+def test_what_went_with_a_stopped_sandbox_can_still_be_ended(create, reason):
+    sandbox = create(BUSYBOX, ttl_running_stop=2 * SLOWDOWN if reason == "idle" else None)
+    with suppress(KeyError), sandbox.open_shell() as shell, sandbox.spawn("true") as process:
+        if reason == "requested":
+            sandbox.stop()
+        assert eventually(lambda: sandbox.info().end_reason) == reason
+        raise KeyError
+    shell.close()
+    assert process.kill() is None
+    outputs = process.stream()
+    for _ in range(2):
+        with fails("sandbox_stopped"):
+            next(outputs)
+
+
+def test_a_closed_client_does_not_mask_a_block_s_error(node, sandbox):
+    with node.client() as client, pytest.raises(KeyError), client.attach(sandbox.id).spawn("cat"):
+        raise KeyError(client.close())
 
 
 async def test_a_stop_ends_every_call_on_a_process(sandbox, async_client):

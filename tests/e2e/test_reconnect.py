@@ -222,10 +222,11 @@ def test_some_failures_are_not_worth_waiting_for(own_node):
             client.list()
 
     with within(10):
-        with unavailable("DSEC_CA_FILE"):
+        with fails("invalid_argument", naming="DSEC_CA_FILE"):
             list_with("https", ca_file=None)
-        with fails("unauthenticated", naming="DSEC_TOKEN"):
+        with fails("unauthenticated", naming="admin.token") as refusal:
             list_with("https", token="wrong")
+        assert refusal.value.message.count("DSEC_TOKEN") == 1
         with unavailable():
             list_with("https", endpoint=own_node.urls["http"].replace("http", "https"))
         with own_node.client(reconnect_timeout=0) as impatient:
@@ -247,7 +248,7 @@ def test_a_node_that_comes_back_as_another_is_not_waited_for(own_node):
         own_node.start()
         with within(10), fails("unauthenticated"):
             plain.list()
-        with within(10), unavailable("certificate"):
+        with within(10), fails("invalid_argument", naming="certificate"):
             secure.list()
 
 

@@ -108,7 +108,7 @@ def test_https_checks_the_certificate(make_server, tmp_path):
     tls.load_cert_chain(certificate, key)
     server = make_server(tcp=True, tls=tls).start()
 
-    with DSecSyncClient(server.endpoint) as client, unavailable(naming="certificate"):
+    with DSecSyncClient(server.endpoint) as client, fails("invalid_argument", naming="certificate"):
         client.attach("s")
     code = "import libdsec\nwith libdsec.DSecSyncClient() as client: print(client.attach('s').id)"
     for variable in ("SSL_CERT_FILE", "DSEC_CA_FILE"):
