@@ -28,6 +28,7 @@ struct Values {
   SandboxOptions sandbox;
   ExecOptions exec;
   AttachOptions attach;
+  KillOptions kill;
   CopyOptions copy;
   std::string ports;
 };
@@ -249,6 +250,14 @@ class Parser {
     add_number(attach, "--tail", "BYTES", values_->attach.tail, "Show at most this much earlier output");
     attach.add_flag("--close-stdin", values_->attach.close_stdin, "End its stdin when yours ends");
     add_detach_keys(attach, values_->attach.detach_keys);
+
+    CLI::App& kill =
+        add(app_, "kill", "Kill a process and all that it started, or signal it",
+            [](auto& client, auto& values) { return kill_process(client, values.name, values.kill); });
+    kill.add_option("ID", values_->name, "The sandbox")->required();
+    kill.add_option("PROCESS", values_->kill.process, "Its id, as `dsec ps` shows it")->required();
+    add_text(kill, "-s,--signal", "SIGNAL", values_->kill.signal,
+             "Send this to its group, such as TERM or 15");
 
     CLI::App& forward =
         add(app_, "forward", "Pass a local port on to a server in a sandbox",

@@ -106,7 +106,7 @@ Exchange Client::open(Request request) const {
   if (!token_.empty()) request.headers.emplace_back("Authorization", "Bearer " + token_);
   Fd socket;
   try {
-    socket = connect_to(endpoint_, request.breaks_on_stall);
+    socket = connect_to(endpoint_, request.breaks_on_stall, request.tls_cut);
   } catch (const Error& error) {
     throw NeverSent(error);
   }

@@ -69,6 +69,11 @@ struct AttachOptions {
   std::string detach_keys;
 };
 
+struct KillOptions {
+  std::string process;
+  std::optional<std::string> signal;  // A name or a number.
+};
+
 struct CopyOptions {
   std::string source;
   std::string destination;
@@ -93,6 +98,7 @@ int open_shell(const Client& client, const std::string& id, ExecOptions options)
 
 int list_processes(const Client& client, const std::string& id, const ListOptions& options);
 int attach_process(const Client& client, const std::string& id, const AttachOptions& options);
+int kill_process(const Client& client, const std::string& id, const KillOptions& options);
 
 int forward_port(const Client& client, const std::string& id, const std::string& ports);  // [LOCAL:]PORT
 

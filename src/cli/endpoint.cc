@@ -113,11 +113,11 @@ Endpoint parse_endpoint(std::string_view url) {
           .has_tls = has_tls};
 }
 
-Fd connect_to(const Endpoint& endpoint, bool breaks_on_stall) {
+Fd connect_to(const Endpoint& endpoint, bool breaks_on_stall, const CutFlag& tls_cut) {
   if (endpoint.is_local()) return connect_unix(endpoint);
   Fd socket = connect_tcp(endpoint);
   if (breaks_on_stall) set_option(socket, IPPROTO_TCP, TCP_USER_TIMEOUT, 30'000);
-  return endpoint.has_tls ? start_tls(std::move(socket), endpoint) : std::move(socket);
+  return endpoint.has_tls ? start_tls(std::move(socket), endpoint, tls_cut) : std::move(socket);
 }
 
 }  // namespace dsec::cli

@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "base/fd.h"
+#include "cli/relay.h"
 
 namespace dsec::cli {
 
@@ -27,6 +28,7 @@ Endpoint parse_endpoint(std::string_view url);
 //
 // TCP notices in 30 seconds that an idle connection is dead, but retries unsent data for many minutes. With
 // `breaks_on_stall` that has 30 seconds too, even if the node is only slow to read.
-Fd connect_to(const Endpoint& endpoint, bool breaks_on_stall = false);
+// `tls_cut` is for start_tls.
+Fd connect_to(const Endpoint& endpoint, bool breaks_on_stall = false, const CutFlag& tls_cut = {});
 
 }  // namespace dsec::cli

@@ -9,15 +9,13 @@
 #include <thread>
 
 #include "base/text.h"
-#include "base/units.h"
 #include "cli/answers.h"
 #include "cli/commands.h"
 #include "cli/reconnect.h"
+#include "cli/relay.h"
 
 namespace dsec::cli {
 namespace {
-
-constexpr size_t kBufferSize = 256 * kKiB;
 
 // Each takes up to four descriptors, of the 1,024 that a program usually gets. More wait to be accepted.
 constexpr int kMostConnections = 240;
@@ -55,37 +53,30 @@ std::pair<Fd, uint16_t> listen_on_loopback(uint16_t port) {
   return {std::move(listener), ntohs(address.sin_port)};
 }
 
-// One direction, to its end. A break ends both.
-void pass_on(int from, int to, std::string_view first = {}) {
-  try {
-    write_all(to, first);
-    const auto buffer = std::make_unique_for_overwrite<char[]>(kBufferSize);
-    while (const size_t count = read_some(from, {buffer.get(), kBufferSize}))
-      write_all(to, {buffer.get(), count});
-    ::shutdown(to, SHUT_WR);
-  } catch (const std::exception&) {
-    for (const int socket : {from, to}) ::shutdown(socket, SHUT_RDWR);
-  }
-}
-
+// Any end but an orderly one is a reset, so that neither side takes cut data for whole.
 void serve(const Client& client, const std::string& target, int local) {
+  set_reset_on_close(local, true);
   try {
     std::pair<Fd, std::string> tunnel;
+    CutFlag cut;
     persist(client, [&](bool) {
+      cut = std::make_shared<std::atomic<bool>>();
       tunnel = client
                    .open({.method = "GET",
                           .target = target,
-                          .headers = {{"Connection", "Upgrade"}, {"Upgrade", "tcp"}}})
+                          .headers = {{"Connection", "Upgrade"}, {"Upgrade", "tcp"}},
+                          .tls_cut = cut})
                    .take_over();
     });
-    const std::jthread inward([&] { pass_on(local, tunnel.first.get()); });
-    pass_on(tunnel.first.get(), local, tunnel.second);
+    set_reset_on_close(tunnel.first.get(), true);
+    if (relay(local, tunnel.first.get(), tunnel.second, *cut)) {
+      for (const int socket : {local, tunnel.first.get()}) set_reset_on_close(socket, false);
+    } else {
+      *cut = true;
+    }
   } catch (const std::exception&) {
     const Error error = current_error();
     report(error);
-    // A reset, so that the client doesn't take this for an empty answer.
-    const linger at_once{.l_onoff = 1};
-    ::setsockopt(local, SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
     const std::array last{Code::sandbox_stopped, Code::sandbox_lost, Code::sandbox_not_found};
     if (std::ranges::count(last, error.code()) > 0 || !client.knows_node()) ::_exit(kExitFailure);
   }

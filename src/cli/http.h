@@ -11,6 +11,7 @@
 
 #include "base/error.h"
 #include "base/fd.h"
+#include "cli/relay.h"
 
 namespace dsec::cli {
 
@@ -47,6 +48,7 @@ struct Request {
   std::function<void(const Upload&)> produce;
   std::chrono::seconds patience{};  // How long the server may be silent. Zero is no limit.
   bool breaks_on_stall = false;     // As for connect_to.
+  CutFlag tls_cut;                  // Likewise.
 };
 
 // One HTTP/1.1 request and its response, on a connection of their own. Destroying it hangs up.

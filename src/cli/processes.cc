@@ -1,7 +1,13 @@
 #include <fmt/format.h>
 
+#include <boost/algorithm/string/case_conv.hpp>
+#include <csignal>
+#include <cstring>
+
+#include "base/text.h"
 #include "cli/answers.h"
 #include "cli/commands.h"
+#include "cli/reconnect.h"
 #include "cli/session.h"
 
 namespace dsec::cli {
@@ -12,6 +18,8 @@ namespace json = boost::json;
 Row process_row(const json::value& process) {
   const json::value& exit = process.at("exit");
   const json::value& pid = process.at("pid");
+  const std::string command = text_at(process, "command");
+  const bool is_shell = text_at(process, "kind") == "shell" || process.at("tty").as_bool();
   return {text_at(process, "id"),
           text_at(process, "kind"),
           exit.is_null()
@@ -20,7 +28,18 @@ Row process_row(const json::value& process) {
           pid.is_null() ? "" : std::to_string(pid.to_number<int>()),
           process.at("tty").as_bool() ? "yes" : "no",
           format_age(process.at("started_at").to_number<double>()),
-          text_at(process, "command")};
+          command.empty() && is_shell ? "(shell)" : command};
+}
+
+int parse_signal(const std::string& word) {
+  std::string name = boost::algorithm::to_upper_copy(word);
+  if (name.starts_with("SIG")) name.erase(0, 3);
+  for (int number = 1; number < NSIG; ++number) {
+    const char* const known = ::sigabbrev_np(number);
+    if (word == std::to_string(number) || (known != nullptr && name == known)) return number;
+  }
+  throw Error(Code::invalid_argument,
+              quote(word) + " is no signal; give a name such as TERM, or a number from 1 to 64");
 }
 
 }  // namespace
@@ -49,6 +68,18 @@ int attach_process(const Client& client, const std::string& id, const AttachOpti
                .detach_keys = options.detach_keys,
                .output = {first_shown("stdout_size"), first_shown("stderr_size")}},
               interruptions);
+}
+
+int kill_process(const Client& client, const std::string& id, const KillOptions& options) {
+  const std::string target = process_target(id, options.process);
+  if (options.signal) {
+    // With a name, a repeat of the request sends nothing.
+    call_persistently(client, "POST", target + "/signal",
+                      {{"signal", parse_signal(*options.signal)}, {"id", random_hex(8)}});
+  } else {
+    call_persistently(client, "DELETE", target);
+  }
+  return 0;
 }
 
 }  // namespace dsec::cli

@@ -62,14 +62,19 @@ SSL_CTX* make_context(const std::string& ca_file) {
 
 class Connection {
  public:
-  Connection(Fd socket, SSL_CTX* context) : socket_(std::move(socket)), ssl_(OPENSSL(SSL_new)(context)) {
+  Connection(Fd socket, SSL_CTX* context, CutFlag cut)
+      : socket_(std::move(socket)), ssl_(OPENSSL(SSL_new)(context)), cut_(std::move(cut)) {
     if (ssl_ == nullptr) throw Error(Code::internal, "set up TLS: " + last_reason());
     set_nonblocking(socket_.get(), true);
+    if (cut_) set_reset_on_close(socket_.get(), true);
     OPENSSL(SSL_set_fd)(ssl_, socket_.get());
   }
   Connection(const Connection&) = delete;
   Connection& operator=(const Connection&) = delete;
-  ~Connection() { OPENSSL(SSL_free)(ssl_); }
+  ~Connection() {
+    if (cut_) set_reset_on_close(socket_.get(), *cut_);
+    OPENSSL(SSL_free)(ssl_);
+  }
 
   void shake_hands(const Endpoint& endpoint) {
     const auto failure = [&](const std::string& why) {
@@ -140,6 +145,10 @@ class Connection {
     if (pending.empty()) {
       const ssize_t count = ::recv(plain, buffer.data(), buffer.size(), MSG_DONTWAIT);
       if (count < 0 && errno == EAGAIN) return wait_for(POLLIN, on_plain);
+      if (count <= 0 && cut_ && *cut_) {  // No close_notify, which would say that all was sent.
+        is_open = receiving_.is_open = false;
+        return true;
+      }
       pending = std::span(buffer).first(std::max<ssize_t>(count, 0));
     }
     OPENSSL(ERR_clear_error)();
@@ -158,6 +167,7 @@ class Connection {
       OPENSSL(ERR_clear_error)();
       const int count = OPENSSL(SSL_read)(ssl_, buffer.data(), buffer.size());
       if (const short awaited = count <= 0 ? awaited_after(count) : 0) return wait_for(awaited, on_socket);
+      if (count <= 0 && cut_ && OPENSSL(SSL_get_error)(ssl_, count) != SSL_ERROR_ZERO_RETURN) *cut_ = true;
       pending = std::span(buffer).first(std::max(count, 0));
     }
     const ssize_t count =
@@ -172,15 +182,16 @@ class Connection {
 
   Fd socket_;
   SSL* ssl_;
+  CutFlag cut_;
   Direction sending_;
   Direction receiving_;
 };
 
 }  // namespace
 
-Fd start_tls(Fd socket, const Endpoint& endpoint) {
+Fd start_tls(Fd socket, const Endpoint& endpoint, const CutFlag& cut) {
   static SSL_CTX* const context = make_context(endpoint.ca_file);  // The program has one endpoint.
-  auto connection = std::make_unique<Connection>(std::move(socket), context);
+  auto connection = std::make_unique<Connection>(std::move(socket), context, cut);
   connection->shake_hands(endpoint);
   std::array<int, 2> ends{};
   check(::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()), "make sockets");

@@ -37,7 +37,10 @@ struct Value {
     return found;
   }
 
-  std::string path() const { return std::filesystem::path(file).parent_path() / text(); }
+  std::string path() const {
+    if (text().starts_with('~')) throw must_be("written out in full: only a shell expands ~");
+    return std::filesystem::path(file).parent_path() / text();
+  }
 
   bool flag() const {
     if (!node.is_boolean()) throw must_be("true or false, without quotes");
@@ -117,25 +120,56 @@ size_t distance(std::string_view one, std::string_view other) {
   return row.back();
 }
 
-// By the share of letters that differ, so that "cert" is nearer to "certificate" than to "key".
-std::string_view nearest(std::string_view name, std::string_view (*part)(std::string_view)) {
-  const auto unlikeness = [&](const Key& key) {
-    const auto share = [](std::string_view one, std::string_view other) {
-      return static_cast<double>(distance(one, other)) / static_cast<double>(one.size() + other.size() + 1);
-    };
-    return std::min(share(name, key.name), share(leaf_of(name), part(key.name)));
-  };
-  return std::ranges::min_element(kKeys, {}, unlikeness)->name;
+// The share of letters that differ, or 1 unless that is a slip of the hand or one word holds the other.
+double unlikeness(std::string_view one, std::string_view other) {
+  constexpr double kSlip = 0.3;
+  const double share =
+      static_cast<double>(distance(one, other)) / static_cast<double>(one.size() + other.size() + 1);
+  if (one.size() > other.size()) std::swap(one, other);
+  return share <= kSlip || (one.size() >= 3 && other.find(one) != std::string_view::npos) ? share : 1;
 }
+
+// Empty if no key is near.
+std::string_view nearest(std::string_view name, std::string_view (*part)(std::string_view)) {
+  const auto score = [&](const Key& key) { return unlikeness(leaf_of(name), part(key.name)); };
+  const Key& best = *std::ranges::min_element(kKeys, {}, score);
+  return score(best) < 1 ? best.name : "";
+}
+
+std::string list_of_keys() { return fmt::format("the keys are {}", fmt::join(config_keys(), ", ")); }
 
 std::string unknown_key(std::string_view name) {
   const std::string_view meant = nearest(name, leaf_of);
+  if (meant.empty()) return fmt::format("unknown key {}; {}", quote(name), list_of_keys());
   std::string place;
   if (table_of(meant) != table_of(name)) {
     place =
         table_of(meant).empty() ? ", above the first table" : fmt::format(", under [{}]", table_of(meant));
   }
   return fmt::format("unknown key {}; did you mean '{}'{}?", quote(name), leaf_of(meant), place);
+}
+
+std::string unknown_table(std::string_view name) {
+  if (const std::string_view meant = nearest(name, table_of); !meant.empty()) {
+    return fmt::format("unknown table {}; did you mean [{}]?", quote(name), table_of(meant));
+  }
+  if (!nearest(name, leaf_of).empty()) return unknown_key(name);
+  return fmt::format("unknown table {}; {}", quote(name), list_of_keys());
+}
+
+// Whether a slash stands outside all strings and comments.
+bool has_bare_slash(std::string_view line) {
+  char open_quote = 0;
+  for (const char letter : line) {
+    if (open_quote != 0) {
+      if (letter == open_quote) open_quote = 0;
+    } else if (letter == '"' || letter == '\'') {
+      open_quote = letter;
+    } else if (letter == '/' || letter == '#') {
+      return letter == '/';
+    }
+  }
+  return false;
 }
 
 class Reader {
@@ -154,13 +188,8 @@ class Reader {
       } else if (is_table) {
         if (!node.is_table()) throw mistake(key, fmt::format("{0} must be a table, begun by [{0}]", name));
         read_table(*node.as_table(), name + ".");
-      } else if (node.is_table()) {
-        const std::string_view meant = nearest(name, table_of);
-        throw mistake(key, table_of(meant).empty() ? unknown_key(name)
-                                                   : fmt::format("unknown table {}; did you mean [{}]?",
-                                                                 quote(name), table_of(meant)));
       } else {
-        throw mistake(key, unknown_key(name));
+        throw mistake(key, node.is_table() ? unknown_table(name) : unknown_key(name));
       }
     }
   }
@@ -188,7 +217,12 @@ Config parse_config(std::string_view toml, const std::string& file) {
   try {
     reader.read_table(toml::parse(toml), "");
   } catch (const toml::parse_error& error) {
-    throw mistake_at(file, error.source(), error.description());
+    const auto lines = split(toml, '\n');
+    const size_t index = error.source().begin.line - 1;
+    const bool lacks_quotes = index < lines.size() && has_bare_slash(lines[index]);
+    throw mistake_at(
+        file, error.source(),
+        fmt::format("{}{}", error.description(), lacks_quotes ? "; put a URL or a path in \"quotes\"" : ""));
   }
   return reader.finish();
 }

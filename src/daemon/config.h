@@ -4,7 +4,14 @@
 #include <string_view>
 #include <vector>
 
+#include "base/error.h"
+
 namespace dsec::daemon {
+
+// A mistake in the settings, which no new start will cure.
+struct BadConfig : Error {
+  explicit BadConfig(const Error& cause) : Error(cause) {}
+};
 
 struct Config {
   std::string data_dir = "/var/lib/dsec";

@@ -7,6 +7,7 @@
 #include <boost/json/value.hpp>
 #include <csignal>
 
+#include "async/tls.h"
 #include "base/error.h"
 #include "daemon/commands.h"
 #include "daemon/host_checks.h"
@@ -43,6 +44,13 @@ bool examine_and_print(const Config& config, uint64_t sandboxes, bool as_json) {
   const auto all_met = [](const auto& some) { return std::ranges::all_of(some, &Finding::is_met); };
   if (all_met(findings) && all_met(limits)) {
     std::ranges::copy(run_trials(config, sandboxes), std::back_inserter(findings));
+  }
+  if (!config.tls_key.empty()) {
+    findings.push_back(
+        examine("tls", "correct certificate and key under [tls], or remove both to have a pair made", [&] {
+          const async::TlsContext loaded(config.tls_certificate, config.tls_key);
+          return "the certificate and its key were loaded";
+        }));
   }
   std::ranges::copy(limits, std::back_inserter(findings));
   as_json ? print_json(findings) : print_table(findings);

@@ -22,7 +22,12 @@ Entrances::Entrances(const Config& config) {
   if (!tls_hosts.empty()) {
     const TlsFiles files = config.tls_key.empty() ? ensure_self_signed_certificate(config.data_dir, tls_hosts)
                                                   : TlsFiles{config.tls_certificate, config.tls_key};
-    tls_.emplace(files.certificate, files.key);
+    try {
+      tls_.emplace(files.certificate, files.key);
+    } catch (const Error& error) {
+      if (config.tls_key.empty()) throw;
+      throw BadConfig(error);
+    }
   }
   admin_token_ = ensure_admin_token(config.data_dir);
 }

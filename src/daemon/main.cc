@@ -2,6 +2,8 @@
 #include <spdlog/sinks/stdout_color_sinks.h>
 #include <spdlog/spdlog.h>
 #include <sys/stat.h>
+#include <sysexits.h>
+#include <unistd.h>
 
 #include <CLI/CLI.hpp>
 #include <csignal>
@@ -23,13 +25,26 @@ struct Flags {
   bool json = false;
 };
 
+Config read_config(const std::string& file) {
+  try {
+    if (::access(file.c_str(), R_OK) < 0) {
+      throw Error(Code::invalid_argument, system_error("read " + file).what());
+    }
+    return parse_config(read_file_at(AT_FDCWD, file), file);
+  } catch (const Error& error) {
+    throw BadConfig(error);
+  }
+}
+
 Config configure(const Flags& flags) {
   if (!flags.store.empty()) {
     throw Error(Code::unsupported,
                 "dsec " DSEC_VERSION " does not support --store; images stay in the data directory");
   }
-  Config config =
-      flags.config.empty() ? Config() : parse_config(read_file_at(AT_FDCWD, flags.config), flags.config);
+  Config config = flags.config.empty() ? Config() : read_config(flags.config);
+  if (flags.data_dir.starts_with('~')) {
+    throw Error(Code::invalid_argument, "--data-dir must be written out in full: the shell left its ~");
+  }
   if (!flags.data_dir.empty()) config.data_dir = flags.data_dir;
   if (!flags.listen.empty()) config.listen = flags.listen;
   config.data_dir = std::filesystem::absolute(config.data_dir);
@@ -44,7 +59,7 @@ int run(int argc, char** argv) {
   CLI::App* serving = app.add_subcommand("serve", "Run a node on this machine");
   CLI::App* examining = app.add_subcommand("doctor", "Say what this host offers, and how to get the rest");
   for (CLI::App* command : {serving, examining}) {
-    command->add_option("--config", flags.config, "A TOML file; flags override it")->check(CLI::ExistingFile);
+    command->add_option("--config", flags.config, "A TOML file; flags override it")->type_name("FILE");
     command->add_option("--data-dir", flags.data_dir, "Images, sandboxes and state (/var/lib/dsec)")
         ->type_name("DIR");
   }
@@ -78,9 +93,9 @@ int main(int argc, char** argv) {
   spdlog::set_pattern("%Y-%m-%dT%H:%M:%S.%e%z %^%l%$ %v");
   try {
     return dsec::daemon::run(argc, argv);
-  } catch (const std::exception&) {
+  } catch (const std::exception& failure) {
     const dsec::Error error = dsec::current_error();
     fmt::print(stderr, "dsec: {} [{}]\n", error.what(), name_of(error.code()));
-    return EXIT_FAILURE;
+    return dynamic_cast<const dsec::daemon::BadConfig*>(&failure) != nullptr ? EX_CONFIG : EXIT_FAILURE;
   }
 }

@@ -146,7 +146,15 @@ void try_sandboxes(const Config& config, uint64_t sandboxes, std::vector<Finding
     node.emplace(config);
     return "one started, with its cgroups";
   }));
-  if (!node) return;
+  if (!node) {
+    Finding& failure = findings.back();
+    if (!config.cgroup_parent.empty() && failure.detail.find("cgroup") != std::string::npos) {
+      failure.remedy =
+          fmt::format("correct cgroup_parent = {} in the config, or remove it to have the default",
+                      quote(config.cgroup_parent));
+    }
+    return;
+  }
   for (const Trial& trial : sandbox_trials()) {
     findings.push_back(examine(trial.name, trial.remedy, [&] { return run_in_sandbox(*node, trial); }));
     if (findings.back().name == "sandbox" && !findings.back().is_met) break;

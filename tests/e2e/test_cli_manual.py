@@ -59,6 +59,7 @@ def complete(line, env=None):
 def test_commands_and_flags_are_completed():
     commands = flags_by_command()
     assert complete("") == {command.split()[0] for command in commands}
+    assert complete("kill -s TE") == {"TERM"}
     assert complete("image i") == {"import", "inspect"}
     for command, flags in commands.items():
         assert complete(f"{command} -") == flags | {"-h", "--help"}
@@ -70,6 +71,7 @@ def test_names_are_completed_from_the_node(node, sandbox):
     for line in ("exec -u root ", "exec -t ", "shell ", "stop other ", f"forward {sandbox.id[:-2]}"):
         assert sandbox.id in complete(line, node.env)
     assert complete(f"attach {sandbox.id} ", node.env) == {process}
+    assert complete(f"kill -s INT {sandbox.id} ", node.env) == {process}
     assert complete(f"cp {sandbox.id[:-1]}", node.env) >= {f"{sandbox.id}:"}
     for line in ("run -m 1g busy", "create a --workspace busy", "run --toolkit=busy", "image rm a busy"):
         assert complete(line, node.env) == {f"{BUSYBOX}:latest"}

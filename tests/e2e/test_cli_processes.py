@@ -9,7 +9,7 @@ from subprocess import PIPE
 import pytest
 
 from console import PATIENCE, on_terminal, running
-from support import BUSYBOX, DEBIAN, MIB, eventually
+from support import BUSYBOX, DEBIAN, MIB, eventually, sleepers
 
 DETACH = "\x10\x11"
 
@@ -174,3 +174,28 @@ def test_attach_tells_of_dropped_output(node, sandbox):
 
 def test_attach_to_nothing(node, sandbox):
     assert node.cli("attach", sandbox.id, "nothing").stderr.endswith(b"[process_not_found]\n")
+
+
+def test_ps_names_a_shell(node, sandbox):
+    with sandbox.open_shell(), on_terminal(node.env, "shell", sandbox.id):
+        eventually(lambda: len(processes(node, sandbox)) == 2)
+        assert node.cli("ps", sandbox.id).stdout.count(b" (shell)\n") == 2
+
+
+def test_kill_ends_a_process_and_all_that_it_started(node, sandbox):
+    process = detached(node, sandbox, "sh", "-c", "trap '' TERM; setsid sleep 600 & sleep 600")
+    eventually(lambda: sleepers(sandbox) == 2)
+    for _ in range(2):
+        node.cli("kill", sandbox.id, process, check=True)
+        assert sleepers(sandbox) == 0
+    assert node.cli("kill", sandbox.id, "none").stderr.endswith(b"[process_not_found]\n")
+
+
+def test_kill_sends_a_signal_by_name_or_number(node, sandbox):
+    for word, number in (("TERM", 15), ("sigusr1", 10), ("34", 34)):
+        process = detached(node, sandbox, "sleep", "600")
+        node.cli("kill", sandbox.id, process, "-s", word, check=True)
+        assert node.cli("attach", sandbox.id, process).returncode == 128 + number
+    for word in ("", "0", "65", "TREM"):
+        result = node.cli("kill", "-s", word, sandbox.id, process)
+        assert (result.returncode, b"is no signal" in result.stderr) == (125, True)

@@ -12,9 +12,9 @@ from subprocess import PIPE
 import pytest
 
 from console import PATIENCE, on_terminal, running
-from cutting_proxy import CuttingProxy
+from cutting_proxy import CuttingProxy, reset
 from libdsec import DSecContainerRunArgs
-from support import BUSYBOX, MIB, eventually, read_to_end, within
+from support import BUSYBOX, MIB, eventually, read_to_end, start_inner_server, within
 
 EVERY_WAY = ["unix", "http", "https"]
 
@@ -267,3 +267,42 @@ def test_forward_outlasts_a_closed_port_and_a_restart_but_not_its_sandbox(own_no
         socket.create_connection(address).close()
         assert process.wait(PATIENCE) == 125
     assert own_node.cli("forward", own_id, "0:7000").stderr.endswith(b"[sandbox_stopped]\n")
+
+
+@pytest.mark.parametrize("over", EVERY_WAY)
+def test_forward_passes_a_reset_each_way(node, sandbox, over):
+    start_inner_server(sandbox)
+    with forwarding(env_for(node, over), sandbox.id, "0:8001") as (_, address):
+        with socket.create_connection(address, PATIENCE) as connection:
+            connection.sendall(b"reset\n")
+            with pytest.raises(ConnectionResetError):
+                connection.recv(1)
+        with socket.create_connection(address, PATIENCE) as connection:
+            connection.sendall(b"watch\n")
+            assert connection.recv(1) == b"!"
+            reset(connection)
+        eventually(lambda: sandbox.run_shell("cat /tmp/end").stdout)
+        assert sandbox.read_file("/tmp/end") == b"reset"
+
+        # An orderly end is none, and leaves the other direction open.
+        with socket.create_connection(address, PATIENCE) as connection:
+            connection.sendall(b"listen\n")
+            assert read_to_end(connection) == b"no more"
+            connection.sendall(bytes(4 * MIB))
+        eventually(lambda: sandbox.run_shell("cat /tmp/heard").stdout)
+        assert int(sandbox.read_file("/tmp/heard")) == 4 * MIB
+
+
+@pytest.mark.parametrize("over", EVERY_WAY)
+@pytest.mark.parametrize("victim", ["node", "forward"])
+def test_forward_resets_what_a_death_cuts_short(own_node, own_id, over, victim):
+    serve_inside(own_node, own_id, "cat")
+    with (
+        forwarding(env_for(own_node, over), own_id) as (process, address),
+        socket.create_connection(address, PATIENCE) as connection,
+    ):
+        connection.sendall(b"half")
+        assert connection.recv(4) == b"half"
+        (own_node if victim == "node" else process).kill()
+        with pytest.raises(ConnectionResetError):
+            connection.recv(1)

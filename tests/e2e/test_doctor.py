@@ -145,7 +145,20 @@ def test_a_full_disk(doctor, home):
 
 
 def test_a_node_that_does_not_start_gives_its_reason(doctor, config):
-    assert "cgroup_parent" in doctor(*config('cgroup_parent = "/no/such/group"'), status=1)["node"]["detail"]
+    check = doctor(*config('cgroup_parent = "/no/such/group"'), status=1)["node"]
+    assert "cgroup_parent" in check["detail"]
+    assert "cgroup_parent = '/no/such/group'" in check["fix"]
+
+
+def test_the_tls_files_are_loaded(doctor, config, node):
+    def check(certificate, key, status):
+        flags = config(f"[tls]\ncertificate = '{certificate}'\nkey = '{key}'")
+        return doctor(*flags, status=status)["tls"]["detail"]
+
+    key = node.ca_file.with_name("key.pem")
+    assert "loaded" in check(node.ca_file, key, 0)
+    assert "missing.pem" in check("missing.pem", key, 1)
+    assert "as a PEM key" in check(node.ca_file, node.ca_file, 1)
 
 
 def test_each_low_limit_is_a_warning_that_its_command_cures(doctor, fake, tmp_path):

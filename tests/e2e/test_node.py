@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from libdsec import DSecContainerRunArgs
-from support import BUSYBOX, NodeDidNotStart, agent_pid_of, cgroups_of, eventually, fails, sh
+from support import BUSYBOX, REPO, NodeDidNotStart, agent_pid_of, cgroups_of, eventually, fails, sh
 
 CGROUP_V2 = Path("/sys/fs/cgroup/cgroup.controllers").exists()
 
@@ -175,3 +175,16 @@ def test_a_data_directory_of_a_newer_format_is_refused_untouched(own_node):
     set_format(1)
     with own_node.start().client() as client:
         assert sh(start_sandbox(client), "echo whole") == "whole\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "naming"),
+    [(None, "No such file"), ("data_dir = '~/d'", "~"), ("tls = {certificate = 'c', key = 'k'}", "PEM key")],
+)
+def test_a_mistake_in_the_settings_has_an_exit_code_that_stops_restarts(node, tmp_path, text, naming):
+    if text:
+        (tmp_path / "toml").write_text(text)
+    flags = ["--config", tmp_path / "toml", "--data-dir", tmp_path / "d", "--listen", "https://127.0.0.1:0"]
+    result = node.cli("serve", *flags)
+    assert (result.returncode, naming in result.stderr.decode()) == (78, True)
+    assert "\nRestartPreventExitStatus=78\n" in (REPO / "deploy/dsec.service").read_text()

@@ -45,8 +45,26 @@ TEST(Config, AnUnknownKeyIsGivenTheNearestValidOne) {
   EXPECT_TRUE(refuses("[http]\nlisten = 'x'", "did you mean 'listen', above the first table?"));
   EXPECT_TRUE(refuses("\n[containers]\nloop_devices = true",
                       ":2: unknown table 'containers'; did you mean [container]?"));
-  EXPECT_TRUE(refuses("[ssl]", "did you mean [tls]?"));
   EXPECT_TRUE(refuses("tls = true", "tls must be a table"));
+}
+
+TEST(Config, AKeyThatIsNearNoneIsGivenThemAll) {
+  EXPECT_TRUE(refuses("token = 'x'", "unknown key 'token'; the keys are data_dir, listen, "));
+  EXPECT_TRUE(refuses("[ssl]", "unknown table 'ssl'; the keys are "));
+}
+
+TEST(Config, ATildeIsNotTakenForADirectory) {
+  EXPECT_TRUE(refuses("data_dir = '~/dd'", ":1: data_dir must be written out in full"));
+  EXPECT_EQ(parse_config("data_dir = '/a/~b'", "f").data_dir, "/a/~b");
+}
+
+TEST(Config, AUrlOrPathWithoutQuotesGetsAHint) {
+  for (const char* toml :
+       {"\n\nlisten = https://h:1", "listen = ['unix:///a', unix:///b]", "data_dir = /d"}) {
+    EXPECT_TRUE(refuses(toml, "in \"quotes\"")) << toml;
+  }
+  EXPECT_THAT([] { parse_config("listen 'unix:///a' # b/c", "f"); },
+              testing::ThrowsMessage<Error>(testing::Not(testing::HasSubstr("quotes"))));
 }
 
 TEST(Config, AKeyInTwoLetterCasesIsNotSettledSilently) {
