@@ -97,7 +97,7 @@ json::value Client::call(std::string method, std::string target, const json::val
     request.body = json::serialize(body);
   }
   Exchange exchange = open(std::move(request));
-  return read_json(exchange);
+  return exchange.status() == 204 ? json::value() : read_json(exchange);
 }
 
 Exchange Client::open(Request request) const {
