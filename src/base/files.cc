@@ -99,11 +99,16 @@ void remove_tree_at(int dir, const std::string& name) {
   if (!remove_leaf(dir, name)) throw system_error("remove " + name);
 }
 
+// Looked up once: the link loses its mount point when the namespace that the program began in ends.
 std::string sibling_program(std::string_view name) {
-  std::array<char, PATH_MAX> buffer;
-  const std::string_view self(
-      buffer.data(), check(::readlink("/proc/self/exe", buffer.data(), buffer.size()), "find this program"));
-  return std::string(self.substr(0, self.rfind('/') + 1)).append(name);
+  static const std::string directory = [] {
+    std::array<char, PATH_MAX> buffer;
+    const std::string_view self(
+        buffer.data(),
+        check(::readlink("/proc/self/exe", buffer.data(), buffer.size()), "find this program"));
+    return std::string(self.substr(0, self.rfind('/') + 1));
+  }();
+  return directory + std::string(name);
 }
 
 }  // namespace dsec

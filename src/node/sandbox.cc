@@ -169,8 +169,7 @@ void Sandbox::end(EndReason reason, std::string message) {
 Task<> Sandbox::store_precedents(std::vector<int64_t> hashes) {
   try {
     co_await services_.record_writes.run([&] { services_.records.add_precedents(record_.id, hashes); });
-  } catch (
-      const Error&) {  // NOLINT(bugprone-empty-catch): the call has worked, and they hold until a restart.
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): they still hold until a restart.
   }
 }
 

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from libdsec import DSecContainerRunArgs
-from support import BUSYBOX, REPO, NodeDidNotStart, agent_pid_of, cgroups_of, eventually, fails, sh
+from support import BUSYBOX, DSEC, REPO, NodeDidNotStart, agent_pid_of, cgroups_of, eventually, fails, sh
 
 CGROUP_V2 = Path("/sys/fs/cgroup/cgroup.controllers").exists()
 
@@ -72,6 +72,14 @@ def test_a_node_with_no_sandbox_leaves_no_cgroup_socket_or_mount(own_node):
     assert not any(root.exists() for root in roots)
     assert not own_node.socket_path.exists()
     assert str(own_node.data_dir) not in Path("/proc/self/mountinfo").read_text()
+
+
+def test_the_programs_may_lie_on_a_mount_that_only_the_node_sees(new_node, tmp_path):
+    node = new_node(start=False, wrapper=after_mounting("--bind", DSEC.resolve().parent, tmp_path))
+    node.program = tmp_path / "dsec"
+    node.start().import_busybox()
+    with node.client() as client:
+        assert sh(start_sandbox(client), "echo found") == "found\n"
 
 
 def test_a_spawner_that_dies_is_replaced(own_node):

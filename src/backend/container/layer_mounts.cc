@@ -19,6 +19,7 @@ constexpr size_t kKeptUnused = 128;
 }  // namespace
 
 void enter_private_mounts() {
+  sibling_program({});  // While that can still be looked up.
   check(::unshare(CLONE_NEWNS), "make a mount namespace");
   check(::mount(nullptr, "/", nullptr, MS_REC | MS_SLAVE, nullptr), "keep mounts from the host");
 }
