@@ -12,7 +12,18 @@ from pathlib import Path
 import pytest
 
 from libdsec import DSecContainerRunArgs
-from support import BUSYBOX, DSEC, REPO, NodeDidNotStart, agent_pid_of, cgroups_of, eventually, fails, sh
+from support import (
+    BUSYBOX,
+    DSEC,
+    REPO,
+    NodeDidNotStart,
+    after_mounting,
+    agent_pid_of,
+    cgroups_of,
+    eventually,
+    fails,
+    sh,
+)
 
 CGROUP_V2 = Path("/sys/fs/cgroup/cgroup.controllers").exists()
 
