@@ -58,7 +58,9 @@ void write_file(int socket, const wire::FileRequest& request) {
   make_directories(request.path.substr(0, request.path.rfind('/') + 1));
   struct stat status{};
   const bool is_new = ::lstat(request.path.c_str(), &status) < 0;
-  const Fd file = open_regular(request.path, O_WRONLY | O_CREAT | O_TRUNC);
+  // Under fs.protected_regular, which systemd sets, O_CREAT refuses even root another's file in /tmp.
+  const int may_create = !is_new && S_ISREG(status.st_mode) ? 0 : O_CREAT;
+  const Fd file = open_regular(request.path, O_WRONLY | O_TRUNC | may_create);
   // A client that lost its connection may have written the file anew before this call hears of that.
   check(::fstat(file.get(), &status), "stat");
   const OnFailure undo([&] {
