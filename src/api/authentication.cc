@@ -1,25 +1,19 @@
 #include "api/authentication.h"
 
 #include <openssl/crypto.h>
-#include <openssl/sha.h>
 #include <strings.h>
 
 #include <algorithm>
-#include <array>
+
+#include "image/sha256.h"
 
 namespace dsec::api {
 namespace {
 
 // By digests, so that the time taken tells neither the token's bytes nor its length.
 bool is_same(std::string_view one, std::string_view other) {
-  const auto digest = [](std::string_view text) {
-    std::array<unsigned char, SHA256_DIGEST_LENGTH> bytes{};
-    if (SHA256(reinterpret_cast<const unsigned char*>(text.data()), text.size(), bytes.data()) == nullptr) {
-      throw Error(Code::internal, "OpenSSL failed to hash a token");
-    }
-    return bytes;
-  };
-  return CRYPTO_memcmp(digest(one).data(), digest(other).data(), SHA256_DIGEST_LENGTH) == 0;
+  const std::string digest = image::Sha256().add(one).finish();
+  return CRYPTO_memcmp(digest.data(), image::Sha256().add(other).finish().data(), digest.size()) == 0;
 }
 
 Error refusal(std::string why) {

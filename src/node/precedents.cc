@@ -26,7 +26,8 @@ Precedents::Precedents(const SandboxSpec& spec, std::vector<int64_t> stored) : h
 }
 
 void Precedents::add(const std::string& key) {
-  if (hashes_.size() < kMostKept && !has(key)) hashes_.push_back(hash_of(key));
+  if (hashes_.size() >= kMostKept) return;
+  if (const int64_t hash = hash_of(key); std::ranges::count(hashes_, hash) == 0) hashes_.push_back(hash);
 }
 
 bool Precedents::has(const std::string& key) const { return std::ranges::count(hashes_, hash_of(key)) > 0; }
