@@ -23,14 +23,17 @@ endif()
 
 find_package(Boost 1.81 CONFIG REQUIRED COMPONENTS json url)
 find_package(CLI11 CONFIG REQUIRED)
+find_package(CURL REQUIRED)
 find_package(fmt CONFIG REQUIRED)
 find_package(LibArchive REQUIRED)
 find_package(OpenSSL REQUIRED)
 find_package(PkgConfig REQUIRED)
+find_package(pugixml CONFIG REQUIRED)
 find_package(spdlog CONFIG REQUIRED)
 find_package(SQLite3 REQUIRED)
 find_package(Threads REQUIRED)
 find_package(tomlplusplus CONFIG REQUIRED)
+pkg_check_modules(fuse3 REQUIRED IMPORTED_TARGET fuse3)
 pkg_check_modules(libseccomp REQUIRED libseccomp)
 pkg_check_modules(libsystemd REQUIRED IMPORTED_TARGET libsystemd)
 
@@ -40,7 +43,11 @@ if(DSEC_TESTS)
   enable_testing()
 endif()
 
-foreach(folder base async sql tree tar wire agent spawner http image backend node api daemon cli)
+foreach(folder
+        base async sql digest tree tar wire agent spawner http
+        store
+        image
+        backend node api daemon cli)
   add_subdirectory(src/${folder})
 endforeach()
 

@@ -5,15 +5,15 @@
 
 #include <algorithm>
 
-#include "image/sha256.h"
+#include "digest/sha256.h"
 
 namespace dsec::api {
 namespace {
 
 // By digests, so that the time taken tells neither the token's bytes nor its length.
 bool is_same(std::string_view one, std::string_view other) {
-  const std::string digest = image::Sha256().add(one).finish();
-  return CRYPTO_memcmp(digest.data(), image::Sha256().add(other).finish().data(), digest.size()) == 0;
+  const std::string digest = Sha256().add(one).finish();
+  return CRYPTO_memcmp(digest.data(), Sha256().add(other).finish().data(), digest.size()) == 0;
 }
 
 Error refusal(std::string why) {

@@ -15,9 +15,8 @@ using async::Task;
 
 node::ReadSpec read_spec_of(const Context& context) {
   const std::string patience = context.query("patience").value_or("0");
-  double seconds = 0;
-  if (const auto [end, error] = std::from_chars(patience.data(), patience.data() + patience.size(), seconds);
-      error != std::errc() || end != patience.data() + patience.size()) {
+  const auto seconds = parse_number<double>(patience);
+  if (!seconds) {
     throw Error(Code::invalid_argument, "patience must be a number of seconds, not " + quote(patience));
   }
   const std::string on_hangup = context.query("on_hangup").value_or("leave");
@@ -27,7 +26,7 @@ node::ReadSpec read_spec_of(const Context& context) {
   return {.reader = context.query("reader"),
           .offsets = context.offsets(),
           .follows = context.flag("follow", true),
-          .patience = {seconds, on_hangup == "wait"}};
+          .patience = {*seconds, on_hangup == "wait"}};
 }
 
 Task<> list(Context& context) {

@@ -16,6 +16,8 @@ int status_of(const Error& error) {
   switch (error.code()) {
     case Code::unauthenticated:
       return 401;
+    case Code::registry_denied:
+      return 403;
     case Code::process_not_found:
     case Code::route_not_found:
     case Code::image_not_found:
@@ -32,8 +34,12 @@ int status_of(const Error& error) {
       return 413;
     case Code::unavailable:
     case Code::overloaded:
+    case Code::store_unavailable:
     case Code::host_out_of_memory:
       return 503;
+    case Code::registry_unavailable:
+    case Code::digest_mismatch:
+      return 502;
     case Code::deadline_exceeded:
       return 504;
     case Code::disk_full:

@@ -50,6 +50,10 @@ constexpr auto kMeanings = std::to_array<Meaning>({
     {Code::port_closed, "port_closed", Fault::sandbox, false},
     {Code::bad_response, "bad_response", Fault::sandbox, false},
     {Code::response_timed_out, "response_timed_out", Fault::sandbox, false},
+    {Code::store_unavailable, "store_unavailable", Fault::platform, true},
+    {Code::registry_unavailable, "registry_unavailable", Fault::platform, true},
+    {Code::digest_mismatch, "digest_mismatch", Fault::platform, true},
+    {Code::registry_denied, "registry_denied", Fault::request, false},
 });
 
 static_assert([] {

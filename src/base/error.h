@@ -48,6 +48,10 @@ enum class Code {
   port_closed,
   bad_response,
   response_timed_out,
+  store_unavailable,
+  registry_unavailable,
+  digest_mismatch,
+  registry_denied,
 };
 
 std::string_view name_of(Code code);

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <type_traits>
 #include <vector>
 
 namespace dsec {
@@ -21,11 +22,16 @@ std::string quote(std::string_view text);
 
 // Null unless all of `text` is a number that fits.
 template <typename Number>
-std::optional<Number> parse_number(std::string_view text, int base = 10) {
+std::optional<Number> parse_number(std::string_view text, [[maybe_unused]] int base = 10) {
   Number number{};
   const char* const last = text.data() + text.size();
-  const auto [end, error] = std::from_chars(text.begin(), last, number, base);
-  if (error != std::errc() || end != last) return std::nullopt;
+  std::from_chars_result result{};
+  if constexpr (std::is_floating_point_v<Number>) {
+    result = std::from_chars(text.begin(), last, number);
+  } else {
+    result = std::from_chars(text.begin(), last, number, base);
+  }
+  if (result.ec != std::errc() || result.ptr != last) return std::nullopt;
   return number;
 }
 

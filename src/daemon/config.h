@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "store/objects.h"
 
 namespace dsec::daemon {
 
@@ -17,6 +18,7 @@ struct Config {
   std::string data_dir = "/var/lib/dsec";
   std::vector<std::string> listen = {"unix:///run/dsec/dsec.sock"};
   std::string cgroup_parent;
+  store::Settings store;
   bool loop_devices = false;
   std::string tls_certificate;  // Both or neither.
   std::string tls_key;

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "digest/sha256.h"
 #include "image/file_tree.h"
-#include "image/sha256.h"
 
 namespace dsec::image {
 

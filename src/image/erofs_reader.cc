@@ -7,7 +7,7 @@
 
 #include "base/error.h"
 #include "base/units.h"
-#include "image/sha256.h"
+#include "digest/sha256.h"
 
 namespace dsec::image {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "image/sha256.h"
+#include "digest/sha256.h"
 
 namespace dsec::image {
 namespace {

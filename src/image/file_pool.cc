@@ -7,7 +7,7 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "base/text.h"
-#include "image/sha256.h"
+#include "digest/sha256.h"
 
 namespace dsec::image {
 

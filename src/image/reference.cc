@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "image/sha256.h"
+#include "digest/sha256.h"
 
 namespace dsec::image {
 namespace {

@@ -216,7 +216,8 @@ class Store::Impl {
   LruCache<std::shared_ptr<Fitted>> stacks_{kCachedStacks};  // By their images' digests.
 };
 
-Store::Store(const std::string& directory) : impl_(std::make_unique<Impl>(directory)) {}
+Store::Store(const std::string& directory, const Sharing& /*sharing*/)
+    : impl_(std::make_unique<Impl>(directory)) {}
 Store::~Store() = default;
 
 Image Store::import(const std::string& name, const std::string& at, const Source& source) {

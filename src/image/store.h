@@ -3,71 +3,93 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
+#include "image/image.h"
+#include "store/catalog.h"
 #include "tree/entry.h"
 
 namespace dsec::image {
 
-struct LayerInfo {
-  std::string digest;  // "sha256:...", of the metadata, which pins the data.
-  uint64_t metadata_bytes = 0;
-  uint64_t data_bytes = 0;
-  uint64_t inodes = 0;
-};
-
-struct Image {
-  std::string name;  // "name:tag"; empty for an image that no name points to.
-  std::string digest;
-  int64_t created_at = 0;         // Unix seconds, when the name was set. Not part of the digest.
-  std::vector<LayerInfo> layers;  // Lowest first.
-};
-
-// One EROFS file system to mount. Equal keys mean equal contents, so one mount can serve them all.
-struct Volume {
-  std::string key;
-  std::string metadata_path;            // Absolute.
-  std::vector<std::string> blob_paths;  // Absolute, in the order of the device table. May be empty.
-};
-
-// Images fitted onto each other. Its files stay in the store for as long as it lives.
-struct Stack {
-  std::vector<Image> images;    // As asked for.
-  std::vector<Volume> volumes;  // Lowest first, for overlayfs. No key comes twice.
-};
-
 // Sends a whole tree to the sink, and does not call finish().
 using Source = std::function<void(tree::Sink&)>;
 
-// The images of a node, in one directory. Safe across threads; every call may block on the disk.
-// A reference is NAME[:TAG], or a digest as "sha256:..." or "NAME@sha256:...".
+// A layer that is stored, and stays for as long as this is held.
+struct StoredLayer;
+using Layer = std::shared_ptr<const StoredLayer>;
+
+// A tree that has arrived on the disk and is no image yet. Without an import, it leaves nothing.
+class Staged {
+ public:
+  struct File {
+    uint64_t size = 0;
+    std::function<size_t(std::span<char> buffer)> read;  // Returns 0 at the end.
+  };
+
+  virtual ~Staged() = default;
+
+  // Null unless a regular file is there. Links are followed within the tree. Safe across threads.
+  virtual std::optional<File> open(const std::string& path) = 0;
+};
+
+struct Sharing {
+  std::shared_ptr<store::Objects> objects;  // Null for a node on its own.
+  std::string node_id;
+  uint64_t metadata_bytes = 0;  // The most to keep of images that are not in use.
+};
+
+// The images of a node: those in its directory, and those of the shared store, where all new ones go if
+// there is one. Safe across threads; every call may block on the disk or the store. A reference is
+// NAME[:TAG], or a digest as "sha256:..." or "NAME@sha256:...".
 class Store {
  public:
   // Makes the directory if need be, and removes what an interrupted import left. Throws
   // Code::unreadable_data if it is damaged or newer, and Code::unavailable while another Store has it.
-  explicit Store(const std::string& directory);
+  // Doesn't reach the shared store.
+  explicit Store(const std::string& directory, const Sharing& sharing = {});
   ~Store();
 
-  // Makes an image of one layer, with the tree placed at the absolute path `at`. It is on disk when
+  // Makes an image of one layer, with the tree placed at the absolute path `at`. It is durable when
   // this returns; after a failure nothing is left. The name is checked before the source is read.
   Image import(const std::string& name, const std::string& at, const Source& source);
+
+  // The same in two steps, for a caller who must first look at what has come.
+  std::unique_ptr<Staged> stage(const std::string& at, const Source& source);
+  Image import(const std::string& name, Staged& staged);
 
   // The same for the platform's own files: the image has no name and is not listed, and its digest
   // is a reference for as long as this store is open. As in any layer, a directory that holds
   // `.wh..wh..opq` hides whatever lies under it, even a link.
   Image import_internal(const Source& source);
 
+  // The OCI layer whose uncompressed tar has this digest. The source is read only if no caller has
+  // converted it before or is doing so, and must throw unless the digest is right. The layer stays, through
+  // restarts, until an image has it or collect() runs.
+  Layer convert(const std::string& digest, const Source& source);
+
+  // Makes an image of the layers, lowest first. The name may be NAME@DIGEST, with the origin's digest.
+  Image assemble(const std::string& name, const std::vector<Layer>& layers, const Defaults& defaults,
+                 const std::string& origin);
+
   Image find(const std::string& reference) const;  // Throws Code::image_not_found.
   std::vector<Image> list() const;                 // Sorted by name.
 
-  // Removes the name at once, and the files when nothing uses them. Returns what it removed. A digest
-  // must have just one name.
+  // Removes the name at once. The node's files go when nothing uses them, and the store's at collect().
+  // Returns what it removed. A digest must have just one name.
   Image remove(const std::string& reference);
+
+  // Removes the layers that no image has and no sandbox uses, here and in the shared store.
+  store::Collected collect(bool is_dry_run);
 
   // Resolves the references, lowest first, and fits each layer to those under it. Quick when the
   // same images were stacked before. Two volumes may share a blob. At most 256 references.
   std::shared_ptr<const Stack> stack(const std::vector<std::string>& references);
+
+  // Whether stack() would find them all, and need no shared store for it. This call alone is quick.
+  bool has_at_hand(const std::vector<std::string>& references);
 
  private:
   class Impl;

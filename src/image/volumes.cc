@@ -4,10 +4,10 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "digest/sha256.h"
 #include "image/erofs_reader.h"
 #include "image/erofs_writer.h"
 #include "image/fit.h"
-#include "image/sha256.h"
 
 namespace dsec::image {
 namespace {
@@ -29,7 +29,7 @@ class Stacker {
     FileTree tree =
         read_erofs(open_at(AT_FDCWD, checked_path(pool_, volume.key, layer.metadata_bytes), O_RDONLY));
     for (const Blob& blob : tree.blobs) {
-      volume.blob_paths.push_back(checked_path(pool_, blob.sha256, blob.blocks * erofs::kBlock));
+      volume.blobs.emplace_back(checked_path(pool_, blob.sha256, blob.blocks * erofs::kBlock));
     }
     // Overlayfs ignores the mark on a layer's root.
     if (tree.root().opaque) {

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "image/sha256.h"
+#include "digest/sha256.h"
 #include "node/recovery.h"
 
 namespace dsec::node {
@@ -103,7 +103,7 @@ Task<SandboxInfo> Node::create(const SandboxSpec& spec, const std::optional<std:
   validate(spec);
   validate_seconds("timeout", timeout);
   if (key) validate_key(*key);
-  const std::string id = id_with(key ? image::sha256_hex(*key) : random_hex(kIdDigits / 2));
+  const std::string id = id_with(key ? sha256_hex(*key) : random_hex(kIdDigits / 2));
   std::shared_ptr<Sandbox> sandbox;
   if (key) {
     sandbox = co_await find_or_begin_creating(id, spec);

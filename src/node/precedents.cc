@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "image/sha256.h"
+#include "digest/sha256.h"
 #include "node/original_view.h"
 
 namespace dsec::node {
@@ -15,7 +15,7 @@ constexpr size_t kMostKept = 1024;
 std::string key_of_user(const std::string& user) { return "user " + user; }
 
 int64_t hash_of(const std::string& key) {
-  return parse_number<int64_t>(image::sha256_hex(key).substr(0, 15), 16).value();
+  return parse_number<int64_t>(sha256_hex(key).substr(0, 15), 16).value();
 }
 
 }  // namespace

@@ -41,7 +41,8 @@ Fd mount_devices(const std::vector<Fd>& devices) {
 Fd mount_unmapped(const image::Volume& volume, bool force_loop_devices) {
   std::vector<Fd> devices;
   devices.push_back(open_at(AT_FDCWD, volume.metadata_path, O_RDONLY));
-  for (const std::string& path : volume.blob_paths) devices.push_back(open_at(AT_FDCWD, path, O_RDONLY));
+  for (const auto& blob : volume.blobs)
+    devices.push_back(open_at(AT_FDCWD, std::get<std::string>(blob), O_RDONLY));
   try {
     if (!force_loop_devices) return mount_devices(devices);
   } catch (const Error& error) {

@@ -1,8 +1,8 @@
 #include <sys/stat.h>
 
 #include "base/units.h"
+#include "digest/sha256.h"
 #include "image/layer_builder.h"
-#include "image/sha256.h"
 #include "mounted.h"
 #include "support/random_tree.h"
 
@@ -138,8 +138,7 @@ TEST_F(Import, IsReproducibleAndContentAddressed) {
             "sha256:dc99fbb7c20226997807f4d6a79331898d6d73fd703dfc577921c24cc4a0fba9");
   EXPECT_EQ(import("two", items).digest, store_->find("one").digest);
   ASSERT_EQ(files().size(), 2);
-  for (const std::string& name : files())
-    EXPECT_EQ(image::sha256_hex(scratch_.read("store/files/" + name)), name);
+  for (const std::string& name : files()) EXPECT_EQ(sha256_hex(scratch_.read("store/files/" + name)), name);
   import("moved", items, "/elsewhere");
   EXPECT_EQ(files().size(), 3) << "the blob is shared";
 }

@@ -30,8 +30,8 @@ Mounted::Mounted(const image::Stack& stack) {
   for (size_t index = 0; index < stack.volumes.size(); ++index) {
     std::vector<Fd> held;
     std::string options;
-    for (const std::string& blob : stack.volumes[index].blob_paths)
-      options += "device=" + attach(blob, held) + ",";
+    for (const auto& blob : stack.volumes[index].blobs)
+      options += "device=" + attach(std::get<std::string>(blob), held) + ",";
     const std::string target = volume_path(index);
     ::mkdir(target.c_str(), 0755);
     check(::mount(attach(stack.volumes[index].metadata_path, held).c_str(), target.c_str(), "erofs",
@@ -66,7 +66,7 @@ void KernelTest::SetUp() {
 // Some faults are only printed, and leave the exit code at 0.
 void KernelTest::fsck(const image::Volume& volume) const {
   std::string command = "fsck.erofs --extract";
-  for (const std::string& blob : volume.blob_paths) command += " --device=" + blob;
+  for (const auto& blob : volume.blobs) command += " --device=" + std::get<std::string>(blob);
   scratch_.sh(command + " " + volume.metadata_path + " > fsck.log 2>&1 || echo failed >> fsck.log");
   EXPECT_EQ(scratch_.read("fsck.log"), "");
 }

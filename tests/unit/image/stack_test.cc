@@ -60,7 +60,7 @@ TEST_F(Stacking, ADirectoryOverALinkLandsInItsTarget) {
                                  Items{dir("bin", 0700), file("bin/tool", "tool"), dir("var"), dir("var/run"),
                                        file("var/run/pid", "1")}}) {
     const auto stack = stack_of({debian(), workspace});
-    EXPECT_EQ(stack->volumes[1].blob_paths, store_->stack({"layer1"})->volumes[0].blob_paths);
+    EXPECT_EQ(stack->volumes[1].blobs, store_->stack({"layer1"})->volumes[0].blobs);
     const Mounted mounted(*stack);
     EXPECT_EQ(mounted.read("bin/sh") + mounted.read("bin/tool") + mounted.read("usr/bin/tool"), "shtooltool");
     EXPECT_EQ(mounted.read("run/pid"), "1");

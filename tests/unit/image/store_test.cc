@@ -17,8 +17,10 @@ using Store = StoreTest;
 
 bool has_all_files(const image::Stack& stack) {
   return std::ranges::all_of(stack.volumes, [](const image::Volume& volume) {
-    const auto exists = [](const std::string& path) { return ::access(path.c_str(), F_OK) == 0; };
-    return exists(volume.metadata_path) && std::ranges::all_of(volume.blob_paths, exists);
+    const auto exists = [](const image::BlobPlace& path) {
+      return ::access(std::get<std::string>(path).c_str(), F_OK) == 0;
+    };
+    return exists(volume.metadata_path) && std::ranges::all_of(volume.blobs, exists);
   });
 }
 

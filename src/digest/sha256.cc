@@ -1,11 +1,11 @@
-#include "image/sha256.h"
+#include "digest/sha256.h"
 
 #include <openssl/evp.h>
 
 #include "base/error.h"
 #include "base/text.h"
 
-namespace dsec::image {
+namespace dsec {
 namespace {
 
 constexpr size_t kBytes = 32;
@@ -37,4 +37,4 @@ bool is_sha256_hex(std::string_view text) {
   return text.size() == 2 * kBytes && text.find_first_not_of("0123456789abcdef") == std::string_view::npos;
 }
 
-}  // namespace dsec::image
+}  // namespace dsec

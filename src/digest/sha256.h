@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-namespace dsec::image {
+namespace dsec {
 
 inline constexpr std::string_view kDigestPrefix = "sha256:";
 
@@ -23,4 +23,4 @@ class Sha256 {
 std::string sha256_hex(std::string_view data);
 bool is_sha256_hex(std::string_view text);
 
-}  // namespace dsec::image
+}  // namespace dsec

@@ -1,0 +1,1 @@
+dsec_folder(SOURCES sha256.cc USES dsec_base OpenSSL::Crypto)

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "store/pack.h"
+
+namespace dsec::image {
+
+struct LayerInfo {
+  std::string digest;  // "sha256:...", of the metadata, which pins the data.
+  uint64_t metadata_bytes = 0;
+  uint64_t data_bytes = 0;
+  uint64_t inodes = 0;
+  std::string source;  // The digest of the uncompressed OCI layer that it was made from, if any.
+};
+
+// What a Docker image says of how to run it. What it doesn't say is empty.
+struct Defaults {
+  std::vector<std::string> env;  // NAME=VALUE
+  std::string user;
+  std::string workdir;
+  std::vector<std::string> entrypoint;
+  std::vector<std::string> cmd;
+
+  bool operator==(const Defaults&) const = default;
+};
+
+struct Image {
+  // "name:tag", or "name@sha256:..." if it was pulled by a registry's digest. Empty if it has no name.
+  std::string name;
+  std::string digest;             // Of its layers and defaults.
+  int64_t created_at = 0;         // Unix seconds, when the name was set.
+  std::vector<LayerInfo> layers;  // Lowest first.
+  Defaults defaults;
+  std::string origin;  // The digest that its registry or archive knows it by, if it came from one.
+};
+
+// An absolute path on this node, or a pack of the shared store.
+using BlobPlace = std::variant<std::string, store::Pack>;
+
+// One EROFS file system to mount. Equal keys mean equal contents, so one mount can serve them all.
+struct Volume {
+  std::string key;
+  std::string metadata_path;     // Absolute.
+  std::vector<BlobPlace> blobs;  // In the order of the device table. May be empty.
+};
+
+// Images fitted onto each other. Its files and packs stay for as long as it lives.
+struct Stack {
+  std::vector<Image> images;    // As asked for.
+  std::vector<Volume> volumes;  // Lowest first, for overlayfs. No key comes twice.
+};
+
+}  // namespace dsec::image

@@ -1,0 +1,1 @@
+dsec_folder(SOURCES pack.cc USES dsec_digest)
