@@ -47,6 +47,7 @@ foreach(folder
         base async sql digest tree tar wire agent spawner http
         store
         image
+        oci
         backend node api daemon cli)
   add_subdirectory(src/${folder})
 endforeach()

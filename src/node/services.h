@@ -8,6 +8,7 @@
 #include "backend/backend.h"
 #include "image/store.h"
 #include "node/records.h"
+#include "oci/settings.h"
 
 namespace dsec::node {
 
@@ -18,6 +19,7 @@ struct Services {
   Records& records;
   image::Store& images;
   backend::Backend& backend;
+  oci::Settings registries;
 
   bool is_stopping = false;  // So its clients have not left: they are being hung up on.
 

@@ -1,0 +1,3 @@
+dsec_folder(
+  SOURCES names.cc
+  USES dsec_image Boost::json)

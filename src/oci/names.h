@@ -1,0 +1,32 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace dsec::oci {
+
+inline constexpr std::string_view kDockerHub = "docker.io";
+
+// Where an image is to be had.
+struct Remote {
+  std::string registry;    // HOST[:PORT], as canonical_registry gives it.
+  std::string repository;  // Within the registry.
+  std::string version;     // A tag or a digest.
+  std::string name;        // What the image is called here.
+
+  bool is_pinned() const { return version.find(':') != std::string::npos; }
+  std::string text() const { return registry + "/" + repository + (is_pinned() ? "@" : ":") + version; }
+};
+
+// Null for a digest alone, and for a short name if there is no default registry. Throws
+// Code::invalid_argument for what is no reference.
+std::optional<Remote> locate(std::string_view reference, std::string_view default_registry);
+
+// In lower case, and with one name for all of Docker Hub's.
+std::string canonical_registry(std::string_view registry);
+
+// Whether it is HOST[:PORT], and no more.
+bool is_registry(std::string_view text);
+
+}  // namespace dsec::oci
