@@ -45,7 +45,7 @@ endif()
 
 foreach(folder
         base async sql digest tree tar wire agent spawner http
-        store
+        web store
         image
         oci
         backend node api daemon cli)

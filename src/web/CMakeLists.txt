@@ -1,0 +1,1 @@
+dsec_folder(SOURCES backoff.cc client.cc session.cc transfer.cc USES dsec_base CURL::libcurl)
