@@ -9,6 +9,7 @@ import pytest
 pytest.register_assert_rewrite("support")
 
 from libdsec import DSecClient, DSecContainerRunArgs  # noqa: E402
+from registry import Registry  # noqa: E402
 from service import ServiceNode  # noqa: E402
 from support import BASE_TAR, DEBIAN, DSEC, SLOWDOWN, Node  # noqa: E402
 
@@ -86,6 +87,13 @@ def own_node(new_node):
     node = new_node(tcp=["http", "https"])
     node.import_busybox()
     return node
+
+
+@pytest.fixture(scope="session")
+def registry():
+    """With token auth. Tests share it, and push under names of their own."""
+    with Registry() as registry:
+        yield registry
 
 
 @pytest.fixture
