@@ -1,5 +1,7 @@
 #include "tar/feed.h"
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "base/units.h"
 #include "tar/pax.h"
@@ -8,6 +10,7 @@
 namespace dsec::tar {
 namespace {
 
+constexpr uint64_t kMarker = 2 * kBlock;
 constexpr uint64_t kMostHeaderBytes = 16 * kMiB;
 constexpr uint64_t kMostPaddingBytes = 64 * kMiB;
 
@@ -45,12 +48,14 @@ std::string_view Feed::stop_recording(uint64_t position) {
   return std::string_view(recorded_).substr(0, position - recorded_from_);
 }
 
-void Feed::expect_end() {
+void Feed::expect_end(Ending ending) {
   // Global pax headers may come between the last member and the marker.
   const std::string_view rest = stop_recording(bytes_read());
   const std::string_view marker = rest.substr(size_of_prefix_headers(rest));
   const uint64_t marker_at = bytes_read() - marker.size();
   for (std::string_view piece = marker;; piece = chunk_) {
+    const uint64_t seen = bytes_read() - piece.size() - marker_at;
+    if (ending == Ending::loose) piece = piece.substr(0, kMarker - std::min(kMarker, seen));
     if (!tree::all_zeros(piece)) {
       throw Error(Code::invalid_archive,
                   "the archive is damaged: data follows its end marker at byte " + std::to_string(marker_at));
@@ -61,7 +66,7 @@ void Feed::expect_end() {
     if (has_ended()) break;
     advance();
   }
-  if (bytes_read() - marker_at < 2 * kBlock) {
+  if (ending == Ending::marked && bytes_read() - marker_at < kMarker) {
     throw Error(Code::invalid_archive, "the archive is truncated: it has no end marker");
   }
 }

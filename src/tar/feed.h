@@ -11,6 +11,9 @@
 
 namespace dsec::tar {
 
+// How a tar must end: with a whole end marker and only zeros after it, or as read_layer() says.
+enum class Ending { marked, loose };
+
 // Hands an uncompressed tar to libarchive, and keeps what libarchive doesn't tell: the bytes of a
 // member's headers, and how the archive ended. Positions count from the start of the tar.
 class Feed {
@@ -30,7 +33,7 @@ class Feed {
   // Reads to the end of the input, and checks that the recording began at an end marker, with only
   // padding after it. libarchive takes a cut between two members for the end, and drops what follows a zero
   // block.
-  void expect_end();
+  void expect_end(Ending ending);
 
   uint64_t bytes_read() const { return start_ + chunk_.size(); }
   bool has_ended() const { return chunk_.size() < buffer_.size(); }

@@ -14,12 +14,14 @@ namespace {
 
 class Reader {
  public:
-  Reader(const Input& input, tree::Sink& sink) : feed_(decompress(input)), sink_(sink) {}
+  Reader(Input plain, tree::Sink& sink, Ending ending)
+      : feed_(std::move(plain)), sink_(sink), ending_(ending) {}
 
   void run() {
     archive_read_support_format_tar(archive_.get());
     if (archive_read_open(archive_.get(), &feed_, nullptr, Feed::supply, nullptr) != ARCHIVE_OK) {
       feed_.rethrow();
+      if (feed_.bytes_read() == 0 && ending_ == Ending::loose) return;
       if (feed_.bytes_read() == 0) throw Error(Code::invalid_archive, "the archive is empty, and so no tar");
       throw Error(Code::invalid_archive,
                   feed_.bytes_read() < kBlock
@@ -32,11 +34,11 @@ class Reader {
       const uint64_t holes = entry.kind == tree::Kind::file ? holes_in(member, entry) : 0;
       holes_.spend(holes, entry.path);
       sink_.begin(entry);
-      if (entry.kind == tree::Kind::file) send_contents(entry, holes);
+      if (entry.kind == tree::Kind::file && !send_contents(entry, holes)) return;
       if (archive_read_data_skip(archive_.get()) != ARCHIVE_OK) throw failure();
       feed_.start_recording(position());
     }
-    feed_.expect_end();
+    feed_.expect_end(ending_);
   }
 
  private:
@@ -72,7 +74,8 @@ class Reader {
     return holes;
   }
 
-  void send_contents(const tree::Entry& entry, uint64_t holes_paid_for) {
+  // False if the contents are whole, and a loose tar ends in their padding.
+  bool send_contents(const tree::Entry& entry, uint64_t holes_paid_for) {
     uint64_t done = 0;
     const auto zeros_up_to = [&](uint64_t offset) {
       const uint64_t paid = std::min(holes_paid_for, offset - done);
@@ -85,8 +88,14 @@ class Reader {
       size_t size = 0;
       la_int64_t signed_offset = 0;
       const int status = archive_read_data_block(archive_.get(), &data, &size, &signed_offset);
-      if (status == ARCHIVE_EOF) return zeros_up_to(entry.size);
-      if (status != ARCHIVE_OK) throw failure();
+      if (status != ARCHIVE_OK) {
+        feed_.rethrow();
+        const bool may_end =
+            ending_ == Ending::loose && feed_.has_ended() && done + holes_paid_for == entry.size;
+        if (status != ARCHIVE_EOF && !may_end) throw failure();
+        zeros_up_to(entry.size);
+        return status == ARCHIVE_EOF;
+      }
       if (size == 0) continue;
       const auto offset = static_cast<uint64_t>(signed_offset);
       if (offset < done || offset > entry.size || size > entry.size - offset) {
@@ -100,6 +109,7 @@ class Reader {
 
   Feed feed_;
   tree::Sink& sink_;
+  Ending ending_;
   std::unique_ptr<archive, Free> archive_ = own(archive_read_new());
   tree::HoleBudget holes_;
   std::string last_path_;
@@ -107,6 +117,16 @@ class Reader {
 
 }  // namespace
 
-void read(const Input& input, tree::Sink& sink) { Reader(input, sink).run(); }
+void read(const Input& input, tree::Sink& sink) { Reader(decompress(input), sink, Ending::marked).run(); }
+
+void read_layer(const Input& input, tree::Sink& sink, const Output& observe) {
+  const Input plain = decompress(input);
+  const auto observed = [&](std::span<char> buffer) {
+    const size_t count = plain(buffer);
+    observe({buffer.data(), count});
+    return count;
+  };
+  Reader(observed, sink, Ending::loose).run();
+}
 
 }  // namespace dsec::tar
