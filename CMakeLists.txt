@@ -44,8 +44,8 @@ if(DSEC_TESTS)
 endif()
 
 foreach(folder
-        base async sql digest tree tar wire agent spawner http
         web store
+        base async sql digest tree tar wire agent spawner http logins
         image
         oci
         backend node api daemon cli)

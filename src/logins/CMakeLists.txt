@@ -1,0 +1,1 @@
+dsec_folder(SOURCES helper.cc logins.cc USES dsec_base Boost::json)
