@@ -1,12 +1,12 @@
 #include "tar/decompress.h"
 
-#define ZLIB_CONST
+#include <isa-l/igzip_lib.h>
 #include <lzma.h>
-#include <zlib.h>
 #include <zstd.h>
 #include <zstd_errors.h>
 
 #include <algorithm>
+#include <optional>
 #include <vector>
 
 #include "base/error.h"
@@ -44,38 +44,38 @@ class Plain final : public Codec {
   }
 };
 
+// ISA-L is about three times as quick as zlib.
 class Gzip final : public Codec {
  public:
   Gzip() {
-    constexpr int kExpectGzipHeader = 16;
-    if (inflateInit2(&stream_, MAX_WBITS + kExpectGzipHeader) != Z_OK) throw std::bad_alloc();
+    isal_inflate_init(&stream_);
+    stream_.crc_flag = ISAL_GZIP_NO_HDR_VER;
   }
-  ~Gzip() override { inflateEnd(&stream_); }
 
   bool run(std::string_view& in, std::span<char>& out) override {
-    if (between_members_) {
+    if (stream_.block_state == ISAL_BLOCK_FINISH) {
       in.remove_prefix(std::min(in.find_first_not_of('\0'), in.size()));  // Padding, as gzip allows.
       if (in.empty()) return true;
-      inflateReset(&stream_);
+      isal_inflate_reset(&stream_);
+      header_.emplace();
     }
-    stream_.next_in = reinterpret_cast<const Bytef*>(in.data());
+    stream_.next_in = reinterpret_cast<uint8_t*>(const_cast<char*>(in.data()));
     stream_.avail_in = in.size();
-    stream_.next_out = reinterpret_cast<Bytef*>(out.data());
+    stream_.next_out = reinterpret_cast<uint8_t*>(out.data());
     stream_.avail_out = out.size();
-    const int status = inflate(&stream_, Z_NO_FLUSH);
-    if (status == Z_MEM_ERROR) throw std::bad_alloc();
-    if (status != Z_OK && status != Z_STREAM_END && status != Z_BUF_ERROR) {
-      throw damaged("gzip", stream_.msg != nullptr ? stream_.msg : zError(status));
-    }
+    const int status = header_ ? isal_read_gzip_header(&stream_, &*header_) : isal_inflate(&stream_);
+    if (status == ISAL_INCORRECT_CHECKSUM) throw damaged("gzip", "its checksum is wrong");
+    if (status < 0) throw damaged("gzip", header_ ? "a header is corrupt" : "its data is corrupt");
+    if (status == ISAL_DECOMP_OK) header_.reset();
     in.remove_prefix(in.size() - stream_.avail_in);
     out = out.last(stream_.avail_out);
-    between_members_ = status == Z_STREAM_END;
-    return between_members_;
+    return stream_.block_state == ISAL_BLOCK_FINISH;
   }
 
  private:
-  z_stream stream_{};
-  bool between_members_ = false;
+  inflate_state stream_{};
+  // While a member's header is being read. isal_inflate() would forget one that comes in two pieces.
+  std::optional<isal_gzip_header> header_{std::in_place};
 };
 
 class Zstd final : public Codec {

@@ -6,6 +6,7 @@
 #include "tar/feed.h"
 #include "tar/handles.h"
 #include "tar/member.h"
+#include "tar/pipe.h"
 #include "tar/tar.h"
 #include "tree/holes.h"
 
@@ -120,13 +121,14 @@ class Reader {
 void read(const Input& input, tree::Sink& sink) { Reader(decompress(input), sink, Ending::marked).run(); }
 
 void read_layer(const Input& input, tree::Sink& sink, const Output& observe) {
-  const Input plain = decompress(input);
-  const auto observed = [&](std::span<char> buffer) {
-    const size_t count = plain(buffer);
-    observe({buffer.data(), count});
-    return count;
-  };
-  Reader(observed, sink, Ending::loose).run();
+  pipe(decompress(input), [&](const Input& plain) {
+    const auto observed = [&](std::span<char> buffer) {
+      const size_t count = plain(buffer);
+      observe({buffer.data(), count});
+      return count;
+    };
+    Reader(observed, sink, Ending::loose).run();
+  });
 }
 
 }  // namespace dsec::tar

@@ -66,6 +66,14 @@ TEST_P(Compressed, AFlippedBitIsRefusedOrHarmless) {
 INSTANTIATE_TEST_SUITE_P(Tar, Compressed, testing::Values("cat", "gzip", "zstd", "xz"),
                          [](const auto& test) { return test.param; });
 
+TEST(Tar, AGzipHeaderMayHaveEveryFieldAndComeInPieces) {
+  using namespace std::string_literals;
+  std::string member = through("gzip -n", tar_of(sample()));
+  member[3] = 4 | 8 | 16;
+  member.insert(10, "\4\0AB\0\0name\0comment\0"s);
+  for (const size_t piece : {1, 2, 7, 13}) EXPECT_TRUE(same_trees(untar(member, piece), sample()));
+}
+
 TEST(Tar, RefusesWhatIsNoTar) {
   for (const std::string& bytes :
        {std::string(), std::string("hello"), random_bytes(5000, 3), through("gzip", "")}) {
