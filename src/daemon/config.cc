@@ -59,6 +59,8 @@ struct Value {
     throw must_be("a path within the cgroup hierarchy, such as \"/batch\"");
   }
 
+  std::string place() const { return text().find("://") == std::string::npos ? path() : text(); }
+
   std::string url() const {
     std::string found = text();
     try {
@@ -87,11 +89,25 @@ void set(const Value& value, Config& config) {
   config.*field = (value.*kind)();
 }
 
+template <auto field, auto kind>
+void set_store(const Value& value, Config& config) {
+  config.store.*field = (value.*kind)();
+  try {
+    store::check_settings(config.store);
+  } catch (const Error& error) {
+    throw mistake_at(value.file, value.node.source(), error.what());
+  }
+}
+
 constexpr std::array kKeys{
     Key{"data_dir", set<&Config::data_dir, &Value::path>},
     Key{"listen", set<&Config::listen, &Value::urls>},
     Key{"cgroup_parent", set<&Config::cgroup_parent, &Value::cgroup_path>},
     Key{"container.loop_devices", set<&Config::loop_devices, &Value::flag>},
+    Key{"store.url", set_store<&store::Settings::url, &Value::place>},
+    Key{"store.endpoint", set_store<&store::Settings::endpoint, &Value::text>},
+    Key{"store.region", set_store<&store::Settings::region, &Value::text>},
+    Key{"store.patience", set_store<&store::Settings::patience, &Value::seconds>},
     Key{"tls.certificate", set<&Config::tls_certificate, &Value::path>},
     Key{"tls.key", set<&Config::tls_key, &Value::path>},
     Key{"http.header_timeout", set<&Config::header_timeout, &Value::seconds>},

@@ -37,10 +37,6 @@ Config read_config(const std::string& file) {
 }
 
 Config configure(const Flags& flags) {
-  if (!flags.store.empty()) {
-    throw Error(Code::unsupported,
-                "dsec " DSEC_VERSION " does not support --store; images stay in the data directory");
-  }
   Config config = flags.config.empty() ? Config() : read_config(flags.config);
   if (flags.data_dir.starts_with('~')) {
     throw Error(Code::invalid_argument, "--data-dir must be written out in full: the shell left its ~");
@@ -49,6 +45,17 @@ Config configure(const Flags& flags) {
   if (!flags.listen.empty()) config.listen = flags.listen;
   config.data_dir = std::filesystem::absolute(config.data_dir);
   while (config.data_dir.size() > 1 && config.data_dir.ends_with('/')) config.data_dir.pop_back();
+  if (flags.store.starts_with('~')) {
+    throw Error(Code::invalid_argument, "--store must be written out in full: the shell left its ~");
+  }
+  if (!flags.store.empty()) config.store.url = flags.store;
+  if (!config.store.url.empty()) {
+    if (config.store.url.find("://") == std::string::npos) {
+      config.store.url = std::filesystem::absolute(config.store.url);
+    }
+    store::check_settings(config.store);
+    config.store.witness = config.data_dir + "/seen-store";
+  }
   return config;
 }
 
@@ -62,13 +69,14 @@ int run(int argc, char** argv) {
     command->add_option("--config", flags.config, "A TOML file; flags override it")->type_name("FILE");
     command->add_option("--data-dir", flags.data_dir, "Images, sandboxes and state (/var/lib/dsec)")
         ->type_name("DIR");
+    command->add_option("--store", flags.store, "Images that nodes share: a directory, or s3://BUCKET/PREFIX")
+        ->type_name("URL");
   }
   serving
       ->add_option(
           "--listen", flags.listen,
           "Where clients connect: unix://, http:// or https://; may be repeated (unix:///run/dsec/dsec.sock)")
       ->type_name("URL");
-  serving->add_option("--store", flags.store)->group("");
   examining->add_option("--sandboxes", flags.sandboxes, "Warn of limits that suffice for fewer (1000)")
       ->type_name("N")
       ->check(CLI::Range(1, 100'000));

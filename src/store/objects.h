@@ -14,6 +14,9 @@ struct Settings {
   std::string endpoint;  // Of S3, if that is not Amazon's.
   std::string region;
   double patience = 30;  // Seconds for which a call may make no headway, retries included.
+  // A file on this node, which records that the store has been seen. After a restart too, a store that has
+  // gone is then not taken for a new one.
+  std::string witness;
 
   bool operator==(const Settings&) const = default;
 };
@@ -31,7 +34,8 @@ class Objects {
  public:
   virtual ~Objects() = default;
 
-  // These are null if there is no such object, and never because the store is away.
+  // These are null if there is no such object, and never because the store is away. An object of more than
+  // `most_bytes` is Code::unreadable_data. A range stops short at the object's end.
   virtual std::optional<std::string> get(const std::string& key, uint64_t most_bytes) = 0;
   virtual std::optional<std::string> get_range(const std::string& key, uint64_t at, uint64_t size) = 0;
   virtual std::optional<Listed> stat(const std::string& key) = 0;
@@ -42,7 +46,13 @@ class Objects {
 
   // All that lies under `directory`, at any depth, sorted by key.
   virtual std::vector<Listed> list(const std::string& directory) = 0;
+
+  // Drops uploads that were never finished and that list() can't show. Returns how many.
+  virtual uint64_t drop_uploads(int64_t /*begun_before*/, bool /*is_dry_run*/) { return 0; }
 };
+
+// Throws Code::invalid_argument for a mistake in those that are not empty.
+void check_settings(const Settings& settings);
 
 // Doesn't reach the store, so that a node starts while that is away. Throws Code::invalid_argument.
 std::shared_ptr<Objects> open_objects(const Settings& settings);

@@ -167,7 +167,7 @@ def test_only_root_and_the_dsec_group_may_open_the_socket_and_the_data(node):
         (["--data-dir", "{data}", "--listen", "{endpoint}", "--listen", "{url}"], "another node is using"),
         (["--data-dir", "{new}/d", "--listen", "{url}"], "another server is listening"),
         (["--data-dir", "{new}/d", "--listen", "http://127.0.0.1"], "needs a port"),
-        (["--data-dir", "{new}/d", "--listen", "unix://{new}/s", "--store", "{new}"], "[unsupported]"),
+        (["--data-dir", "{new}/d", "--listen", "unix://{new}/s", "--store", "nfs://h/d"], "s3://BUCKET"),
         (["--data-dir", "{data}/node.db", "--listen", "unix://{new}/s"], "Not a directory"),
         (["--data-dir", "{new}/d", "--listen", "unix://{new}/s", "--config", "{new}/none"], "none"),
     ],

@@ -78,6 +78,16 @@ TEST(Config, TlsNeedsBothFilesWhichStartAtTheConfig) {
   EXPECT_TRUE(refuses("[tls]\nkey = 'k'", ":2: [tls] needs both"));
 }
 
+TEST(Config, AStoreIsADirectoryOrABucket) {
+  EXPECT_EQ(parse_config("[store]\nurl = 'shared'", "/etc/dsec.toml").store.url, "/etc/shared");
+  EXPECT_EQ(parse_config("[store]\nurl = 'S3://b/p/'\nendpoint = 'http://[::1]:9/'", "f").store.url,
+            "S3://b/p/");
+  EXPECT_TRUE(refuses("[store]\nurl = 'nfs://h/d'", ":2: the store's URL must be"));
+  EXPECT_TRUE(refuses("[store]\nurl = 's3://b/../c'", ":2: the store's URL must be"));
+  EXPECT_TRUE(refuses("[store]\nendpoint = 'h:9000'", ":2: the store's endpoint must be"));
+  EXPECT_TRUE(refuses("[store]\nregion = 'a:b'", ":2: the store's region must be"));
+}
+
 TEST(Config, TimesAreBoundedSeconds) {
   const Config config = parse_config("[http]\nheader_timeout = 5\njson_timeout = 1.5", "f");
   EXPECT_EQ(config.header_timeout, 5);

@@ -28,6 +28,7 @@ TEST(PackagedConfig, ShowsEveryKey) {
 TEST(PackagedConfig, ShowsTheDefaultsButForItsExamples) {
   Config shown = parse_config(with_all_turned_on(), "f");
   shown.cgroup_parent = shown.tls_certificate = shown.tls_key = "";
+  shown.store.url = shown.store.endpoint = shown.store.region = "";
   EXPECT_EQ(shown, Config());
 }
 

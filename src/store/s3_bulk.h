@@ -1,0 +1,14 @@
+#pragma once
+
+#include "store/s3_bucket.h"
+
+// What takes S3 several calls.
+namespace dsec::store {
+
+std::vector<Listed> list_objects(const S3Bucket& bucket, const std::string& directory);
+
+void upload_file(const S3Bucket& bucket, const std::string& key, int file);
+
+uint64_t drop_old_uploads(const S3Bucket& bucket, int64_t begun_before, bool is_dry_run);
+
+}  // namespace dsec::store
