@@ -15,6 +15,8 @@ class BoundedCalls {
 
   explicit BoundedCalls(double patience) : patience_(patience) {}
 
+  double patience() const { return patience_; }
+
   // `work` must own all that it uses. It is tried again when it throws Transient.
   void run(const std::function<void(const Headway&)>& work) const;
 

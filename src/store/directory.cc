@@ -102,6 +102,8 @@ class Directory : public Objects {
     });
   }
 
+  double patience() const override { return calls_.patience(); }
+
  private:
   void run(const std::string& key, std::function<void(Place&, DirectoryRoot&)> work) const {
     check_key(key);

@@ -123,7 +123,7 @@ void DirectoryRoot::write(const std::string& key, const std::function<std::strin
     root_ = ensure_directory_at(AT_FDCWD, path_, 0700);
   }
   const Fd temporaries = ensure_directory("tmp");
-  const std::string name = random_hex(16);
+  const std::string name = random_hex(32);
   Fd file = open_at(temporaries.get(), name, O_WRONLY | O_CREAT | O_EXCL, 0666);
   const OnFailure remove_it([&] { ::unlinkat(temporaries.get(), name.c_str(), 0); });
   uint64_t written = 0;

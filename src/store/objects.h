@@ -27,6 +27,11 @@ struct Listed {
   int64_t written_at = 0;  // Unix seconds, by the store's clock.
 };
 
+struct Upload {
+  std::string key;
+  std::string id;
+};
+
 // The objects of a shared store. Keys are relative paths. Safe across threads; every call blocks, and
 // throws Code::store_unavailable when patience runs out. An object appears whole or not at all, and is
 // durable once it has been put.
@@ -47,8 +52,11 @@ class Objects {
   // All that lies under `directory`, at any depth, sorted by key.
   virtual std::vector<Listed> list(const std::string& directory) = 0;
 
-  // Drops uploads that were never finished and that list() can't show. Returns how many.
-  virtual uint64_t drop_uploads(int64_t /*begun_before*/, bool /*is_dry_run*/) { return 0; }
+  // Uploads of packs that were begun and not finished, and that list() can't show.
+  virtual std::vector<Upload> uploads() { return {}; }
+  virtual void drop(const Upload& /*upload*/) {}
+
+  virtual double patience() const { return Settings().patience; }
 };
 
 // Throws Code::invalid_argument for a mistake in those that are not empty.

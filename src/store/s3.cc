@@ -65,9 +65,16 @@ class S3 : public Objects {
     });
   }
 
-  uint64_t drop_uploads(int64_t begun_before, bool is_dry_run) override {
-    return about("packs", [&] { return drop_old_uploads(bucket_, begun_before, is_dry_run); });
+  std::vector<Upload> uploads() override {
+    return about("packs", [&] { return list_uploads(bucket_, "packs"); });
   }
+
+  void drop(const Upload& upload) override {
+    about(upload.key,
+          [&] { bucket_.send({.method = "DELETE", .key = upload.key, .query = {{"uploadId", upload.id}}}); });
+  }
+
+  double patience() const override { return bucket_.patience(); }
 
  private:
   template <typename Work>

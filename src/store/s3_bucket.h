@@ -33,6 +33,7 @@ class S3Bucket {
 
   const std::string& prefix() const { return prefix_; }  // Empty, or with a slash at its end.
   const std::string& root_url() const { return root_url_; }
+  double patience() const { return settings_.patience; }
 
   // Null if the key or the upload doesn't exist. A range past the object's end gives no bytes.
   std::optional<S3Answer> send(const S3Call& call) const;

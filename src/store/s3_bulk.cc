@@ -114,7 +114,7 @@ std::vector<Listed> list_objects(const S3Bucket& bucket, const std::string& dire
   return found;
 }
 
-// After a failure the store is most likely away, so the parts are left to drop_old_uploads.
+// After a failure the store is most likely away, so the parts are left to a collector.
 void upload_file(const S3Bucket& bucket, const std::string& key, int file) {
   struct stat status{};
   check(::fstat(file, &status), "examine a file to send");
@@ -124,24 +124,19 @@ void upload_file(const S3Bucket& bucket, const std::string& key, int file) {
     throw nonsense("success");
 }
 
-uint64_t drop_old_uploads(const S3Bucket& bucket, int64_t begun_before, bool is_dry_run) {
-  std::vector<S3Call> aborts;
-  each_page(bucket, {.query = {{"prefix", bucket.prefix() + "packs/"}, {"uploads", ""}}},
+std::vector<Upload> list_uploads(const S3Bucket& bucket, const std::string& directory) {
+  std::vector<Upload> found;
+  each_page(bucket, {.query = {{"prefix", bucket.prefix() + directory + "/"}, {"uploads", ""}}},
             "ListMultipartUploadsResult",
             {{"key-marker", "NextKeyMarker"}, {"upload-id-marker", "NextUploadIdMarker"}},
             [&](pugi::xml_node page) {
               for (const pugi::xml_node item : page.children("Upload")) {
-                const std::string key = key_of(bucket, item);
-                const char* const begun_at = item.child_value("Initiated");
-                if (!key.starts_with("packs/") || *begun_at == '\0' || parse_time(begun_at) >= begun_before)
-                  continue;
-                aborts.push_back(
-                    {.method = "DELETE", .key = key, .query = {{"uploadId", item.child_value("UploadId")}}});
+                std::string key = key_of(bucket, item);
+                if (key.starts_with(directory + "/"))
+                  found.push_back({std::move(key), item.child_value("UploadId")});
               }
             });
-  if (!is_dry_run)
-    in_parallel(aborts.size(), kPartsAtOnce, [&](size_t index) { bucket.send(aborts[index]); });
-  return aborts.size();
+  return found;
 }
 
 }  // namespace dsec::store

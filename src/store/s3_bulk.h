@@ -9,6 +9,6 @@ std::vector<Listed> list_objects(const S3Bucket& bucket, const std::string& dire
 
 void upload_file(const S3Bucket& bucket, const std::string& key, int file);
 
-uint64_t drop_old_uploads(const S3Bucket& bucket, int64_t begun_before, bool is_dry_run);
+std::vector<Upload> list_uploads(const S3Bucket& bucket, const std::string& directory);
 
 }  // namespace dsec::store

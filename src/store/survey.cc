@@ -1,0 +1,76 @@
+#include "store/survey.h"
+
+#include "base/text.h"
+#include "digest/sha256.h"
+#include "store/record.h"
+
+namespace dsec::store {
+namespace {
+
+constexpr int64_t kTemporaryLife = 3600;
+
+template <typename Take>
+void each_record(Objects& objects, const std::vector<Listed>& listed, Take take) {
+  std::vector<std::optional<Record>> records = read_records(objects, listed);
+  for (size_t index = 0; index < listed.size(); ++index) {
+    if (records[index]) take(listed[index], *records[index]);
+  }
+}
+
+// Of those whose keys have a pack's id second.
+std::vector<Dependent> with_their_packs(const std::vector<Listed>& listed) {
+  std::vector<Dependent> found;
+  for (const Listed& object : listed) {
+    const std::string_view id = split(object.key, '/').at(1);
+    if (is_sha256_hex(id)) found.push_back({object, {std::string(id)}});
+  }
+  return found;
+}
+
+}  // namespace
+
+Needs find_needs(Objects& objects, int64_t now) {
+  Needs needs;
+  for (const std::string directory : {"notices", "claims", "holds"}) {
+    each_record(objects, objects.list(directory), [&](const Listed& object, const Record& record) {
+      if (record.has_expired(object, now)) {
+        needs.expired.push_back(object);
+      } else if (directory != "notices") {
+        needs.packs.insert(record.entry.packs.begin(), record.entry.packs.end());
+        if (directory == "claims") needs.claimed.insert(record.entry.packs.begin(), record.entry.packs.end());
+      }
+    });
+  }
+  // Names come last, because a publisher drops its claim only after it has written its name.
+  each_record(objects, list_hashed(objects, "names"), [&](const Listed& /*object*/, const Record& record) {
+    needs.packs.insert(record.entry.packs.begin(), record.entry.packs.end());
+    needs.index_keys.insert(index_key(record.entry));
+  });
+  return needs;
+}
+
+Survey survey(Objects& objects, int64_t now) {
+  Survey found;
+  found.packs = with_their_packs(list_hashed(objects, "packs"));
+  found.records = with_their_packs(objects.list("traces"));
+  std::vector<Listed> records = list_hashed(objects, "digests", 2);
+  for (Listed& conversion : list_hashed(objects, "layers")) records.push_back(std::move(conversion));
+  found.uploads = objects.uploads();
+  found.needs = find_needs(objects, now);
+
+  // A claim comes before its upload, so one that was missing afterwards is over.
+  std::erase_if(found.uploads, [&](const Upload& upload) {
+    const std::string id = upload.key.substr(upload.key.find('/') + 1);
+    return !is_sha256_hex(id) || found.needs.claimed.contains(id);
+  });
+  std::erase_if(records, [&](const Listed& object) { return found.needs.index_keys.contains(object.key); });
+  each_record(objects, records, [&](const Listed& object, const Record& record) {
+    found.records.push_back({object, record.entry.packs});
+  });
+  found.temporaries = list_hashed(objects, "tmp");
+  std::erase_if(found.temporaries,
+                [&](const Listed& object) { return now <= object.written_at + kTemporaryLife; });
+  return found;
+}
+
+}  // namespace dsec::store
