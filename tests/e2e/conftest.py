@@ -10,7 +10,9 @@ pytest.register_assert_rewrite("support")
 
 from libdsec import DSecClient, DSecContainerRunArgs  # noqa: E402
 from registry import Registry  # noqa: E402
+from seaweed import WEED, Seaweed  # noqa: E402
 from service import ServiceNode  # noqa: E402
+from stores import DirectoryStore, S3Store  # noqa: E402
 from support import BASE_TAR, DEBIAN, DSEC, SLOWDOWN, Node  # noqa: E402
 
 _serial = itertools.count()
@@ -94,6 +96,29 @@ def registry():
     """With token auth. Tests share it, and push under names of their own."""
     with Registry() as registry:
         yield registry
+
+
+@pytest.fixture(scope="session")
+def seaweed():
+    if not WEED.exists():
+        pytest.skip("no SeaweedFS: scripts/setup --tests installs it where there is micromamba")
+    with Seaweed() as server:
+        yield server
+
+
+@pytest.fixture
+def directory_store(tmp_path, new_node):
+    return DirectoryStore(new_node, tmp_path / "store")
+
+
+@pytest.fixture
+def s3_store(seaweed, new_node):
+    return S3Store(new_node, seaweed)
+
+
+@pytest.fixture(params=["directory", "s3"])
+def store(request):
+    return request.getfixturevalue(f"{request.param}_store")
 
 
 @pytest.fixture
