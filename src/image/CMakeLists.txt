@@ -1,4 +1,5 @@
 dsec_folder(
-  SOURCES attributes.cc blob_writer.cc build.cc erofs_reader.cc erofs_writer.cc file_pool.cc file_tree.cc
-          fit.cc index.cc layer_builder.cc reference.cc store.cc volumes.cc
-  USES dsec_tar dsec_tree dsec_store dsec_sql Threads::Threads)
+  SOURCES attributes.cc blob_writer.cc description.cc erofs_reader.cc erofs_writer.cc file_pool.cc file_tree.cc
+          fit.cc holds.cc index.cc layer_builder.cc local_images.cc merge.cc metadata_cache.cc reference.cc
+          shared_images.cc shared_names.cc stacks.cc staged_layer.cc store.cc volumes.cc
+  USES dsec_tar dsec_tree dsec_store dsec_sql Boost::json Threads::Threads)

@@ -7,18 +7,25 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "base/text.h"
-#include "digest/sha256.h"
 
 namespace dsec::image {
 
 FilePool::Draft::Draft(const FilePool& pool)
     : directory_(pool.directory_.get()),
       name_("draft-" + random_hex(8)),
-      file_(::openat(directory_, name_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0400)) {
+      file_(::openat(directory_, name_.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0400)) {
   if (!file_) throw system_error("make a file in " + pool.path_);
 }
 
 FilePool::Draft::~Draft() { ::unlinkat(directory_, name_.c_str(), 0); }
+
+void FilePool::Draft::write(std::string_view contents) {
+  try {
+    write_all(fd(), contents);
+  } catch (const Error& error) {
+    throw error.within("store a layer");
+  }
+}
 
 FilePool::FilePool(std::string path, std::function<bool(const std::string&)> is_wanted)
     : path_(std::move(path)),
@@ -59,27 +66,27 @@ FilePool::Pin FilePool::publish(Draft& draft, const std::string& sha256, Durabil
   return pinned;
 }
 
-FilePool::Pin FilePool::put(std::string_view contents, Durability durability) {
-  const std::string sha256 = sha256_hex(contents);
+FilePool::Pin FilePool::put(const std::string& sha256, std::string_view contents, Durability durability) {
   Pin pinned = pin(sha256);
   if (holds(sha256, contents.size())) {
     if (durability == Durability::durable) sync(sha256);
     return pinned;
   }
   Draft draft(*this);
-  try {
-    write_all(draft.fd(), contents);
-  } catch (const Error& error) {
-    throw error.within("store a layer");
-  }
+  draft.write(contents);
   return publish(draft, sha256, durability);
 }
 
-bool FilePool::holds(const std::string& sha256, uint64_t size) const {
+std::optional<uint64_t> FilePool::size_of(const std::string& sha256) const {
   struct stat info{};
-  if (::fstatat(directory_.get(), sha256.c_str(), &info, 0) == 0) return std::cmp_equal(info.st_size, size);
+  if (::fstatat(directory_.get(), sha256.c_str(), &info, 0) == 0) return info.st_size;
   if (errno != ENOENT) throw system_error("look at " + path_of(sha256));
-  return false;
+  return std::nullopt;
+}
+
+bool FilePool::is_pinned(const std::string& sha256) {
+  const std::lock_guard lock(mutex_);
+  return pins_.contains(sha256);
 }
 
 void FilePool::unpin(const std::string& sha256) noexcept {

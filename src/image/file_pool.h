@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <set>
 #include <string>
 
@@ -30,6 +31,7 @@ class FilePool : public std::enable_shared_from_this<FilePool> {
     ~Draft();
 
     int fd() const { return file_.get(); }
+    void write(std::string_view contents);
 
    private:
     friend FilePool;
@@ -46,10 +48,12 @@ class FilePool : public std::enable_shared_from_this<FilePool> {
 
   Pin pin(const std::string& sha256);
   Pin publish(Draft& draft, const std::string& sha256, Durability durability);
-  Pin put(std::string_view contents, Durability durability);
+  Pin put(const std::string& sha256, std::string_view contents, Durability durability);
 
   std::string path_of(const std::string& sha256) const { return path_ + "/" + sha256; }
-  bool holds(const std::string& sha256, uint64_t size) const;
+  std::optional<uint64_t> size_of(const std::string& sha256) const;
+  bool holds(const std::string& sha256, uint64_t size) const { return size_of(sha256) == size; }
+  bool is_pinned(const std::string& sha256);
 
  private:
   void unpin(const std::string& sha256) noexcept;

@@ -68,7 +68,8 @@ bool yields_to(const Node& own, const Node& lower, const Path& path) {
 
 class Fitter {
  public:
-  Fitter(FileTree& layer, std::span<FileTree> lower) : layer_(layer), below_(lower) {}
+  Fitter(FileTree& layer, std::span<FileTree> lower, Lower kind)
+      : layer_(layer), below_(lower), kind_(kind) {}
 
   bool run() {
     // What moves may hold more that must move. But it lands where no link lies below, so this ends.
@@ -78,6 +79,8 @@ class Fitter {
   }
 
  private:
+  bool may_change(const Node& directory) const { return directory.implied || kind_ == Lower::other_images; }
+
   std::vector<std::string> subdirectories_of(Node& directory) {
     std::vector<std::string> names;
     for (const auto& [name, child] : layer_.children(directory)) {
@@ -94,7 +97,7 @@ class Fitter {
       const Below lower = below.child(name);
       path_.push_back(name);
       if (lower.is_directory()) moved |= move_off_links(child, lower);
-      if (lower.is_symlink()) moved |= move_to_target(directory, child);
+      if (lower.is_symlink() && may_change(child)) moved |= move_to_target(directory, child);
       path_.pop_back();
     }
     return moved;
@@ -143,7 +146,8 @@ class Fitter {
       const Below lower = below.child(name);
       if (!lower.is_directory()) continue;
       path_.push_back(name);
-      if (yields_to(*child, *lower.node(), path_)) copy_attributes(*lower.node(), *child);
+      if (may_change(*child) && yields_to(*child, *lower.node(), path_))
+        copy_attributes(*lower.node(), *child);
       if (!child->opaque) inherit(*child, lower);
       path_.pop_back();
     }
@@ -161,12 +165,15 @@ class Fitter {
 
   FileTree& layer_;
   Below below_;
+  Lower kind_;
   Path path_;
   bool changed_ = false;
 };
 
 }  // namespace
 
-bool fit(FileTree& layer, std::span<FileTree> lower) { return !lower.empty() && Fitter(layer, lower).run(); }
+bool fit(FileTree& layer, std::span<FileTree> lower, Lower kind) {
+  return !lower.empty() && Fitter(layer, lower, kind).run();
+}
 
 }  // namespace dsec::image

@@ -15,6 +15,8 @@ struct LayerInfo {
   uint64_t data_bytes = 0;
   uint64_t inodes = 0;
   std::string source;  // The digest of the uncompressed OCI layer that it was made from, if any.
+
+  std::string file() const { return digest.substr(digest.find(':') + 1); }  // The metadata's SHA-256.
 };
 
 // What a Docker image says of how to run it. What it doesn't say is empty.

@@ -3,17 +3,19 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <array>
+
 #include "base/error.h"
 #include "base/fd.h"
 #include "base/units.h"
+#include "image/description.h"
 
 namespace dsec::image {
 namespace {
 
-// Of the whole store: the index, the layout of the directory, and how layers are written.
-constexpr int64_t kVersion = 1;
-
-constexpr const char* kSchema = R"(
+// Each takes the index from one format to the next. A format covers the layout of the directory, and how
+// layers are written, too.
+constexpr std::array kMigrations{R"(
   CREATE TABLE names (name TEXT PRIMARY KEY, image TEXT NOT NULL, created_at INTEGER NOT NULL) WITHOUT ROWID;
   CREATE INDEX names_by_image ON names (image);
   CREATE TABLE layers (
@@ -27,12 +29,29 @@ constexpr const char* kSchema = R"(
   ) WITHOUT ROWID;
   CREATE TABLE files (image TEXT, file TEXT, PRIMARY KEY (image, file)) WITHOUT ROWID;
   CREATE INDEX files_by_file ON files (file);
-)";
+)",
+                                 R"(
+  ALTER TABLE names ADD origin TEXT NOT NULL DEFAULT '';
+  ALTER TABLE names ADD defaults TEXT;
+  ALTER TABLE layers ADD source TEXT NOT NULL DEFAULT '';
+  CREATE TABLE conversions (
+    source TEXT PRIMARY KEY,
+    metadata TEXT NOT NULL,
+    blob TEXT NOT NULL,
+    metadata_bytes INTEGER NOT NULL,
+    data_bytes INTEGER NOT NULL,
+    inodes INTEGER NOT NULL
+  ) WITHOUT ROWID;
+)"};
+constexpr int64_t kVersion = kMigrations.size();
+
+// What stands for the image of a spare file.
+constexpr const char* kSpare = "";
 
 template <typename... Values>
 std::vector<Image> select(sql::Database& database, const std::string& condition, const Values&... values) {
   sql::Query query = database.query(
-      "SELECT name, image, created_at, digest, metadata_bytes, data_bytes, inodes"
+      "SELECT name, image, created_at, origin, defaults, digest, metadata_bytes, data_bytes, inodes, source"
       " FROM names JOIN layers USING (image) WHERE " +
       condition + " ORDER BY name, position");
   query.bind(values...);
@@ -40,9 +59,13 @@ std::vector<Image> select(sql::Database& database, const std::string& condition,
   while (query.step()) {
     Image image;
     LayerInfo layer;
-    query.read(image.name, image.digest, image.created_at, layer.digest, layer.metadata_bytes,
-               layer.data_bytes, layer.inodes);
-    if (images.empty() || images.back().name != image.name) images.push_back(std::move(image));
+    std::optional<std::string> defaults;
+    query.read(image.name, image.digest, image.created_at, image.origin, defaults, layer.digest,
+               layer.metadata_bytes, layer.data_bytes, layer.inodes, layer.source);
+    if (images.empty() || images.back().name != image.name) {
+      if (defaults) image.defaults = decode_defaults(*defaults);
+      images.push_back(std::move(image));
+    }
     images.back().layers.push_back(std::move(layer));
   }
   return images;
@@ -98,22 +121,69 @@ void Index::put(const Image& image, const std::vector<std::string>& files) {
   keep_reserve();
   slow_.transaction([&] {
     forget(image.name);
-    slow_.query("INSERT INTO names VALUES (?, ?, ?)").bind(image.name, image.digest, image.created_at).step();
+    slow_.query("INSERT INTO names VALUES (?, ?, ?, ?, ?)")
+        .bind(image.name, image.digest, image.created_at, image.origin, encode(image.defaults))
+        .step();
     int64_t position = 0;
     for (const LayerInfo& layer : image.layers) {
-      slow_.query("INSERT OR IGNORE INTO layers VALUES (?, ?, ?, ?, ?, ?)")
-          .bind(image.digest, position++, layer.digest, layer.metadata_bytes, layer.data_bytes, layer.inodes)
+      slow_.query("INSERT OR IGNORE INTO layers VALUES (?, ?, ?, ?, ?, ?, ?)")
+          .bind(image.digest, position++, layer.digest, layer.metadata_bytes, layer.data_bytes, layer.inodes,
+                layer.source)
           .step();
     }
     for (const std::string& file : files) {
       slow_.query("INSERT OR IGNORE INTO files VALUES (?, ?)").bind(image.digest, file).step();
+      slow_.query("DELETE FROM files WHERE image = ? AND file = ?").bind(kSpare, file).step();
     }
   });
 }
 
 void Index::erase(const std::string& name) {
+  make_room_for([&] { forget(name); });
+}
+
+std::optional<Index::Conversion> Index::conversion(const std::string& source) {
+  const std::lock_guard lock(quick_mutex_);
+  sql::Query query = quick_.query(
+      "SELECT 'sha256:' || metadata, blob, metadata_bytes, data_bytes, inodes FROM conversions WHERE source "
+      "= ?");
+  if (!query.bind(source).step()) return std::nullopt;
+  Conversion found{.layer = {.source = source}};
+  query.read(found.layer.digest, found.blob, found.layer.metadata_bytes, found.layer.data_bytes,
+             found.layer.inodes);
+  return found;
+}
+
+void Index::put_conversion(const Conversion& conversion) {
+  const LayerInfo& layer = conversion.layer;
   const std::lock_guard lock(slow_mutex_);
-  const auto attempt = [&] { slow_.transaction([&] { forget(name); }); };
+  slow_.transaction([&] {
+    slow_.query("INSERT OR REPLACE INTO conversions VALUES (?, ?, ?, ?, ?, ?)")
+        .bind(layer.source, layer.file(), conversion.blob, layer.metadata_bytes, layer.data_bytes,
+              layer.inodes)
+        .step();
+    for (const std::string& file : {layer.file(), conversion.blob}) {
+      slow_.query("INSERT INTO files SELECT ?1, ?2 WHERE ?2 != '' AND ?2 NOT IN (SELECT file FROM files)")
+          .bind(kSpare, file)
+          .step();
+    }
+  });
+}
+
+std::vector<std::string> Index::spare_files() { return files_of(kSpare); }
+
+void Index::drop_spare(const std::vector<std::string>& files) {
+  make_room_for([&] {
+    for (const std::string& file : files) {
+      slow_.query("DELETE FROM files WHERE image = ? AND file = ?").bind(kSpare, file).step();
+    }
+    slow_.execute("DELETE FROM conversions WHERE metadata NOT IN (SELECT file FROM files)");
+  });
+}
+
+void Index::make_room_for(const std::function<void()>& removal) {
+  const std::lock_guard lock(slow_mutex_);
+  const auto attempt = [&] { slow_.transaction(removal); };
   try {
     attempt();
   } catch (const Error& error) {
@@ -128,16 +198,19 @@ void Index::set_up(bool must_exist) {
   if (version == 0 && must_exist) {
     throw Error(Code::unreadable_data, path_ + " is missing or empty, though there are layers beside it");
   }
-  if (version != 0 && version != kVersion) {
+  if (version < 0 || version > kVersion) {
     throw Error(Code::unreadable_data, path_ + " has format " + std::to_string(version) +
-                                           ", and this dsec reads only format " + std::to_string(kVersion));
+                                           ", and this dsec reads formats up to " + std::to_string(kVersion));
   }
   // What the index doesn't list is swept away, so it must be sound.
   const auto verdict = slow_.query("PRAGMA quick_check(1)").value<std::string>();
   if (verdict != "ok") throw Error(Code::unreadable_data, path_ + " is damaged: " + verdict);
   slow_.execute("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL");
-  if (version != 0) return;
-  slow_.transaction([&] { slow_.execute(kSchema + ("PRAGMA user_version = " + std::to_string(kVersion))); });
+  if (version == kVersion) return;
+  slow_.transaction([&] {
+    for (int64_t step = version; step < kVersion; ++step) slow_.execute(kMigrations.at(step));
+    slow_.execute("PRAGMA user_version = " + std::to_string(kVersion));
+  });
 }
 
 void Index::forget(const std::string& name) {

@@ -1,11 +1,12 @@
 #pragma once
 
 #include <mutex>
+#include <optional>
 #include <set>
 #include <string>
 #include <vector>
 
-#include "image/store.h"
+#include "image/image.h"
 #include "sql/database.h"
 
 namespace dsec::image {
@@ -14,6 +15,11 @@ namespace dsec::image {
 // long as it has a name. Safe across threads; look-ups never wait for a change to reach the disk.
 class Index {
  public:
+  struct Conversion {
+    LayerInfo layer;
+    std::string blob;  // Empty for a layer with no data.
+  };
+
   // Throws Code::unreadable_data if the index is damaged or newer, or absent though `must_exist`.
   Index(const std::string& directory, bool must_exist);
 
@@ -29,8 +35,15 @@ class Index {
   void put(const Image& image, const std::vector<std::string>& files);
   void erase(const std::string& name);  // Works on a full disk too.
 
+  // A conversion's files are spare until an image has that layer. Its record can outlast them.
+  std::optional<Conversion> conversion(const std::string& source);
+  void put_conversion(const Conversion& conversion);
+  std::vector<std::string> spare_files();
+  void drop_spare(const std::vector<std::string>& files);
+
  private:
   void set_up(bool must_exist);
+  void make_room_for(const std::function<void()>& removal);
   void forget(const std::string& name);
   void keep_reserve() const;
 

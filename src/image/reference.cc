@@ -59,8 +59,15 @@ bool is_tag(std::string_view tag) {
 
 }  // namespace
 
+std::string Reference::text() const {
+  if (digest.empty()) return name();
+  if (repository.empty()) return digest;
+  return tag.empty() ? pinned_name() : name() + "@" + digest;
+}
+
 bool Reference::allows(std::string_view name) const {
   if (repository.empty()) return true;
+  if (const size_t at = name.find('@'); at != kNone) return name.substr(0, at) == repository;
   return tag.empty() ? name.substr(0, name.rfind(':')) == repository : name == this->name();
 }
 

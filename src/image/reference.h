@@ -13,6 +13,12 @@ struct Reference {
 
   std::string name() const { return repository + ":" + (tag.empty() ? "latest" : tag); }
 
+  // What an image is called that was pulled by this digest.
+  std::string pinned_name() const { return repository + "@" + digest; }
+
+  // The same for all the ways to write it.
+  std::string text() const;
+
   // Whether an image of this digest may be meant when it is called `name`.
   bool allows(std::string_view name) const;
 };

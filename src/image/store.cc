@@ -4,39 +4,43 @@
 #include <sys/file.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <ctime>
 #include <filesystem>
-#include <mutex>
 
 #include "base/error.h"
-#include "base/on_failure.h"
 #include "base/text.h"
-#include "image/build.h"
-#include "image/index.h"
-#include "image/lru_cache.h"
-#include "image/reference.h"
-#include "image/volumes.h"
+#include "digest/sha256.h"
+#include "image/local_images.h"
+#include "image/shared_images.h"
+#include "image/stacks.h"
 
 namespace dsec::image {
 namespace {
 
-using Pins = std::vector<FilePool::Pin>;
 using Durability = FilePool::Durability;
 
 constexpr size_t kMostImagesInStack = 256;
-constexpr size_t kCachedNames = 4096;
-constexpr size_t kCachedStacks = 4096;
+constexpr size_t kMostLayers = 256;
 
-// What every stack of the same digests shares. The first to lock it does the work.
-struct Fitted {
-  std::mutex mutex;
-  std::vector<Volume> volumes;
-  Pins pins;
-};
+Error not_found(const std::string& reference) {
+  return {Code::image_not_found, "there is no image " + quote(reference)};
+}
 
-struct HeldStack : Stack {
-  std::shared_ptr<Fitted> fitted;
-};
+std::string checked_name(const std::string& name, const std::string& origin = {}) {
+  const Reference reference = parse_reference(name);
+  if (reference.digest.empty()) return reference.name();
+  if (reference.digest == origin && !reference.repository.empty()) return reference.pinned_name();
+  throw Error(Code::invalid_argument, quote(name) + " has a digest; name a new image NAME[:TAG]");
+}
+
+// Sorted by name. Of two with one name, the shared store's is the one that counts.
+std::vector<Image> unite(std::vector<Image> shared, const std::vector<Image>& local) {
+  shared.insert(shared.end(), local.begin(), local.end());
+  std::ranges::stable_sort(shared, {}, &Image::name);
+  shared.erase(std::ranges::unique(shared, {}, &Image::name).begin(), shared.end());
+  return shared;
+}
 
 std::string make_directory(const std::string& directory) {
   std::error_code error;
@@ -56,179 +60,168 @@ Fd lock_directory(const std::string& path) {
 
 }  // namespace
 
-class Store::Impl {
- public:
-  explicit Impl(const std::string& directory)
-      : path_(make_directory(directory)),
-        lock_(lock_directory(path_)),
-        index_(std::make_shared<Index>(path_, !std::filesystem::is_empty(path_ + "/files"))),
-        pool_(std::make_shared<FilePool>(
-            path_ + "/files", [index = index_](const std::string& file) { return index->needs(file); })) {
-    pool_->keep_only(index_->all_files());
-    check(::fsync(lock_.get()), "sync " + path_);
-    check(::fsync(open_at(lock_.get(), "..", O_RDONLY).get()), "sync the parent of " + path_);
+struct Store::Parts {
+  Parts(const std::string& directory, const Sharing& sharing)
+      : path(make_directory(directory)), lock(lock_directory(path)), local(path) {
+    check(::fsync(lock.get()), "sync " + path);
+    check(::fsync(open_at(lock.get(), "..", O_RDONLY).get()), "sync the parent of " + path);
+    if (sharing.objects) shared.emplace(path + "/shared", sharing, [this] { stacks->sweep(); });
   }
 
-  Image import(const std::string& name, const std::string& at, const Source& source) {
-    const Reference reference = parse_reference(name);
-    if (!reference.digest.empty()) {
-      throw Error(Code::invalid_argument, quote(name) + " has a digest; name a new image NAME[:TAG]");
-    }
-    PinnedImage built = build_image(*pool_, at, source, Durability::durable);
-    built.image.name = reference.name();
-    built.image.created_at = std::time(nullptr);
-    std::vector<std::string> files;
-    files.reserve(built.pins.size());
-    for (const FilePool::Pin& pin : built.pins) files.push_back(*pin);
-    change_name(built.image.name, [&] { index_->put(built.image, files); });
-    return built.image;
+  StoredLayer keep(StagedLayer& staged) {
+    return shared ? shared->upload(staged) : staged.keep_in(*local.pool(), Durability::durable);
   }
 
-  Image import_internal(const Source& source) {
-    const PinnedImage built = build_image(*pool_, "/", source, Durability::derived);
-    const std::lock_guard lock(mutex_);
-    internal_.try_emplace(built.image.digest, built);
-    return built.image;
+  // A digest means the same everywhere, so the store needn't be asked for one that is here.
+  bool must_ask_store(const Reference& reference, bool has_local) const {
+    return shared && (reference.digest.empty() || !has_local);
   }
 
-  Image find(const std::string& reference) {
-    const std::lock_guard lock(mutex_);
-    return resolve(reference);
-  }
-
-  std::vector<Image> list() { return index_->all(); }
-
-  Image remove(const std::string& text) {
-    const std::vector<Image> images = look_up(parse_reference(text));
-    if (images.empty()) throw not_found(text);
-    if (images.size() > 1) {
-      throw Error(Code::invalid_argument, quote(text) + " has several names, such as " + images[0].name +
-                                              " and " + images[1].name + "; remove each by name");
-    }
-    const std::string& name = images[0].name;
-    std::vector<Image> removed;
-    change_name(name, [&] {
-      removed = look_up(parse_reference(text));  // Again, now that no one else can change it.
-      if (removed.empty() || removed[0].name != name) throw not_found(text);
-      index_->erase(name);
-    });
-    return removed[0];
-  }
-
-  std::shared_ptr<const Stack> stack(const std::vector<std::string>& references) {
-    if (references.empty()) throw Error(Code::invalid_argument, "a stack needs an image");
-    if (references.size() > kMostImagesInStack)
-      throw Error(Code::limit_exceeded, "a stack has at most 256 images");
-    auto stack = std::make_shared<HeldStack>();
-    resolve_and_pin(references, *stack);
-    Fitted& fitted = *stack->fitted;
-    const std::lock_guard lock(fitted.mutex);
-    if (fitted.volumes.empty()) fitted.volumes = volumes_for(stack->images, *pool_, fitted.pins);
-    stack->volumes = fitted.volumes;
-    return stack;
-  }
-
- private:
-  static Error not_found(const std::string& reference) {
-    return {Code::image_not_found, "there is no image " + quote(reference)};
-  }
-
-  std::vector<Image> look_up(const Reference& reference) {
-    if (reference.digest.empty()) return index_->named(reference.name());
-    std::vector<Image> images = index_->with_digest(reference.digest);
-    std::erase_if(images, [&](const Image& image) { return !reference.allows(image.name); });
-    return images;
-  }
-
-  // With mutex_ held.
-  Image resolve(const std::string& text) {
-    if (const Image* const known = names_.find(text)) return *known;
-    const std::vector<Image> images = look_up(parse_reference(text));
-    const auto internal = internal_.find(text);
-    if (images.empty() && internal == internal_.end()) throw not_found(text);
-    const Image& image = images.empty() ? internal->second.image : images[0];
-    names_.insert(text, image);
-    return image;
-  }
-
-  void resolve_and_pin(const std::vector<std::string>& references, HeldStack& stack) {
-    std::optional<std::shared_ptr<Fitted>> evicted;  // Its files go after the unlock.
-    const std::lock_guard lock(mutex_);
-    std::string digests;
-    for (const std::string& reference : references)
-      digests += stack.images.emplace_back(resolve(reference)).digest;
-    if (const auto* const known = stacks_.find(digests)) {
-      stack.fitted = *known;
-      return;
-    }
-    stack.fitted = std::make_shared<Fitted>();
-    for (const Image& image : stack.images) pin_files(image.digest, stack.fitted->pins);
-    evicted = stacks_.insert(std::move(digests), stack.fitted);
-  }
-
-  void pin_files(const std::string& digest, Pins& pins) {
-    if (const auto internal = internal_.find(digest); internal != internal_.end()) {
-      pins.insert(pins.end(), internal->second.pins.begin(), internal->second.pins.end());
-    } else if (leaving_ && leaving_->image.digest == digest) {
-      pins.insert(pins.end(), leaving_->pins.begin(), leaving_->pins.end());
-    } else {
-      for (const std::string& file : index_->files_of(digest)) pins.push_back(pool_->pin(file));
-    }
-  }
-
-  // Stacks go on being made while `change` waits for the disk. Until the caches have forgotten the
-  // name's old image they may still ask for it, so its files stay pinned in leaving_.
-  void change_name(const std::string& name, const std::function<void()>& change) {
-    std::optional<PinnedImage> old;
-    std::vector<std::shared_ptr<Fitted>> evicted;  // These and the old files go after the unlocks.
-    const std::lock_guard one_change(change_mutex_);
-    for (const Image& image : index_->named(name)) {
-      const std::lock_guard lock(mutex_);
-      old = PinnedImage{image};
-      pin_files(image.digest, old->pins);
-      leaving_ = old;
-    }
-    const auto forget = [&] {
-      const std::lock_guard lock(mutex_);
-      leaving_.reset();
-      if (!old) return;
-      const std::string& digest = old->image.digest;
-      names_.drop_if([&](const std::string& /*text*/, const Image& image) { return image.digest == digest; });
-      evicted = stacks_.drop_if([&](const std::string& digests, const auto& /*fitted*/) {
-        return digests.find(digest) != std::string::npos;
-      });
-    };
-    const OnFailure also(forget);
-    change();
-    forget();
-  }
-
-  std::string path_;
-  Fd lock_;
-  std::shared_ptr<Index> index_;
-  std::shared_ptr<FilePool> pool_;
-
-  std::mutex change_mutex_;  // Taken before mutex_.
-  std::mutex mutex_;         // For what follows. Never held while waiting for a write.
-  std::map<std::string, PinnedImage> internal_;
-  std::optional<PinnedImage> leaving_;
-  LruCache<Image> names_{kCachedNames};
-  LruCache<std::shared_ptr<Fitted>> stacks_{kCachedStacks};  // By their images' digests.
+  std::string path;
+  Fd lock;
+  LocalImages local;
+  std::shared_ptr<Stacks> stacks = std::make_shared<Stacks>(local.pool());
+  std::optional<SharedImages> shared;
+  KeyedMutex converting;
 };
 
-Store::Store(const std::string& directory, const Sharing& /*sharing*/)
-    : impl_(std::make_unique<Impl>(directory)) {}
+Store::Store(const std::string& directory, const Sharing& sharing)
+    : parts_(std::make_unique<Parts>(directory, sharing)) {}
 Store::~Store() = default;
 
 Image Store::import(const std::string& name, const std::string& at, const Source& source) {
-  return impl_->import(name, at, source);
+  checked_name(name);
+  return import(name, *stage(at, source));
 }
-Image Store::import_internal(const Source& source) { return impl_->import_internal(source); }
-Image Store::find(const std::string& reference) const { return impl_->find(reference); }
-std::vector<Image> Store::list() const { return impl_->list(); }
-Image Store::remove(const std::string& reference) { return impl_->remove(reference); }
+
+std::unique_ptr<Staged> Store::stage(const std::string& at, const Source& source) {
+  return std::make_unique<StagedLayer>(*parts_->local.pool(), at, source);
+}
+
+Image Store::import(const std::string& name, Staged& staged) {
+  return assemble(name, {std::make_shared<StoredLayer>(parts_->keep(dynamic_cast<StagedLayer&>(staged)))}, {},
+                  {});
+}
+
+Image Store::import_internal(const Source& source) {
+  FilePool& pool = *parts_->local.pool();
+  StoredLayer layer = StagedLayer(pool, "/", source).keep_in(pool, Durability::derived);
+  Image image{.layers = {layer.info}};
+  image.digest = digest_of(image);
+  parts_->local.put_unnamed(image, std::move(layer.pins));
+  return image;
+}
+
+Layer Store::convert(const std::string& digest, const Source& source) {
+  if (!digest.starts_with(kDigestPrefix) || !is_sha256_hex(digest.substr(kDigestPrefix.size()))) {
+    throw Error(Code::invalid_image, "a layer's digest must be a SHA-256, not " + quote(digest));
+  }
+  auto& shared = parts_->shared;
+  const KeyedMutex::Lock once(parts_->converting, digest);
+  if (auto known = shared ? shared->conversion(digest) : parts_->local.conversion(digest)) {
+    return std::make_shared<StoredLayer>(std::move(*known));
+  }
+  StagedLayer staged(*parts_->local.pool(), "/", source);
+  const auto layer = std::make_shared<StoredLayer>(parts_->keep(staged));
+  layer->info.source = digest;
+  shared ? shared->put_conversion(*layer) : parts_->local.put_conversion(*layer);
+  return layer;
+}
+
+Image Store::assemble(const std::string& name, const std::vector<Layer>& layers, const Defaults& defaults,
+                      const std::string& origin) {
+  if (layers.empty()) {
+    const auto nothing = stage("/", [](tree::Sink& /*sink*/) {});
+    return assemble(name, {std::make_shared<StoredLayer>(parts_->keep(dynamic_cast<StagedLayer&>(*nothing)))},
+                    defaults, origin);
+  }
+  if (layers.size() > kMostLayers) throw Error(Code::limit_exceeded, "an image has at most 256 layers");
+  Described described{{.name = checked_name(name, origin),
+                       .created_at = std::time(nullptr),
+                       .defaults = defaults,
+                       .origin = origin}};
+  Image& image = described.image;
+  std::vector<FilePool::Pin> pins;
+  for (const Layer& layer : layers) {
+    image.layers.push_back(layer->info);
+    pins.insert(pins.end(), layer->pins.begin(), layer->pins.end());
+    described.packs.insert(layer->packs.begin(), layer->packs.end());
+  }
+  image.digest = digest_of(image);
+  if (parts_->shared) {
+    parts_->shared->put(described);
+    for (const Image& hidden : parts_->local.look_up(parse_reference(image.name))) {
+      parts_->local.erase(hidden.name, hidden.digest);
+    }
+  } else {
+    parts_->local.put(image, pins);
+  }
+  parts_->stacks->sweep();
+  return image;
+}
+
+Image Store::find(const std::string& text) const {
+  const Reference reference = parse_reference(text);
+  const std::optional<HeldImage> local = parts_->local.take(reference);
+  if (parts_->must_ask_store(reference, local.has_value())) {
+    if (auto image = parts_->shared->find(reference, local.has_value())) return std::move(*image);
+  }
+  if (!local) throw not_found(text);
+  return local->image;
+}
+
+std::vector<Image> Store::list() const {
+  return parts_->shared ? unite(parts_->shared->list(), parts_->local.list()) : parts_->local.list();
+}
+
+Image Store::remove(const std::string& text) {
+  const Reference reference = parse_reference(text);
+  const std::vector<Image> shared =
+      parts_->shared ? parts_->shared->look_up(reference) : std::vector<Image>();
+  const std::vector<Image> local = parts_->local.look_up(reference);
+  const std::vector<Image> images = unite(shared, local);
+  if (images.size() > 1) {
+    throw Error(Code::invalid_argument, quote(text) + " has several names, such as " + images[0].name +
+                                            " and " + images[1].name + "; remove each by name");
+  }
+  if (!shared.empty()) parts_->shared->erase(shared[0].name);
+  const bool was_local =
+      !local.empty() && parts_->local.erase(local[0].name, reference.digest.empty() ? "" : local[0].digest);
+  if (shared.empty() && !was_local) throw not_found(text);
+  parts_->stacks->sweep();
+  return images[0];
+}
+
+store::Collected Store::collect(bool is_dry_run) {
+  const store::Collected local = parts_->local.collect(is_dry_run);
+  const store::Collected shared = parts_->shared ? parts_->shared->collect(is_dry_run) : store::Collected();
+  return {local.objects + shared.objects, local.bytes + shared.bytes};
+}
+
 std::shared_ptr<const Stack> Store::stack(const std::vector<std::string>& references) {
-  return impl_->stack(references);
+  if (references.empty()) throw Error(Code::invalid_argument, "a stack needs an image");
+  if (references.size() > kMostImagesInStack)
+    throw Error(Code::limit_exceeded, "a stack has at most 256 images");
+  std::vector<HeldImage> images;
+  for (const std::string& text : references) {
+    const Reference reference = parse_reference(text);
+    std::optional<HeldImage> held = parts_->local.take(reference);
+    if (parts_->must_ask_store(reference, held.has_value())) {
+      if (auto shared = parts_->shared->take(reference, held.has_value())) held = std::move(shared);
+    }
+    if (!held) throw not_found(text);
+    images.push_back(std::move(*held));
+  }
+  return parts_->stacks->stack(std::move(images));
+}
+
+bool Store::has_at_hand(const std::vector<std::string>& references) {
+  return std::ranges::all_of(references, [&](const std::string& text) {
+    const Reference reference = parse_reference(text);
+    const bool has_local = parts_->local.take(reference).has_value();
+    return parts_->must_ask_store(reference, has_local) ? parts_->shared->is_at_hand(reference, has_local)
+                                                        : has_local;
+  });
 }
 
 }  // namespace dsec::image

@@ -92,8 +92,8 @@ class Store {
   bool has_at_hand(const std::vector<std::string>& references);
 
  private:
-  class Impl;
-  std::unique_ptr<Impl> impl_;
+  struct Parts;
+  std::unique_ptr<Parts> parts_;
 };
 
 }  // namespace dsec::image

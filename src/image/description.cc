@@ -1,0 +1,134 @@
+#include "image/description.h"
+
+#include <boost/json/parse.hpp>
+#include <boost/json/serialize.hpp>
+#include <boost/json/value_from.hpp>
+#include <boost/json/value_to.hpp>
+
+#include "base/error.h"
+#include "digest/sha256.h"
+
+namespace dsec::image {
+namespace {
+
+namespace json = boost::json;
+
+constexpr uint64_t kVersion = 1;
+
+// Each gives `visit` the stored name and the place of every field.
+void fields_of(const Defaults* /*kind*/, auto& defaults, const auto& visit) {
+  visit("env", defaults.env);
+  visit("user", defaults.user);
+  visit("workdir", defaults.workdir);
+  visit("entrypoint", defaults.entrypoint);
+  visit("cmd", defaults.cmd);
+}
+
+void fields_of(const LayerInfo* /*kind*/, auto& layer, const auto& visit) {
+  visit("digest", layer.digest);
+  visit("metadata_bytes", layer.metadata_bytes);
+  visit("data_bytes", layer.data_bytes);
+  visit("inodes", layer.inodes);
+  visit("source", layer.source);
+}
+
+void fields_of(const store::Pack* /*kind*/, auto& pack, const auto& visit) {
+  visit("id", pack.id);
+  visit("bytes", pack.bytes);
+  visit("stored_bytes", pack.stored_bytes);
+}
+
+json::object to_json(const auto& record) {
+  json::object object;
+  fields_of(&record, record,
+            [&](const char* name, const auto& field) { object[name] = json::value_from(field); });
+  return object;
+}
+
+template <typename Record>
+Record from_json(const json::value& object) {
+  Record record;
+  fields_of(&record, record, [&]<typename Field>(const char* name, Field& field) {
+    field = json::value_to<Field>(object.at(name));
+  });
+  return record;
+}
+
+Error damaged() { return {Code::unreadable_data, "the record of an image is damaged"}; }
+
+// Hashes become the names of files and objects.
+void require_sound(const Described& described) {
+  for (const auto& [file, pack] : described.packs) {
+    if (!is_sha256_hex(file) || !is_sha256_hex(pack.id)) throw damaged();
+  }
+  for (const LayerInfo& layer : described.image.layers) {
+    if (!layer.digest.starts_with(kDigestPrefix) || !described.packs.contains(layer.file())) throw damaged();
+  }
+  if (described.image.layers.empty()) throw damaged();
+}
+
+}  // namespace
+
+std::vector<std::string> Described::pack_ids() const {
+  std::vector<std::string> ids;
+  ids.reserve(packs.size());
+  for (const auto& [file, pack] : packs) ids.push_back(pack.id);
+  return ids;
+}
+
+std::string digest_of(const Image& image) {
+  std::string text = "dsec image 1\n";
+  for (const LayerInfo& layer : image.layers) text += layer.digest + "\n";
+  const auto add = [&](const std::string& name, const std::string& value) {
+    text += name + " " + std::to_string(value.size()) + " " + value + "\n";
+  };
+  const Defaults& defaults = image.defaults;
+  for (const std::string& variable : defaults.env) add("env", variable);
+  if (!defaults.user.empty()) add("user", defaults.user);
+  if (!defaults.workdir.empty()) add("workdir", defaults.workdir);
+  for (const std::string& word : defaults.entrypoint) add("entrypoint", word);
+  for (const std::string& word : defaults.cmd) add("cmd", word);
+  return std::string(kDigestPrefix) + sha256_hex(text);
+}
+
+std::string encode(const Defaults& defaults) { return json::serialize(to_json(defaults)); }
+
+Defaults decode_defaults(std::string_view text) try {
+  return from_json<Defaults>(json::parse(text));
+} catch (const std::exception&) {
+  throw damaged();
+}
+
+std::string encode(const Described& described) {
+  json::array layers;
+  for (const LayerInfo& layer : described.image.layers) layers.push_back(to_json(layer));
+  json::object packs;
+  for (const auto& [file, pack] : described.packs) packs[file] = to_json(pack);
+  return json::serialize(json::object{{"version", kVersion},
+                                      {"layers", std::move(layers)},
+                                      {"packs", std::move(packs)},
+                                      {"defaults", to_json(described.image.defaults)},
+                                      {"origin", described.image.origin}});
+}
+
+Described decode_described(std::string_view text) try {
+  const json::value object = json::parse(text);
+  if (object.at("version") != kVersion) throw Error(Code::unreadable_data, "an image is from a newer dsec");
+  Described described;
+  Image& image = described.image;
+  for (const json::value& layer : object.at("layers").as_array())
+    image.layers.push_back(from_json<LayerInfo>(layer));
+  for (const auto& [file, pack] : object.at("packs").as_object())
+    described.packs.emplace(file, from_json<store::Pack>(pack));
+  image.defaults = from_json<Defaults>(object.at("defaults"));
+  image.origin = object.at("origin").as_string();
+  require_sound(described);
+  image.digest = digest_of(image);
+  return described;
+} catch (const Error&) {
+  throw;
+} catch (const std::exception&) {
+  throw damaged();
+}
+
+}  // namespace dsec::image

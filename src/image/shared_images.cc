@@ -1,0 +1,135 @@
+#include "image/shared_images.h"
+
+#include <condition_variable>
+
+#include "base/error.h"
+
+namespace dsec::image {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto kHeldAfterUse = 5min;
+constexpr auto kHousekeepingInterval = 30s;
+constexpr auto kRenewalInterval = 24h;
+
+std::vector<Image> images_of(std::vector<Described> all) {
+  std::vector<Image> images;
+  images.reserve(all.size());
+  for (Described& described : all) images.push_back(std::move(described.image));
+  return images;
+}
+
+}  // namespace
+
+SharedImages::SharedImages(const std::string& directory, const Sharing& sharing,
+                           std::function<void()> after_release)
+    : objects_(sharing.objects),
+      after_release_(std::move(after_release)),
+      catalog_(objects_, sharing.node_id),
+      metadata_(directory, sharing.metadata_bytes) {
+  for (const Described& described : metadata_.held()) names_.remember(described);
+  housekeeper_ = std::jthread([this](const std::stop_token& stop) { keep_house(stop); });
+}
+
+SharedNames::Meaning SharedImages::resolve(const Reference& reference, bool has_local) {
+  // So a restarted node finds its sandboxes' images, with their names gone or the store away.
+  if (reference.repository.empty()) {
+    if (auto described = holds_.held(reference.digest))
+      return std::make_shared<Described>(std::move(*described));
+  }
+  return names_.resolve(reference, [&](const SharedNames::Meaning& last) {
+    return last ? holds_.has(last->image.digest) : has_local;
+  });
+}
+
+std::optional<HeldImage> SharedImages::take(const Reference& reference, bool has_local) {
+  for (bool is_last_try = false;; is_last_try = true) {
+    const SharedNames::Meaning described = resolve(reference, has_local);
+    if (!described) return std::nullopt;
+    try {
+      return HeldImage{described->image, holds_.take(*described)};
+    } catch (const Error& error) {
+      if (is_last_try || error.code() != Code::image_not_found) throw;
+      names_.forget(described->image.name);  // It may have moved to another image.
+    }
+  }
+}
+
+std::optional<Image> SharedImages::find(const Reference& reference, bool has_local) {
+  const SharedNames::Meaning described = resolve(reference, has_local);
+  return described ? std::optional(described->image) : std::nullopt;
+}
+
+bool SharedImages::is_at_hand(const Reference& reference, bool has_local) {
+  if (reference.repository.empty() && holds_.has(reference.digest)) return true;
+  const auto recent = names_.recent(reference);
+  return recent && (*recent ? holds_.has((*recent)->image.digest) : has_local);
+}
+
+std::vector<Image> SharedImages::look_up(const Reference& reference) {
+  return images_of(names_.look_up(reference));
+}
+
+std::vector<Image> SharedImages::list() { return images_of(names_.list()); }
+
+void SharedImages::put(const Described& described) {
+  const Image& image = described.image;
+  catalog_.put({image.name, image.digest, image.created_at, encode(described), described.pack_ids()});
+  names_.forget(image.name);
+}
+
+void SharedImages::erase(const std::string& name) {
+  catalog_.erase(name);
+  names_.forget(name);
+}
+
+std::optional<StoredLayer> SharedImages::conversion(const std::string& source) {
+  const auto entry = catalog_.conversion(source);
+  if (!entry) return std::nullopt;
+  Described described = decode_described(entry->description);
+  StoredLayer layer{.info = described.image.layers[0], .claim = catalog_.claim(described.pack_ids())};
+  for (const auto& [file, pack] : described.packs) {
+    const auto object = objects_->stat(pack.key());
+    if (!object || object->size != pack.stored_bytes) return std::nullopt;
+  }
+  layer.packs = std::move(described.packs);
+  return layer;
+}
+
+void SharedImages::put_conversion(const StoredLayer& layer) {
+  const Described described{.image = {.layers = {layer.info}}, .packs = layer.packs};
+  catalog_.put_conversion(
+      {.digest = layer.info.source, .description = encode(described), .packs = described.pack_ids()});
+}
+
+store::Collected SharedImages::collect(bool is_dry_run) {
+  release_unused({});
+  return catalog_.collect(is_dry_run);
+}
+
+void SharedImages::release_unused(Holds::Clock::duration time) {
+  holds_.release_unused(time);
+  metadata_.trim();
+  after_release_();
+}
+
+void SharedImages::keep_house(const std::stop_token& stop) {
+  std::mutex mutex;
+  std::unique_lock lock(mutex);
+  std::condition_variable_any never;
+  Holds::Clock::time_point renew_at;
+  while (!never.wait_for(lock, stop, kHousekeepingInterval, [&] { return stop.stop_requested(); })) {
+    try {
+      if (Holds::Clock::now() >= renew_at) {
+        holds_.renew();
+        renew_at = Holds::Clock::now() + kRenewalInterval;
+      }
+      release_unused(kHeldAfterUse);
+    } catch (const std::exception&) {
+      renew_at = {};  // Until the store is back, what is held stays so.
+    }
+  }
+}
+
+}  // namespace dsec::image

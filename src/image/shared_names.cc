@@ -1,0 +1,135 @@
+#include "image/shared_names.h"
+
+#include "base/error.h"
+#include "base/text.h"
+
+namespace dsec::image {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto kFreshFor = 1s;
+constexpr auto kPatienceWithAnOldAnswer = 2s;
+constexpr auto kKeptFor = 1h;
+
+Described describe(const store::Entry& entry) {
+  try {
+    Described described = decode_described(entry.description);
+    if (described.image.digest != entry.digest)
+      throw Error(Code::unreadable_data, "its record has a wrong digest");
+    described.image.name = entry.name;
+    described.image.created_at = entry.created_at;
+    return described;
+  } catch (const Error& error) {
+    throw error.within("image " + quote(entry.name) + " of the store");
+  }
+}
+
+bool has_come(const std::shared_future<SharedNames::Meaning>& future) {
+  return future.wait_for(0s) == std::future_status::ready;
+}
+
+}  // namespace
+
+std::vector<Described> SharedNames::look_up(const Reference& reference) {
+  std::vector<Described> found;
+  if (!reference.digest.empty()) {
+    for (const store::Entry& entry : catalog_.with_digest(reference.digest)) {
+      if (reference.allows(entry.name)) found.push_back(describe(entry));
+    }
+    if (!found.empty() || reference.repository.empty()) return found;
+  }
+  const auto entry = catalog_.named(reference.digest.empty() ? reference.name() : reference.pinned_name());
+  if (entry) found.push_back(describe(*entry));
+  return found;
+}
+
+std::vector<Described> SharedNames::list() {
+  std::vector<Described> all;
+  for (const store::Entry& entry : catalog_.all()) all.push_back(describe(entry));
+  return all;
+}
+
+SharedNames::Meaning SharedNames::resolve(const Reference& reference,
+                                          const std::function<bool(const Meaning&)>& will_do) {
+  const Clock::time_point called_at = Clock::now();
+  for (;;) {
+    std::unique_lock lock(mutex_);
+    prune();
+    Answer& kept = answers_[reference.text()];
+    settle(kept);
+    const bool has_fallback = will_do(kept.last);
+    if ((kept.last || has_fallback) && called_at < kept.asked_at + kFreshFor) return kept.last;
+    if (!kept.coming.valid()) ask(reference, kept);
+    const Answer answer = kept;
+    lock.unlock();
+
+    if (has_fallback && answer.coming.wait_until(answer.coming_since + kPatienceWithAnOldAnswer) !=
+                            std::future_status::ready) {
+      return answer.last;
+    }
+    try {
+      // The image may have been published since another caller asked.
+      if (answer.coming.get() || has_fallback || answer.coming_since >= called_at) return answer.coming.get();
+    } catch (const Error& error) {
+      if (!has_fallback || error.code() != Code::store_unavailable) throw;
+      return answer.last;
+    }
+  }
+}
+
+void SharedNames::ask(const Reference& reference, Answer& answer) {
+  answer.coming_since = Clock::now();
+  answer.coming = std::async(std::launch::async, [this, reference]() -> Meaning {
+    std::vector<Described> found = look_up(reference);
+    return found.empty() ? nullptr : std::make_shared<const Described>(std::move(found[0]));
+  });
+}
+
+void SharedNames::settle(Answer& answer) {
+  if (!answer.coming.valid() || !has_come(answer.coming)) return;
+  try {
+    answer.last = std::exchange(answer.coming, {}).get();
+    answer.asked_at = answer.coming_since;
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): its askers were told.
+  }
+}
+
+std::optional<SharedNames::Meaning> SharedNames::recent(const Reference& reference) {
+  const std::lock_guard lock(mutex_);
+  const auto found = answers_.find(reference.text());
+  if (found == answers_.end()) return std::nullopt;
+  settle(found->second);
+  if (Clock::now() >= found->second.asked_at + kFreshFor) return std::nullopt;
+  return found->second.last;
+}
+
+void SharedNames::remember(const Described& described) {
+  const std::lock_guard lock(mutex_);
+  answers_[described.image.name] = {.last = std::make_shared<const Described>(described),
+                                    .asked_at = Clock::now() - kFreshFor};
+}
+
+void SharedNames::forget(const std::string& name) {
+  const std::lock_guard lock(mutex_);
+  std::erase_if(answers_, [&](const auto& item) {
+    const auto& [text, answer] = item;
+    const bool has_digest = text.find("sha256:") != std::string::npos;
+    if (text != name && !has_digest) return false;
+    if (answer.coming.valid()) dropped_.push_back(answer.coming);
+    return true;
+  });
+  std::erase_if(dropped_, has_come);
+}
+
+void SharedNames::prune() {
+  if (answers_.size() < prune_at_) return;
+  for (auto& [text, answer] : answers_) settle(answer);
+  std::erase_if(answers_, [now = Clock::now()](const auto& item) {
+    const Answer& answer = item.second;
+    return !answer.coming.valid() && (!answer.last || now > answer.asked_at + kKeptFor);
+  });
+  prune_at_ = std::max(prune_at_, 2 * answers_.size());
+}
+
+}  // namespace dsec::image

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <chrono>
+#include <future>
+#include <map>
+#include <mutex>
+#include <optional>
+
+#include "image/description.h"
+#include "image/reference.h"
+
+namespace dsec::image {
+
+// What references mean in the shared store. An answer serves for a second, so that a burst of creations
+// asks once. Safe across threads.
+class SharedNames {
+ public:
+  using Meaning = std::shared_ptr<const Described>;  // Null for no image.
+
+  explicit SharedNames(store::Catalog& catalog) : catalog_(catalog) {}
+
+  // These two always ask the store. Sorted by name.
+  std::vector<Described> look_up(const Reference& reference);
+  std::vector<Described> list();
+
+  // When the store fails or takes seconds, the last answer stands if `will_do` says so. Otherwise "no
+  // image" is never an old answer.
+  Meaning resolve(const Reference& reference, const std::function<bool(const Meaning&)>& will_do);
+
+  // The answer, if it is still good.
+  std::optional<Meaning> recent(const Reference& reference);
+
+  // For when the store is away after a restart.
+  void remember(const Described& described);
+
+  // After this node has changed that name.
+  void forget(const std::string& name);
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  struct Answer {
+    Meaning last;
+    Clock::time_point asked_at;          // For `last`.
+    std::shared_future<Meaning> coming;  // Of a question that is open.
+    Clock::time_point coming_since;
+  };
+
+  static void settle(Answer& answer);
+  void ask(const Reference& reference, Answer& answer);
+  void prune();
+
+  store::Catalog& catalog_;
+  std::mutex mutex_;
+  std::map<std::string, Answer> answers_;             // By reference.
+  std::vector<std::shared_future<Meaning>> dropped_;  // Destroying one would wait for the store.
+  size_t prune_at_ = 4096;
+};
+
+}  // namespace dsec::image
