@@ -173,7 +173,7 @@ class Fitter {
 }  // namespace
 
 bool fit(FileTree& layer, std::span<FileTree> lower, Lower kind) {
-  return !lower.empty() && Fitter(layer, lower, kind).run();
+  return !lower.empty() && !layer.root().opaque && Fitter(layer, lower, kind).run();
 }
 
 }  // namespace dsec::image

@@ -15,10 +15,15 @@ from service import ServiceNode  # noqa: E402
 from stores import DirectoryStore, S3Store  # noqa: E402
 from support import BASE_TAR, DEBIAN, DSEC, SLOWDOWN, Node  # noqa: E402
 
+AS_SERVICE = os.environ.get("DSEC_TEST_SERVICE") == "1"
+
 _serial = itertools.count()
 
 
 def pytest_collection_modifyitems(items):
+    if AS_SERVICE:
+        # The other tests start nodes of their own, or none, so the service is nothing to them.
+        items[:] = [item for item in items if "_shared_node" in item.fixturenames]
     for item in items:
         is_long = item.get_closest_marker("long") is not None
         item.add_marker(pytest.mark.timeout((900 if is_long else 180) * SLOWDOWN))
@@ -41,7 +46,7 @@ def _can_run_nodes():
 @pytest.fixture(scope="session")
 def _shared_node(_can_run_nodes):
     assert BASE_TAR.exists(), f"{BASE_TAR} is missing: run scripts/test"
-    kind = ServiceNode if os.environ.get("DSEC_TEST_SERVICE") == "1" else Node
+    kind = ServiceNode if AS_SERVICE else Node
     node = kind(tcp=["http", "https"])
     try:
         node.start()
