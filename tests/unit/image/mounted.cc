@@ -4,6 +4,8 @@
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 
+#include "digest/sha256.h"
+
 namespace dsec::test {
 namespace {
 
@@ -43,6 +45,18 @@ Mounted::Mounted(const image::Stack& stack) {
   const std::string options = "redirect_dir=on,lowerdir=" + lower + ",upperdir=" + scratch_ / "upper" +
                               ",workdir=" + scratch_ / "work";
   check(::mount("overlay", path().c_str(), "overlay", 0, options.c_str()), "mount an overlay");
+}
+
+image::Layer StoreTest::convert(const Items& items) {
+  const std::string tar = tar_of(items);
+  return store_->convert("sha256:" + sha256_hex(tar), [&](tree::Sink& sink) { read_tar(tar, sink); });
+}
+
+image::Image StoreTest::assemble(const std::string& name, const std::vector<Items>& layers, const image::Defaults& defaults) {
+  std::vector<image::Layer> converted;
+  converted.reserve(layers.size());
+  for (const Items& layer : layers) converted.push_back(convert(layer));
+  return store_->assemble(name, converted, defaults, "");
 }
 
 std::shared_ptr<const image::Stack> StoreTest::stack_of(const std::vector<Items>& layers) {

@@ -22,6 +22,9 @@ class Mounted {
   Scratch scratch_;
 };
 
+// It gets its layer a mount of its own.
+inline Item large_file(const std::string& path) { return file(path, std::string(size_t{8} << 20, 'x')); }
+
 class StoreTest : public testing::Test {
  protected:
   // By way of a tar, as a user's files come.
@@ -29,6 +32,9 @@ class StoreTest : public testing::Test {
     const std::string tar = tar_of(items);
     return store_->import(name, at, [&](tree::Sink& sink) { read_tar(tar, sink); });
   }
+
+  image::Layer convert(const Items& items);
+  image::Image assemble(const std::string& name, const std::vector<Items>& layers, const image::Defaults& defaults = {});
 
   // Imports each layer, and stacks them lowest first.
   std::shared_ptr<const image::Stack> stack_of(const std::vector<Items>& layers);

@@ -58,7 +58,8 @@ class Model {
 // Makes a layer, and unpacks it into the model. Few names are used, so that layers meet often.
 class RandomLayer {
  public:
-  RandomLayer(std::mt19937& random, Model& model) : random_(random), model_(model), before_(model) {
+  RandomLayer(std::mt19937& random, Model& model, bool is_of_same_image = false)
+      : random_(random), model_(model), before_(model), is_of_same_image_(is_of_same_image) {
     fill("", "", 0, true);
   }
 
@@ -91,7 +92,8 @@ class RandomLayer {
   void add_directory(const std::string& own, const std::string& real, int depth, bool sees_below) {
     const bool opaque = random_() % 8 == 0;
     const bool implied = !opaque && random_() % 2 == 0;
-    if (const auto target = sees_below && !opaque ? before_.directory_behind(real) : std::nullopt) {
+    const bool follows_links = sees_below && !opaque && (implied || !is_of_same_image_);
+    if (const auto target = follows_links ? before_.directory_behind(real) : std::nullopt) {
       if (!claim_way_to(*target)) return;
       ++moves;
       if (!implied) items.push_back(dir(own, 0700));
@@ -123,10 +125,19 @@ class RandomLayer {
   std::mt19937& random_;
   Model& model_;
   const Model before_;
+  bool is_of_same_image_;
   std::set<std::string> used_;
 };
 
 using StackModel = KernelTest;
+
+testing::AssertionResult shows(const image::Stack& stack, const Model& model) {
+  Items shown = Mounted(stack).items();
+  shown[0] = dir("");  // The root is the writable layer's.
+  Items expected;
+  for (const auto& [path, each] : model.items()) expected.push_back(each);
+  return same_trees(shown, expected);
+}
 
 TEST_F(StackModel, RandomStacksShowWhatUnpackingWould) {
   int moves = 0;
@@ -140,13 +151,28 @@ TEST_F(StackModel, RandomStacksShowWhatUnpackingWould) {
       layers.push_back(layer.items);
       moves += layer.moves;
     }
-    Items shown = Mounted(*stack_of(layers)).items();
-    shown[0] = dir("");  // The root is the writable layer's.
-    Items expected;
-    for (const auto& [path, each] : model.items()) expected.push_back(each);
-    ASSERT_TRUE(same_trees(shown, expected));
+    ASSERT_TRUE(shows(*stack_of(layers), model));
   }
   EXPECT_GE(moves, 10) << "too few directories met a link to say much";
+}
+
+TEST_F(StackModel, RandomImagesShowWhatUnpackingTheirLayersWould) {
+  for (unsigned seed = 0; seed < 60; ++seed) {
+    SCOPED_TRACE("seed " + std::to_string(seed));
+    std::mt19937 random(seed);
+    Model model;
+    std::vector<Items> layers;
+    for (unsigned count = 2 + random() % 5; count > 0; --count) {
+      layers.push_back(RandomLayer(random, model, true).items);
+      // It parts the runs of layers that are merged.
+      if (count == 3 && seed % 3 == 0) {
+        layers.push_back({large_file("large")});
+        model.put(layers.back()[0]);
+      }
+    }
+    assemble("image", layers);
+    ASSERT_TRUE(shows(*store_->stack({"image"}), model));
+  }
 }
 
 }  // namespace

@@ -141,6 +141,47 @@ TEST_F(Stacking, AnImageMayComeTwice) {
   EXPECT_EQ(Mounted(*store_->stack({"tool", "base", "tool"})).read("usr/bin/tool"), "t");
 }
 
+TEST_F(Stacking, AnImagesOwnDirectoriesMeanWhatTheySay) {
+  assemble("image", {debian(), {large_file("large")}, {dir("tmp"), dir("bin"), file("var/run/pid", "1"), file("root/f")}});
+  const Mounted mounted(*store_->stack({"image"}));
+  mounted.sh("test ! -L bin; test -L var/run; test -f run/pid; test $(stat -c %a tmp root | xargs printf %s) = 755700");
+}
+
+TEST_F(Stacking, SmallLayersAreMergedAndLargeOnesShared) {
+  const Items large = {large_file("large")};
+  assemble("one", {{file("a", "a")}, {file("b", "b"), hard("c", "b")}, large, {file("d", "d")}, {file(".wh.a")}});
+  assemble("two", {{file("a", "a")}, {file("b", "b"), hard("c", "b")}, large, {file("e", "e")}});
+  const auto one = store_->stack({"one"});
+  const auto two = store_->stack({"two"});
+  ASSERT_EQ(one->volumes.size(), 3);
+  EXPECT_EQ(one->volumes[0].key, two->volumes[0].key);
+  EXPECT_EQ(one->volumes[1].key, two->volumes[1].key);
+  fsck(one->volumes[0]);
+  const Mounted mounted(*one);
+  EXPECT_THAT(listing(mounted, "/"), ElementsAre("b", "c", "d", "large"));
+  mounted.sh("test b -ef c");
+}
+
+TEST_F(Stacking, AWorkspaceOfManyLayersIsFittedAsOne) {
+  import("base", debian());
+  assemble("tools", {{dir("bin"), file("bin/old"), dir("tmp")}, {dir("bin"), file("bin/.wh.old"), file("bin/new", "new")}});
+  const Mounted mounted(*store_->stack({"base", "tools"}));
+  EXPECT_THAT(listing(mounted, "/usr/bin"), ElementsAre("new", "sh"));
+  mounted.sh("test -L bin; test $(stat -c %a tmp) = 1777");
+}
+
+TEST_F(Stacking, LargeLayersPastTheMostMountsAreMergedToo) {
+  std::vector<Items> layers;
+  for (int index = 0; index < 20; ++index) {
+    layers.push_back({large_file("large")});
+    layers.push_back({file(std::to_string(index))});
+  }
+  assemble("image", layers);
+  const auto stack = store_->stack({"image"});
+  EXPECT_LE(stack->volumes.size(), 24);
+  EXPECT_EQ(listing(Mounted(*stack), "/").size(), 21);
+}
+
 TEST_F(Stacking, MountsOutliveTheImageAndTheStore) {
   const Mounted mounted(*stack_of({debian(), {file("bin/tool", "tool")}}));
   store_->remove("layer0");
