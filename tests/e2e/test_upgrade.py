@@ -10,7 +10,7 @@ from support import BUSYBOX, REPO, busybox_members, fails, sh, tar_of
 
 pytestmark = pytest.mark.long
 
-RELEASES = ["adcd26c"]
+RELEASES = ["adcd26c", "389f6fc"]
 
 
 @pytest.fixture(params=RELEASES)
