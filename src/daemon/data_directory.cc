@@ -36,7 +36,10 @@ Fd lock_data_directory(const std::string& path) {
 DataDirectory::DataDirectory(const Config& config, Fd held_lock)
     : lock(std::move(held_lock)),
       records(config.data_dir + "/node.db"),
-      images(config.data_dir + "/images"),
+      images(config.data_dir + "/images",
+             {.objects = config.store.url.empty() ? nullptr : store::open_objects(config.store),
+              .node_id = records.node_id(),
+              .metadata_bytes = kGiB}),
       backend(backend::make_container_backend(images, {.data_dir = config.data_dir,
                                                        .node_id = records.node_id(),
                                                        .cgroup_parent = config.cgroup_parent,

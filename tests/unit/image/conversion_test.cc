@@ -79,7 +79,8 @@ TEST_F(Conversion, AnImageMayBeNamedByItsOrigin) {
     EXPECT_EQ(store_->find(reference).name, "r/a@" + kDigest);
   }
   EXPECT_TRUE(fails_with(Code::image_not_found, "r/b", [&] { store_->find("r/b@" + kDigest); }));
-  EXPECT_TRUE(fails_with(Code::invalid_argument, "digest", [&] { store_->assemble("r/a@" + digest, {}, {}, kDigest); }));
+  EXPECT_TRUE(fails_with(Code::invalid_argument, "digest",
+                         [&] { store_->assemble("r/a@" + digest, {}, {}, kDigest); }));
   store_->remove("r/a@" + kDigest);
   EXPECT_TRUE(store_->list().empty());
 }

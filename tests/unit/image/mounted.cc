@@ -52,7 +52,8 @@ image::Layer StoreTest::convert(const Items& items) {
   return store_->convert("sha256:" + sha256_hex(tar), [&](tree::Sink& sink) { read_tar(tar, sink); });
 }
 
-image::Image StoreTest::assemble(const std::string& name, const std::vector<Items>& layers, const image::Defaults& defaults) {
+image::Image StoreTest::assemble(const std::string& name, const std::vector<Items>& layers,
+                                 const image::Defaults& defaults) {
   std::vector<image::Layer> converted;
   converted.reserve(layers.size());
   for (const Items& layer : layers) converted.push_back(convert(layer));

@@ -34,7 +34,8 @@ class StoreTest : public testing::Test {
   }
 
   image::Layer convert(const Items& items);
-  image::Image assemble(const std::string& name, const std::vector<Items>& layers, const image::Defaults& defaults = {});
+  image::Image assemble(const std::string& name, const std::vector<Items>& layers,
+                        const image::Defaults& defaults = {});
 
   // Imports each layer, and stacks them lowest first.
   std::shared_ptr<const image::Stack> stack_of(const std::vector<Items>& layers);

@@ -142,14 +142,19 @@ TEST_F(Stacking, AnImageMayComeTwice) {
 }
 
 TEST_F(Stacking, AnImagesOwnDirectoriesMeanWhatTheySay) {
-  assemble("image", {debian(), {large_file("large")}, {dir("tmp"), dir("bin"), file("var/run/pid", "1"), file("root/f")}});
+  assemble(
+      "image",
+      {debian(), {large_file("large")}, {dir("tmp"), dir("bin"), file("var/run/pid", "1"), file("root/f")}});
   const Mounted mounted(*store_->stack({"image"}));
-  mounted.sh("test ! -L bin; test -L var/run; test -f run/pid; test $(stat -c %a tmp root | xargs printf %s) = 755700");
+  mounted.sh(
+      "test ! -L bin; test -L var/run; test -f run/pid; test $(stat -c %a tmp root | xargs printf %s) = "
+      "755700");
 }
 
 TEST_F(Stacking, SmallLayersAreMergedAndLargeOnesShared) {
   const Items large = {large_file("large")};
-  assemble("one", {{file("a", "a")}, {file("b", "b"), hard("c", "b")}, large, {file("d", "d")}, {file(".wh.a")}});
+  assemble("one",
+           {{file("a", "a")}, {file("b", "b"), hard("c", "b")}, large, {file("d", "d")}, {file(".wh.a")}});
   assemble("two", {{file("a", "a")}, {file("b", "b"), hard("c", "b")}, large, {file("e", "e")}});
   const auto one = store_->stack({"one"});
   const auto two = store_->stack({"two"});
@@ -164,7 +169,8 @@ TEST_F(Stacking, SmallLayersAreMergedAndLargeOnesShared) {
 
 TEST_F(Stacking, AWorkspaceOfManyLayersIsFittedAsOne) {
   import("base", debian());
-  assemble("tools", {{dir("bin"), file("bin/old"), dir("tmp")}, {dir("bin"), file("bin/.wh.old"), file("bin/new", "new")}});
+  assemble("tools", {{dir("bin"), file("bin/old"), dir("tmp")},
+                     {dir("bin"), file("bin/.wh.old"), file("bin/new", "new")}});
   const Mounted mounted(*store_->stack({"base", "tools"}));
   EXPECT_THAT(listing(mounted, "/usr/bin"), ElementsAre("new", "sh"));
   mounted.sh("test -L bin; test $(stat -c %a tmp) = 1777");
