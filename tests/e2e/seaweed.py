@@ -1,4 +1,6 @@
-"""SeaweedFS on loopback, as a real S3 server that checks signatures, and just enough of a client."""
+"""SeaweedFS on loopback, as a real S3 server that checks signatures, and just enough of a client.
+
+Needs no package of Python's."""
 
 import hashlib
 import hmac
@@ -6,6 +8,7 @@ import http.client
 import json
 import secrets
 import shutil
+import socket
 import subprocess
 import tempfile
 import time
@@ -13,24 +16,31 @@ from contextlib import suppress
 from pathlib import Path
 from urllib.parse import quote
 
-from support import REPO, SLOWDOWN, eventually, free_port
-
-WEED = REPO / "build/tools/seaweedfs/bin/weed"
+WEED = Path(__file__).resolve().parents[2] / "build/tools/seaweedfs/bin/weed"
 BUCKET = "images"
 REGION = "us-east-1"
 
 
+def _free_ports(count):
+    """Below the range of outgoing connections, so that none takes one before the server does."""
+    ports = set()
+    while len(ports) < count:
+        with socket.socket() as probe, suppress(OSError):
+            probe.bind(("127.0.0.1", 10000 + secrets.randbelow(10000)))
+            ports.add(probe.getsockname()[1])
+    return ports
+
+
 class Seaweed:
-    def __init__(self):
+    """A context manager."""
+
+    def __init__(self, directory=None):
         self.key_id, self.secret = secrets.token_hex(10).upper(), secrets.token_urlsafe(30) + "/+"
-        self.home = Path(tempfile.mkdtemp(prefix="dsec-s3-"))
-        ports = set()
-        while len(ports) < 8:
-            ports.add(free_port())
+        self.home = Path(tempfile.mkdtemp(prefix="dsec-s3-", dir=directory))
         names = [
             f"{part}.port{kind}" for part in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")
         ]
-        self._ports = dict(zip(names, ports, strict=True))
+        self._ports = dict(zip(names, _free_ports(len(names)), strict=True))
         self.port = self._ports["s3.port"]
         self.endpoint = f"http://127.0.0.1:{self.port}"
         self.process = None
@@ -48,8 +58,8 @@ class Seaweed:
             self.process.kill()
             self.process.wait()
         for port in self._ports.values():
-            for socket in Path("/tmp").glob(f"seaweedfs-*-{port}.sock"):
-                socket.unlink()
+            for path in Path("/tmp").glob(f"seaweedfs-*-{port}.sock"):
+                path.unlink()
         shutil.rmtree(self.home)
 
     def _start(self):
@@ -80,10 +90,14 @@ class Seaweed:
                 cwd=self.home,
                 env={"HOME": self.home},
             )
-        eventually(self._takes_objects, 60)
+        deadline = time.monotonic() + 120
+        while not self._takes_objects():
+            assert self.process.poll() is None and time.monotonic() < deadline, (
+                self.home / "log"
+            ).read_text()
+            time.sleep(0.05)
 
     def _takes_objects(self):
-        assert self.process.poll() is None, (self.home / "log").read_text()
         with suppress(OSError, http.client.HTTPException):
             self.request("PUT", "")
             return self.request("PUT", "ready", b"ready")[0] == 200
@@ -105,7 +119,7 @@ class Seaweed:
             f"AWS4-HMAC-SHA256 Credential={self.key_id}/{scope}, SignedHeaders={names}, "
             f"Signature={signature.hex()}"
         )
-        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=30 * SLOWDOWN)
+        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=60)
         try:
             connection.request(method, f"{path}?{search}", body, headers)
             with connection.getresponse() as response:
