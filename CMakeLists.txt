@@ -46,7 +46,7 @@ endif()
 foreach(folder
         web store
         base async sql digest tree tar wire agent spawner http logins
-        image
+        image cache
         oci
         backend node api daemon cli)
   add_subdirectory(src/${folder})

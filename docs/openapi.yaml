@@ -110,6 +110,34 @@ paths:
         "200": { $ref: "#/components/responses/Image" }
         default: { $ref: "#/components/responses/Error" }
 
+  /v1/cache:
+    get:
+      operationId: inspectCache
+      responses:
+        "200":
+          description: >-
+            What the node keeps of the shared store, and has fetched since the host's boot. Bytes are those
+            before compression. All are 0 on a node with no store.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [stored_bytes, limit_bytes, on_demand_bytes, read_ahead_bytes, prefetched_bytes,
+                           evicted_bytes, unstored_bytes, damaged_chunks, fetches, failures]
+                properties:
+                  stored_bytes: { type: integer, description: "On the node's disk now, without images' metadata." }
+                  limit_bytes: { type: integer, description: Of `stored_bytes`. }
+                  on_demand_bytes: { type: integer, description: Fetched while a reader waited. }
+                  read_ahead_bytes: { type: integer, description: Fetched ahead of sequential readers. }
+                  prefetched_bytes: { type: integer, description: Fetched because a trace named them. }
+                  evicted_bytes: { type: integer }
+                  unstored_bytes: { type: integer, description: "Fetched, and not kept for lack of room." }
+                  damaged_chunks: { type: integer, description: "Found damaged in the cache, and fetched again." }
+                  fetches: { type: integer, description: Reads of chunks that the store has served. }
+                  failures: { type: integer, description: Times that readers were given an error. }
+        default: { $ref: "#/components/responses/Error" }
+
   /v1/sandboxes:
     get:
       operationId: listSandboxes

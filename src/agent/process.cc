@@ -44,6 +44,7 @@ Process::Process(const wire::Run& run, Spool& spool)
       logs_{OutputLog(spool), OutputLog(spool)},
       max_output_(run.max_output),
       timeout_us_(run.timeout_us) {
+  info_.exit.began_us = began_.time_since_epoch() / 1us;  // Before the fork, which begin() follows.
   if (run.kind == wire::ProcessKind::spawned)
     add_reader({}, {})->absent_until = began_ + kFirstReaderPatience;
 }
@@ -57,6 +58,7 @@ wire::ProcessInfo Process::describe() const {
 void Process::begin(pid_t pid) {
   info_.pid = pid;
   began_ = Clock::now();
+  if (pid == 0) info_.exit.began_us = began_.time_since_epoch() / 1us;  // It has waited for its kept shell.
   if (timeout_us_ != wire::kUnlimited) deadline_ = began_ + std::chrono::microseconds(timeout_us_);
 }
 
@@ -108,7 +110,9 @@ bool Process::make_room(size_t stream) {
 void Process::end(const wire::Exit& exit) {
   info_.exit.exit_code = exit.exit_code;
   info_.exit.outcome = exit.outcome;
-  info_.exit.duration_us = ((doom_ == Doom::none ? Clock::now() : doomed_at_) - began_) / 1us;
+  const Clock::time_point ended = doom_ == Doom::none ? Clock::now() : doomed_at_;
+  info_.exit.duration_us = (ended - began_) / 1us;
+  info_.exit.ended_us = ended.time_since_epoch() / 1us;
   info_.has_ended = true;
   input.reset();
 }

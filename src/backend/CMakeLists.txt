@@ -1,5 +1,5 @@
 dsec_folder(
-  SOURCES container/cgroup_roots.cc container/cgroups.cc container/container_backend.cc container/erofs_mount.cc
+  SOURCES container/cache_process.cc container/cgroup_roots.cc container/cgroups.cc container/container_backend.cc container/erofs_mount.cc
           container/fs_context.cc container/layer_mounts.cc container/root_fs.cc container/spawner_process.cc
-          container/stall_watch.cc container/systemd_scope.cc
-  USES dsec_image dsec_spawner dsec_wire PkgConfig::libsystemd)
+          container/spawn_helper.cc container/stall_watch.cc container/systemd_scope.cc
+  USES dsec_cache dsec_image dsec_spawner dsec_wire PkgConfig::libsystemd)

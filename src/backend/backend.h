@@ -8,6 +8,11 @@
 
 #include "base/fd.h"
 
+namespace dsec::cache {
+class Reliance;
+struct Counters;
+}  // namespace dsec::cache
+
 // What the node needs of a kind of sandbox. Safe across threads.
 namespace dsec::backend {
 
@@ -45,6 +50,9 @@ class Instance {
 
   // The root as the images made it, read-only; empty if they are gone from the store. May block.
   virtual Fd original_root() const = 0;
+
+  // Null unless some of its layers are loaded on demand.
+  virtual std::shared_ptr<const cache::Reliance> reliance() const = 0;
 };
 
 // Every call may block. Images are references, lowest first.
@@ -67,6 +75,9 @@ class Backend {
 
   // Lets go of removed images that no sandbox uses, so that their disk space returns.
   virtual void release_removed_images() = 0;
+
+  // Null on a node with no shared store. Doesn't block.
+  virtual const cache::Counters* cache_counters() const = 0;
 };
 
 }  // namespace dsec::backend

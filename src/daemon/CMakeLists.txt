@@ -1,11 +1,11 @@
 dsec_folder(
-  SOURCES config.cc credentials.cc data_directory.cc doctor.cc entrances.cc host_checks.cc kernel_limits.cc
+  SOURCES cache_trial.cc config.cc credentials.cc data_directory.cc doctor.cc entrances.cc host_checks.cc kernel_limits.cc
           listen_url.cc self_signed.cc serve.cc tcp_listener.cc trial_node.cc trials.cc unix_listener.cc
   USES dsec_api PkgConfig::libsystemd tomlplusplus::tomlplusplus)
 
 add_executable(dsec-daemon main.cc)
 target_link_libraries(dsec-daemon PRIVATE dsec_daemon CLI11::CLI11)
-add_dependencies(dsec-daemon dsec-agent dsec-spawner)
+add_dependencies(dsec-daemon dsec-agent dsec-cache dsec-spawner)
 
 if(DSEC_TESTS)
   target_compile_definitions(daemon_test PRIVATE DSEC_PACKAGED_CONFIG="${PROJECT_SOURCE_DIR}/deploy/dsec.toml")

@@ -53,6 +53,12 @@ struct Value {
     throw must_be("a number of seconds from 1 to 3600, without quotes");
   }
 
+  uint64_t mebibytes() const {
+    const int64_t found = node.is_integer() ? node.value_or(int64_t{0}) : 0;
+    if (found >= 1 && found <= 1'000'000'000) return found;
+    throw must_be("a whole number of MiB from 1 to 1000000000, without quotes");
+  }
+
   std::string cgroup_path() const {
     std::string found = text();
     if (found[0] == '/' && std::ranges::count(split(found, '/'), "..") == 0) return found;
@@ -103,6 +109,7 @@ constexpr std::array kKeys{
     Key{"data_dir", set<&Config::data_dir, &Value::path>},
     Key{"listen", set<&Config::listen, &Value::urls>},
     Key{"cgroup_parent", set<&Config::cgroup_parent, &Value::cgroup_path>},
+    Key{"cache.size_mb", set<&Config::cache_mb, &Value::mebibytes>},
     Key{"container.loop_devices", set<&Config::loop_devices, &Value::flag>},
     Key{"store.url", set_store<&store::Settings::url, &Value::place>},
     Key{"store.endpoint", set_store<&store::Settings::endpoint, &Value::text>},

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -19,6 +20,7 @@ struct Config {
   std::vector<std::string> listen = {"unix:///run/dsec/dsec.sock"};
   std::string cgroup_parent;
   store::Settings store;
+  uint64_t cache_mb = 0;  // 0 for a share of the disk.
   bool loop_devices = false;
   std::string tls_certificate;  // Both or neither.
   std::string tls_key;

@@ -10,6 +10,7 @@
 #include "backend/container/layer_mounts.h"
 #include "base/files.h"
 #include "base/units.h"
+#include "cache/pack_files.h"
 
 namespace dsec::daemon {
 namespace {
@@ -35,15 +36,18 @@ Fd lock_data_directory(const std::string& path) {
 
 DataDirectory::DataDirectory(const Config& config, Fd held_lock)
     : lock(std::move(held_lock)),
+      cache_bytes(config.store.url.empty() ? 0 : cache::limit_in_bytes(config.data_dir, config.cache_mb)),
       records(config.data_dir + "/node.db"),
       images(config.data_dir + "/images",
              {.objects = config.store.url.empty() ? nullptr : store::open_objects(config.store),
               .node_id = records.node_id(),
-              .metadata_bytes = kGiB}),
+              .metadata_bytes = cache_bytes / 8}),
       backend(backend::make_container_backend(images, {.data_dir = config.data_dir,
                                                        .node_id = records.node_id(),
                                                        .cgroup_parent = config.cgroup_parent,
-                                                       .force_loop_devices = config.loop_devices})) {
+                                                       .force_loop_devices = config.loop_devices,
+                                                       .store = config.store,
+                                                       .cache_bytes = cache_bytes - cache_bytes / 8})) {
   // If it fails there is less room or none, and the next start tries again.
   const Fd reserve(::openat(lock.get(), kReserve, O_WRONLY | O_CREAT | O_CLOEXEC, 0600));
   if (reserve) ::posix_fallocate(reserve.get(), 0, kReserveBytes);

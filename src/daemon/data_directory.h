@@ -21,6 +21,7 @@ struct DataDirectory {
   DataDirectory(const Config& config, Fd held_lock);
 
   Fd lock;
+  uint64_t cache_bytes;  // An eighth of them is for the images' metadata.
   node::Records records;
   image::Store images;
   std::unique_ptr<backend::Backend> backend;

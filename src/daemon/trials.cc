@@ -20,6 +20,7 @@
 #include "base/on_failure.h"
 #include "base/process.h"
 #include "base/text.h"
+#include "daemon/cache_trial.h"
 #include "daemon/kernel_limits.h"
 #include "daemon/trial_node.h"
 #include "image/store.h"
@@ -54,10 +55,10 @@ std::vector<Trial> sandbox_trials() {
 }
 
 std::string find_programs() {
-  for (const char* name : {"dsec", "dsec-spawner", "dsec-agent"}) {
+  for (const char* name : {"dsec", "dsec-cache", "dsec-spawner", "dsec-agent"}) {
     check(::access(sibling_program(name).c_str(), X_OK), sibling_program(name));
   }
-  return "all four lie side by side";
+  return "all five lie side by side";
 }
 
 // A user namespace with the sandboxes' ids.
@@ -80,9 +81,10 @@ Fd make_id_map() {
 }
 
 // The steps that a node takes before a sandbox has a process, one by one, to tell which of them fails.
-bool try_mounts(const Config& config, std::vector<Finding>& findings) {
+bool try_mounts(const Config& config, bool has_store, std::vector<Finding>& findings) {
   const auto passes = [&](Finding finding) { return findings.emplace_back(std::move(finding)).is_met; };
   std::optional<image::Store> store;
+  backend::CacheProcess no_cache({.data_dir = config.data_dir}, 0, nullptr);
   std::optional<backend::LayerMounts> mounts;
   std::optional<backend::LayerMounts::Lease> layer;
   std::string program;
@@ -100,7 +102,7 @@ bool try_mounts(const Config& config, std::vector<Finding>& findings) {
     return "a layer was imported";
   };
   const auto mount_layer = [&] {
-    mounts.emplace(config.data_dir + "/mounts", make_id_map(), config.loop_devices);
+    mounts.emplace(config.data_dir + "/mounts", make_id_map(), config.loop_devices, no_cache);
     const std::string file = layer.emplace(*mounts, store->stack({kImage})).lowerdir() + "/program";
     struct stat status{};
     check(::stat(file.c_str(), &status), "look at a layer");
@@ -127,7 +129,14 @@ bool try_mounts(const Config& config, std::vector<Finding>& findings) {
     return false;
   }
   if (on_loop_device) findings.push_back(weigh_loop_devices());
-  return passes(examine("writable disk", "choose a --data-dir on ext4, XFS or Btrfs", mount_disk));
+  if (!passes(examine("writable disk", "choose a --data-dir on ext4, XFS or Btrfs", mount_disk)))
+    return false;
+  findings.push_back(examine("on demand", modprobe_command("fuse"), [&] {
+    try_cache(config, store->stack({kImage})->volumes.at(0), make_id_map().get(), "program", program);
+    return "a layer was read through FUSE";
+  }));
+  if (!has_store) findings.back().is_met = true;  // Then a lack is only a warning.
+  return true;
 }
 
 std::string run_in_sandbox(const TrialNode& node, const Trial& trial) {
@@ -188,7 +197,7 @@ std::vector<Finding> run_trials(const Config& config, uint64_t sandboxes) {
   };
   const OnFailure undo(remove);
   std::vector<Finding> findings;
-  if (try_mounts(trial, findings)) {
+  if (try_mounts(trial, !config.store.url.empty(), findings)) {
     unmount();
     try_sandboxes(trial, sandboxes, findings);
   }

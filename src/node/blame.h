@@ -18,7 +18,8 @@ struct Attempt {
   std::vector<std::string> programs;  // A command's; any one of them would do.
   bool is_shell = false;
   uint64_t max_size = wire::kUnlimited;
-  uint32_t level = 0;  // That the agent must have.
+  uint32_t level = 0;    // That the agent must have.
+  bool resumes = false;  // The process may have been started by an earlier call.
   bool resumes_command = false;
 
   // Whether a child of the agent serves it, which a command can kill.

@@ -53,6 +53,7 @@ void Call::throw_if_ended() const {
 Task<> Call::prepare(const Attempt& attempt) {
   attempt_ = attempt;
   co_await sandbox_->wait_until_running(async::kForever);
+  if (sandbox_->end_if_layers_are_lost()) throw error_of_ended(sandbox_->record());
   if (attempt.level > 0 && !sandbox_->agent_level) {
     const auto status = co_await ping(services_.loop, *sandbox_->instance());
     if (sandbox_->record().end) throw error_of_ended(sandbox_->record());
@@ -70,7 +71,10 @@ Task<> Call::prepare(const Attempt& attempt) {
 Task<> Call::begin(const Attempt& attempt, std::string_view request) {
   co_await prepare(attempt);
   agent_.emplace(services_.loop, *sandbox_->instance());
-  if (attempt.type == wire::Type::run) ++sandbox_->commands;
+  if (attempt.type == wire::Type::run) {
+    ++sandbox_->commands;
+    sandbox_->layers.note_command(began_);
+  }
   co_await agent_->send(attempt.type, request);
 }
 
@@ -88,10 +92,20 @@ Task<FrameView> Call::receive(std::span<const wire::Type> expected) {
     throw Error(Code::internal, "the agent's reply is out of place");
   if (frame.type == done || frame.type == exit || frame.type == process) {
     farewell_.reset();
+    if (attempt_.has_worker()) sandbox_->layers.check_since(began_);
     const std::vector<int64_t> learnt = sandbox_->precedents.note_success(attempt_);
     if (!learnt.empty()) co_await sandbox_->store_precedents(learnt);
   }
   co_return frame;
+}
+
+void Call::check_layers(const wire::Exit& exit) const { sandbox_->layers.check(exit); }
+
+void Call::check_layers(const Error& error) const {
+  // A call that only asks after a process may be told of a start long past.
+  const bool is_of_this_call =
+      attempt_.has_worker() || (attempt_.type == wire::Type::run && !attempt_.resumes);
+  sandbox_->layers.check(error, is_of_this_call ? began_ : async::Clock::time_point());
 }
 
 Task<> Call::run_sender(Task<> sending) {
@@ -126,10 +140,13 @@ Task<> Call::fail_for_silence() {
     status = co_await ping(services_.loop, *sandbox_->instance());
   if (sandbox_->record().end) throw error_of_ended(sandbox_->record());
   if (!status) throw agent_died(*sandbox_);
-  throw Error(Code::sandbox_interfered, "the process that served the call was killed, by a command");
+  const Error error(Code::sandbox_interfered, "the process that served the call was killed, by a command");
+  check_layers(error);
+  throw Error(error);
 }
 
 Task<> Call::fail(const Error& error) {
+  check_layers(error);
   const std::optional<Fault> certain = certain_fault(attempt_, error);
   if (certain == Fault::platform && error.fault() != Fault::platform)
     throw Error(Code::internal, error.what(), error.os_error());
@@ -142,13 +159,20 @@ Task<> Call::fail(const Error& error) {
   bool is_its_doing = sandbox_->precedents.explain(attempt_, error);
   if (const auto instance = sandbox_->instance(); instance && sandbox_->commands > 0 && !is_its_doing) {
     const SandboxSpec& spec = sandbox_->record().spec;
-    co_await services_.lookups.run([&] {
-      const Fd root = instance->original_root();
-      // With the images gone from the store, a shell is the one thing to take for granted.
-      is_its_doing =
-          root ? would_have_worked(attempt_, error, spec, root.get())
-               : attempt_.is_shell && error.code() != Code::bad_workdir && error.code() != Code::unknown_user;
-    });
+    std::exception_ptr failure;
+    try {
+      co_await services_.inquiries.run([&] {
+        const Fd root = instance->original_root();
+        // With the images gone from the store, a shell is the one thing to take for granted.
+        is_its_doing = root ? would_have_worked(attempt_, error, spec, root.get())
+                            : attempt_.is_shell && error.code() != Code::bad_workdir &&
+                                  error.code() != Code::unknown_user;
+      });
+    } catch (const std::exception&) {
+      failure = std::current_exception();
+    }
+    check_layers(error);  // The inquiry reads them too.
+    if (failure) std::rethrow_exception(failure);
   }
   throw error.blamed_on(is_its_doing ? Fault::sandbox : Fault::request);
 }

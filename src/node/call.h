@@ -40,6 +40,10 @@ class Call {
   // The next reply, which is of one of the types given. Failures are thrown.
   async::Task<FrameView> receive(std::span<const wire::Type> expected);
 
+  // These throw the platform's error if a failed or stalled read of the sandbox's layers may lie behind it.
+  void check_layers(const wire::Exit& exit) const;
+  void check_layers(const Error& error) const;
+
   // Throws `error`, as the fault of whoever caused it.
   async::Task<> fail(const Error& error);
 
@@ -62,6 +66,7 @@ class Call {
   async::Cancellation& cancellation_;
   async::Cancellation::Hook hook_;
   Attempt attempt_;
+  async::Clock::time_point began_ = async::Clock::now();
   std::optional<Error> sender_error_;
   async::Event sender_is_over_;
 };

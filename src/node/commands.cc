@@ -27,6 +27,7 @@ Task<> begin(Call& call, const CommandSpec& spec, wire::Run run) {
                         .programs = run.programs,
                         .is_shell = spec.argv.empty(),
                         .level = is_awaited && !spec.shell && !run.resumes ? 0U : 1U,
+                        .resumes = run.resumes,
                         .resumes_command = is_awaited && run.resumes};
   wire::Control farewell{.process = run.id,
                          .action = wire::Control::Action::abandon,

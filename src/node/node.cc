@@ -161,7 +161,10 @@ Task<Record> Node::find_ended(const std::string& id) {
 }
 
 Task<SandboxInfo> Node::inspect(const std::string& id) {
-  if (const auto sandbox = find_live(id)) co_return describe(*sandbox);
+  if (const auto sandbox = find_live(id)) {
+    if (!sandbox->is_creating()) sandbox->end_if_layers_are_lost();
+    co_return describe(*sandbox);
+  }
   Record record = co_await find_ended(id);
   co_return info_of_ended(std::move(record));
 }

@@ -74,7 +74,12 @@ class Conversation {
     call_.on_cancel(nullptr);
     // A sandbox's end closes its sockets, which looks like the server's own doing.
     if (failure_ ? failure_->fault() == Fault::sandbox : reader_.ends_by_closing()) co_await require_alive();
-    if (failure_) throw Error(*failure_);
+    if (failure_) {
+      call_.check_layers(*failure_);
+      throw Error(*failure_);
+    }
+    // Like a command's result, an answer may have come of a failed read.
+    call_.sandbox().layers.check_since(began_);
   }
 
  private:
@@ -167,6 +172,7 @@ class Conversation {
   async::Stream server_;
   http::ResponseReader reader_;
   ServerClock clock_;
+  Clock::time_point began_ = Clock::now();
   std::optional<Error> failure_;
   bool is_over_ = false;
   int tasks_ = 2;

@@ -48,8 +48,10 @@ Task<Fd> connect_port(Call& call, uint16_t port) {
     call.throw_if_ended();
     const Error error = wire::decode_failure(std::string_view(reply.bytes).substr(header.size()));
     // With no command yet, no server can have been meant to be there.
-    throw error.code() == Code::port_closed && call.sandbox().commands == 0 ? error.blamed_on(Fault::request)
-                                                                            : error;
+    if (error.code() == Code::port_closed && call.sandbox().commands == 0)
+      throw error.blamed_on(Fault::request);
+    call.check_layers(error);
+    throw Error(error);
   }
   if (reply.fds.size() != 1 || !is_tcp(reply.fds[0].get()))
     throw Error(Code::internal, "the agent sent no TCP socket");

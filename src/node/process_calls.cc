@@ -60,7 +60,9 @@ Task<std::vector<wire::ProcessInfo>> list_processes(Call& call) {
 
 Task<wire::ProcessInfo> inspect_process(Call& call, const std::string& id, bool awaits_end) {
   const wire::Control request{id, awaits_end ? Action::wait : Action::inspect};
-  co_return co_await control(call, request);
+  wire::ProcessInfo info = co_await control(call, request);
+  if (info.has_ended) call.check_layers(info.exit);
+  co_return info;
 }
 
 Task<wire::ProcessInfo> kill_process(Call& call, const std::string& id) {
@@ -112,6 +114,7 @@ Task<std::optional<wire::Exit>> relay_output(Call& call, uint64_t max_output, as
     if (frame.type == Type::exit) {
       const auto exit = wire::decode<wire::Exit>(frame.payload);
       require_known(exit);
+      call.check_layers(exit);
       co_return exit;
     }
     const bool is_error = frame.type == Type::error_output;

@@ -19,6 +19,7 @@ constexpr async::Duration kPingPatience = std::chrono::seconds(3);
 Sandbox::Sandbox(Services& services, Record record, std::shared_ptr<const backend::Instance> instance)
     : commands(instance ? 1 : 0),
       precedents(record.spec, instance ? services.records.precedents(record.id) : std::vector<int64_t>()),
+      layers(instance ? instance->reliance() : nullptr, instance != nullptr),
       services_(services),
       record_(std::move(record)),
       state_(instance ? State::running : State::creating),
@@ -58,6 +59,7 @@ Task<> Sandbox::start() {
   });
   record_.image_digests = stored.image_digests;
   instance_ = std::move(started);
+  if (instance_) layers = LayerBlame(instance_->reliance(), false);
   agent_level = wire::kLevel;
   if (needs_preparing) {
     if (!record_.end) co_await prepare();
@@ -72,6 +74,7 @@ Task<> Sandbox::prepare() {
   AgentCall call(services_.loop, *instance_);
   co_await call.send(wire::Type::prepare, request);
   const auto reply = co_await call.receive();
+  layers.check_since({});
   if (!reply) throw Error(Code::internal, "the sandbox's agent did not answer");
   if (reply->type != wire::Type::failure) co_return;
   const Error error = wire::decode_failure(reply->payload);
@@ -94,6 +97,7 @@ Task<> Sandbox::watch() {
     const bool was_woken =
         co_await exit_->wait(async::Ready::to_read, is_checking_ ? kCheckInterval : idle_left);
     if (wait_readable(instance_->exit_fd(), {})) co_return end(EndReason::lost, "its agent died");
+    if (end_if_layers_are_lost()) co_return;
     if (is_checking_ && !was_woken) free_agent();
   }
 }
@@ -164,6 +168,12 @@ void Sandbox::end(EndReason reason, std::string message) {
   state_ = State::stopping;
   is_wanted_ = false;
   if (exit_) exit_->wake(async::Ready::to_read);
+}
+
+bool Sandbox::end_if_layers_are_lost() {
+  if (!layers.are_lost()) return false;
+  end(EndReason::lost, LayerBlame::kLoss);
+  return true;
 }
 
 Task<> Sandbox::store_precedents(std::vector<int64_t> hashes) {

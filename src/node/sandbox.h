@@ -6,6 +6,7 @@
 
 #include "async/event.h"
 #include "async/watch.h"
+#include "node/layer_blame.h"
 #include "node/precedents.h"
 #include "node/record.h"
 #include "node/services.h"
@@ -42,6 +43,9 @@ class Sandbox {
   // Asks for the end. The first reason stands.
   void end(EndReason reason, std::string message);
 
+  // Ends it as lost if the process that served its layers has died. True if so.
+  bool end_if_layers_are_lost();
+
   // Makes live() return and leave a running sandbox as it is, for the next node process.
   void detach();
 
@@ -63,6 +67,7 @@ class Sandbox {
   // Commands that have run or may be running. While there is none, the sandbox has done nothing.
   uint64_t commands = 0;
   Precedents precedents;
+  LayerBlame layers;
   std::optional<uint32_t> agent_level;  // Unknown for an adopted one, until it is asked.
   size_t creators = 0;                  // The clients that wait for its start.
 

@@ -27,6 +27,8 @@ struct Services {
   async::Pool starts{std::min<size_t>(2 * cores, 32)};  // More would only queue on the kernel's locks.
   async::Pool removals{std::min<size_t>(4 * cores, 32)};
   async::Pool lookups{4};
+  async::Pool inquiries{
+      4};  // Into whose fault a failure is. They read images, so they may wait for the store.
   async::Pool record_writes{1};
   async::Pool imports{8};
   async::Pool tree_transfers{32};

@@ -145,8 +145,12 @@ struct Exit {
   Outcome outcome = Outcome::exited;
   bool truncated = false;
   uint64_t duration_us = 0;
+  // By the host's monotonic clock, and wide enough to hold all that the command did. 0 from agents that
+  // predate layers on demand.
+  uint64_t began_us = 0;
+  uint64_t ended_us = 0;
 
-  auto fields() { return std::tie(exit_code, outcome, truncated, duration_us); }
+  auto fields() { return std::tie(exit_code, outcome, truncated, duration_us, began_us, ended_us); }
 };
 
 struct ProcessInfo {
@@ -162,7 +166,8 @@ struct ProcessInfo {
 
   auto fields() {
     return std::tie(id, kind, title, pid, has_terminal, started_at_us, sizes.output, sizes.error_output,
-                    has_ended, exit.exit_code, exit.outcome, exit.truncated, exit.duration_us);
+                    has_ended, exit.exit_code, exit.outcome, exit.truncated, exit.duration_us, exit.began_us,
+                    exit.ended_us);
   }
 };
 

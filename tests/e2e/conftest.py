@@ -6,7 +6,7 @@ from contextlib import ExitStack
 
 import pytest
 
-pytest.register_assert_rewrite("support")
+pytest.register_assert_rewrite("on_demand", "support")
 
 from libdsec import DSecClient, DSecContainerRunArgs  # noqa: E402
 from registry import Registry  # noqa: E402

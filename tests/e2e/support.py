@@ -288,6 +288,7 @@ class Node:
                 finally:
                     self.terminate()
                 assert not any(root.exists() for root in cgroup_roots)
+                assert self.cache_processes() == []
             assert not crashed, self.log
             assert not _SANITIZER_REPORT.search(self.log), self.log
         finally:
@@ -309,6 +310,11 @@ class Node:
 
     def sandbox_dirs(self):
         return {path.name for path in self.data_view.glob("sandboxes/*")}
+
+    def cache_processes(self):
+        """The pids of the dsec-cache processes on its data directory."""
+        command = ["pgrep", "-f", f"/dsec-cache .* {re.escape(str(self.data_dir))}/mounts "]
+        return [int(pid) for pid in subprocess.run(command, capture_output=True).stdout.split()]
 
     def client_options(self, over="unix"):
         """For a client `over` "unix" or a scheme of `urls`."""

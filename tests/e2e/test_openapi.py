@@ -149,6 +149,7 @@ def use_ports(api, id):
 
 def test_every_operation_answers_as_documented(api, unique):
     assert api("health")["version"] == SPEC["info"]["version"] == libdsec.__version__
+    assert set(api("inspectCache").values()) == {0}
     name = f"team/{unique}:v1"
     image = api("importImage", body=tar_of(member("f", b"layer")), name=name, at="/w")
     assert api("inspectImage", name) == image

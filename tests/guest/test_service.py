@@ -106,6 +106,19 @@ def test_a_timeout_ends_a_command_at_its_process_limit_with_all_that_it_started(
         assert sh(sandbox, "pidof sleep | wc -w") == "0\n"
 
 
+def test_a_sandbox_goes_on_loading_its_image_after_a_restart(host, client, tmp_path):
+    content = random.Random(2).randbytes(1 << 20)
+    (tmp_path / "layer.tar").write_bytes(tar_of(member("content", content)))
+    host.configure('store.url = "/srv/store"')
+    client.images.import_(tmp_path / "layer.tar", "stored")
+    with start_sandbox(client, workspace="stored") as sandbox:
+        host.run("systemctl restart dsec")
+        assert sandbox.read_file("/content") == content
+        assert len(host.run("pgrep -x dsec-cache").split()) == 2
+    host.run("systemctl stop dsec")
+    host.assert_nothing_remains()
+
+
 def test_sandboxes_survive_an_upgrade(host, client):
     node = "systemctl show --value -p MainPID dsec"
     with surviving(client):

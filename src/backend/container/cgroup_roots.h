@@ -9,7 +9,7 @@
 
 namespace dsec::backend {
 
-// In a node's cgroup, the one that holds the spawner and the agents.
+// In a node's cgroup, the one that holds the spawner, the cache processes and the agents.
 inline constexpr const char* kAgentsGroup = "agents";
 
 // 1 or 2. Throws Code::missing_feature if the host lacks the memory, cpu or pids controller.

@@ -81,7 +81,8 @@ Cgroups::~Cgroups() {
   }
 }
 
-void Cgroups::place_spawner(pid_t pid) {
+void Cgroups::place_helper(pid_t pid) {
+  const std::lock_guard lock(placing_);
   const std::vector<std::string> paths = make_cgroup_roots(place_, pid);
   for (size_t index = 0; index < paths.size(); ++index) {
     Fd dir = open_at(AT_FDCWD, paths[index], O_PATH | O_DIRECTORY);

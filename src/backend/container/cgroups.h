@@ -2,6 +2,7 @@
 
 #include <sys/types.h>
 
+#include <mutex>
 #include <string>
 #include <vector>
 
@@ -20,9 +21,9 @@ class Cgroups {
 
   bool is_v1() const { return v1_; }
 
-  // Puts the process that will start the agents where they belong, and makes the root if it is missing:
-  // at the first call, which precedes the calls below, and after systemd has removed an empty scope.
-  void place_spawner(pid_t pid);
+  // Puts the spawner or the cache where the agents belong, and makes the root if it is missing: at the
+  // first call, which precedes the calls below, and after systemd has removed an empty scope.
+  void place_helper(pid_t pid);
 
   // Returns the descriptors that the agent needs, from wire::kCommandGroupsFd on.
   std::vector<Fd> create(const std::string& id, const Limits& limits) const;
@@ -43,6 +44,7 @@ class Cgroups {
 
   CgroupPlace place_;
   bool v1_;
+  std::mutex placing_;
   std::vector<Root> roots_;  // On v1, one for each Controller.
 };
 

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/socket.h>
 
+#include "backend/container/cache_process.h"
 #include "backend/container/cgroups.h"
 #include "backend/container/layer_mounts.h"
 #include "backend/container/root_fs.h"
@@ -14,15 +15,19 @@
 #include "base/process.h"
 #include "base/sockets.h"
 #include "base/units.h"
+#include "cache/reliance.h"
 
 namespace dsec::backend {
 namespace {
+
+constexpr const char* kRelianceFile = "packs";
 
 // A sandbox's directory is made first and removed last, so it stands for all else that it has on the
 // host. It holds the writable disk, kept output and the agent's socket, and no sandbox can see it.
 class ContainerBackend : public Backend {
  public:
   ContainerBackend(image::Store& images, const ContainerOptions& options);
+  ~ContainerBackend() override;
 
   std::unique_ptr<Instance> start(const std::string& id, const std::vector<std::string>& images,
                                   const Limits& limits) override;
@@ -30,10 +35,12 @@ class ContainerBackend : public Backend {
   void remove(const std::string& id) override;
   std::vector<std::string> ids() const override { return names_in(sandboxes_.get()); }
   void release_removed_images() override { layers_.trim(); }
+  const cache::Counters* cache_counters() const override { return cache_.counters(); }
 
  private:
   class Container;
   using Layers = std::unique_ptr<LayerMounts::Lease>;
+  using Reliance = std::shared_ptr<const cache::Reliance>;
 
   Layers mount_layers(std::vector<std::string> images);
   Fd find_agent(const std::string& id) const;
@@ -48,13 +55,18 @@ class ContainerBackend : public Backend {
   Fd sandboxes_;
   Cgroups cgroups_;
   SpawnerProcess spawner_{cgroups_};
+  CacheProcess cache_;
   LayerMounts layers_;
 };
 
 class ContainerBackend::Container : public Instance {
  public:
-  Container(const ContainerBackend& backend, std::string id, Fd pidfd, Layers layers)
-      : backend_(backend), id_(std::move(id)), pidfd_(std::move(pidfd)), layers_(std::move(layers)) {}
+  Container(const ContainerBackend& backend, std::string id, Fd pidfd, Layers layers, Reliance reliance)
+      : backend_(backend),
+        id_(std::move(id)),
+        pidfd_(std::move(pidfd)),
+        layers_(std::move(layers)),
+        reliance_(std::move(reliance)) {}
 
   Fd connect() const override {
     Fd socket = try_connect_unix(backend_.socket_path(id_));
@@ -81,12 +93,14 @@ class ContainerBackend::Container : public Instance {
   }
 
   Fd original_root() const override { return layers_ ? mount_read_only_root(layers_->lowerdir()) : Fd(); }
+  Reliance reliance() const override { return reliance_; }
 
  private:
   const ContainerBackend& backend_;
   std::string id_;
   Fd pidfd_;
   Layers layers_;
+  Reliance reliance_;
   mutable StallWatch stall_watch_;
 };
 
@@ -97,7 +111,22 @@ ContainerBackend::ContainerBackend(image::Store& images, const ContainerOptions&
       cgroups_({.links = ensure_directory_at(AT_FDCWD, options.data_dir + "/cgroups", 0700),
                 .name = "dsec-" + options.node_id,
                 .parent = options.cgroup_parent}),
-      layers_(options.data_dir + "/mounts", spawner_.id_map(), options.force_loop_devices) {}
+      cache_({options.data_dir, options.data_dir + "/mounts", 0, options.store}, options.cache_bytes,
+             [this](pid_t pid) { cgroups_.place_helper(pid); }),
+      layers_(options.data_dir + "/mounts", spawner_.id_map(), options.force_loop_devices, cache_) {
+  try {
+    if (!options.store.url.empty()) cache_.current();
+  } catch (
+      const Error&) {  // NOLINT(bugprone-empty-catch): each sandbox that needs it tries again, and is told.
+  }
+}
+
+ContainerBackend::~ContainerBackend() {
+  try {
+    if (ids().empty()) cache_.expect_end();
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): it ends by itself.
+  }
+}
 
 ContainerBackend::Layers ContainerBackend::mount_layers(std::vector<std::string> images) {
   images.push_back(system_image_);
@@ -108,9 +137,15 @@ std::unique_ptr<Instance> ContainerBackend::start(const std::string& id,
                                                   const std::vector<std::string>& images,
                                                   const Limits& limits) {
   Layers layers = mount_layers(images);
+  Reliance reliance = layers->begin_reading();
   const OnFailure undo([&] { remove(id); });
   Fd pidfd = spawner_.start({.cgroup_v1 = cgroups_.is_v1()}, [&] {
     const Fd directory = ensure_directory_at(sandboxes_.get(), id, 0700);
+    // The next node can't tell from its own mounts which process serves this sandbox's.
+    if (reliance) {
+      write_all(open_at(directory.get(), kRelianceFile, O_WRONLY | O_CREAT | O_TRUNC, 0600).get(),
+                reliance->to_text());
+    }
     std::vector<Fd> fds;
     fds.push_back(mount_root(layers->lowerdir(), directory.get()));
     // No kill frees /dev/shm, so leave the memory for a command that does.
@@ -120,7 +155,7 @@ std::unique_ptr<Instance> ContainerBackend::start(const std::string& id,
     for (Fd& fd : cgroups_.create(id, limits)) fds.push_back(std::move(fd));
     return fds;
   });
-  return std::make_unique<Container>(*this, id, std::move(pidfd), std::move(layers));
+  return std::make_unique<Container>(*this, id, std::move(pidfd), std::move(layers), std::move(reliance));
 }
 
 // The agent's pidfd, or nothing if it is not running.
@@ -141,12 +176,16 @@ std::unique_ptr<Instance> ContainerBackend::adopt(const std::string& id,
                                                   const std::vector<std::string>& images) {
   Fd pidfd = find_agent(id);
   if (!pidfd) return nullptr;
+  Reliance reliance;
+  if (const std::string file = id + "/" + kRelianceFile; exists_at(sandboxes_.get(), file)) {
+    reliance = std::make_shared<cache::Reliance>(cache_.ledger(), read_file_at(sandboxes_.get(), file));
+  }
   Layers layers;
   try {
     layers = mount_layers(images);
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): its own mounts keep even a removed image alive.
   }
-  return std::make_unique<Container>(*this, id, std::move(pidfd), std::move(layers));
+  return std::make_unique<Container>(*this, id, std::move(pidfd), std::move(layers), std::move(reliance));
 }
 
 void ContainerBackend::remove(const std::string& id) {

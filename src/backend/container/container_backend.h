@@ -13,6 +13,8 @@ struct ContainerOptions {
   std::string node_id;
   std::string cgroup_parent;
   bool force_loop_devices = false;
+  store::Settings store;
+  uint64_t cache_bytes = 0;
 };
 
 // Needs enter_private_mounts(). At most one in a process, since it sets the working directory.

@@ -5,21 +5,28 @@
 #include <sys/ioctl.h>
 #include <sys/mount.h>
 
-#include <vector>
+#include <algorithm>
 
 #include "backend/container/fs_context.h"
 
 namespace dsec::backend {
 namespace {
 
-Fd attach_loop_device(int file) {
+constexpr unsigned long kReadAheadSectors = 256;  // 128 KiB, as in a mount by file.
+
+Fd attach_loop_device(const Device& backing) {
   const Fd control(::open("/dev/loop-control", O_RDWR | O_CLOEXEC));
   if (!control) {
     throw Error(Code::missing_feature,
                 system_error("layers need loop devices here: /dev/loop-control").what());
   }
-  loop_config config{.fd = static_cast<uint32_t>(file)};
+  loop_config config{.fd = static_cast<uint32_t>(backing.file.get())};
   config.info.lo_flags = LO_FLAGS_READ_ONLY | LO_FLAGS_AUTOCLEAR;
+  if (backing.is_on_demand) {
+    // Otherwise it reads one page at a time, and a read that waits for the store holds up those behind it.
+    check(::fcntl(backing.file.get(), F_SETFL, O_DIRECT), "ask for direct reads");
+    config.info.lo_flags |= LO_FLAGS_DIRECT_IO;
+  }
   // Asking for a free device doesn't reserve it.
   constexpr int kAttempts = 100;
   for (int attempt = 1;; ++attempt) {
@@ -31,31 +38,33 @@ Fd attach_loop_device(int file) {
 }
 
 // By descriptor, because the kernel takes only short paths here, and shows them to sandboxes.
-Fd mount_devices(const std::vector<Fd>& devices) {
+Fd mount_devices(const std::vector<Device>& devices) {
   FsContext context("erofs");
-  context.flag("ro").set("source", path_of_fd(devices[0].get()));
-  for (size_t i = 1; i < devices.size(); ++i) context.set("device", path_of_fd(devices[i].get()));
+  context.flag("ro").set("source", path_of_fd(devices[0].file.get()));
+  for (size_t i = 1; i < devices.size(); ++i) context.set("device", path_of_fd(devices[i].file.get()));
   return context.mount(MOUNT_ATTR_RDONLY | MOUNT_ATTR_NODEV);
 }
 
-Fd mount_unmapped(const image::Volume& volume, bool force_loop_devices) {
-  std::vector<Fd> devices;
-  devices.push_back(open_at(AT_FDCWD, volume.metadata_path, O_RDONLY));
-  for (const auto& blob : volume.blobs)
-    devices.push_back(open_at(AT_FDCWD, std::get<std::string>(blob), O_RDONLY));
+Fd mount_unmapped(const std::vector<Device>& devices, bool force_loop_devices) {
   try {
     if (!force_loop_devices) return mount_devices(devices);
   } catch (const Error& error) {
     if (error.os_error() != ENOTBLK && error.os_error() != EINVAL) throw;
   }
-  for (Fd& device : devices) device = attach_loop_device(device.get());
-  return mount_devices(devices);
+  std::vector<Device> loops;
+  loops.reserve(devices.size());
+  for (const Device& device : devices) loops.push_back({attach_loop_device(device)});
+  // Files take their read-ahead from the first device, where it may be some MiB: all of it would be fetched.
+  if (std::ranges::any_of(devices, &Device::is_on_demand)) {
+    check(::ioctl(loops[0].file.get(), BLKRASET, kReadAheadSectors), "set a loop device's read-ahead");
+  }
+  return mount_devices(loops);
 }
 
 }  // namespace
 
-Fd mount_volume(const image::Volume& volume, int id_map, bool force_loop_devices) {
-  Fd mount = mount_unmapped(volume, force_loop_devices);
+Fd mount_volume(const std::vector<Device>& devices, int id_map, bool force_loop_devices) {
+  Fd mount = mount_unmapped(devices, force_loop_devices);
   mount_attr shifted{.attr_set = MOUNT_ATTR_IDMAP, .userns_fd = static_cast<uint64_t>(id_map)};
   check(::mount_setattr(mount.get(), "", AT_EMPTY_PATH, &shifted, sizeof shifted), "idmap a layer");
   return mount;

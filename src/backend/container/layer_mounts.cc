@@ -5,6 +5,8 @@
 #include <sys/mount.h>
 #include <unistd.h>
 
+#include <algorithm>
+
 #include "backend/container/erofs_mount.h"
 #include "base/error.h"
 #include "base/files.h"
@@ -16,6 +18,11 @@ namespace {
 // An unused mount keeps its page cache warm for the image's next sandbox.
 constexpr size_t kKeptUnused = 128;
 
+bool has_packs(const image::Volume& volume) {
+  return std::ranges::any_of(volume.blobs,
+                             [](const auto& blob) { return std::holds_alternative<store::Pack>(blob); });
+}
+
 }  // namespace
 
 void enter_private_mounts() {
@@ -24,61 +31,118 @@ void enter_private_mounts() {
   check(::mount(nullptr, "/", nullptr, MS_REC | MS_SLAVE, nullptr), "keep mounts from the host");
 }
 
-LayerMounts::LayerMounts(const std::string& directory, Fd id_map, bool force_loop_devices)
-    : id_map_(std::move(id_map)), force_loop_devices_(force_loop_devices) {
-  ensure_directory_at(AT_FDCWD, directory, 0700);
-  check(::mount("tmpfs", directory.c_str(), "tmpfs", MS_NOSUID | MS_NODEV, "mode=700"), "mount tmpfs");
-  check(::chdir(directory.c_str()), "enter " + directory);
+LayerMounts::LayerMounts(std::string directory, Fd id_map, bool force_loop_devices, CacheProcess& cache)
+    : directory_(std::move(directory)),
+      id_map_(std::move(id_map)),
+      force_loop_devices_(force_loop_devices),
+      cache_(cache) {
+  ensure_directory_at(AT_FDCWD, directory_, 0700);
+  check(::mount("tmpfs", directory_.c_str(), "tmpfs", MS_NOSUID | MS_NODEV, "mode=700"), "mount tmpfs");
+  check(::chdir(directory_.c_str()), "enter " + directory_);
 }
 
-std::string LayerMounts::acquire(const image::Volume& volume) {
+// The cache process ends only when these have gone.
+LayerMounts::~LayerMounts() { ::umount2(directory_.c_str(), MNT_DETACH); }
+
+std::shared_ptr<LayerMounts::Mount> LayerMounts::acquire(const Key& key, const image::Volume& volume) {
   const std::lock_guard lock(mutex_);
-  auto found = mounts_.find(volume.key);
-  if (found == mounts_.end()) {
-    const Fd mount = mount_volume(volume, id_map_.get(), force_loop_devices_);
-    if (free_names_.empty()) free_names_.push_back(std::to_string(mounts_.size()));
-    const std::string& name = free_names_.back();
-    ensure_directory_at(AT_FDCWD, name, 0700);
-    check(::move_mount(mount.get(), "", AT_FDCWD, name.c_str(), MOVE_MOUNT_F_EMPTY_PATH), "attach a layer");
-    found = mounts_.emplace(volume.key, Mount{name, volume.metadata_path}).first;
-    free_names_.pop_back();
+  std::shared_ptr<Mount>& mount = mounts_[key];
+  if (!mount) {
+    mount = std::make_shared<Mount>();
+    mount->key = key;
+    // The lowest, for a short name.
+    mount->number = free_numbers_.empty() ? numbers_++ : free_numbers_.extract(free_numbers_.begin()).value();
+    mount->metadata_path = volume.metadata_path;
   }
-  if (found->second.users++ == 0) unused_.remove(volume.key);
-  return found->second.name;
+  if (mount->users++ == 0) unused_.remove(mount);
+  return mount;
+}
+
+void LayerMounts::ensure_mounted(Mount& mount, const image::Volume& volume,
+                                 const CacheProcess::Generation* generation) {
+  const std::lock_guard lock(mount.mounting);
+  if (mount.is_mounted) return;
+  mount.packs.clear();  // Of a try that failed.
+  mount.on_demand.clear();
+  mount.pins.clear();
+  std::vector<Device> devices;
+  devices.push_back({open_at(AT_FDCWD, volume.metadata_path, O_RDONLY)});
+  for (const image::BlobPlace& blob : volume.blobs) {
+    const auto* const pack = std::get_if<store::Pack>(&blob);
+    if (pack == nullptr) {
+      devices.push_back({open_at(AT_FDCWD, std::get<std::string>(blob), O_RDONLY)});
+      continue;
+    }
+    devices.push_back(cache_.open(*generation, *pack, mount.pins.emplace_back()));
+    mount.packs.push_back(pack->id);
+    if (devices.back().is_on_demand) mount.on_demand.push_back(cache::key_of(pack->id));
+  }
+  const Fd mounted = mount_volume(devices, id_map_.get(), force_loop_devices_);
+  const std::string name = std::to_string(mount.number);
+  ensure_directory_at(AT_FDCWD, name, 0700);
+  check(::move_mount(mounted.get(), "", AT_FDCWD, name.c_str(), MOVE_MOUNT_F_EMPTY_PATH), "attach a layer");
+  mount.is_mounted = true;
+}
+
+bool LayerMounts::is_worth_keeping(const Mount& mount) const {
+  const uint64_t generation = mount.key.second;
+  return mount.is_mounted && exists_at(AT_FDCWD, mount.metadata_path) &&
+         (generation == 0 || cache_.ledger().is_alive(generation));
 }
 
 void LayerMounts::trim() {
-  const std::lock_guard lock(mutex_);
-  size_t count = unused_.size();
-  unused_.remove_if([&](const std::string& key) {
-    const Mount& mount = mounts_.at(key);
-    if (count <= kKeptUnused && exists_at(AT_FDCWD, mount.metadata_path)) return false;
-    if (::umount2(mount.name.c_str(), MNT_DETACH) < 0) return false;
-    free_names_.push_back(mount.name);
-    mounts_.erase(key);
-    --count;
+  std::vector<std::shared_ptr<Mount>> dropped;
+  std::unique_lock lock(mutex_);
+  const size_t count = unused_.size();
+  unused_.remove_if([&](const std::shared_ptr<Mount>& mount) {
+    if (count - dropped.size() <= kKeptUnused && is_worth_keeping(*mount)) return false;
+    dropped.push_back(mount);
+    mounts_.erase(mount->key);
     return true;
   });
+  for (const auto& mount : dropped) {
+    lock.unlock();  // Unmounting frees the whole page cache.
+    const bool is_gone =
+        !mount->is_mounted || ::umount2(std::to_string(mount->number).c_str(), MNT_DETACH) == 0;
+    lock.lock();
+    if (is_gone) free_numbers_.insert(mount->number);
+  }
 }
 
 LayerMounts::Lease::Lease(LayerMounts& mounts, std::shared_ptr<const image::Stack> stack)
     : mounts_(mounts), stack_(std::move(stack)) {
   const OnFailure undo([this] { release(); });
+  if (std::ranges::any_of(stack_->volumes, has_packs)) generation_ = mounts_.cache_.current();
   for (const image::Volume& volume : stack_->volumes) {
-    lowerdir_ = mounts_.acquire(volume) + (lowerdir_.empty() ? "" : ":") + lowerdir_;  // Topmost first.
-    ++acquired_;
+    const Key key(volume.key, has_packs(volume) ? generation_->number : 0);
+    Mount& mount = *acquired_.emplace_back(mounts_.acquire(key, volume));
+    mounts_.ensure_mounted(mount, volume, generation_.get());
+    lowerdir_ = std::to_string(mount.number) + (lowerdir_.empty() ? "" : ":") + lowerdir_;  // Topmost first.
   }
 }
 
 LayerMounts::Lease::~Lease() { release(); }
 
+std::shared_ptr<const cache::Reliance> LayerMounts::Lease::begin_reading() const {
+  if (!generation_) return nullptr;
+  std::vector<std::string> packs;
+  std::vector<cache::PackKey> on_demand;
+  for (const auto& mount : acquired_) {
+    packs.insert(packs.end(), mount->packs.begin(), mount->packs.end());
+    on_demand.insert(on_demand.end(), mount->on_demand.begin(), mount->on_demand.end());
+  }
+  generation_->note_start(packs);
+  if (on_demand.empty()) return nullptr;
+  return std::make_shared<cache::Reliance>(mounts_.cache_.ledger(), generation_->number,
+                                           std::move(on_demand));
+}
+
 void LayerMounts::Lease::release() {
   bool any_unused = false;
-  for (size_t i = 0; i < acquired_; ++i) {
+  for (const auto& mount : std::exchange(acquired_, {})) {
     const std::lock_guard lock(mounts_.mutex_);
-    const std::string& key = stack_->volumes[i].key;
-    if (--mounts_.mounts_.at(key).users > 0) continue;
-    mounts_.unused_.push_back(key);
+    if (--mount->users > 0) continue;
+    mounts_.unused_.push_back(mount);
     any_unused = true;
   }
   stack_.reset();  // The last stack of a removed image takes its files with it.

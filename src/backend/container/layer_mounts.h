@@ -4,10 +4,13 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <set>
 #include <string>
 #include <vector>
 
+#include "backend/container/cache_process.h"
 #include "base/fd.h"
+#include "cache/reliance.h"
 #include "image/store.h"
 
 namespace dsec::backend {
@@ -15,12 +18,15 @@ namespace dsec::backend {
 // Moves the process to a mount namespace of its own. Call it before any thread starts.
 void enter_private_mounts();
 
-// Mounts each volume once for all the sandboxes that use it, so that they share its page cache.
+// Mounts each volume once for all the sandboxes that use it, so that they share its page cache. Mounting
+// one holds up only those who want that one.
 //
 // The mounts lie in the node's private namespace and vanish with the node; a sandbox's overlay holds
 // its own references. The process's working directory becomes the one with the mounts, because before
 // Linux 6.8 all of an overlay's layers must be named within 255 bytes.
 class LayerMounts {
+  struct Mount;
+
  public:
   // Keeps a stack's volumes mounted.
   class Lease {
@@ -32,34 +38,56 @@ class LayerMounts {
     const image::Stack& stack() const { return *stack_; }
     const std::string& lowerdir() const { return lowerdir_; }
 
+    // Tells the cache that a sandbox starts on them. Null if none of them is loaded on demand.
+    std::shared_ptr<const cache::Reliance> begin_reading() const;
+
    private:
     void release();
     LayerMounts& mounts_;
     std::shared_ptr<const image::Stack> stack_;
-    size_t acquired_ = 0;
+    std::shared_ptr<const CacheProcess::Generation> generation_;  // Null if no volume has a pack.
+    std::vector<std::shared_ptr<Mount>> acquired_;
     std::string lowerdir_;
   };
 
-  LayerMounts(const std::string& directory, Fd id_map, bool force_loop_devices);
+  LayerMounts(std::string directory, Fd id_map, bool force_loop_devices, CacheProcess& cache);
+  LayerMounts(const LayerMounts&) = delete;
+  LayerMounts& operator=(const LayerMounts&) = delete;
+  ~LayerMounts();
 
-  // Unmounts unused volumes: those whose files were removed, and the oldest past a fixed number.
+  // Unmounts unused volumes: those whose files were removed or whose cache process died, and the oldest
+  // past a fixed number.
   void trim();
 
  private:
+  using Key = std::pair<std::string, uint64_t>;  // The volume's, and the generation that serves its packs.
+
   struct Mount {
-    std::string name;
+    Key key;
+    size_t number = 0;  // Its directory's name.
     std::string metadata_path;
     size_t users = 0;
+
+    std::mutex mounting;  // For the rest, which doesn't change once it is mounted.
+    bool is_mounted = false;
+    std::vector<std::string> packs;
+    std::vector<cache::PackKey> on_demand;
+    std::vector<std::shared_ptr<void>> pins;
   };
 
-  std::string acquire(const image::Volume& volume);
+  std::shared_ptr<Mount> acquire(const Key& key, const image::Volume& volume);
+  void ensure_mounted(Mount& mount, const image::Volume& volume, const CacheProcess::Generation* generation);
+  bool is_worth_keeping(const Mount& mount) const;
 
+  std::string directory_;
   Fd id_map_;
   bool force_loop_devices_;
+  CacheProcess& cache_;
   std::mutex mutex_;
-  std::map<std::string, Mount> mounts_;  // By key.
-  std::list<std::string> unused_;        // Keys, oldest first.
-  std::vector<std::string> free_names_;
+  std::map<Key, std::shared_ptr<Mount>> mounts_;
+  std::list<std::shared_ptr<Mount>> unused_;  // Oldest first.
+  std::set<size_t> free_numbers_;
+  size_t numbers_ = 0;
 };
 
 }  // namespace dsec::backend

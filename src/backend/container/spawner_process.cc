@@ -1,7 +1,5 @@
 #include "backend/container/spawner_process.h"
 
-#include <fcntl.h>
-#include <spawn.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -9,8 +7,8 @@
 #include <algorithm>
 #include <array>
 #include <csignal>
-#include <cstring>
 
+#include "backend/container/spawn_helper.h"
 #include "base/files.h"
 #include "base/on_failure.h"
 #include "base/process.h"
@@ -41,36 +39,6 @@ Fd expect(int socket, wire::Type type) {
   return packet.fds.empty() ? Fd() : std::move(packet.fds[0]);
 }
 
-// Sandboxes inherit from this process, so it gets nothing of the node's: no terminal, descriptor,
-// variable or ignored signal.
-pid_t spawn_clean(const std::string& program, int control) {
-  posix_spawn_file_actions_t actions;
-  ::posix_spawn_file_actions_init(&actions);
-  ::posix_spawn_file_actions_adddup2(&actions, control, spawner::kControlFd);
-  ::posix_spawn_file_actions_addclosefrom_np(&actions, spawner::kControlFd + 1);
-  for (const int fd : {STDIN_FILENO, STDOUT_FILENO}) {
-    ::posix_spawn_file_actions_addopen(&actions, fd, "/dev/null", O_RDWR, 0);
-  }
-  posix_spawnattr_t attributes;
-  ::posix_spawnattr_init(&attributes);
-  sigset_t signals;
-  ::sigemptyset(&signals);
-  ::posix_spawnattr_setsigmask(&attributes, &signals);
-  std::memset(&signals, 0xff, sizeof signals);  // sigfillset() skips glibc's two, which would be ignored.
-  ::posix_spawnattr_setsigdefault(&attributes, &signals);
-  ::posix_spawnattr_setflags(&attributes,
-                             POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
-
-  pid_t pid = 0;
-  const std::vector<std::string> argv{program};
-  const int error = ::posix_spawn(&pid, program.c_str(), &actions, &attributes, pointers_to(argv).data(),
-                                  pointers_to({}).data());
-  ::posix_spawnattr_destroy(&attributes);
-  ::posix_spawn_file_actions_destroy(&actions);
-  if (error != 0) throw system_error("start " + program, error);
-  return pid;
-}
-
 }  // namespace
 
 void end_container(int pidfd) {
@@ -89,10 +57,11 @@ SpawnerProcess::~SpawnerProcess() { end(); }
 void SpawnerProcess::launch() {
   const OnFailure undo([this] { end(); });
   auto [ours, theirs] = make_packet_pair();
-  pid_ = spawn_clean(program_, theirs.get());
+  static_assert(spawner::kControlFd == kFirstHelperFd);
+  pid_ = spawn_helper({program_}, {}, {theirs.get()});  // Sandboxes inherit from it, so it gets no variable.
   theirs.reset();
   id_map_ = expect(ours.get(), wire::Type::done);
-  cgroups_.place_spawner(pid_);
+  cgroups_.place_helper(pid_);
   control_ = std::move(ours);
 }
 

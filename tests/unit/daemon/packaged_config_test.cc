@@ -29,6 +29,7 @@ TEST(PackagedConfig, ShowsTheDefaultsButForItsExamples) {
   Config shown = parse_config(with_all_turned_on(), "f");
   shown.cgroup_parent = shown.tls_certificate = shown.tls_key = "";
   shown.store.url = shown.store.endpoint = shown.store.region = "";
+  shown.cache_mb = 0;
   EXPECT_EQ(shown, Config());
 }
 

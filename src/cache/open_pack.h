@@ -1,0 +1,78 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <unordered_set>
+#include <vector>
+
+#include "cache/ledger.h"
+#include "cache/pack_files.h"
+#include "cache/read_ahead.h"
+#include "cache/recent_chunks.h"
+#include "cache/trace.h"
+
+namespace dsec::cache {
+
+// Where chunks come from, nearest first.
+struct Sources {
+  Sources(const std::string& data_dir, const store::Settings& settings);
+
+  Ledger ledger;
+  RecentChunks memory;
+  PackFiles files;
+  Clock::duration patience;
+  std::shared_ptr<store::Objects> store;
+  std::shared_ptr<store::Objects> hasty_store;  // The same, with next to no patience.
+};
+
+// One pack, for as long as a mount has it open. Every chunk that it gives is verified. Safe across threads.
+class OpenPack {
+ public:
+  OpenPack(Sources& sources, store::Pack pack);
+
+  const store::Pack& pack() const { return pack_; }
+
+  // These don't reach the store. Null if this node lacks the chunk.
+  Chunk find(uint64_t chunk);
+  Chunk find_in_memory(uint64_t chunk) const { return sources_.memory.find(pack_.id, chunk); }
+
+  // From the store, to be kept here if there is room. Throws as store::PackReader does.
+  std::vector<Chunk> fetch(Run run);
+  bool has_room() const { return has_room_; }  // The last fetch was kept.
+  void seal_if_whole();
+
+  // The kernel repeats a failed read several times, so after one long wait the next few are short.
+  void note_store_is_away();
+  bool is_hasty() const { return Clock::now() < hasty_until_.load(); }
+  Clock::duration patience() const;
+
+  // Returns what to read ahead.
+  Run note_read(Run read);
+  Recording recording() const;
+  void stop_recording();
+
+ private:
+  using Reader = std::shared_ptr<const store::PackReader>;
+
+  Reader saved_reader();
+  Reader reader_for_fetch();
+
+  Sources& sources_;
+  const store::Pack pack_;
+  std::atomic<Clock::time_point> hasty_until_;
+  std::atomic<bool> has_room_ = true;
+  std::atomic<bool> is_sealing_ = false;
+  std::timed_mutex table_fetch_;
+
+  mutable std::mutex mutex_;
+  Reader reader_;
+  bool has_looked_for_table_ = false;
+  Clock::time_point use_noted_at_;
+  ReadAhead read_ahead_;
+  Recording recording_;
+  std::unordered_set<uint64_t> recorded_;
+  bool is_recording_ = true;
+};
+
+}  // namespace dsec::cache
