@@ -1,6 +1,8 @@
 #include "store/catalog.h"
 
 #include <algorithm>
+#include <atomic>
+#include <chrono>
 #include <cmath>
 #include <mutex>
 
@@ -17,8 +19,18 @@ namespace {
 constexpr int64_t kHoldLife = 30 * 24 * 3600;
 constexpr size_t kMostNameBytes = 512;
 
+using Clock = std::chrono::steady_clock;
+
+// A pull that fails drops a claim for each layer, and must not wait for an absent store each time.
 struct LeasedClaim : Catalog::Claim {
+  ~LeasedClaim() override {
+    if (!lease) return;
+    if (Clock::now() < away_until->load()) lease->leave();
+    if (!lease->end()) *away_until = Clock::now() + std::chrono::seconds(10);
+  }
+
   std::shared_ptr<Lease> lease;
+  std::shared_ptr<std::atomic<Clock::time_point>> away_until;
 };
 
 std::optional<Entry> entry_of(std::optional<Record> record) {
@@ -60,6 +72,8 @@ class Catalog::Impl {
 
   const std::shared_ptr<Objects> objects;
   const std::string holds;
+  const std::shared_ptr<std::atomic<Clock::time_point>> away_until =
+      std::make_shared<std::atomic<Clock::time_point>>();
 
  private:
   std::mutex mutex_;
@@ -94,6 +108,7 @@ std::optional<Entry> Catalog::conversion(const std::string& digest) {
 
 std::unique_ptr<Catalog::Claim> Catalog::claim(const std::vector<std::string>& packs) {
   auto claim = std::make_unique<LeasedClaim>();
+  claim->away_until = impl_->away_until;
   const int64_t life = std::llround(20 * impl_->objects->patience()) + 2;
   claim->lease = std::make_shared<Lease>(impl_->objects, "claims", packs, life);
   wait_for_collectors(*impl_->objects, packs);

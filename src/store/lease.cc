@@ -30,12 +30,15 @@ Lease::Lease(std::shared_ptr<Objects> objects, const std::string& directory, std
   renewer_ = std::jthread([this](const std::stop_token& stop) { keep_renewing(stop); });
 }
 
-Lease::~Lease() {
-  renewer_.request_stop();
-  renewer_.join();
+Lease::~Lease() { end(); }
+
+bool Lease::end() {
+  renewer_ = {};
   try {
-    if (!is_left_) objects_->remove(key_);
-  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): it runs out.
+    if (!is_left_.exchange(true)) objects_->remove(key_);
+    return true;
+  } catch (const std::exception&) {
+    return false;
   }
 }
 

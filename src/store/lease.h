@@ -27,6 +27,9 @@ class Lease {
   void renew();
   void narrow_to(std::vector<std::string> packs);
 
+  // Removes it now. False if the store failed, so that it will run out.
+  bool end();
+
   // Lets it run out and not be removed, because a call that failed may yet take effect.
   void leave() { is_left_ = true; }
 

@@ -92,9 +92,8 @@ class Seaweed:
             )
         deadline = time.monotonic() + 120
         while not self._takes_objects():
-            assert self.process.poll() is None and time.monotonic() < deadline, (
-                self.home / "log"
-            ).read_text()
+            if self.process.poll() is not None or time.monotonic() > deadline:
+                raise RuntimeError(f"SeaweedFS did not start:\n{(self.home / 'log').read_text()}")
             time.sleep(0.05)
 
     def _takes_objects(self):
