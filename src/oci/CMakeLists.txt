@@ -1,3 +1,4 @@
 dsec_folder(
-  SOURCES names.cc
-  USES dsec_image Boost::json)
+  SOURCES archive.cc blobs.cc challenge.cc documents.cc download.cc holds.cc json.cc layers.cc line.cc login.cc
+          names.cc platform.cc puller.cc repository.cc sources.cc url.cc
+  USES dsec_image dsec_logins dsec_web Boost::json)

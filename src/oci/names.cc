@@ -33,6 +33,10 @@ std::string canonical_registry(std::string_view registry) {
   return lower == "index.docker.io" || lower == "registry-1.docker.io" ? std::string(kDockerHub) : lower;
 }
 
+std::string api_host(const std::string& registry) {
+  return registry == kDockerHub ? "registry-1.docker.io" : registry;
+}
+
 bool is_registry(std::string_view text) {
   if (text.find('/') != std::string_view::npos) return false;
   try {

@@ -1,0 +1,54 @@
+#include "oci/puller.h"
+
+#include "base/text.h"
+#include "oci/layers.h"
+#include "oci/sources.h"
+
+namespace dsec::oci {
+
+std::optional<image::Image> Puller::find(const std::string& name) const {
+  try {
+    return store_.find(name);
+  } catch (const Error& error) {
+    // A pull replaces a record that is damaged.
+    if (error.code() != Code::image_not_found && error.code() != Code::unreadable_data) throw;
+    return std::nullopt;
+  }
+}
+
+// An index's digest stands for the host's image in it. That of another platform has its own manifest's as
+// its origin, so that neither is taken for the other.
+Pulled Puller::pull(const Remote& remote, const PullRequest& request, Job& job) {
+  job.check();
+  const Platform platform = parse_platform(request.platform);
+  const bool is_foreign = platform != parse_platform("");
+  const Context context{settings_, client_, holds_, request, job};
+  Sources sources(context, remote);
+
+  std::optional<image::Image> known = find(remote.name);
+  if (known && (!job.may_replace || (remote.is_pinned() && !is_foreign))) return {*known};
+  if (known && !known->origin.empty() && !is_foreign && sources.current_digest() == known->origin) return {*known};
+
+  const std::string top = sources.top_manifest();
+  std::string origin = digest_of(top);
+  std::string digest = origin;
+  const Manifest manifest = sources.image_in(parse_manifest(top), platform, digest);
+  const bool was_chosen = digest != origin;
+  if (is_foreign && was_chosen && remote.is_pinned()) {
+    throw Error(Code::invalid_argument, "that digest stands for this node's platform; for " + platform.text() + ", pull " + digest);
+  }
+  if (is_foreign) origin = digest;
+  if (known && known->origin == origin && (was_chosen || request.platform.empty())) return {*known};
+
+  const Config config = parse_config(sources.document(manifest.config));
+  // As with Docker, a lone image is taken whatever it says of itself, unless a platform was asked for.
+  if (!was_chosen && !request.platform.empty() && !fitness(config.platform, platform)) {
+    throw Error(Code::image_not_found, "it has no image for " + platform.text() + ", only for " + quote(config.platform.text()));
+  }
+  const std::vector<image::Layer> layers = convert_layers(store_, sources, manifest.layers, config, job);
+  if (!job.may_replace && (known = find(remote.name))) return {*known};
+  const image::Image image = store_.assemble(remote.name, layers, config.defaults, origin);
+  return {image, !known || known->digest != image.digest};
+}
+
+}  // namespace dsec::oci
