@@ -2,7 +2,9 @@
 
 #include "base/accounts.h"
 #include "base/text.h"
+#include "image/reference.h"
 #include "node/original_view.h"
+#include "oci/archive.h"
 #include "tar/tar.h"
 
 namespace dsec::node {
@@ -40,6 +42,16 @@ class Reowner : public tree::Sink {
   uint32_t gid_;
 };
 
+image::Image import_tree_or_archive(Services& services, const std::string& name, const image::Source& source) {
+  // Before the upload, which may take minutes.
+  if (!image::parse_reference(name).digest.empty()) {
+    throw Error(Code::invalid_argument, quote(name) + " has a digest; name a new image NAME[:TAG]");
+  }
+  const std::unique_ptr<image::Staged> tree = services.images.stage("/", source);
+  if (auto image = oci::import_archive(services.images, name, *tree, services.pulls.stopping())) return *image;
+  return services.images.import(name, *tree);
+}
+
 }  // namespace
 
 Task<image::Image> import_image(Services& services, const ImportSpec& spec, async::Input& tar) {
@@ -55,7 +67,9 @@ Task<image::Image> import_image(Services& services, const ImportSpec& spec, asyn
   };
   image::Image image;
   co_await services.imports.run([&] {
-    image = services.images.import(spec.name, spec.at, source);
+    const bool is_plain_tree = spec.at != "/" || spec.owner;
+    image = is_plain_tree ? services.images.import(spec.name, spec.at, source)
+                          : import_tree_or_archive(services, spec.name, source);
     services.backend.release_removed_images();  // The name may have belonged to another image.
   });
   co_return image;

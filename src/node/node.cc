@@ -73,9 +73,6 @@ std::string Node::id_with(std::string_view digits) const {
 
 std::shared_ptr<Sandbox> Node::begin_creating(std::string id, const SandboxSpec& spec) {
   Record record{.id = std::move(id), .spec = spec, .created_at = unix_now()};
-  for (const std::string& image : record.spec.images()) {
-    record.image_digests.push_back(services_.images.find(image).digest);
-  }
   unstored_ends_.erase(record.id);
   return keep(std::move(record), nullptr);
 }

@@ -34,8 +34,11 @@ class Node {
   // For one of the calls in commands.h, process_calls.h, file_calls.h or ports.h.
   async::Task<std::unique_ptr<Call>> call(const std::string& id, async::Cancellation& cancellation);
 
-  // From now on a call that is cut short leaves its command running.
-  void begin_stopping() { services_.is_stopping = true; }
+  // From now on a call that is cut short leaves its command running, and pulls fail.
+  void begin_stopping() {
+    services_.is_stopping = true;
+    services_.pulls.stop();
+  }
 
   // Lets go of the sandboxes, which run on.
   void detach();

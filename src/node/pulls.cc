@@ -1,10 +1,178 @@
 #include "node/pulls.h"
 
-namespace dsec::node {
+#include <spdlog/spdlog.h>
 
-async::Task<oci::Pulled> pull_image(Services&, const oci::PullRequest&, const ReportProgress&,
-                                    async::Cancellation&) {
-  throw Error(Code::unsupported, "this node can't pull images");
+#include "async/turnstile.h"
+#include "base/text.h"
+#include "node/services.h"
+#include "oci/platform.h"
+#include "oci/puller.h"
+
+namespace dsec::node {
+namespace {
+
+using async::Clock;
+using async::Task;
+using namespace std::chrono_literals;
+
+constexpr size_t kAtOnce = 8;  // For callers, and as many again for creations, which so wait behind no list.
+constexpr size_t kMostPulls = 4096;
+constexpr async::Duration kReportInterval = 200ms;
+constexpr async::Duration kLongestSilence = 5s;
+constexpr async::Duration kFailureStands = 5s;
+
+struct Pull {
+  std::string key;
+  oci::Remote remote;
+  oci::PullRequest request;
+  oci::Job job;
+  size_t callers = 0;
+  bool is_for_creation = false;
+  async::Event over;
+  oci::Pulled result;
+  std::optional<Error> error;
+};
+
+struct Failure {
+  Error error;
+  Clock::time_point until;
+};
+
+}  // namespace
+
+class Pulls::Impl {
+ public:
+  explicit Impl(Services& services) : services_(services), puller_(services.images, services.registries) {}
+
+  Task<oci::Pulled> pull(const oci::PullRequest& request, const ReportProgress& report, async::Cancellation& cancellation) {
+    for (;;) {
+      const std::shared_ptr<Pull> pull = join(request, false);
+      co_await follow(*pull, report, cancellation);
+      if (!pull->error) co_return pull->result;
+      if (!may_differ(*pull, request)) throw Error(*pull->error);
+    }
+  }
+
+  Task<> pull_missing(const std::string& reference) {
+    const oci::PullRequest request{.image = reference};
+    for (;;) {
+      const auto failure = failures_.find(reference);
+      if (failure != failures_.end() && Clock::now() < failure->second.until) throw Error(failure->second.error);
+      const std::shared_ptr<Pull> pull = join(request, true);
+      co_await pull->over.wait();
+      if (!pull->error) co_return;
+      if (may_differ(*pull, request)) continue;
+      std::erase_if(failures_, [now = Clock::now()](const auto& entry) { return entry.second.until <= now; });
+      failures_.try_emplace(reference, Failure{*pull->error, Clock::now() + kFailureStands});
+      throw Error(*pull->error);
+    }
+  }
+
+  std::stop_source stop;
+
+ private:
+  // Someone else's login was refused.
+  static bool may_differ(const Pull& failed, const oci::PullRequest& request) {
+    const Code code = failed.error->code();
+    return failed.request.credentials != request.credentials && (code == Code::registry_denied || code == Code::image_not_found);
+  }
+
+  oci::Remote locate(const std::string& reference) const {
+    if (auto remote = oci::locate(reference, services_.registries.default_registry)) return std::move(*remote);
+    throw Error(Code::invalid_argument,
+                quote(reference) + (oci::locate(reference, oci::kDockerHub)
+                                        ? " names no registry, and this node has no [images] default_registry"
+                                        : " is a digest alone; a pull needs NAME@DIGEST"));
+  }
+
+  std::shared_ptr<Pull> join(const oci::PullRequest& request, bool is_for_creation) {
+    oci::Remote remote = locate(request.image);
+    const std::string key = remote.name + " " + oci::parse_platform(request.platform).text();
+    if (!pulls_.contains(key)) {
+      if (unfinished_ >= kMostPulls) throw Error(Code::overloaded, "4096 pulls are waiting on this node");
+      auto pull = pulls_[key] = std::make_shared<Pull>(key, std::move(remote), request);
+      pull->job.may_replace = false;
+      ++unfinished_;
+      services_.loop.spawn(run(pull, is_for_creation ? creations_turns_ : callers_turns_));
+    }
+    const std::shared_ptr<Pull> pull = pulls_[key];
+    if (is_for_creation) {
+      pull->is_for_creation = true;
+    } else {
+      pull->job.may_replace = true;
+    }
+    return pull;
+  }
+
+  Task<> follow(Pull& pull, const ReportProgress& report, async::Cancellation& cancellation) {
+    const auto leave = [this](Pull* left) {
+      if (--left->callers > 0 || left->is_for_creation) return;
+      left->job.is_cancelled = true;
+      forget(*left);
+    };
+    ++pull.callers;
+    const std::unique_ptr<Pull, decltype(leave)> presence(&pull, leave);
+    oci::Progress reported;
+    for (auto reported_at = Clock::now(); !pull.over.is_set();) {
+      co_await pull.over.wait(kReportInterval);
+      if (cancellation.is_requested()) throw async::client_hung_up();
+      const oci::Progress progress = pull.job.progress();
+      if (pull.error || (progress == reported && Clock::now() - reported_at < kLongestSilence)) continue;
+      reported = progress;
+      reported_at = Clock::now();
+      co_await report(reported);
+    }
+  }
+
+  Task<> run(std::shared_ptr<Pull> pull, async::Turnstile& turns) {
+    const std::function<void()> work = [&] {
+      const std::stop_callback on_stop(stop.get_token(), [&] { pull->job.is_cancelled = true; });
+      pull->result = puller_.pull(pull->remote, pull->request, pull->job);
+      if (!pull->result.is_new) return;
+      spdlog::info("pulled {}", pull->remote.text());
+      services_.backend.release_removed_images();  // The name may have belonged to another image.
+    };
+    try {
+      co_await async::yield();  // Lets join() say what the pull is for.
+      const async::Turnstile::Place place = co_await turns.enter();
+      co_await threads_.run(work);
+    } catch (const std::exception&) {
+      const Error error = stop.stop_requested() ? Error(Code::unavailable, "the node is stopping") : current_error();
+      pull->error = error.within("pull " + pull->remote.text());
+    }
+    --unfinished_;
+    forget(*pull);
+    pull->over.set();
+  }
+
+  void forget(const Pull& pull) {
+    const auto found = pulls_.find(pull.key);
+    if (found != pulls_.end() && found->second.get() == &pull) pulls_.erase(found);
+  }
+
+  Services& services_;
+  oci::Puller puller_;
+  std::map<std::string, std::shared_ptr<Pull>> pulls_;  // Those that can be joined, by name and platform.
+  std::map<std::string, Failure> failures_;
+  size_t unfinished_ = 0;
+  async::Turnstile callers_turns_{kAtOnce};
+  async::Turnstile creations_turns_{kAtOnce};
+  async::Pool threads_{2 * kAtOnce};
+};
+
+Pulls::Pulls(Services& services) : impl_(std::make_unique<Impl>(services)) {}
+Pulls::~Pulls() = default;
+
+Task<oci::Pulled> Pulls::pull(const oci::PullRequest& request, const ReportProgress& report, async::Cancellation& cancellation) {
+  return impl_->pull(request, report, cancellation);
+}
+Task<> Pulls::pull_missing(const std::string& reference) { return impl_->pull_missing(reference); }
+void Pulls::stop() { impl_->stop.request_stop(); }
+std::stop_token Pulls::stopping() const { return impl_->stop.get_token(); }
+
+Task<oci::Pulled> pull_image(Services& services, const oci::PullRequest& request, const ReportProgress& report,
+                             async::Cancellation& cancellation) {
+  return services.pulls.pull(request, report, cancellation);
 }
 
 }  // namespace dsec::node

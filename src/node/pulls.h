@@ -1,6 +1,9 @@
 #pragma once
 
 #include <functional>
+#include <memory>
+#include <stop_token>
+#include <string>
 
 #include "async/cancellation.h"
 #include "async/task.h"
@@ -12,8 +15,30 @@ struct Services;
 
 using ReportProgress = std::function<async::Task<>(const oci::Progress&)>;
 
-// Pulls the image, or joins the pull of it that is under way; any number may wait. Reports changes some
-// times a second, and at least every ten seconds, so that the caller's connection is never silent.
+// The node's pulls: one of a name at a time, however many wait for it. It lives on the loop's thread.
+class Pulls {
+ public:
+  explicit Pulls(Services& services);
+  ~Pulls();
+
+  // Reports changes some times a second, and at least every ten seconds, so that the caller's connection is
+  // never silent. The pull ends when its last caller leaves, unless a creation has wanted it.
+  async::Task<oci::Pulled> pull(const oci::PullRequest& request, const ReportProgress& report,
+                                async::Cancellation& cancellation);
+
+  // For a creation. An image that has the name by now keeps it, and a failure stands for some seconds.
+  async::Task<> pull_missing(const std::string& reference);
+
+  // Fails all pulls, now and later.
+  void stop();
+  std::stop_token stopping() const;
+
+ private:
+  class Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+// Pulls::pull, for routes.
 async::Task<oci::Pulled> pull_image(Services& services, const oci::PullRequest& request,
                                     const ReportProgress& report, async::Cancellation& cancellation);
 

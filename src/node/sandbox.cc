@@ -42,6 +42,9 @@ Task<> Sandbox::live() {
 }
 
 Task<> Sandbox::start() {
+  const std::vector<std::string> images = record_.spec.images();
+  std::shared_ptr<const image::Stack> fetched;  // Held, so that the start finds it at hand.
+  if (!services_.images.has_at_hand(images)) fetched = co_await services_.cold_stacks.get(images, ending_);
   const backend::Limits limits{.memory_bytes = record_.spec.memory_limit_mb * kMiB,
                                .cpu_cores = record_.spec.cpu_cores_limit,
                                .processes = static_cast<uint64_t>(record_.spec.pids_limit)};
@@ -52,7 +55,7 @@ Task<> Sandbox::start() {
   co_await services_.starts.run([&] {
     if (is_wanted_) {
       // By name, since a name may have moved to another image while this waited.
-      started = services_.backend.start(stored.id, stored.spec.images(), limits);
+      started = services_.backend.start(stored.id, images, limits);
       stored.image_digests = started->image_digests();
     }
     if (!needs_preparing) services_.records.add(stored);
@@ -167,6 +170,7 @@ void Sandbox::end(EndReason reason, std::string message) {
   record_.end = End{reason, std::move(message), unix_now()};
   state_ = State::stopping;
   is_wanted_ = false;
+  ending_.request();
   if (exit_) exit_->wake(async::Ready::to_read);
 }
 

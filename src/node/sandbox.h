@@ -87,6 +87,7 @@ class Sandbox {
   std::shared_ptr<const backend::Instance> instance_;
   std::optional<Error> start_error_;
   std::atomic<bool> is_wanted_ = true;  // Read by a start that has waited for its thread.
+  async::Cancellation ending_;
   std::optional<async::Watch> exit_;
   async::Event settled_;  // It runs, or is gone.
   async::Event gone_;

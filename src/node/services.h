@@ -7,6 +7,8 @@
 #include "async/pool.h"
 #include "backend/backend.h"
 #include "image/store.h"
+#include "node/cold_stacks.h"
+#include "node/pulls.h"
 #include "node/records.h"
 #include "oci/settings.h"
 
@@ -32,6 +34,9 @@ struct Services {
   async::Pool record_writes{1};
   async::Pool imports{8};
   async::Pool tree_transfers{32};
+
+  Pulls pulls{*this};
+  ColdStacks cold_stacks{*this};
 };
 
 }  // namespace dsec::node

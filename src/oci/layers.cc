@@ -6,6 +6,7 @@
 #include <numeric>
 #include <thread>
 
+#include "base/on_failure.h"
 #include "base/text.h"
 #include "base/units.h"
 
@@ -23,10 +24,15 @@ void skip_rest(const tar::Input& input) {
 
 void unpack(const tar::Input& input, const std::string& diff_id, tree::Sink& sink) {
   Sha256 hash;
+  bool has_input_failed = false;
+  const tar::Input watched = [&](std::span<char> buffer) {
+    const OnFailure note([&] { has_input_failed = true; });
+    return input(buffer);
+  };
   try {
-    tar::read_layer(input, sink, [&](std::string_view bytes) { hash.add(bytes); });
+    tar::read_layer(watched, sink, [&](std::string_view bytes) { hash.add(bytes); });
   } catch (const Error& error) {
-    if (error.fault() != Fault::request || error.code() == Code::image_not_found || error.code() == Code::registry_denied) throw;
+    if (has_input_failed || error.fault() == Fault::platform) throw;
     // Damage on the way looks the same, until the digest tells.
     skip_rest(input);
     if (error.code() == Code::invalid_archive) throw Error(Code::invalid_image, error.what());

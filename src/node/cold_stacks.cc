@@ -1,0 +1,85 @@
+#include "node/cold_stacks.h"
+
+#include "async/event.h"
+#include "base/text.h"
+#include "node/services.h"
+#include "oci/names.h"
+
+namespace dsec::node {
+
+using async::Task;
+
+// A try that began before a pull ended may still miss the base.
+constexpr int kMostPulls = 2;
+
+struct ColdStacks::Outcome {
+  async::Event over;
+  std::shared_ptr<const image::Stack> stack;
+  std::optional<Error> error;
+  bool lacks_only_base = false;
+};
+
+Task<std::shared_ptr<const image::Stack>> ColdStacks::get(const References& references, async::Cancellation& cancellation) {
+  const auto outcome = std::make_shared<Outcome>();
+  services_.loop.spawn(gather(references, outcome));
+  const async::Cancellation::Hook hook(cancellation, [&] { outcome->over.set(); });
+  co_await outcome->over.wait();
+  if (outcome->error) throw Error(*outcome->error);
+  co_return outcome->stack;
+}
+
+Task<> ColdStacks::gather(References references, std::shared_ptr<Outcome> outcome) {
+  try {
+    std::shared_ptr<Outcome> tried = co_await try_stacking(references);
+    for (int pulls = 0; tried->lacks_only_base && pulls < kMostPulls; ++pulls) {
+      co_await pull_base(references.front());
+      tried = co_await try_stacking(references);
+    }
+    outcome->stack = tried->stack;
+    outcome->error = tried->error;
+  } catch (const std::exception&) {
+    outcome->error = current_error();
+  }
+  outcome->over.set();
+}
+
+Task<std::shared_ptr<ColdStacks::Outcome>> ColdStacks::try_stacking(const References& references) {
+  if (const auto found = tries_.find(references); found != tries_.end()) {
+    const std::shared_ptr<Outcome> shared = found->second;
+    co_await shared->over.wait();
+    co_return shared;
+  }
+  const auto outcome = tries_[references] = std::make_shared<Outcome>();
+  const std::function<void()> work = [&, stopping = services_.pulls.stopping()] {
+    if (stopping.stop_requested()) throw Error(Code::unavailable, "the node is stopping");
+    try {
+      outcome->stack = services_.images.stack(references);
+    } catch (const Error& error) {
+      if (error.code() != Code::image_not_found || !oci::locate(references.front(), services_.registries.default_registry)) throw;
+      for (size_t i = 1; i < references.size(); ++i) services_.images.find(references[i]);
+      outcome->lacks_only_base = true;
+      throw;
+    }
+  };
+  try {
+    co_await threads_.run(work);
+  } catch (const std::exception&) {
+    outcome->error = current_error();
+  }
+  tries_.erase(references);
+  outcome->over.set();
+  co_return outcome;
+}
+
+Task<> ColdStacks::pull_base(const std::string& base) {
+  try {
+    co_await services_.pulls.pull_missing(base);
+  } catch (const Error& error) {
+    // Docker Hub denies what it doesn't have, and a short name may be a slip for an imported image's.
+    const bool is_unknown = error.code() == Code::registry_denied && !oci::locate(base, "");
+    if (is_unknown) throw Error(Code::image_not_found, error.what()).within("there is no image " + quote(base));
+    throw;
+  }
+}
+
+}  // namespace dsec::node

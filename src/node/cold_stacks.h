@@ -1,0 +1,40 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "async/cancellation.h"
+#include "async/pool.h"
+#include "image/image.h"
+
+namespace dsec::node {
+
+struct Services;
+
+// Gets a sandbox's images from the shared store or a registry, so that no start's thread waits for those.
+// It lives on the loop's thread.
+class ColdStacks {
+ public:
+  explicit ColdStacks(Services& services) : services_(services) {}
+
+  // Pulls the base if that alone is missing. Null after a cancellation, which leaves the work going, so that
+  // a retry finds it done.
+  async::Task<std::shared_ptr<const image::Stack>> get(const std::vector<std::string>& references,
+                                                       async::Cancellation& cancellation);
+
+ private:
+  struct Outcome;
+  using References = std::vector<std::string>;
+
+  async::Task<> gather(References references, std::shared_ptr<Outcome> outcome);
+  async::Task<std::shared_ptr<Outcome>> try_stacking(const References& references);
+  async::Task<> pull_base(const std::string& base);
+
+  Services& services_;
+  std::map<References, std::shared_ptr<Outcome>> tries_;  // Under way.
+  async::Pool threads_{16};
+};
+
+}  // namespace dsec::node
