@@ -62,7 +62,7 @@ def _temporary_node() -> Iterator[Node]:
     endpoint = f"unix://{directory}/dsec.sock"
     log = directory / "node.log"
     (directory / "scratch").mkdir()
-    (directory / "dsec.toml").touch()  # Or this machine's own configuration would apply.
+    (directory / "dsec.toml").write_text('[images]\ndefault_registry = ""\n')
     serve = [str(PROGRAM), "serve", f"--config={directory}/dsec.toml", f"--data-dir={directory}/data"]
     with log.open("wb") as output:
         # In a session of its own, so that Ctrl-C doesn't take it away before its sandboxes are stopped.

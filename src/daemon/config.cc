@@ -83,6 +83,44 @@ struct Value {
     for (const toml::node& item : *node.as_array()) found.push_back(Value{file, name, item}.url());
     return found;
   }
+
+  template <typename Result>
+  Result parsed(Result (*parse)(std::string_view), const std::string& written) const {
+    try {
+      return parse(written);
+    } catch (const Error& error) {
+      throw mistake_at(file, node.source(), error.within(name).what());
+    }
+  }
+
+  // One alone needs no brackets.
+  template <typename Result>
+  std::vector<Result> list(Result (*parse)(std::string_view)) const {
+    if (!node.is_array()) return {parsed(parse, text())};
+    std::vector<Result> found;
+    for (const toml::node& item : *node.as_array())
+      found.push_back(parsed(parse, Value{file, name, item}.text()));
+    return found;
+  }
+
+  std::string registry_or_none() const {
+    return node.value<std::string>() == "" ? "" : parsed(oci::parse_registry, text());
+  }
+
+  std::vector<std::string> registries() const { return list(oci::parse_registry); }
+
+  std::map<std::string, std::vector<oci::Mirror>> mirrors() const {
+    const Error mistake =
+        must_be("a table with keys in quotes, like { \"docker.io\" = [\"mirror.example\"] }");
+    if (!node.is_table()) throw Error(mistake);
+    std::map<std::string, std::vector<oci::Mirror>> found;
+    for (const auto& [registry, mirrors] : *node.as_table()) {
+      if (mirrors.is_table()) throw Error(mistake);
+      auto& all = found[parsed(oci::parse_registry, std::string(registry.str()))];
+      std::ranges::move(Value{file, name, mirrors}.list(oci::parse_mirror), std::back_inserter(all));
+    }
+    return found;
+  }
 };
 
 struct Key {
@@ -105,12 +143,23 @@ void set_store(const Value& value, Config& config) {
   }
 }
 
+template <auto field, auto kind>
+void set_images(const Value& value, Config& config) {
+  config.images.*field = (value.*kind)();
+}
+
 constexpr std::array kKeys{
     Key{"data_dir", set<&Config::data_dir, &Value::path>},
     Key{"listen", set<&Config::listen, &Value::urls>},
     Key{"cgroup_parent", set<&Config::cgroup_parent, &Value::cgroup_path>},
     Key{"cache.size_mb", set<&Config::cache_mb, &Value::mebibytes>},
     Key{"container.loop_devices", set<&Config::loop_devices, &Value::flag>},
+    Key{"images.default_registry", set_images<&oci::Settings::default_registry, &Value::registry_or_none>},
+    Key{"images.docker_config", set_images<&oci::Settings::docker_config, &Value::path>},
+    Key{"images.mirrors", set_images<&oci::Settings::mirrors, &Value::mirrors>},
+    Key{"images.insecure_registries", set_images<&oci::Settings::insecure_registries, &Value::registries>},
+    Key{"images.ca_file", set_images<&oci::Settings::ca_file, &Value::path>},
+    Key{"images.patience", set_images<&oci::Settings::patience, &Value::seconds>},
     Key{"store.url", set_store<&store::Settings::url, &Value::place>},
     Key{"store.endpoint", set_store<&store::Settings::endpoint, &Value::text>},
     Key{"store.region", set_store<&store::Settings::region, &Value::text>},
@@ -218,6 +267,11 @@ class Reader {
   }
 
   Config finish() const {
+    try {
+      oci::check_mirrors(config_.images);
+    } catch (const Error& error) {
+      throw mistake_at(file_, places_.at("images.mirrors"), error.what());
+    }
     if (config_.tls_certificate.empty() == config_.tls_key.empty()) return config_;
     throw mistake_at(file_, places_.at(config_.tls_key.empty() ? "tls.certificate" : "tls.key"),
                      "[tls] needs both certificate and key, or neither");

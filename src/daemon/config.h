@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "oci/settings.h"
 #include "store/objects.h"
 
 namespace dsec::daemon {
@@ -21,6 +22,7 @@ struct Config {
   std::string cgroup_parent;
   store::Settings store;
   uint64_t cache_mb = 0;  // 0 for a share of the disk.
+  oci::Settings images;
   bool loop_devices = false;
   std::string tls_certificate;  // Both or neither.
   std::string tls_key;

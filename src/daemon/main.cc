@@ -21,6 +21,7 @@ struct Flags {
   std::string data_dir;
   std::vector<std::string> listen;
   std::string store;
+  std::optional<std::string> default_registry;
   uint64_t sandboxes = 1000;
   bool json = false;
 };
@@ -43,6 +44,9 @@ Config configure(const Flags& flags) {
   }
   if (!flags.data_dir.empty()) config.data_dir = flags.data_dir;
   if (!flags.listen.empty()) config.listen = flags.listen;
+  if (const auto& registry = flags.default_registry) {
+    config.images.default_registry = registry->empty() ? "" : oci::parse_registry(*registry);
+  }
   config.data_dir = std::filesystem::absolute(config.data_dir);
   while (config.data_dir.size() > 1 && config.data_dir.ends_with('/')) config.data_dir.pop_back();
   if (flags.store.starts_with('~')) {
@@ -77,6 +81,11 @@ int run(int argc, char** argv) {
           "--listen", flags.listen,
           "Where clients connect: unix://, http:// or https://; may be repeated (unix:///run/dsec/dsec.sock)")
       ->type_name("URL");
+  serving
+      ->add_option_function<std::string>(
+          "--default-registry", [&](const std::string& registry) { flags.default_registry = registry; },
+          "Where names without a registry are pulled from; '' for nowhere (docker.io)")
+      ->type_name("HOST");
   examining->add_option("--sandboxes", flags.sandboxes, "Warn of limits that suffice for fewer (1000)")
       ->type_name("N")
       ->check(CLI::Range(1, 100'000));

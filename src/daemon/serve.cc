@@ -78,7 +78,7 @@ void serve(const Config& config) {
   DataDirectory data(config, std::move(lock));
 
   async::Loop loop;
-  node::Services services{loop, data.records, data.images, *data.backend};
+  node::Services services{loop, data.records, data.images, *data.backend, config.images};
   node::Node node(services);
   const auto handle = [&](http::Exchange& exchange) {
     return api::handle(node, services, entrances.admin_token(), exchange);

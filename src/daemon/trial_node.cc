@@ -52,6 +52,7 @@ TrialNode::TrialNode(Config config)
       // Short whatever the data directory is called, as a socket's path must be.
       endpoint_(fmt::format("unix:///proc/{}/fd/{}/socket", ::getpid(), directory_.get())) {
   config_.listen = {endpoint_};
+  config_.images.default_registry.clear();
   node_ = start<Child>([&] { serve(config_); });
   for (auto waited = 0ms; waited < kPatience && !wait_readable(node_.pidfd.get(), 10ms); waited += 10ms) {
     if (exists_at(directory_.get(), "socket") && call({"ls"}).exit_code == 0) return;

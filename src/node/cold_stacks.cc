@@ -19,7 +19,8 @@ struct ColdStacks::Outcome {
   bool lacks_only_base = false;
 };
 
-Task<std::shared_ptr<const image::Stack>> ColdStacks::get(const References& references, async::Cancellation& cancellation) {
+Task<std::shared_ptr<const image::Stack>> ColdStacks::get(const References& references,
+                                                          async::Cancellation& cancellation) {
   const auto outcome = std::make_shared<Outcome>();
   services_.loop.spawn(gather(references, outcome));
   const async::Cancellation::Hook hook(cancellation, [&] { outcome->over.set(); });
@@ -55,7 +56,9 @@ Task<std::shared_ptr<ColdStacks::Outcome>> ColdStacks::try_stacking(const Refere
     try {
       outcome->stack = services_.images.stack(references);
     } catch (const Error& error) {
-      if (error.code() != Code::image_not_found || !oci::locate(references.front(), services_.registries.default_registry)) throw;
+      if (error.code() != Code::image_not_found ||
+          !oci::locate(references.front(), services_.registries.default_registry))
+        throw;
       for (size_t i = 1; i < references.size(); ++i) services_.images.find(references[i]);
       outcome->lacks_only_base = true;
       throw;
@@ -77,7 +80,8 @@ Task<> ColdStacks::pull_base(const std::string& base) {
   } catch (const Error& error) {
     // Docker Hub denies what it doesn't have, and a short name may be a slip for an imported image's.
     const bool is_unknown = error.code() == Code::registry_denied && !oci::locate(base, "");
-    if (is_unknown) throw Error(Code::image_not_found, error.what()).within("there is no image " + quote(base));
+    if (is_unknown)
+      throw Error(Code::image_not_found, error.what()).within("there is no image " + quote(base));
     throw;
   }
 }

@@ -42,13 +42,15 @@ class Reowner : public tree::Sink {
   uint32_t gid_;
 };
 
-image::Image import_tree_or_archive(Services& services, const std::string& name, const image::Source& source) {
+image::Image import_tree_or_archive(Services& services, const std::string& name,
+                                    const image::Source& source) {
   // Before the upload, which may take minutes.
   if (!image::parse_reference(name).digest.empty()) {
     throw Error(Code::invalid_argument, quote(name) + " has a digest; name a new image NAME[:TAG]");
   }
   const std::unique_ptr<image::Staged> tree = services.images.stage("/", source);
-  if (auto image = oci::import_archive(services.images, name, *tree, services.pulls.stopping())) return *image;
+  if (auto image = oci::import_archive(services.images, name, *tree, services.pulls.stopping()))
+    return *image;
   return services.images.import(name, *tree);
 }
 

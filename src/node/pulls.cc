@@ -44,7 +44,8 @@ class Pulls::Impl {
  public:
   explicit Impl(Services& services) : services_(services), puller_(services.images, services.registries) {}
 
-  Task<oci::Pulled> pull(const oci::PullRequest& request, const ReportProgress& report, async::Cancellation& cancellation) {
+  Task<oci::Pulled> pull(const oci::PullRequest& request, const ReportProgress& report,
+                         async::Cancellation& cancellation) {
     for (;;) {
       const std::shared_ptr<Pull> pull = join(request, false);
       co_await follow(*pull, report, cancellation);
@@ -57,7 +58,8 @@ class Pulls::Impl {
     const oci::PullRequest request{.image = reference};
     for (;;) {
       const auto failure = failures_.find(reference);
-      if (failure != failures_.end() && Clock::now() < failure->second.until) throw Error(failure->second.error);
+      if (failure != failures_.end() && Clock::now() < failure->second.until)
+        throw Error(failure->second.error);
       const std::shared_ptr<Pull> pull = join(request, true);
       co_await pull->over.wait();
       if (!pull->error) co_return;
@@ -74,11 +76,13 @@ class Pulls::Impl {
   // Someone else's login was refused.
   static bool may_differ(const Pull& failed, const oci::PullRequest& request) {
     const Code code = failed.error->code();
-    return failed.request.credentials != request.credentials && (code == Code::registry_denied || code == Code::image_not_found);
+    return failed.request.credentials != request.credentials &&
+           (code == Code::registry_denied || code == Code::image_not_found);
   }
 
   oci::Remote locate(const std::string& reference) const {
-    if (auto remote = oci::locate(reference, services_.registries.default_registry)) return std::move(*remote);
+    if (auto remote = oci::locate(reference, services_.registries.default_registry))
+      return std::move(*remote);
     throw Error(Code::invalid_argument,
                 quote(reference) + (oci::locate(reference, oci::kDockerHub)
                                         ? " names no registry, and this node has no [images] default_registry"
@@ -137,7 +141,8 @@ class Pulls::Impl {
       const async::Turnstile::Place place = co_await turns.enter();
       co_await threads_.run(work);
     } catch (const std::exception&) {
-      const Error error = stop.stop_requested() ? Error(Code::unavailable, "the node is stopping") : current_error();
+      const Error error =
+          stop.stop_requested() ? Error(Code::unavailable, "the node is stopping") : current_error();
       pull->error = error.within("pull " + pull->remote.text());
     }
     --unfinished_;
@@ -163,15 +168,16 @@ class Pulls::Impl {
 Pulls::Pulls(Services& services) : impl_(std::make_unique<Impl>(services)) {}
 Pulls::~Pulls() = default;
 
-Task<oci::Pulled> Pulls::pull(const oci::PullRequest& request, const ReportProgress& report, async::Cancellation& cancellation) {
+Task<oci::Pulled> Pulls::pull(const oci::PullRequest& request, const ReportProgress& report,
+                              async::Cancellation& cancellation) {
   return impl_->pull(request, report, cancellation);
 }
 Task<> Pulls::pull_missing(const std::string& reference) { return impl_->pull_missing(reference); }
 void Pulls::stop() { impl_->stop.request_stop(); }
 std::stop_token Pulls::stopping() const { return impl_->stop.get_token(); }
 
-Task<oci::Pulled> pull_image(Services& services, const oci::PullRequest& request, const ReportProgress& report,
-                             async::Cancellation& cancellation) {
+Task<oci::Pulled> pull_image(Services& services, const oci::PullRequest& request,
+                             const ReportProgress& report, async::Cancellation& cancellation) {
   return services.pulls.pull(request, report, cancellation);
 }
 

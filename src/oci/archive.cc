@@ -15,7 +15,8 @@ class Archive : public Blobs {
   explicit Archive(image::Staged& tree) : tree_(tree) {}
 
   tar::Input open(const Descriptor& blob, size_t /*failed_tries*/) override {
-    return file(blob.path.empty() ? "blobs/sha256/" + blob.digest.substr(kDigestPrefix.size()) : blob.path).read;
+    return file(blob.path.empty() ? "blobs/sha256/" + blob.digest.substr(kDigestPrefix.size()) : blob.path)
+        .read;
   }
   size_t most_tries() const override { return 1; }
 
@@ -50,13 +51,14 @@ bool is_docker_manifest(const Json& json) {
   });
 }
 
-// Tools spell a tag out in full, or put localhost/ before it. An OCI layout may have only what follows the colon.
+// Tools spell a tag out in full, or put localhost/ before it. An OCI layout may have only what follows the
+// colon.
 bool is_tagged(const Descriptor& image, const std::string& name) {
   const Remote wanted = *locate(name, kDockerHub);
   return std::ranges::any_of(image.names, [&](const std::string& tag) {
     return tag == name || tag == wanted.name || tag == wanted.text() || tag == "localhost/" + wanted.name ||
-           (image.names.size() == 1 && tag == wanted.version) ||
-           wanted.text() == "docker.io/" + tag || wanted.text() == "docker.io/library/" + tag;
+           (image.names.size() == 1 && tag == wanted.version) || wanted.text() == "docker.io/" + tag ||
+           wanted.text() == "docker.io/library/" + tag;
   });
 }
 
@@ -65,7 +67,9 @@ std::vector<Descriptor> meant_by(const std::string& name, std::vector<Descriptor
   const auto is_other = [&](const Descriptor& image) { return !is_tagged(image, name); };
   if (!std::ranges::all_of(images, is_other)) std::erase_if(images, is_other);
   const Descriptor& first = images.front();
-  const auto is_same = [&](const Descriptor& image) { return image.digest == first.digest && image.path == first.path; };
+  const auto is_same = [&](const Descriptor& image) {
+    return image.digest == first.digest && image.path == first.path;
+  };
   if (std::ranges::all_of(images, is_same)) return {first};
   const auto is_kin = [&](const Descriptor& image) { return image.platform && image.names == first.names; };
   if (std::ranges::all_of(images, is_kin)) return images;
@@ -74,7 +78,8 @@ std::vector<Descriptor> meant_by(const std::string& name, std::vector<Descriptor
     tags.insert(tags.end(), image.names.begin(), image.names.end());
     if (image.names.empty()) tags.emplace_back("(no tag)");
   }
-  throw Error(Code::invalid_argument, "it holds several images, and the name must be the tag of just one: " + listed(tags));
+  throw Error(Code::invalid_argument,
+              "it holds several images, and the name must be the tag of just one: " + listed(tags));
 }
 
 struct Contents {
@@ -84,7 +89,8 @@ struct Contents {
 };
 
 Contents saved_image(Archive& archive, const std::string& name) {
-  const std::vector<Json> entries = Json::parse(archive.document(archive.describe("manifest.json")), "manifest.json").items();
+  const std::vector<Json> entries =
+      Json::parse(archive.document(archive.describe("manifest.json")), "manifest.json").items();
   std::vector<Descriptor> configs(entries.size());
   std::ranges::transform(entries, configs.begin(), [](const Json& entry) {
     return Descriptor{.path = entry["Config"].text(), .names = entry["RepoTags"].texts()};
@@ -114,7 +120,8 @@ Contents laid_out_image(Archive& archive, const std::string& name) {
 std::optional<Contents> contents_of(Archive& archive, const std::string& name) {
   // Docker 25 writes both forms. Its index may list platforms whose layers it left out.
   if (archive.holds("manifest.json", is_docker_manifest)) return saved_image(archive, name);
-  if (archive.holds("oci-layout", [](const Json& json) { return !json["imageLayoutVersion"].text().empty(); })) {
+  if (archive.holds("oci-layout",
+                    [](const Json& json) { return !json["imageLayoutVersion"].text().empty(); })) {
     return laid_out_image(archive, name);
   }
   const auto names_a_layer = [&](const Json& json) {
@@ -144,7 +151,8 @@ std::optional<image::Image> import_archive(image::Store& store, const std::strin
     return store.assemble(name, layers, config.defaults, contents->origin);
   } catch (const Error& error) {
     // Sending the same archive again won't help.
-    throw (error.code() == Code::digest_mismatch ? error.blamed_on(Fault::request) : error).within("the image archive");
+    throw(error.code() == Code::digest_mismatch ? error.blamed_on(Fault::request) : error)
+        .within("the image archive");
   }
 }
 

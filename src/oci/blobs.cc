@@ -22,8 +22,8 @@ void Blobs::with_tries(const std::function<void(size_t)>& read) const {
 
 std::string Blobs::document(const Descriptor& blob) {
   if (const uint64_t most = blob.is_manifest ? kMostManifestBytes : kMostConfigBytes; blob.size > most) {
-    throw Error(Code::limit_exceeded,
-                fmt::format("its {} is larger than {} MiB", blob.is_manifest ? "manifest" : "config", most / kMiB));
+    throw Error(Code::limit_exceeded, fmt::format("its {} is larger than {} MiB",
+                                                  blob.is_manifest ? "manifest" : "config", most / kMiB));
   }
   std::string text(blob.size + 1, '\0');
   with_tries([&](size_t failed) {
@@ -37,7 +37,8 @@ std::string Blobs::document(const Descriptor& blob) {
 
 Manifest Blobs::image_in(Manifest top, const Platform& platform, std::string& digest) {
   for (int depth = 0; top.is_index; ++depth) {
-    if (depth == kMostNestedIndexes) throw Error(Code::limit_exceeded, "its indexes are nested more than 4 deep");
+    if (depth == kMostNestedIndexes)
+      throw Error(Code::limit_exceeded, "its indexes are nested more than 4 deep");
     const Descriptor chosen = choose(top.images, platform);
     top = parse_manifest(document(chosen));
     digest = chosen.digest;
@@ -52,8 +53,8 @@ size_t CheckedBlob::read(std::span<char> buffer) {
   has_ended_ = count == 0;
   if (blob_.digest.empty()) return count;
   if (has_ended_ ? bytes_read_ < blob_.size : bytes_read_ > blob_.size) {
-    throw Error(Code::digest_mismatch, fmt::format("{} has {} than the {} bytes that are given for it", blob_.digest,
-                                                   has_ended_ ? "fewer" : "more", blob_.size));
+    throw Error(Code::digest_mismatch, fmt::format("{} has {} than the {} bytes that are given for it",
+                                                   blob_.digest, has_ended_ ? "fewer" : "more", blob_.size));
   }
   hash_.add({buffer.data(), count});
   if (!has_ended_) return count;

@@ -24,7 +24,8 @@ class Blobs {
   // A manifest or config, checked.
   std::string document(const Descriptor& blob);
 
-  // Follows an index down to the manifest of the platform. `digest` is that of `top`, and becomes the result's.
+  // Follows an index down to the manifest of the platform. `digest` is that of `top`, and becomes the
+  // result's.
   Manifest image_in(Manifest top, const Platform& platform, std::string& digest);
 };
 

@@ -15,7 +15,9 @@ constexpr size_t kMostListed = 30;
 
 Error invalid(std::string why) { return {Code::invalid_image, std::move(why)}; }
 
-bool contains(std::string_view text, std::string_view part) { return text.find(part) != std::string_view::npos; }
+bool contains(std::string_view text, std::string_view part) {
+  return text.find(part) != std::string_view::npos;
+}
 
 // It goes into URLs and paths.
 std::string checked_digest(std::string digest) {
@@ -40,7 +42,8 @@ bool is_config_type(std::string_view type) {
 
 bool is_image(const Json& entry) {
   const std::string type = entry["mediaType"].text();
-  const bool is_manifest = type.empty() || type.starts_with("application/vnd.docker.distribution.manifest.") ||
+  const bool is_manifest = type.empty() ||
+                           type.starts_with("application/vnd.docker.distribution.manifest.") ||
                            type == "application/vnd.oci.image.manifest.v1+json" ||
                            type == "application/vnd.oci.image.index.v1+json";
   return is_manifest && is_config_type(entry["artifactType"].text()) &&
@@ -76,7 +79,8 @@ Descriptor layer_of(const Json& json) {
 Manifest parse_manifest(std::string_view text) {
   const Json json = Json::parse(text, "the manifest");
   if (json["schemaVersion"].count() == 1) {
-    throw invalid("its manifest is of schema 1, which Docker has dropped too; convert it with `skopeo copy -f v2s2`");
+    throw invalid(
+        "its manifest is of schema 1, which Docker has dropped too; convert it with `skopeo copy -f v2s2`");
   }
   if (json["schemaVersion"].count() != 2) throw invalid("its manifest is not of schema 2");
   Manifest manifest{.is_index = !json["config"]};
@@ -105,8 +109,10 @@ Config parse_config(std::string_view text) {
                              .entrypoint = settings["Entrypoint"].texts(),
                              .cmd = settings["Cmd"].texts()}};
   if (config.platform.os.empty()) config.platform.os = "linux";
-  if (config.platform.os != "linux") throw invalid("it is for " + quote(config.platform.os) + ", not for Linux");
-  for (std::string& id : json["rootfs"]["diff_ids"].texts()) config.diff_ids.push_back(checked_digest(std::move(id)));
+  if (config.platform.os != "linux")
+    throw invalid("it is for " + quote(config.platform.os) + ", not for Linux");
+  for (std::string& id : json["rootfs"]["diff_ids"].texts())
+    config.diff_ids.push_back(checked_digest(std::move(id)));
   return config;
 }
 
@@ -118,15 +124,18 @@ Descriptor choose(const std::vector<Descriptor>& images, const Platform& wanted)
   const auto best = std::ranges::max_element(images, {}, rank);
   if (rank(*best)) return *best;
   std::vector<std::string> offered(images.size());
-  std::ranges::transform(images, offered.begin(), [](const Descriptor& image) { return image.platform->text(); });
-  throw Error(Code::image_not_found, "it has no image for " + wanted.text() + ", only for " + listed(offered));
+  std::ranges::transform(images, offered.begin(),
+                         [](const Descriptor& image) { return image.platform->text(); });
+  throw Error(Code::image_not_found,
+              "it has no image for " + wanted.text() + ", only for " + listed(offered));
 }
 
 std::string digest_of(std::string_view bytes) { return std::string(kDigestPrefix) + sha256_hex(bytes); }
 
 std::string listed(const std::vector<std::string>& texts) {
   std::string list;
-  for (size_t i = 0; i < std::min(texts.size(), kMostListed); ++i) list += (i > 0 ? ", " : "") + quote(texts[i]);
+  for (size_t i = 0; i < std::min(texts.size(), kMostListed); ++i)
+    list += (i > 0 ? ", " : "") + quote(texts[i]);
   if (texts.size() > kMostListed) list += " and " + std::to_string(texts.size() - kMostListed) + " more";
   return list;
 }

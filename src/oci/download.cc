@@ -21,7 +21,8 @@ size_t Download::read(std::span<char> buffer) {
   size_t count = 0;
   try {
     if (response_) count = response_->read(buffer);
-  } catch (const web::TransportError&) {  // NOLINT(bugprone-empty-catch): the next request tells how bad it is.
+  } catch (
+      const web::TransportError&) {  // NOLINT(bugprone-empty-catch): the next request tells how bad it is.
   }
   if (count == 0) {
     response_.reset();
@@ -36,13 +37,16 @@ size_t Download::read(std::span<char> buffer) {
 size_t Download::resume(Repository& repository, std::span<char> buffer) {
   std::vector<web::Header> headers;
   if (at_ > 0) headers.push_back({"Range", "bytes=" + std::to_string(at_) + "-"});
-  web::Response response = repository.send("GET", (blob_.is_manifest ? "manifests/" : "blobs/") + blob_.digest, headers);
+  web::Response response =
+      repository.send("GET", (blob_.is_manifest ? "manifests/" : "blobs/") + blob_.digest, headers);
   if (response.status() == 416) return 0;
   uint64_t position = start_of(response);
-  if (position > at_) throw Error(Code::registry_unavailable, repository.registry() + " answered with the wrong range");
+  if (position > at_)
+    throw Error(Code::registry_unavailable, repository.registry() + " answered with the wrong range");
   for (;;) {
     const bool is_new = position == at_;
-    const size_t count = response.read(is_new ? buffer : buffer.first(std::min<uint64_t>(buffer.size(), at_ - position)));
+    const size_t count =
+        response.read(is_new ? buffer : buffer.first(std::min<uint64_t>(buffer.size(), at_ - position)));
     if (count == 0) break;
     position += count;
     if (!is_new) continue;
@@ -50,7 +54,8 @@ size_t Download::resume(Repository& repository, std::span<char> buffer) {
     return count;
   }
   // An answer with no length ends as its connection does, whole or not.
-  if (response.status() == 200 && (response.header("Content-Length") || response.header("Transfer-Encoding"))) return 0;
+  if (response.status() == 200 && (response.header("Content-Length") || response.header("Transfer-Encoding")))
+    return 0;
   throw Busy(repository.registry() + " ended its answer early");
 }
 

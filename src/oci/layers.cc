@@ -41,11 +41,13 @@ void unpack(const tar::Input& input, const std::string& diff_id, tree::Sink& sin
   skip_rest(input);
   const std::string found = std::string(kDigestPrefix) + to_hex(hash.finish());
   if (found == diff_id) return;
-  throw Error(Code::digest_mismatch, fmt::format("its tar has the digest {}, and the image's config says {}", found, diff_id))
+  throw Error(Code::digest_mismatch,
+              fmt::format("its tar has the digest {}, and the image's config says {}", found, diff_id))
       .blamed_on(Fault::request);
 }
 
-image::Layer convert(image::Store& store, Blobs& blobs, const Descriptor& blob, const std::string& diff_id, Job& job) {
+image::Layer convert(image::Store& store, Blobs& blobs, const Descriptor& blob, const std::string& diff_id,
+                     Job& job) {
   uint64_t counted = 0;
   const auto count_up_to = [&](uint64_t bytes) {
     if (bytes > counted) job.bytes_done += bytes - std::exchange(counted, bytes);
@@ -71,13 +73,16 @@ image::Layer convert(image::Store& store, Blobs& blobs, const Descriptor& blob, 
 
 }  // namespace
 
-std::vector<image::Layer> convert_layers(image::Store& store, Blobs& blobs, const std::vector<Descriptor>& layers,
-                                         const Config& config, Job& job) {
+std::vector<image::Layer> convert_layers(image::Store& store, Blobs& blobs,
+                                         const std::vector<Descriptor>& layers, const Config& config,
+                                         Job& job) {
   if (layers.size() != config.diff_ids.size()) {
-    throw Error(Code::invalid_image, fmt::format("its manifest lists {} layers, and its config {}", layers.size(), config.diff_ids.size()));
+    throw Error(Code::invalid_image, fmt::format("its manifest lists {} layers, and its config {}",
+                                                 layers.size(), config.diff_ids.size()));
   }
   if (layers.size() > kMostLayers) {
-    throw Error(Code::limit_exceeded, fmt::format("it has {} layers, and the most is {}", layers.size(), kMostLayers));
+    throw Error(Code::limit_exceeded,
+                fmt::format("it has {} layers, and the most is {}", layers.size(), kMostLayers));
   }
   for (const Descriptor& layer : layers) job.bytes_total += layer.size;
   job.layers_total = layers.size();
@@ -96,7 +101,8 @@ std::vector<image::Layer> convert_layers(image::Store& store, Blobs& blobs, cons
       try {
         converted[i] = convert(store, blobs, layers[i], config.diff_ids[i], job);
       } catch (const std::exception&) {
-        if (!job.is_cancelled.exchange(true)) failure = current_error().within(fmt::format("layer {}", i + 1));
+        if (!job.is_cancelled.exchange(true))
+          failure = current_error().within(fmt::format("layer {}", i + 1));
       }
     }
   };

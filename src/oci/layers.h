@@ -10,7 +10,8 @@ namespace dsec::oci {
 
 // Converts those that the store lacks, several at once, straight from their bytes. The first failure
 // cancels the job.
-std::vector<image::Layer> convert_layers(image::Store& store, Blobs& blobs, const std::vector<Descriptor>& layers,
-                                         const Config& config, Job& job);
+std::vector<image::Layer> convert_layers(image::Store& store, Blobs& blobs,
+                                         const std::vector<Descriptor>& layers, const Config& config,
+                                         Job& job);
 
 }  // namespace dsec::oci

@@ -35,15 +35,18 @@ std::string explanation_in(web::Response& response) {
 
 // A registry on the internet is not trusted to point at this machine's own services.
 bool Line::is_lax(const std::string& host) const {
-  const auto is_listed = [&](const std::string& name) { return std::ranges::count(context_.settings.insecure_registries, name) > 0; };
-  return is_listed(host) || (is_loopback(host) && (is_loopback(registry_) || is_listed(registry_)));
+  const Settings& settings = context_.settings;
+  return settings.is_insecure(host) ||
+         (is_loopback(host) && (is_loopback(registry_) || settings.is_insecure(registry_)));
 }
 
 Answer Line::send_once(const Url& url, web::Request request) const {
   const Settings& settings = context_.settings;
   if (!url.is_https && !is_lax(url.host)) {
-    throw Error(Code::registry_unavailable,
-                fmt::format("{} points to {} by plain http, and [images] insecure_registries doesn't list that", registry_, url.host));
+    throw Error(
+        Code::registry_unavailable,
+        fmt::format("{} points to {} by plain http, and [images] insecure_registries doesn't list that",
+                    registry_, url.host));
   }
   request.url = url.text;
   request.ca_file = settings.ca_file;
@@ -54,10 +57,12 @@ Answer Line::send_once(const Url& url, web::Request request) const {
   Answer answer{context_.client.send(std::move(request))};
   if (answer.status() / 100 == 2) return answer;
 
-  answer.complaint = fmt::format("{} answered {}{}", url.host, answer.status(), explanation_in(answer.response));
+  answer.complaint =
+      fmt::format("{} answered {}{}", url.host, answer.status(), explanation_in(answer.response));
   if (!web::is_transient(answer.status())) return answer;
   const std::optional<double> wait = answer.response.retry_after();
-  if (wait || answer.status() == 429) context_.holds.hold(registry_, wait.value_or(kUsualHold), settings.patience);
+  if (wait || answer.status() == 429)
+    context_.holds.hold(registry_, wait.value_or(kUsualHold), settings.patience);
   throw Busy(answer.complaint + (answer.status() == 429 ? " (its rate limit)" : "") +
              (wait ? fmt::format(", and asks for a wait of {:.0f} s", *wait) : ""));
 }
@@ -78,7 +83,8 @@ Answer Line::send(const Url& url, web::Request request, const std::string& autho
     if (!next) throw Error(Code::registry_unavailable, at.host + " redirects to no valid URL");
     at = *next;
   }
-  throw Error(Code::registry_unavailable, fmt::format("{} redirects more than {} times", url.host, kMostRedirects));
+  throw Error(Code::registry_unavailable,
+              fmt::format("{} redirects more than {} times", url.host, kMostRedirects));
 }
 
 }  // namespace dsec::oci

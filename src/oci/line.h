@@ -26,7 +26,7 @@ struct Busy : Error {
 
 struct Answer {
   web::Response response;
-  std::string complaint;          // Unless it is a success: who said what, for a message.
+  std::string complaint;           // Unless it is a success: who said what, for a message.
   bool is_from_elsewhere = false;  // After a redirect to another host.
 
   int status() const { return response.status(); }

@@ -18,11 +18,11 @@ using namespace std::chrono_literals;
 
 // A credential helper may take a minute, which a node that is stopping must not wait for.
 std::optional<Credentials> node_credentials(const std::string& registry, const Context& context) {
-  const std::string& directory = context.settings.docker_config;
+  std::string path = context.settings.docker_config;
+  if (path.empty()) path = logins::docker_config_path();
+  if (!path.ends_with(".json")) path += "/config.json";
   std::packaged_task<std::optional<Credentials>()> search(
-      [registry, path = directory.empty() ? logins::docker_config_path() : directory + "/config.json"] {
-        return logins::find(registry, path);
-      });
+      [registry, path] { return logins::find(registry, path); });
   auto found = search.get_future();
   std::thread(std::move(search)).detach();
   while (found.wait_for(100ms) != std::future_status::ready) context.job.check();
@@ -72,7 +72,8 @@ std::string Login::basic() const {
   const std::string pair = credentials_->username + ":" + credentials_->password;
   std::string text(pair.size() / 3 * 4 + 5, '\0');
   text.resize(EVP_EncodeBlock(reinterpret_cast<unsigned char*>(text.data()),
-                              reinterpret_cast<const unsigned char*>(pair.data()), static_cast<int>(pair.size())));
+                              reinterpret_cast<const unsigned char*>(pair.data()),
+                              static_cast<int>(pair.size())));
   return "Basic " + text;
 }
 
@@ -81,19 +82,25 @@ std::string Login::fetch_token(const Url& registry) {
   std::optional<Url> realm = parse_url(challenge["realm"]);
   if (!realm) throw Error(Code::registry_unavailable, registry.host + " names no valid token server");
   if (registry.is_https && !realm->is_https && *credentials_ != Credentials()) {
-    throw Error(Code::registry_denied, registry.host + " wants its login sent to " + realm->host + " without TLS");
+    throw Error(Code::registry_denied,
+                registry.host + " wants its login sent to " + realm->host + " without TLS");
   }
-  const std::string scope = challenge["scope"].empty() ? "repository:" + repository_ + ":pull" : challenge["scope"];
-  std::string form = challenge["service"].empty() ? "" : "service=" + web::percent_encode(challenge["service"]) + "&";
+  const std::string scope =
+      challenge["scope"].empty() ? "repository:" + repository_ + ":pull" : challenge["scope"];
+  std::string form =
+      challenge["service"].empty() ? "" : "service=" + web::percent_encode(challenge["service"]) + "&";
   web::Request request;
   if (credentials_->identity_token.empty()) {
     for (const std::string_view each : split(scope, ' ')) form += "scope=" + web::percent_encode(each) + "&";
     form.pop_back();
     realm->text += (realm->text.find('?') == std::string::npos ? "?" : "&") + form;
   } else {
-    form += "scope=" + web::percent_encode(scope) + "&client_id=dsec&grant_type=refresh_token&refresh_token=" +
+    form += "scope=" + web::percent_encode(scope) +
+            "&client_id=dsec&grant_type=refresh_token&refresh_token=" +
             web::percent_encode(credentials_->identity_token);
-    request = {.method = "POST", .headers = {{"Content-Type", "application/x-www-form-urlencoded"}}, .body = std::string_view(form)};
+    request = {.method = "POST",
+               .headers = {{"Content-Type", "application/x-www-form-urlencoded"}},
+               .body = std::string_view(form)};
   }
   const bool is_oauth = request.method == "POST";
   Answer answer = line_.send(*realm, std::move(request), is_oauth ? "" : basic());
@@ -108,7 +115,8 @@ std::string Login::fetch_token(const Url& registry) {
 bool Login::renew(const Url& registry, const Answer& refusal, const std::string& refused) {
   const std::lock_guard lock(mutex_);
   if (authorization_ != refused) return true;
-  for (const std::string& header : refusal.response.headers("WWW-Authenticate")) parse_challenges(header, challenges_);
+  for (const std::string& header : refusal.response.headers("WWW-Authenticate"))
+    parse_challenges(header, challenges_);
   if (!credentials_) find_credentials();
   if (challenges_.contains("bearer")) {
     authorization_ = "Bearer " + fetch_token(registry);

@@ -2,7 +2,6 @@
 
 #include <boost/algorithm/string/case_conv.hpp>
 
-#include "base/error.h"
 #include "image/reference.h"
 
 namespace dsec::oci {
@@ -35,16 +34,6 @@ std::string canonical_registry(std::string_view registry) {
 
 std::string api_host(const std::string& registry) {
   return registry == kDockerHub ? "registry-1.docker.io" : registry;
-}
-
-bool is_registry(std::string_view text) {
-  if (text.find('/') != std::string_view::npos) return false;
-  try {
-    image::parse_reference(std::string(text) + "/image");
-    return true;
-  } catch (const Error&) {
-    return false;
-  }
 }
 
 }  // namespace dsec::oci

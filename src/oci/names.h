@@ -29,7 +29,4 @@ std::string canonical_registry(std::string_view registry);
 // The host that serves the registry's API.
 std::string api_host(const std::string& registry);
 
-// Whether it is HOST[:PORT], and no more.
-bool is_registry(std::string_view text);
-
 }  // namespace dsec::oci

@@ -34,7 +34,9 @@ std::optional<double> level_of(const Platform& platform) {
 
 }  // namespace
 
-std::string Platform::text() const { return os + "/" + architecture + (variant.empty() ? "" : "/" + variant); }
+std::string Platform::text() const {
+  return os + "/" + architecture + (variant.empty() ? "" : "/" + variant);
+}
 
 Platform platform_of(std::string_view os, std::string_view architecture, std::string_view variant) {
   Platform platform{lowered(os), lowered(architecture), lowered(variant)};
@@ -55,7 +57,8 @@ Platform parse_platform(std::string_view text) {
   std::vector<std::string_view> parts = split(lower, '/');
   if (parts.size() == 1) parts.insert(parts.begin(), "linux");
   if (parts.size() > 3 || parts[0] != "linux" || parts[1] == "linux" || std::ranges::count(parts, "") > 0 ||
-      lower.size() > 64 || lower.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789/._-") != lower.npos) {
+      lower.size() > 64 ||
+      lower.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789/._-") != lower.npos) {
     throw Error(Code::invalid_argument, "a platform is like linux/amd64 or linux/arm/v7, not " + quote(text));
   }
   return platform_of(parts[0], parts[1], parts.size() > 2 ? parts[2] : "");

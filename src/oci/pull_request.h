@@ -5,16 +5,11 @@
 #include <string>
 
 #include "image/image.h"
+#include "logins/logins.h"
 
 namespace dsec::oci {
 
-struct Credentials {
-  std::string username;
-  std::string password;
-  std::string identity_token;  // Instead of the password.
-
-  bool operator==(const Credentials&) const = default;
-};
+using logins::Credentials;
 
 struct PullRequest {
   std::string image;

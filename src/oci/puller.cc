@@ -27,7 +27,8 @@ Pulled Puller::pull(const Remote& remote, const PullRequest& request, Job& job) 
 
   std::optional<image::Image> known = find(remote.name);
   if (known && (!job.may_replace || (remote.is_pinned() && !is_foreign))) return {*known};
-  if (known && !known->origin.empty() && !is_foreign && sources.current_digest() == known->origin) return {*known};
+  if (known && !known->origin.empty() && !is_foreign && sources.current_digest() == known->origin)
+    return {*known};
 
   const std::string top = sources.top_manifest();
   std::string origin = digest_of(top);
@@ -35,7 +36,8 @@ Pulled Puller::pull(const Remote& remote, const PullRequest& request, Job& job) 
   const Manifest manifest = sources.image_in(parse_manifest(top), platform, digest);
   const bool was_chosen = digest != origin;
   if (is_foreign && was_chosen && remote.is_pinned()) {
-    throw Error(Code::invalid_argument, "that digest stands for this node's platform; for " + platform.text() + ", pull " + digest);
+    throw Error(Code::invalid_argument,
+                "that digest stands for this node's platform; for " + platform.text() + ", pull " + digest);
   }
   if (is_foreign) origin = digest;
   if (known && known->origin == origin && (was_chosen || request.platform.empty())) return {*known};
@@ -43,7 +45,8 @@ Pulled Puller::pull(const Remote& remote, const PullRequest& request, Job& job) 
   const Config config = parse_config(sources.document(manifest.config));
   // As with Docker, a lone image is taken whatever it says of itself, unless a platform was asked for.
   if (!was_chosen && !request.platform.empty() && !fitness(config.platform, platform)) {
-    throw Error(Code::image_not_found, "it has no image for " + platform.text() + ", only for " + quote(config.platform.text()));
+    throw Error(Code::image_not_found,
+                "it has no image for " + platform.text() + ", only for " + quote(config.platform.text()));
   }
   const std::vector<image::Layer> layers = convert_layers(store_, sources, manifest.layers, config, job);
   if (!job.may_replace && (known = find(remote.name))) return {*known};

@@ -42,7 +42,8 @@ Answer Repository::send_by_any_scheme(const std::string& path, const web::Reques
   return send_by(Scheme::http);
 }
 
-web::Response Repository::send(const std::string& method, const std::string& path, std::vector<web::Header> headers) {
+web::Response Repository::send(const std::string& method, const std::string& path,
+                               std::vector<web::Header> headers) {
   if (path.starts_with("manifests/")) headers.push_back({"Accept", kManifestTypes});
   const web::Request request{.method = method, .headers = std::move(headers)};
   for (int renewals = 0;; ++renewals) {
@@ -53,8 +54,10 @@ web::Response Repository::send(const std::string& method, const std::string& pat
     if (answer.is_from_elsewhere || (!answer.is_refusal() && answer.status() != 404)) {
       throw Error(Code::registry_unavailable, answer.complaint);
     }
-    if (answer.status() == 404) throw Error(Code::image_not_found, answer.complaint + ", for " + name_ + "/" + path);
-    if (renewals == kMostRenewals || !login_.renew(url_of(scheme_, path), answer, authorization)) throw login_.denial(answer);
+    if (answer.status() == 404)
+      throw Error(Code::image_not_found, answer.complaint + ", for " + name_ + "/" + path);
+    if (renewals == kMostRenewals || !login_.renew(url_of(scheme_, path), answer, authorization))
+      throw login_.denial(answer);
   }
 }
 

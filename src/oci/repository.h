@@ -24,7 +24,8 @@ class Repository {
   enum class Scheme { unknown, https, http };
 
   Url url_of(Scheme scheme, const std::string& path) const;
-  Answer send_by_any_scheme(const std::string& path, const web::Request& request, const std::string& authorization);
+  Answer send_by_any_scheme(const std::string& path, const web::Request& request,
+                            const std::string& authorization);
 
   Line line_;
   Login login_;

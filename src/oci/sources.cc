@@ -13,7 +13,7 @@ namespace {
 
 using Kind = web::TransportError::Kind;
 
-constexpr double kBriefPatience = 2;    // For what looks more like a mistake than like an outage.
+constexpr double kBriefPatience = 2;  // For what looks more like a mistake than like an outage.
 constexpr double kSilentMirrorHold = 30;
 
 struct Candidate {
@@ -34,14 +34,16 @@ bool is_outage(const Error& error, const Repository& repository) {
 Error summary_of(const std::vector<Candidate>& candidates) {
   const Error& last = *candidates.back().error;
   std::string message = last.what();
-  for (size_t i = 0; i + 1 < candidates.size(); ++i) message += std::string("; mirror: ") + candidates[i].error->what();
+  for (size_t i = 0; i + 1 < candidates.size(); ++i)
+    message += std::string("; mirror: ") + candidates[i].error->what();
   return {last.code(), message};
 }
 
 }  // namespace
 
 Sources::Sources(const Context& context, const Remote& remote) : context_(context), remote_(remote) {
-  if (const auto found = context.settings.mirrors.find(remote.registry); found != context.settings.mirrors.end()) {
+  if (const auto found = context.settings.mirrors.find(remote.registry);
+      found != context.settings.mirrors.end()) {
     for (const Mirror& mirror : found->second) {
       repositories_.emplace_back(context, mirror.registry, mirror.prefix + remote.repository);
     }
@@ -66,19 +68,24 @@ void Sources::attempt(size_t skipped_mirrors, const std::function<void(Repositor
       try {
         const double held = context_.holds.seconds_left(registry);
         if (held <= 0) return step(candidate.repository);
-        if (!candidate.error) candidate.error = Busy(fmt::format("{} is at its rate limit or busy, for {:.0f} s more", registry, held));
+        if (!candidate.error)
+          candidate.error =
+              Busy(fmt::format("{} is at its rate limit or busy, for {:.0f} s more", registry, held));
       } catch (const Error& error) {
         const Code code = error.code();
         if (!is_refusal(code) && code != Code::registry_unavailable && code != Code::digest_mismatch) throw;
         candidate.error = error;
         if (is_refusal(code) && !is_mirror) throw summary_of(candidates);
-        candidate.is_out = code != Code::registry_unavailable ||
-                           (!is_outage(error, candidate.repository) && patience - backoff.seconds_left() > kBriefPatience);
-        if (is_mirror && code == Code::registry_unavailable && began_with - backoff.seconds_left() > kBriefPatience) {
+        candidate.is_out =
+            code != Code::registry_unavailable ||
+            (!is_outage(error, candidate.repository) && patience - backoff.seconds_left() > kBriefPatience);
+        if (is_mirror && code == Code::registry_unavailable &&
+            began_with - backoff.seconds_left() > kBriefPatience) {
           context_.holds.hold(registry, std::min(kSilentMirrorHold, patience / 2), patience);
         }
       }
-      if (!candidate.is_out) shortest_hold = std::min(shortest_hold.value_or(patience), context_.holds.seconds_left(registry));
+      if (!candidate.is_out)
+        shortest_hold = std::min(shortest_hold.value_or(patience), context_.holds.seconds_left(registry));
     }
     if (!shortest_hold || !backoff.pause(shortest_hold)) throw summary_of(candidates);
   }
@@ -88,10 +95,14 @@ std::string Sources::current_digest() {
   std::string digest;
   attempt(0, [&](Repository& repository) {
     try {
-      digest = repository.send("HEAD", "manifests/" + remote_.version, {}).header("Docker-Content-Digest").value_or("");
+      digest = repository.send("HEAD", "manifests/" + remote_.version, {})
+                   .header("Docker-Content-Digest")
+                   .value_or("");
     } catch (const Error& error) {
       // Some registries know no HEAD.
-      if (error.code() != Code::registry_unavailable || is_outage(error, repository) || !repository.has_answered()) throw;
+      if (error.code() != Code::registry_unavailable || is_outage(error, repository) ||
+          !repository.has_answered())
+        throw;
     }
   });
   return digest;
@@ -103,7 +114,8 @@ std::string Sources::top_manifest() {
     web::Response response = repository.send("GET", "manifests/" + remote_.version, {});
     const std::string type = response.header("Content-Type").value_or("");
     if (type.starts_with("text/html")) {
-      throw Error(Code::registry_unavailable, repository.registry() + " answered with a web page, not as a registry");
+      throw Error(Code::registry_unavailable,
+                  repository.registry() + " answered with a web page, not as a registry");
     }
     try {
       text = response.text(kMostManifestBytes);
@@ -113,9 +125,11 @@ std::string Sources::top_manifest() {
     }
     // The digest of schema 1 leaves out its signatures, and it is better refused for what it is.
     if (type.find("prettyjws") != std::string::npos) parse_manifest(text);
-    const std::string wanted = remote_.is_pinned() ? remote_.version : response.header("Docker-Content-Digest").value_or("");
+    const std::string wanted =
+        remote_.is_pinned() ? remote_.version : response.header("Docker-Content-Digest").value_or("");
     if (wanted.starts_with(kDigestPrefix) && wanted != digest_of(text)) {
-      throw Error(Code::digest_mismatch, fmt::format("the manifest from {} has the digest {}, not {}", repository.registry(), digest_of(text), quote(wanted)));
+      throw Error(Code::digest_mismatch, fmt::format("the manifest from {} has the digest {}, not {}",
+                                                     repository.registry(), digest_of(text), quote(wanted)));
     }
   });
   return text;

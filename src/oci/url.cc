@@ -17,7 +17,8 @@ std::optional<Url> parse_url(const std::string& text, const std::string& base) {
     return std::string(found != nullptr ? found : "");
   };
   if (!base.empty()) curl_url_set(url.get(), CURLUPART_URL, base.c_str(), 0);
-  if (text.empty() || curl_url_set(url.get(), CURLUPART_URL, text.c_str(), 0) != CURLUE_OK) return std::nullopt;
+  if (text.empty() || curl_url_set(url.get(), CURLUPART_URL, text.c_str(), 0) != CURLUE_OK)
+    return std::nullopt;
   const std::string scheme = part(CURLUPART_SCHEME);
   const std::string port = part(CURLUPART_PORT);
   if (scheme != "http" && scheme != "https") return std::nullopt;
@@ -30,7 +31,8 @@ bool is_loopback(std::string_view host) {
   if (host.starts_with("[::1]")) return true;
   const std::string name(host.substr(0, host.find(':')));
   in_addr address{};
-  return name == "localhost" || (::inet_pton(AF_INET, name.c_str(), &address) == 1 && ntohl(address.s_addr) >> 24 == 127);
+  return name == "localhost" ||
+         (::inet_pton(AF_INET, name.c_str(), &address) == 1 && ntohl(address.s_addr) >> 24 == 127);
 }
 
 }  // namespace dsec::oci

@@ -36,7 +36,8 @@ class ServiceNode(Node):
         self.endpoint = self.env["DSEC_ENDPOINT"] = f"unix://{self.socket_path}"
 
     def start(self):
-        Path("/etc/dsec/dsec.toml").write_text(f"listen = {json.dumps([self.endpoint, *self.urls.values()])}")
+        listen = json.dumps([self.endpoint, *self.urls.values()])
+        Path("/etc/dsec/dsec.toml").write_text(f'listen = {listen}\nimages.default_registry = ""')
         _systemctl("restart")
         self.process = _MainProcess()
         self._has_served = True

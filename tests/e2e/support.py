@@ -38,6 +38,17 @@ BUSYBOX = "busybox"
 MIB = 1 << 20
 
 _CALLERS_OWN = {"DSEC_TOKEN", "DSEC_CA_FILE", "NOTIFY_SOCKET"}
+# Should a daemon ever look for a public host, it finds a proxy that refuses.
+_NO_WAY_OUT = {
+    spelling: value
+    for name, value in {
+        "http_proxy": "http://127.0.0.1:1",
+        "https_proxy": "http://127.0.0.1:1",
+        "all_proxy": "http://127.0.0.1:1",
+        "no_proxy": "localhost,127.0.0.1,127.0.0.2,::1,registry.test",
+    }.items()
+    for spelling in (name, name.upper())
+}
 _SANITIZER_REPORT = re.compile(r"\w+Sanitizer|runtime error:")
 
 
@@ -197,7 +208,8 @@ class NodeDidNotStart(Exception):
 class Node:
     """A daemon with a data directory of its own. `close` fails if it misbehaved or left anything.
 
-    `config` is TOML. `wrapper` is a command that prepares something and then execs its arguments.
+    `config` is TOML; unless it sets a default registry, there is none.
+    `wrapper` is a command that prepares something and then execs its arguments.
     `tcp` is "http", "https" or both in a list: the node then also listens on loopback, at `urls[scheme]`
     through all its restarts. `url` is the last of them, and `token` and `ca_file` let a client in.
     """
@@ -216,6 +228,7 @@ class Node:
         self.config = config
         self.wrapper = list(wrapper)
         self.env = {name: value for name, value in os.environ.items() if name not in _CALLERS_OWN}
+        self.env |= _NO_WAY_OUT | {"DOCKER_CONFIG": str(self.home / "docker")}
         self.env |= {"DSEC_ENDPOINT": self.endpoint} | (env or {})
         self.process = None
         self._has_served = False
@@ -233,6 +246,9 @@ class Node:
             self.endpoint,
         ]
         command += [f"--listen={url}" for url in self.urls.values()]
+        # Earlier releases have no such flag, and never pull.
+        if self.program == DSEC and "default_registry" not in (self.config or ""):
+            command += ["--default-registry", ""]
         if self.config is not None:
             (self.home / "config.toml").write_text(self.config)
             command += ["--config", self.home / "config.toml"]

@@ -25,6 +25,7 @@ class Machine(Guest):
         return self.run(f"dpkg --install {self.share}/{name}")
 
     def configure(self, toml):
+        toml = f'images.default_registry = ""\n{toml}'
         self.run(f"echo '{toml}' > {CONFIG}; systemctl restart dsec")
 
     def remains(self):

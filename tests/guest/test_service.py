@@ -153,7 +153,8 @@ def test_a_node_from_a_login_shell_needs_no_dbus_and_its_sandboxes_outlive_the_s
     socket = "/srv/own/sock"
     serve = f"""
         unshare --mount sh -c 'mount -t tmpfs none /run/dbus &&
-            exec dsec serve --data-dir /srv/own/data --listen unix://{socket}' >> /srv/log 2>&1 &
+            exec dsec serve --default-registry "" \\
+                --data-dir /srv/own/data --listen unix://{socket}' >> /srv/log 2>&1 &
         until DSEC_ENDPOINT=unix://{socket} dsec ls > /dev/null; do kill -0 $!; sleep 0.5; done
         echo $! $XDG_SESSION_ID
     """

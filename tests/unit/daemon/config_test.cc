@@ -88,6 +88,31 @@ TEST(Config, AStoreIsADirectoryOrABucket) {
   EXPECT_TRUE(refuses("[store]\nregion = 'a:b'", ":2: the store's region must be"));
 }
 
+TEST(Config, RegistriesAreSpelledOneWay) {
+  EXPECT_EQ(Config().images.default_registry, "docker.io");
+  const oci::Settings images = parse_config(R"([images]
+    default_registry = ""
+    insecure_registries = "http://Lab.test:5000/"
+    [images.mirrors]
+    "index.docker.io" = ["https://a.test/hub/", "http://lab.test:5000"])",
+                                            "f")
+                                   .images;
+  EXPECT_EQ(images.default_registry, "");
+  EXPECT_THAT(images.insecure_registries, ElementsAre("lab.test:5000"));
+  EXPECT_THAT(images.mirrors.at("docker.io"),
+              ElementsAre(oci::Mirror{"a.test", "hub/"}, oci::Mirror{"lab.test:5000", "", true}));
+}
+
+TEST(Config, ABadRegistryIsNamedWithItsLine) {
+  EXPECT_TRUE(refuses("[images]\ndefault_registry = false", ":2: images.default_registry must be a string"));
+  EXPECT_TRUE(refuses("[images]\ndefault_registry = 'a.test/b'", "with no path"));
+  EXPECT_TRUE(refuses("[images]\ninsecure_registries = ['a b']", "HOST[:PORT], not 'a b'"));
+  EXPECT_TRUE(refuses("[images.mirrors]\ndocker.io = 'a.test'", "keys in quotes"));
+  EXPECT_TRUE(
+      refuses("[images.mirrors]\n'docker.io' = 'https://ann:pw@a.test'", "belongs in Docker's config"));
+  EXPECT_TRUE(refuses("[images.mirrors]\n'docker.io' = 'http://a.test'", "list it in insecure_registries"));
+}
+
 TEST(Config, TimesAreBoundedSeconds) {
   const Config config = parse_config("[http]\nheader_timeout = 5\njson_timeout = 1.5", "f");
   EXPECT_EQ(config.header_timeout, 5);
