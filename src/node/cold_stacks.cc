@@ -79,10 +79,9 @@ Task<> ColdStacks::pull_base(const std::string& base) {
     co_await services_.pulls.pull_missing(base);
   } catch (const Error& error) {
     // Docker Hub denies what it doesn't have, and a short name may be a slip for an imported image's.
-    const bool is_unknown = error.code() == Code::registry_denied && !oci::locate(base, "");
-    if (is_unknown)
-      throw Error(Code::image_not_found, error.what()).within("there is no image " + quote(base));
-    throw;
+    const bool is_denied = error.code() == Code::registry_denied && error.fault() == Fault::request;
+    if (!is_denied || oci::locate(base, "")) throw;
+    throw Error(Code::image_not_found, error.what()).within("there is no image " + quote(base));
   }
 }
 

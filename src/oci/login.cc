@@ -64,6 +64,7 @@ void Login::find_credentials() {
     // A public image needs none.
     whose_ = std::string("no login, as the node can't read ") + error.what();
     credentials_.emplace();
+    fault_ = Fault::platform;
   }
 }
 
@@ -132,7 +133,7 @@ Error Login::denial(const Answer& refusal) {
 }
 
 Error Login::denial_locked(const Answer& refusal) const {
-  return {Code::registry_denied, refusal.complaint + ", to " + whose_};
+  return Error(Code::registry_denied, refusal.complaint + ", to " + whose_).blamed_on(fault_);
 }
 
 }  // namespace dsec::oci

@@ -34,6 +34,7 @@ class Login {
   Challenges challenges_;
   std::optional<Credentials> credentials_;  // Null until they were looked for.
   std::string whose_;                       // Where they came from, for a message.
+  Fault fault_ = Fault::request;            // Of a denial.
   std::string authorization_;
 };
 

@@ -2,6 +2,7 @@
 
 #include <boost/algorithm/string/case_conv.hpp>
 
+#include "base/error.h"
 #include "image/reference.h"
 
 namespace dsec::oci {
@@ -22,7 +23,7 @@ std::optional<Remote> locate(std::string_view reference, std::string_view defaul
   }
   // As with Docker, a tag beside a digest is only a remark.
   const bool is_pinned = !parts.digest.empty();
-  remote.name = is_pinned ? parts.repository + "@" + parts.digest : parts.name();
+  remote.name = is_pinned ? parts.pinned_name() : parts.name();
   remote.version = remote.name.substr(parts.repository.size() + 1);
   return remote;
 }
@@ -30,6 +31,16 @@ std::optional<Remote> locate(std::string_view reference, std::string_view defaul
 std::string canonical_registry(std::string_view registry) {
   const std::string lower = boost::algorithm::to_lower_copy(std::string(registry));
   return lower == "index.docker.io" || lower == "registry-1.docker.io" ? std::string(kDockerHub) : lower;
+}
+
+bool is_registry(std::string_view text) {
+  if (text.find('/') != std::string_view::npos) return false;
+  try {
+    image::parse_reference(std::string(text) + "/image");
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
 }
 
 std::string api_host(const std::string& registry) {

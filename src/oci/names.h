@@ -26,6 +26,9 @@ std::optional<Remote> locate(std::string_view reference, std::string_view defaul
 // In lower case, and with one name for all of Docker Hub's.
 std::string canonical_registry(std::string_view registry);
 
+// Whether it is HOST[:PORT], and no more.
+bool is_registry(std::string_view text);
+
 // The host that serves the registry's API.
 std::string api_host(const std::string& registry);
 

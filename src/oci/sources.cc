@@ -36,7 +36,7 @@ Error summary_of(const std::vector<Candidate>& candidates) {
   std::string message = last.what();
   for (size_t i = 0; i + 1 < candidates.size(); ++i)
     message += std::string("; mirror: ") + candidates[i].error->what();
-  return {last.code(), message};
+  return Error(last.code(), message).blamed_on(last.fault());
 }
 
 }  // namespace
