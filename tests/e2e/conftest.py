@@ -2,7 +2,7 @@
 
 import itertools
 import os
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
 import pytest
 
@@ -10,6 +10,7 @@ pytest.register_assert_rewrite("on_demand", "support")
 
 from libdsec import DSecClient, DSecContainerRunArgs  # noqa: E402
 from registry import Registry  # noqa: E402
+from registry_proxy import Proxy  # noqa: E402
 from seaweed import WEED, Seaweed  # noqa: E402
 from service import ServiceNode  # noqa: E402
 from stores import DirectoryStore, S3Store  # noqa: E402
@@ -101,6 +102,18 @@ def registry():
     """With token auth. Tests share it, and push under names of their own."""
     with Registry() as registry:
         yield registry
+
+
+@pytest.fixture
+def new_proxy(registry):
+    """Makes a Proxy in front of that registry, or of another."""
+    with ExitStack() as proxies:
+        yield lambda registry=registry, **options: proxies.enter_context(closing(Proxy(registry, **options)))
+
+
+@pytest.fixture
+def proxy(new_proxy):
+    return new_proxy()
 
 
 @pytest.fixture(scope="session")

@@ -82,9 +82,7 @@ class _TokenHandler(Handler):
         names = [scope.split(":")[1] for scope in query.get("scope", [])]
         allowed = [name for name in names if login or not name.startswith("private/")]
         registry.tokens_issued += 1
-        grant = {field: registry.token(allowed, registry.token_seconds)}
-        if registry.tells_expiry:
-            grant["expires_in"] = registry.token_seconds
+        grant = {field: registry.token(allowed, registry.token_seconds), "expires_in": registry.token_seconds}
         return self.answer(200, json.dumps(grant).encode())
 
 
@@ -92,7 +90,7 @@ class Registry:
     """A context manager. `auth` is "token", "basic" or None.
 
     With tokens, repositories under private/ need USER and PASSWORD, or IDENTITY_TOKEN; with "basic", all do.
-    `certificate` and `key` are good for 127.0.0.1, and the registry itself speaks TLS if `tls`.
+    `certificate` and `key` are good for 127.0.0.1 and registry.test. The registry uses them if `tls`.
     """
 
     def __init__(self, auth="token", *, tls=False, directory=None):
@@ -100,7 +98,6 @@ class Registry:
         self.certificate, self.key = self.home / "certificate.pem", self.home / "key.pem"
         self.auth, self.tls = auth, tls
         self.token_seconds = 300
-        self.tells_expiry = True
         self.tokens_issued = 0
         self._process = self._token_server = None
 
@@ -121,7 +118,8 @@ class Registry:
         shutil.rmtree(self.home)
 
     def _start(self):
-        request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=tests -addext subjectAltName=IP:127.0.0.1"
+        request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=tests -addext subjectAltName="
+        request += "IP:127.0.0.1,DNS:registry.test"
         files = ["-keyout", self.key, "-out", self.certificate]
         subprocess.run(["openssl", *request.split(), *files], check=True, capture_output=True)
         config = {
