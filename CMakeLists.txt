@@ -43,12 +43,8 @@ if(DSEC_TESTS)
   enable_testing()
 endif()
 
-foreach(folder
-        web store
-        base async sql digest tree tar wire agent spawner http logins
-        image cache
-        oci
-        backend node api daemon cli)
+foreach(folder base async sql digest tree tar wire agent spawner http web logins store image cache oci backend node
+        api daemon cli)
   add_subdirectory(src/${folder})
 endforeach()
 
