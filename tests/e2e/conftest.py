@@ -2,6 +2,7 @@
 
 import itertools
 import os
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 
 import pytest
@@ -169,6 +170,13 @@ def shared_sandbox(client, create, _shared_ids):
     if not _shared_ids:
         _shared_ids.append(create().id)
     return client.attach(_shared_ids[0])
+
+
+@pytest.fixture
+def threads():
+    pool = ThreadPoolExecutor(16)
+    yield pool
+    pool.shutdown(wait=False)
 
 
 @pytest.fixture
