@@ -5,14 +5,11 @@ import random
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from ._body import Body
 from ._errors import Disconnected, DSecError, client_closed, unavailable
-from ._link import Undo
-
-if TYPE_CHECKING:
-    from ._transport import Transport
+from ._link import Link, Undo
 
 _FIRST_PAUSE = 0.01
 _LONGEST_PAUSE = 1.0
@@ -22,6 +19,19 @@ _UNDO_SECONDS = 1.0
 
 # Seeding the shared generator must neither line clients up, nor give a trainer other numbers after an outage.
 _jitter = random.SystemRandom().uniform
+
+
+class Route(Protocol):
+    """What attempts need of the way to a node."""
+
+    reconnect_timeout: float
+    reached: bool
+
+    def link(self) -> Link: ...
+
+    async def probe(self) -> Disconnected | None: ...
+
+    async def send(self, method: str, target: str) -> None: ...
 
 
 def _pauses() -> Iterator[float]:
@@ -40,7 +50,7 @@ class Attempts:
 
     def __init__(
         self,
-        transport: "Transport",
+        transport: Route,
         body: Body | None = None,
         *,
         resumes: bool = False,
@@ -139,7 +149,7 @@ class Attempts:
         self._link.owed.discard(undo)
 
 
-async def send_undo(transport: "Transport", undo: Undo) -> None:
+async def send_undo(transport: Route, undo: Undo) -> None:
     """If this fails, the node does the same when its patience runs out."""
     with suppress(DSecError):
         for pause in (0, 0.05, 0.5):
