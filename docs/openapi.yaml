@@ -15,9 +15,9 @@ info:
 
     | Kind | Payload |
     |---|---|
-    | 1 | Data: stdout, or the bytes of a file or tar |
+    | 1 | Data: stdout, the bytes of a file or tar, or a pull's progress |
     | 2 | stderr |
-    | 3 | The end, as JSON: a command's `Exit`, or `{}` |
+    | 3 | The end, as JSON: a command's `Exit`, a pull's `Pulled`, or `{}` |
     | 4 | The end, as JSON: an `Error` |
     | 5 | A preface, as JSON. Only operations that say so send one, as their first frame |
 
@@ -76,6 +76,7 @@ paths:
     post:
       operationId: importImage
       summary: Make an image from a tar, plain or compressed with gzip, zstd or xz.
+      description: A `docker save` archive, or a tar of an OCI layout, gives the image that it holds.
       parameters:
         - { name: name, in: query, required: true, schema: { type: string }, description: "NAME[:TAG]" }
         - name: at
@@ -108,6 +109,71 @@ paths:
       summary: Remove the name. Sandboxes that use the image go on.
       responses:
         "200": { $ref: "#/components/responses/Image" }
+        default: { $ref: "#/components/responses/Error" }
+
+  /v1/pulls:
+    post:
+      operationId: pullImage
+      summary: Fetch an image from its registry, or join the pull of it that is under way.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: { $ref: "#/components/schemas/PullRequest" }
+      responses:
+        "200":
+          description: |
+            Each data frame is a `PullProgress` on a line of its own, and one comes at least every ten seconds.
+            The last frame is a `Pulled`, or an `Error`.
+          content:
+            application/vnd.dsec.stream: {}
+        default: { $ref: "#/components/responses/Error" }
+
+  /v1/locate:
+    post:
+      operationId: locateImages
+      summary: Check names, and say which registry each would be pulled from. No registry is asked.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                images: { type: [array, "null"], maxItems: 1000, items: { type: string } }
+      responses:
+        "200":
+          description: One location for each name, in order.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [default_registry, locations]
+                properties:
+                  default_registry: { type: [string, "null"], description: For names without one. }
+                  locations: { type: array, items: { $ref: "#/components/schemas/Location" } }
+        default: { $ref: "#/components/responses/Error" }
+
+  /v1/gc:
+    post:
+      operationId: collectGarbage
+      summary: Remove the layers that no image or sandbox uses, here and in the shared store. It can take minutes.
+      parameters:
+        - { name: dry_run, in: query, schema: { type: boolean, default: false }, description: Only count. }
+      responses:
+        "200":
+          description: The files and objects that nothing needed.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [objects, bytes]
+                properties:
+                  objects: { type: integer }
+                  bytes: { type: integer }
         default: { $ref: "#/components/responses/Error" }
 
   /v1/cache:
@@ -289,7 +355,12 @@ paths:
                   description: |
                     Give it a terminal, whose output counts as stdout. `TERM` is xterm-256color unless set.
                     With neither `command` nor `argv` it is an interactive shell.
-                rows: { type: [integer, "null"], minimum: 1, maximum: 65535, default: 24 }
+                rows:
+                  type: [integer, "null"]
+                  minimum: 1
+                  maximum: 65535
+                  default: 24
+                  description: Without `tty`, this and `columns` have no effect.
                 columns: { type: [integer, "null"], minimum: 1, maximum: 65535, default: 80 }
       responses:
         "201": { $ref: "#/components/responses/Process" }
@@ -643,7 +714,7 @@ components:
         with the code `unsupported` unless null or empty.
       properties:
         backend: { enum: [container, null], default: container }
-        container_image: { type: string }
+        container_image: { type: string, description: Pulled if the node lacks it. }
         workspace: { type: [string, "null"] }
         toolkits: { type: [array, "null"], maxItems: 32, items: { type: string } }
         memory_limit_mb: { type: [integer, "null"], minimum: 16, maximum: 16777216, default: 4096 }
@@ -653,9 +724,13 @@ components:
           maximum: 4096
           description: CPU time, in cores. By default there is no cap, and busy sandboxes share equally.
         pids_limit: { type: [integer, "null"], minimum: 1, maximum: 4194304, default: 4096 }
-        init_user: { type: [string, "null"], default: root, description: "USER[:GROUP], by name or number." }
-        env: { $ref: "#/components/schemas/Strings" }
-        workdir: { type: [string, "null"], default: /, description: Absolute. Made if missing. }
+        init_user:
+          type: [string, "null"]
+          description: USER[:GROUP], by name or number. By default the base image's USER, or else root.
+        env: { $ref: "#/components/schemas/Strings", description: Laid over the base image's ENV. }
+        workdir:
+          type: [string, "null"]
+          description: Absolute, and made if missing. By default the base image's WORKDIR, or else `/`.
         ttl_running_stop:
           type: [number, "null"]
           exclusiveMinimum: 0
@@ -683,7 +758,7 @@ components:
       additionalProperties: false
       required: [id, state, backend, container_image, workspace, toolkits, image_digests, memory_limit_mb,
                  cpu_cores_limit, pids_limit, init_user, workdir, ttl_running_stop, job, labels, created_at,
-                 ended_at, end_reason, end_message, usage]
+                 ended_at, end_reason, end_message, usage, entrypoint, cmd]
       properties:
         id: { type: string }
         state: { enum: [creating, running, stopping, stopped, failed] }
@@ -695,7 +770,7 @@ components:
         memory_limit_mb: { type: integer }
         cpu_cores_limit: { type: [number, "null"] }
         pids_limit: { type: integer }
-        init_user: { type: string }
+        init_user: { type: string, description: "This and `workdir` are the image's, unless they were asked for." }
         workdir: { type: string }
         ttl_running_stop: { type: number }
         job: { type: [string, "null"] }
@@ -713,6 +788,11 @@ components:
             memory_bytes: { type: integer }
             peak_memory_bytes: { type: integer }
             processes: { type: integer }
+        entrypoint:
+          type: array
+          items: { type: string }
+          description: The base image's, as is `cmd`. The node runs neither.
+        cmd: { type: array, items: { type: string } }
 
     Name: { type: [string, "null"], pattern: "^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$" }
 
@@ -824,7 +904,7 @@ components:
     Image:
       type: object
       additionalProperties: false
-      required: [name, digest, created_at, size_bytes, layers]
+      required: [name, digest, created_at, size_bytes, layers, defaults, origin]
       properties:
         name: { type: string }
         digest: { type: string }
@@ -835,9 +915,72 @@ components:
           items:
             type: object
             additionalProperties: false
-            required: [digest, metadata_bytes, data_bytes, inodes]
+            required: [digest, metadata_bytes, data_bytes, inodes, source]
             properties:
               digest: { type: string }
               metadata_bytes: { type: integer }
               data_bytes: { type: integer }
               inodes: { type: integer }
+              source:
+                type: [string, "null"]
+                description: The digest of the uncompressed Docker layer that it was made from.
+        defaults:
+          type: object
+          description: What a Docker image says of how to run it.
+          additionalProperties: false
+          required: [env, user, workdir, entrypoint, cmd]
+          properties:
+            env: { type: array, items: { type: string }, description: NAME=VALUE }
+            user: { type: [string, "null"] }
+            workdir: { type: [string, "null"] }
+            entrypoint: { type: array, items: { type: string } }
+            cmd: { type: array, items: { type: string } }
+        origin: { type: [string, "null"], description: The digest that its registry or archive knows it by. }
+
+    PullRequest:
+      type: object
+      additionalProperties: false
+      required: [image]
+      properties:
+        image: { type: string, minLength: 1, description: "[REGISTRY/]NAME[:TAG|@DIGEST]" }
+        platform: { type: [string, "null"], description: "OS/ARCHITECTURE[/VARIANT]. By default the node's." }
+        credentials:
+          type: [object, "null"]
+          description: |
+            By the registry's HOST[:PORT], or `docker.io`. Each goes only to that registry, and is not stored.
+            For any other the node uses its own Docker config.
+          additionalProperties:
+            type: object
+            additionalProperties: false
+            properties:
+              username: { type: [string, "null"] }
+              password: { type: [string, "null"] }
+              identity_token: { type: [string, "null"], description: An OAuth 2 refresh token. }
+
+    PullProgress:
+      type: object
+      description: All 0 until the manifest has come. Bytes are compressed ones, and a known layer counts as done.
+      additionalProperties: false
+      required: [bytes_done, bytes_total, layers_done, layers_total]
+      properties:
+        bytes_done: { type: integer }
+        bytes_total: { type: integer }
+        layers_done: { type: integer }
+        layers_total: { type: integer }
+
+    Pulled:
+      type: object
+      additionalProperties: false
+      required: [image, is_new]
+      properties:
+        image: { $ref: "#/components/schemas/Image" }
+        is_new: { type: boolean, description: False if the name already stood for what the registry has. }
+
+    Location:
+      type: object
+      additionalProperties: false
+      oneOf: [{ required: [name, registry] }, { required: [error] }]
+      properties:
+        name: { type: string, description: What the image is called once it is pulled. }
+        registry: { type: string, description: Its key in a pull's `credentials`. }
+        error: { $ref: "#/components/schemas/Error" }

@@ -137,7 +137,9 @@ void write_tree(int socket, const std::string& path) {
 
 // Root makes a missing directory, where the user may have no right to, and hands it over.
 void prepare(const wire::FileRequest& request) {
-  const Account account = find_account(open_path("/", O_PATH).get(), request.user);
+  // Reading /etc/passwd may take a fetch from the store.
+  const Account account =
+      request.user == "root" ? Account() : find_account(open_path("/", O_PATH).get(), request.user);
   try {
     if (make_directories(request.path) && ::chown(request.path.c_str(), account.uid, account.gid) < 0) {
       throw file_error("hand over " + quote(request.path));

@@ -21,6 +21,9 @@ class Fields {
     if (const auto* given = find(name)) convert(name, *given, value);
   }
 
+  // As it is, for one whose value no error may show. Null when it is left out.
+  const boost::json::value* find(std::string_view name);
+
   // For a field of the public interface that this version can't honour.
   void refuse(std::string_view name);
 
@@ -29,7 +32,6 @@ class Fields {
  private:
   using Json = boost::json::value;
 
-  const Json* find(std::string_view name);
   static void convert(std::string_view name, const Json& given, std::string& value);
   static void convert(std::string_view name, const Json& given, int64_t& value);
   static void convert(std::string_view name, const Json& given, bool& value);

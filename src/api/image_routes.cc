@@ -23,7 +23,8 @@ Task<> import_tar(Context& context) {
 }
 
 Task<> inspect(Context& context) {
-  return context.reply.json(200, to_json(context.services.images.find(context.subject)));
+  const image::Image image = co_await node::find_image(context.services, context.subject);
+  co_await context.reply.json(200, to_json(image));
 }
 
 Task<> remove(Context& context) {
@@ -31,11 +32,16 @@ Task<> remove(Context& context) {
   co_await context.reply.json(200, to_json(image));
 }
 
+Task<> collect(Context& context) {
+  const bool is_dry_run = context.flag("dry_run", false);
+  const store::Collected collected = co_await node::collect_garbage(context.services, is_dry_run);
+  co_await context.reply.json(200, to_json(collected));
+}
+
 constexpr std::array kRoutes{
-    Route{"GET", "v1/images", "", list},
-    Route{"POST", "v1/images", "name at owner", import_tar},
-    Route{"GET", "v1/images/*", "", inspect},
-    Route{"DELETE", "v1/images/*", "", remove},
+    Route{"GET", "v1/images", "", list},        Route{"POST", "v1/images", "name at owner", import_tar},
+    Route{"GET", "v1/images/*", "", inspect},   Route{"DELETE", "v1/images/*", "", remove},
+    Route{"POST", "v1/gc", "dry_run", collect},
 };
 
 }  // namespace

@@ -43,8 +43,8 @@ json::object object_of(const node::SandboxInfo& info) {
   object["memory_limit_mb"] = spec.memory_limit_mb;
   object["cpu_cores_limit"] = or_null(spec.cpu_cores_limit);
   object["pids_limit"] = spec.pids_limit;
-  object["init_user"] = spec.init_user;
-  object["workdir"] = spec.workdir;
+  object["init_user"] = as_text(spec.init_user.value_or(record.inherited.user));
+  object["workdir"] = as_text(spec.workdir.value_or(record.inherited.workdir));
   object["ttl_running_stop"] = spec.ttl_running_stop;
   object["job"] = or_null(spec.job);
   object["labels"] = json::value_from(spec.labels);
@@ -58,6 +58,20 @@ json::object object_of(const node::SandboxInfo& info) {
                        {"peak_memory_bytes", info.usage->peak_memory_bytes},
                        {"processes", info.usage->processes}};
   }
+  object["entrypoint"] = json::value_from(record.entrypoint);
+  object["cmd"] = json::value_from(record.cmd);
+  return object;
+}
+
+json::value or_null(const std::string& text) { return text.empty() ? nullptr : as_text(text); }
+
+json::object object_of(const image::Defaults& defaults) {
+  json::object object;
+  object["env"] = json::value_from(defaults.env);
+  object["user"] = or_null(defaults.user);
+  object["workdir"] = or_null(defaults.workdir);
+  object["entrypoint"] = json::value_from(defaults.entrypoint);
+  object["cmd"] = json::value_from(defaults.cmd);
   return object;
 }
 
@@ -69,13 +83,16 @@ json::object object_of(const image::Image& image) {
     layers.push_back({{"digest", layer.digest},
                       {"metadata_bytes", layer.metadata_bytes},
                       {"data_bytes", layer.data_bytes},
-                      {"inodes", layer.inodes}});
+                      {"inodes", layer.inodes},
+                      {"source", or_null(layer.source)}});
   }
   return {{"name", image.name},
           {"digest", image.digest},
           {"created_at", image.created_at},
           {"size_bytes", size},
-          {"layers", layers}};
+          {"layers", layers},
+          {"defaults", object_of(image.defaults)},
+          {"origin", or_null(image.origin)}};
 }
 
 json::object object_of(const tree::Entry& entry) {
@@ -155,6 +172,15 @@ std::string to_json(const node::SandboxInfo& info) { return json::serialize(obje
 std::string to_json(const std::vector<node::SandboxInfo>& infos) { return listing("sandboxes", infos); }
 std::string to_json(const image::Image& image) { return json::serialize(object_of(image)); }
 std::string to_json(const std::vector<image::Image>& images) { return listing("images", images); }
+
+std::string to_json(const oci::Pulled& pulled) {
+  return json::serialize(json::object{{"image", object_of(pulled.image)}, {"is_new", pulled.is_new}});
+}
+
+std::string to_json(const store::Collected& collected) {
+  return json::serialize(json::object{{"objects", collected.objects}, {"bytes", collected.bytes}});
+}
+
 std::string to_json(const tree::Entry& entry) { return json::serialize(object_of(entry)); }
 std::string to_json(const std::vector<tree::Entry>& entries) { return listing("entries", entries); }
 std::string to_json(const wire::ProcessInfo& info) { return json::serialize(object_of(info)); }

@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "image/store.h"
 #include "node/record.h"
+#include "oci/pull_request.h"
 #include "tree/entry.h"
 #include "wire/messages.h"
 
@@ -26,6 +27,8 @@ std::string to_json(const node::SandboxInfo& info);
 std::string to_json(const std::vector<node::SandboxInfo>& infos);
 std::string to_json(const image::Image& image);
 std::string to_json(const std::vector<image::Image>& images);
+std::string to_json(const oci::Pulled& pulled);
+std::string to_json(const store::Collected& collected);
 std::string to_json(const tree::Entry& entry);
 std::string to_json(const std::vector<tree::Entry>& entries);
 std::string to_json(const wire::ProcessInfo& info);

@@ -9,8 +9,6 @@ namespace {
 
 using async::Task;
 
-constexpr size_t kMaxFrameBytes = kMiB;
-
 int status_of(const Error& error) {
   if (error.fault() == Fault::sandbox) return 409;
   switch (error.code()) {

@@ -5,11 +5,13 @@
 
 #include "async/io.h"
 #include "base/error.h"
+#include "base/units.h"
 #include "http/exchange.h"
 
 namespace dsec::api {
 
 inline constexpr std::string_view kFramesType = "application/vnd.dsec.stream";
+inline constexpr size_t kMaxFrameBytes = kMiB;
 
 // One response: JSON, bytes as they come, or the frames that docs/openapi.yaml describes.
 class Reply {

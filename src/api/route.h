@@ -42,6 +42,7 @@ struct Route {
 
 std::span<const Route> image_routes();
 std::span<const Route> cache_routes();
+std::span<const Route> pull_routes();
 std::span<const Route> sandbox_routes();
 std::span<const Route> command_routes();
 std::span<const Route> process_routes();

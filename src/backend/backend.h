@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/fd.h"
+#include "image/image.h"
 
 namespace dsec::cache {
 class Reliance;
@@ -47,6 +48,7 @@ class Instance {
 
   // What the references meant at the start.
   virtual std::vector<std::string> image_digests() const = 0;
+  virtual image::Defaults base_defaults() const = 0;
 
   // The root as the images made it, read-only; empty if they are gone from the store. May block.
   virtual Fd original_root() const = 0;

@@ -66,7 +66,7 @@ std::optional<Fault> certain_fault(const Attempt& attempt, const Error& error) {
   }
 }
 
-bool would_have_worked(const Attempt& attempt, const Error& error, const SandboxSpec& spec,
+bool would_have_worked(const Attempt& attempt, const Error& error, const Setting& setting,
                        int original_root) {
   Account account{.uid = kSandboxIds};  // A user added since owns nothing of the images.
   try {
@@ -75,7 +75,7 @@ bool would_have_worked(const Attempt& attempt, const Error& error, const Sandbox
   } catch (const Error&) {
     if (error.code() == Code::unknown_user) return false;
   }
-  const OriginalView view(original_root, spec, std::move(account));
+  const OriginalView view(original_root, setting, std::move(account));
   switch (error.code()) {
     case Code::unknown_user:
       return true;

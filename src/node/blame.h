@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "base/error.h"
-#include "node/spec.h"
+#include "node/setting.h"
 #include "wire/messages.h"
 
 namespace dsec::node {
@@ -31,7 +31,6 @@ std::optional<Fault> certain_fault(const Attempt& attempt, const Error& error);
 
 // Whether the step that failed would have worked in a new sandbox, whose root is `original_root`. If so
 // the sandbox broke it, and must not escape its reward by that; if not, the caller is mistaken.
-bool would_have_worked(const Attempt& attempt, const Error& error, const SandboxSpec& spec,
-                       int original_root);
+bool would_have_worked(const Attempt& attempt, const Error& error, const Setting& setting, int original_root);
 
 }  // namespace dsec::node

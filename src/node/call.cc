@@ -3,6 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
+#include <array>
 
 #include "base/process.h"
 
@@ -11,6 +12,8 @@ namespace dsec::node {
 using async::Task;
 
 namespace {
+
+constexpr std::array kDone{wire::Type::done};
 
 Error agent_died(const Sandbox& sandbox) {
   return {Code::sandbox_lost, "the agent of sandbox " + sandbox.record().id + " died"};
@@ -48,6 +51,11 @@ void Call::on_cancel(std::function<void()> action) {
 void Call::throw_if_ended() const {
   if (sandbox_->record().end) throw error_of_ended(sandbox_->record());
   if (wait_readable(sandbox_->instance()->exit_fd(), {})) throw agent_died(*sandbox_);
+}
+
+Task<Setting> Call::setting() {
+  co_await sandbox_->wait_until_running(async::kForever);
+  co_return sandbox_->record().setting();
 }
 
 Task<> Call::prepare(const Attempt& attempt) {
@@ -98,6 +106,8 @@ Task<FrameView> Call::receive(std::span<const wire::Type> expected) {
   }
   co_return frame;
 }
+
+Task<> Call::await_done() { co_await receive(kDone); }
 
 void Call::check_layers(const wire::Exit& exit) const { sandbox_->layers.check(exit); }
 
@@ -158,13 +168,13 @@ Task<> Call::fail(const Error& error) {
   if (attempt_.type == wire::Type::run) --sandbox_->commands;  // This one never ran.
   bool is_its_doing = sandbox_->precedents.explain(attempt_, error);
   if (const auto instance = sandbox_->instance(); instance && sandbox_->commands > 0 && !is_its_doing) {
-    const SandboxSpec& spec = sandbox_->record().spec;
+    const Setting original = sandbox_->record().setting();
     std::exception_ptr failure;
     try {
       co_await services_.inquiries.run([&] {
         const Fd root = instance->original_root();
         // With the images gone from the store, a shell is the one thing to take for granted.
-        is_its_doing = root ? would_have_worked(attempt_, error, spec, root.get())
+        is_its_doing = root ? would_have_worked(attempt_, error, original, root.get())
                             : attempt_.is_shell && error.code() != Code::bad_workdir &&
                                   error.code() != Code::unknown_user;
       });

@@ -25,6 +25,9 @@ class Call {
   Sandbox& sandbox() { return *sandbox_; }
   AgentCall& agent() { return *agent_; }
 
+  // Waits until the sandbox runs: only then is it known which image it has.
+  async::Task<Setting> setting();
+
   // Waits until the sandbox runs, and refuses one whose agent is too old. begin() then sends the request.
   async::Task<> prepare(const Attempt& attempt);
   async::Task<> begin(const Attempt& attempt, std::string_view request);
@@ -39,6 +42,7 @@ class Call {
 
   // The next reply, which is of one of the types given. Failures are thrown.
   async::Task<FrameView> receive(std::span<const wire::Type> expected);
+  async::Task<> await_done();
 
   // These throw the platform's error if a failed or stalled read of the sandbox's layers may lie behind it.
   void check_layers(const wire::Exit& exit) const;

@@ -19,6 +19,11 @@ Error as_shell_error(const Error& error) {
       .blamed_on(error.fault());
 }
 
+Task<wire::Run> spell_out(Call& call, const CommandSpec& spec) {
+  const Setting setting = co_await call.setting();
+  co_return make_run(setting, spec);
+}
+
 Task<> begin(Call& call, const CommandSpec& spec, wire::Run run) {
   const bool is_awaited = spec.kind == wire::ProcessKind::command;
   const Attempt attempt{.type = wire::Type::run,
@@ -51,7 +56,7 @@ Task<wire::Exit> run_command(Call& call, const CommandSpec& spec, async::Input* 
   validate(spec);
   if (spec.shell && input != nullptr)
     throw Error(Code::invalid_argument, "a command in a kept shell takes no stdin");
-  wire::Run run = make_run(call.sandbox().record().spec, spec);
+  wire::Run run = co_await spell_out(call, spec);
   run.has_stdin = input != nullptr;
   const uint64_t max_output = run.max_output;
   Task<> beginning = begin(call, spec, std::move(run));
@@ -74,7 +79,7 @@ Task<wire::Exit> run_command(Call& call, const CommandSpec& spec, async::Input* 
 
 Task<wire::ProcessInfo> start_process(Call& call, const CommandSpec& spec) {
   validate(spec);
-  wire::Run run = make_run(call.sandbox().record().spec, spec);
+  wire::Run run = co_await spell_out(call, spec);
   run.has_stdin = true;
   Task<> beginning = begin(call, spec, std::move(run));
   co_await std::move(beginning);

@@ -12,7 +12,6 @@ namespace {
 using async::Task;
 using wire::Type;
 
-constexpr std::array kDone{Type::done};
 constexpr std::array kData{Type::data, Type::done};
 constexpr std::array kEntries{Type::entry, Type::done};
 constexpr std::array kTree{Type::entry, Type::data, Type::done};
@@ -43,14 +42,13 @@ class BoundedOutput : public async::Output {
 
 Task<> begin(Call& call, Type type, const FileSpec& spec) {
   validate(spec);
-  const wire::FileRequest request = make_file_request(call.sandbox().record().spec, spec);
+  const Setting setting = co_await call.setting();
+  const wire::FileRequest request = make_file_request(setting, spec);
   const Attempt attempt{
       .type = type, .user = request.user, .path = request.path, .max_size = request.max_size};
   const std::string encoded = wire::encode(request);
   co_await call.begin(attempt, encoded);
 }
-
-Task<> await_done(Call& call) { co_await call.receive(kDone); }
 
 Task<std::vector<tree::Entry>> receive_entries(Call& call, size_t most) {
   std::vector<tree::Entry> entries;
@@ -100,7 +98,7 @@ Task<> read_file(Call& call, const FileSpec& spec, async::Output& output) {
 
 Task<> write_file(Call& call, const FileSpec& spec, async::Input& input) {
   co_await begin(call, Type::write_file, spec);
-  co_await call.exchange(input, call.agent().send_all(input), await_done(call));
+  co_await call.exchange(input, call.agent().send_all(input), call.await_done());
 }
 
 Task<> download_tree(Call& call, const FileSpec& spec, async::Output& output) {
@@ -112,7 +110,7 @@ Task<> download_tree(Call& call, const FileSpec& spec, async::Output& output) {
 Task<> upload_tree(Call& call, const FileSpec& spec, async::Input& input) {
   co_await begin(call, Type::write_tree, spec);
   Task<> sending = call.services().tree_transfers.run([&] { tar_to_frames(call, input); });
-  co_await call.exchange(input, std::move(sending), await_done(call));
+  co_await call.exchange(input, std::move(sending), call.await_done());
 }
 
 Task<tree::Entry> stat_path(Call& call, const FileSpec& spec) {

@@ -77,9 +77,15 @@ Task<image::Image> import_image(Services& services, const ImportSpec& spec, asyn
   co_return image;
 }
 
+Task<image::Image> find_image(Services& services, const std::string& reference) {
+  image::Image image;
+  co_await services.image_lookups.run([&] { image = services.images.find(reference); });
+  co_return image;
+}
+
 Task<image::Image> remove_image(Services& services, const std::string& reference) {
   image::Image image;
-  co_await services.removals.run([&] {
+  co_await services.image_lookups.run([&] {
     image = services.images.remove(reference);
     services.backend.release_removed_images();
   });
@@ -88,8 +94,17 @@ Task<image::Image> remove_image(Services& services, const std::string& reference
 
 Task<std::vector<image::Image>> list_images(Services& services) {
   std::vector<image::Image> images;
-  co_await services.lookups.run([&] { images = services.images.list(); });
+  co_await services.image_lookups.run([&] { images = services.images.list(); });
   co_return images;
+}
+
+Task<store::Collected> collect_garbage(Services& services, bool is_dry_run) {
+  store::Collected collected;
+  co_await services.collections.run([&] {
+    collected = services.images.collect(is_dry_run);
+    if (!is_dry_run) services.backend.release_removed_images();
+  });
+  co_return collected;
 }
 
 }  // namespace dsec::node

@@ -17,7 +17,9 @@ struct ImportSpec {
 };
 
 async::Task<image::Image> import_image(Services& services, const ImportSpec& spec, async::Input& tar);
+async::Task<image::Image> find_image(Services& services, const std::string& reference);
 async::Task<image::Image> remove_image(Services& services, const std::string& reference);
 async::Task<std::vector<image::Image>> list_images(Services& services);
+async::Task<store::Collected> collect_garbage(Services& services, bool is_dry_run);
 
 }  // namespace dsec::node

@@ -18,8 +18,13 @@ constexpr size_t kIdDigits = 16;
 
 bool was_cancelled(const Record& record) { return record.end && record.end->reason == EndReason::cancelled; }
 
-void require_same_request(const Record& record, SandboxSpec spec) {
+void require_same_request(const Record& record, SandboxSpec spec, bool has_started = true) {
   if (record.end) spec.env = record.spec.env;  // Forgotten at the end.
+  // To name the image's user or directory is the same as to leave it out.
+  if (has_started && settle(spec, record.inherited) == record.setting()) {
+    spec.init_user = record.spec.init_user;
+    spec.workdir = record.spec.workdir;
+  }
   if (spec == record.spec) return;
   throw Error(Code::invalid_argument, "that key made sandbox " + record.id + ", with other arguments");
 }
@@ -82,7 +87,7 @@ Task<std::shared_ptr<Sandbox>> Node::find_or_begin_creating(const std::string& i
   for (;;) {
     if (auto sandbox = find_live(id)) {
       if (!was_cancelled(sandbox->record())) {
-        require_same_request(sandbox->record(), spec);
+        require_same_request(sandbox->record(), spec, !sandbox->is_creating());
         co_return sandbox;
       }
       co_await sandbox->wait_until_gone();

@@ -36,11 +36,11 @@ Fd OriginalView::open(const std::string& path, int flags) const {
 std::optional<struct stat> OriginalView::find(const std::string& path, int flags) const {
   struct stat status{};
   if (const Fd file = open(path, O_PATH | flags); file && ::fstat(file.get(), &status) == 0) return status;
-  if (errno != ENOENT || !as_directory(spec_.workdir).starts_with(as_directory(path))) return std::nullopt;
-  const bool is_workdir = as_directory(path) == as_directory(spec_.workdir);
+  if (errno != ENOENT || !as_directory(setting_.workdir).starts_with(as_directory(path))) return std::nullopt;
+  const bool is_workdir = as_directory(path) == as_directory(setting_.workdir);
   status.st_mode = S_IFDIR | 0755;
   status.st_uid = status.st_gid = kFirstHostId;
-  if (is_workdir) status.st_uid += find_account(root_, spec_.init_user).uid;
+  if (is_workdir) status.st_uid += find_account(root_, setting_.user).uid;
   return status;
 }
 

@@ -7,7 +7,7 @@
 
 #include "base/accounts.h"
 #include "base/fd.h"
-#include "node/spec.h"
+#include "node/setting.h"
 
 namespace dsec::node {
 
@@ -21,8 +21,8 @@ bool is_under_mount_point(const std::string& path);
 // goes by modes, and not by ACLs. Paths are absolute.
 class OriginalView {
  public:
-  OriginalView(int root, const SandboxSpec& spec, Account account)
-      : root_(root), spec_(spec), account_(std::move(account)) {}
+  OriginalView(int root, const Setting& setting, Account account)
+      : root_(root), setting_(setting), account_(std::move(account)) {}
 
   // `type` is an S_IF* value, or 0 for any. `rights` are R_OK and its kin.
   bool offers(const std::string& path, mode_t type, int rights) const;
@@ -42,7 +42,7 @@ class OriginalView {
   bool allows(const struct stat& status, int rights) const;
 
   int root_;
-  const SandboxSpec& spec_;
+  const Setting& setting_;
   Account account_;
 };
 

@@ -21,8 +21,8 @@ int64_t hash_of(const std::string& key) {
 }  // namespace
 
 // Creation has proved these, so an ordinary command has nothing to store.
-Precedents::Precedents(const SandboxSpec& spec, std::vector<int64_t> stored) : hashes_(std::move(stored)) {
-  note_success({.type = wire::Type::run, .user = spec.init_user, .path = spec.workdir});
+Precedents::Precedents(const Setting& setting, std::vector<int64_t> stored) : hashes_(std::move(stored)) {
+  note_success({.type = wire::Type::run, .user = setting.user, .path = setting.workdir});
 }
 
 void Precedents::add(const std::string& key) {

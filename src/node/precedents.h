@@ -12,7 +12,7 @@ namespace dsec::node {
 // It remembers the first 1,024, by hashes that are stored.
 class Precedents {
  public:
-  Precedents(const SandboxSpec& spec, std::vector<int64_t> stored);
+  Precedents(const Setting& setting, std::vector<int64_t> stored);
 
   // Returns the hashes that are new.
   std::vector<int64_t> note_success(const Attempt& attempt);

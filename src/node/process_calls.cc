@@ -13,7 +13,6 @@ using Action = wire::Control::Action;
 
 constexpr size_t kMaxListed = 65536;
 
-constexpr std::array kDone{Type::done};
 constexpr std::array kOffsets{Type::offsets};
 constexpr std::array kProcess{Type::process};
 constexpr std::array kProcesses{Type::process, Type::done};
@@ -35,8 +34,6 @@ Task<wire::ProcessInfo> control(Call& call, const wire::Control& control) {
   const FrameView frame = co_await call.receive(kProcess);
   co_return decode_process(frame.payload);
 }
-
-Task<> await_done(Call& call) { co_await call.receive(kDone); }
 
 }  // namespace
 
@@ -90,7 +87,7 @@ Task<> write_input(Call& call, const std::string& id, const WriteSpec& spec, asy
   const std::string request =
       wire::encode(wire::WriteInput{id, name_or_random("writer", spec.writer), spec.offset, spec.closes});
   co_await begin(call, Type::write_input, request);
-  co_await call.exchange(input, call.agent().send_all(input), await_done(call));
+  co_await call.exchange(input, call.agent().send_all(input), call.await_done());
 }
 
 Task<wire::Offsets> begin_reading(Call& call, const std::string& id, const ReadSpec& spec) {

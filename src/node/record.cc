@@ -26,6 +26,12 @@ EndReason end_reason_named(std::string_view name) {
   return static_cast<EndReason>(found - kEndReasons.begin());
 }
 
+void Record::inherit(const image::Defaults& defaults) {
+  inherited = setting_of(defaults);
+  entrypoint = defaults.entrypoint;
+  cmd = defaults.cmd;
+}
+
 bool Filter::matches(const SandboxSpec& spec) const {
   return (!job || job == spec.job) && std::ranges::all_of(labels, [&](const auto& wanted) {
            const auto found = spec.labels.find(wanted.first);

@@ -7,6 +7,7 @@
 
 #include "backend/backend.h"
 #include "base/error.h"
+#include "node/setting.h"
 #include "node/spec.h"
 
 namespace dsec::node {
@@ -28,10 +29,18 @@ struct End {
 // What the node stores of a sandbox.
 struct Record {
   std::string id;
-  SandboxSpec spec;
+  SandboxSpec spec;  // As it was asked for.
   std::vector<std::string> image_digests;
   double created_at = 0;
   std::optional<End> end;
+
+  // Of the base image that it started with, which may since have been removed.
+  Setting inherited;
+  std::vector<std::string> entrypoint;
+  std::vector<std::string> cmd;
+
+  void inherit(const image::Defaults& defaults);
+  Setting setting() const { return settle(spec, inherited); }
 };
 
 struct SandboxInfo {

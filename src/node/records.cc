@@ -18,11 +18,12 @@ namespace json = boost::json;
 using sql::Query;
 
 // The version of the data directory's layout as well as of these tables.
-constexpr int64_t kFormatVersion = 1;
+constexpr int64_t kFormatVersion = 2;
 
 constexpr int64_t kKeptEnded = 100'000;
 constexpr uint64_t kEndsPerPruning = 1024;
 
+// Format 1, which a new file starts as too.
 constexpr const char* kSchema = R"(
   CREATE TABLE node (id TEXT NOT NULL) STRICT;
   CREATE TABLE sandboxes (
@@ -50,6 +51,16 @@ constexpr const char* kSchema = R"(
   CREATE INDEX sandboxes_by_end ON sandboxes (ended_at) WHERE ended_at IS NOT NULL;
 )";
 
+// From here on init_user and workdir are empty unless they were asked for. The last three are JSON.
+constexpr const char* kToFormat2 = R"(
+  ALTER TABLE sandboxes ADD COLUMN image_user TEXT NOT NULL DEFAULT 'root';
+  ALTER TABLE sandboxes ADD COLUMN image_workdir TEXT NOT NULL DEFAULT '/';
+  ALTER TABLE sandboxes ADD COLUMN image_env TEXT NOT NULL DEFAULT '{}';
+  ALTER TABLE sandboxes ADD COLUMN image_entrypoint TEXT NOT NULL DEFAULT '[]';
+  ALTER TABLE sandboxes ADD COLUMN image_cmd TEXT NOT NULL DEFAULT '[]';
+  PRAGMA user_version = 2;
+)";
+
 // A node that doesn't know a table is none the worse for it, so these need no new format.
 constexpr const char* kLaterTables = R"(
   CREATE TABLE IF NOT EXISTS precedents (sandbox TEXT, hash INTEGER, PRIMARY KEY (sandbox, hash)) STRICT, WITHOUT ROWID;
@@ -58,19 +69,22 @@ constexpr const char* kLaterTables = R"(
 )";
 
 constexpr const char* kColumns =
-    "id, backend, container_image, workspace, memory_limit_mb, cpu_cores_limit, pids_limit, init_user, "
-    "workdir, "
-    "ttl_running_stop, job, created_at, toolkits, image_digests, env, labels";
+    "id, backend, container_image, workspace, memory_limit_mb, cpu_cores_limit, pids_limit, "
+    "ttl_running_stop, job, created_at, image_user, image_workdir, "
+    "init_user, workdir, "
+    "toolkits, image_digests, env, labels, image_env, image_entrypoint, image_cmd";
 
-// The first of kColumns, and then the rest.
+// kColumns, in three parts.
 auto plain_columns(auto& record) {
   auto& spec = record.spec;
   return std::tie(record.id, spec.backend, spec.container_image, spec.workspace, spec.memory_limit_mb,
-                  spec.cpu_cores_limit, spec.pids_limit, spec.init_user, spec.workdir, spec.ttl_running_stop,
-                  spec.job, record.created_at);
+                  spec.cpu_cores_limit, spec.pids_limit, spec.ttl_running_stop, spec.job, record.created_at,
+                  record.inherited.user, record.inherited.workdir);
 }
+auto asked_columns(auto& record) { return std::tie(record.spec.init_user, record.spec.workdir); }
 auto json_columns(auto& record) {
-  return std::tie(record.spec.toolkits, record.image_digests, record.spec.env, record.spec.labels);
+  return std::tie(record.spec.toolkits, record.image_digests, record.spec.env, record.spec.labels,
+                  record.inherited.env, record.entrypoint, record.cmd);
 }
 
 std::string select_where(const char* condition) {
@@ -85,9 +99,15 @@ void read_json(Query& row, Value& value) {
   value = json::value_to<Value>(json::parse(text));
 }
 
+void read_asked(Query& row, std::optional<std::string>& value) {
+  row.read(value);
+  if (value == "") value.reset();
+}
+
 Record read_record(Query& row) {
   Record record;
   std::apply([&](auto&... value) { row.read(value...); }, plain_columns(record));
+  std::apply([&](auto&... value) { (read_asked(row, value), ...); }, asked_columns(record));
   std::apply([&](auto&... value) { (read_json(row, value), ...); }, json_columns(record));
   std::optional<std::string> reason;
   row.read(reason);
@@ -125,9 +145,10 @@ Records::Records(const std::string& path)
 void Records::create_or_check_schema(const std::string& path) {
   const auto version = database_.query("PRAGMA user_version").value<int64_t>();
   if (version == 0) {
-    database_.execute(
-        fmt::format("BEGIN; {} INSERT INTO node VALUES ('{}'); PRAGMA user_version = {}; COMMIT", kSchema,
-                    random_hex(4), kFormatVersion));
+    database_.execute(fmt::format("BEGIN; {} INSERT INTO node VALUES ('{}'); {} COMMIT", kSchema,
+                                  random_hex(4), kToFormat2));
+  } else if (version == 1) {
+    database_.execute(fmt::format("BEGIN; {} COMMIT", kToFormat2));
   } else if (version != kFormatVersion) {
     throw Error(Code::unreadable_data,
                 fmt::format("{} has format {}, and this dsec reads format {}; use a newer dsec", path,
@@ -138,8 +159,9 @@ void Records::create_or_check_schema(const std::string& path) {
 void Records::add(const Record& record) {
   const std::lock_guard lock(mutex_);
   Query insert = database_.query(fmt::format(
-      "INSERT OR REPLACE INTO sandboxes ({}) VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)", kColumns));
+      "INSERT OR REPLACE INTO sandboxes ({}) VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)", kColumns));
   std::apply([&](const auto&... value) { insert.bind(value...); }, plain_columns(record));
+  std::apply([&](const auto&... value) { insert.bind(value.value_or("")...); }, asked_columns(record));
   std::apply([&](const auto&... value) { insert.bind(json::serialize(json::value_from(value))...); },
              json_columns(record));
   insert.step();
@@ -176,7 +198,9 @@ std::vector<int64_t> Records::precedents(const std::string& id) {
 void Records::set_end(const std::string& id, const End& end) {
   const std::lock_guard lock(mutex_);
   database_
-      .query("UPDATE sandboxes SET end_reason = ?, end_message = ?, ended_at = ?, env = '{}' WHERE id = ?")
+      .query(
+          "UPDATE sandboxes SET end_reason = ?, end_message = ?, ended_at = ?, env = '{}', image_env = '{}' "
+          "WHERE id = ?")
       .bind(std::string(name_of(end.reason)), end.message, end.at, id)
       .step();
   if (ends_++ % kEndsPerPruning != 0) return;

@@ -77,7 +77,7 @@ wire::Run describe_process(const CommandSpec& command) {
 
 uint64_t to_microseconds(double seconds) { return static_cast<uint64_t>(std::ceil(seconds * 1e6)); }
 
-wire::Run make_run(const SandboxSpec& sandbox, const CommandSpec& command) {
+wire::Run make_run(const Setting& sandbox, const CommandSpec& command) {
   wire::Run run = describe_process(command);
   if (command.shell) {
     run.shell = name_or_random("shell", command.shell);
@@ -92,7 +92,7 @@ wire::Run make_run(const SandboxSpec& sandbox, const CommandSpec& command) {
   if (command.terminal) env.emplace("TERM", "xterm-256color");
   for (const auto& [key, value] : env) run.env.push_back(key + "=" + value);
   run.cwd = command.cwd ? absolute(sandbox.workdir, *command.cwd) : sandbox.workdir;
-  run.user = command.user.value_or(sandbox.init_user);
+  run.user = command.user.value_or(sandbox.user);
   if (command.kind == wire::ProcessKind::shell) {
     keep_shell(run);
   } else if (command.command) {
@@ -106,9 +106,9 @@ wire::Run make_run(const SandboxSpec& sandbox, const CommandSpec& command) {
   return run;
 }
 
-wire::FileRequest make_file_request(const SandboxSpec& sandbox, const FileSpec& file) {
+wire::FileRequest make_file_request(const Setting& sandbox, const FileSpec& file) {
   return {.path = absolute(sandbox.workdir, file.path),
-          .user = file.user.value_or(sandbox.init_user),
+          .user = file.user.value_or(sandbox.user),
           .mode = file.mode ? static_cast<int32_t>(*file.mode) : -1,
           .max_size = file.max_size.value_or(wire::kUnlimited)};
 }

@@ -18,7 +18,8 @@ constexpr async::Duration kPingPatience = std::chrono::seconds(3);
 
 Sandbox::Sandbox(Services& services, Record record, std::shared_ptr<const backend::Instance> instance)
     : commands(instance ? 1 : 0),
-      precedents(record.spec, instance ? services.records.precedents(record.id) : std::vector<int64_t>()),
+      precedents(record.setting(),
+                 instance ? services.records.precedents(record.id) : std::vector<int64_t>()),
       layers(instance ? instance->reliance() : nullptr, instance != nullptr),
       services_(services),
       record_(std::move(record)),
@@ -49,7 +50,7 @@ Task<> Sandbox::start() {
                                .cpu_cores = record_.spec.cpu_cores_limit,
                                .processes = static_cast<uint64_t>(record_.spec.pids_limit)};
   // The record comes last, or the next node could adopt a sandbox that is half made.
-  const bool needs_preparing = record_.spec.init_user != "root" || record_.spec.workdir != "/";
+  bool needs_preparing = false;
   Record stored = record_;
   std::shared_ptr<const backend::Instance> started;
   co_await services_.starts.run([&] {
@@ -57,10 +58,15 @@ Task<> Sandbox::start() {
       // By name, since a name may have moved to another image while this waited.
       started = services_.backend.start(stored.id, images, limits);
       stored.image_digests = started->image_digests();
+      stored.inherit(started->base_defaults());
+      const Setting setting = stored.setting();
+      needs_preparing = setting.user != "root" || setting.workdir != "/";
     }
     if (!needs_preparing) services_.records.add(stored);
   });
   record_.image_digests = stored.image_digests;
+  if (started) record_.inherit(started->base_defaults());
+  precedents = Precedents(record_.setting(), {});
   instance_ = std::move(started);
   if (instance_) layers = LayerBlame(instance_->reliance(), false);
   agent_level = wire::kLevel;
@@ -73,7 +79,8 @@ Task<> Sandbox::start() {
 }
 
 Task<> Sandbox::prepare() {
-  const std::string request = wire::encode(wire::FileRequest{record_.spec.workdir, record_.spec.init_user});
+  const Setting setting = record_.setting();
+  const std::string request = wire::encode(wire::FileRequest{setting.workdir, setting.user});
   AgentCall call(services_.loop, *instance_);
   co_await call.send(wire::Type::prepare, request);
   const auto reply = co_await call.receive();
@@ -81,7 +88,9 @@ Task<> Sandbox::prepare() {
   if (!reply) throw Error(Code::internal, "the sandbox's agent did not answer");
   if (reply->type != wire::Type::failure) co_return;
   const Error error = wire::decode_failure(reply->payload);
-  throw error.within(error.code() == Code::unknown_user ? "init_user" : "workdir");
+  if (error.code() == Code::unknown_user)
+    throw error.within(record_.spec.init_user ? "init_user" : "the base image's USER");
+  throw error.within(record_.spec.workdir ? "workdir" : "the base image's WORKDIR");
 }
 
 // Calls don't move the timer. An idle sandbox wakes once for each idle time, and a busy one at each check.

@@ -33,6 +33,8 @@ struct Services {
       4};  // Into whose fault a failure is. They read images, so they may wait for the store.
   async::Pool record_writes{1};
   async::Pool imports{8};
+  async::Pool image_lookups{16};  // With a shared store, each may take seconds.
+  async::Pool collections{1};
   async::Pool tree_transfers{32};
 
   Pulls pulls{*this};

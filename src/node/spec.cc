@@ -92,11 +92,11 @@ void validate(const SandboxSpec& spec) {
   require_range<int64_t>("memory_limit_mb", spec.memory_limit_mb, 16, 1 << 24);
   if (spec.cpu_cores_limit) require_range<double>("cpu_cores_limit", *spec.cpu_cores_limit, 0.01, 4096);
   require_range<int64_t>("pids_limit", spec.pids_limit, 1, 1 << 22);
-  require_name("init_user", spec.init_user, kMaxNameBytes);
+  if (spec.init_user) require_name("init_user", *spec.init_user, kMaxNameBytes);
   require_env(spec.env);
-  require_name("workdir", spec.workdir, kMaxPathBytes);
-  if (spec.workdir[0] != '/') {
-    throw Error(Code::invalid_argument, "workdir must be an absolute path, not " + quote(spec.workdir));
+  if (spec.workdir) require_name("workdir", *spec.workdir, kMaxPathBytes);
+  if (spec.workdir && !spec.workdir->starts_with('/')) {
+    throw Error(Code::invalid_argument, "workdir must be an absolute path, not " + quote(*spec.workdir));
   }
   validate_seconds("ttl_running_stop", spec.ttl_running_stop);
   if (spec.job) require_name("job", *spec.job, kMaxNameBytes);

@@ -23,9 +23,9 @@ struct SandboxSpec {
   int64_t memory_limit_mb = 4096;
   std::optional<double> cpu_cores_limit;
   int64_t pids_limit = 4096;
-  std::string init_user = "root";
+  std::optional<std::string> init_user;  // This and the next two lie over the base image's.
   Strings env;
-  std::string workdir = "/";
+  std::optional<std::string> workdir;
   double ttl_running_stop = 24 * 3600;
   std::optional<std::string> job;
   Strings labels;

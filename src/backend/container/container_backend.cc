@@ -92,6 +92,10 @@ class ContainerBackend::Container : public Instance {
     return digests;
   }
 
+  image::Defaults base_defaults() const override {
+    return layers_ ? layers_->stack().images.front().defaults : image::Defaults();
+  }
+
   Fd original_root() const override { return layers_ ? mount_read_only_root(layers_->lowerdir()) : Fd(); }
   Reliance reliance() const override { return reliance_; }
 

@@ -23,6 +23,7 @@ Record full_record(const std::string& id) {
                  .ttl_running_stop = 2.5,
                  .job = "job '" + id,
                  .labels = {{"é", "\"\n"}}};
+  record.inherit({{"A=1"}, "bob", "/app", {"init", "--"}, {"serve"}});
   return record;
 }
 
@@ -39,6 +40,9 @@ TEST(Records, EveryFieldSurvivesAReopening) {
   EXPECT_EQ(records.node_id(), node_id);
   EXPECT_EQ(records.find("full")->spec, full_record("full").spec);
   EXPECT_EQ(records.find("full")->image_digests, full_record("full").image_digests);
+  EXPECT_EQ(records.find("full")->inherited, (Setting{"bob", {{"A", "1"}}, "/app"}));
+  EXPECT_THAT(records.find("full")->entrypoint, ElementsAre("init", "--"));
+  EXPECT_THAT(records.find("full")->cmd, ElementsAre("serve"));
   EXPECT_EQ(records.find("bare")->spec, SandboxSpec());
   EXPECT_EQ(records.without_end().size(), 2);
   EXPECT_FALSE(records.find("other"));
@@ -63,7 +67,7 @@ TEST(Records, AnEndIsKeptAndTheEnvironmentIsNot) {
   const Record record = *records.find("a");
   EXPECT_EQ(record.end->reason, EndReason::idle);
   EXPECT_EQ(record.end->message, "why");
-  EXPECT_TRUE(record.spec.env.empty());
+  EXPECT_TRUE(record.setting().env.empty());
   EXPECT_TRUE(records.without_end().empty());
 }
 

@@ -8,7 +8,7 @@ namespace {
 using testing::ElementsAre;
 
 TEST(Requests, AProgramIsSoughtOnTheCommandsOwnPath) {
-  const SandboxSpec sandbox{.env = {{"PATH", "/sandbox"}}, .workdir = "/repo"};
+  const Setting sandbox{.env = {{"PATH", "/sandbox"}}, .workdir = "/repo"};
   EXPECT_THAT(make_run(sandbox, {.argv = {"t"}}).programs, ElementsAre("/sandbox/t"));
   EXPECT_THAT(make_run(sandbox, {.argv = {"t"}, .env = {{"PATH", "/a/::bin"}}, .cwd = "sub"}).programs,
               ElementsAre("/a/t", "/repo/sub/t", "/repo/sub/bin/t"));

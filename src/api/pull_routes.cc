@@ -1,0 +1,124 @@
+#include <array>
+#include <boost/json/serialize.hpp>
+
+#include "api/body.h"
+#include "api/fields.h"
+#include "api/messages.h"
+#include "api/route.h"
+#include "base/text.h"
+#include "node/pulls.h"
+#include "oci/names.h"
+
+// The routes that have to do with registries.
+namespace dsec::api {
+namespace {
+
+namespace json = boost::json;
+using async::Task;
+
+constexpr size_t kMaxNames = 1000;
+
+Error wrong_credentials() {
+  return {Code::invalid_argument,
+          "credentials must map each registry's HOST[:PORT] to the strings username and password, or "
+          "identity_token"};
+}
+
+oci::Credentials parse_credentials(const json::value& given) {
+  if (!given.is_object()) throw wrong_credentials();
+  oci::Credentials credentials;
+  for (const auto& [key, value] : given.get_object()) {
+    std::string* const field = key == "username"         ? &credentials.username
+                               : key == "password"       ? &credentials.password
+                               : key == "identity_token" ? &credentials.identity_token
+                                                         : nullptr;
+    if (field == nullptr || !(value.is_string() || value.is_null())) throw wrong_credentials();
+    if (value.is_string()) *field = value.get_string();
+  }
+  return credentials;
+}
+
+oci::PullRequest parse_pull_request(std::string_view text) {
+  Fields fields(text);
+  oci::PullRequest request;
+  fields.take("image", request.image);
+  fields.take("platform", request.platform);
+  const json::value* const credentials = fields.find("credentials");
+  fields.require_no_others();
+  if (request.image.empty()) throw Error(Code::invalid_argument, "image is empty");
+  if (credentials == nullptr) return request;
+  if (!credentials->is_object()) throw wrong_credentials();
+  for (const auto& [registry, entry] : credentials->get_object()) {
+    if (!oci::is_registry(registry)) throw wrong_credentials();
+    request.credentials[oci::canonical_registry(registry)] = parse_credentials(entry);
+  }
+  return request;
+}
+
+Task<> send_progress(Reply& reply, oci::Progress progress) {
+  json::object object;
+  object["bytes_done"] = progress.bytes_done;
+  object["bytes_total"] = progress.bytes_total;
+  object["layers_done"] = progress.layers_done;
+  object["layers_total"] = progress.layers_total;
+  const std::string line = json::serialize(object) + '\n';
+  co_await reply.data().write(line);
+}
+
+Task<> pull(Context& context) {
+  const std::string text = co_await read_json(context.exchange);
+  const oci::PullRequest request = parse_pull_request(text);
+  Reply& reply = context.reply;
+  reply.stream_as(kFramesType);
+  const node::ReportProgress report = [&](const oci::Progress& now) { return send_progress(reply, now); };
+  const oci::Pulled pulled =
+      co_await node::pull_image(context.services, request, report, context.exchange.hangup());
+  const std::string ending = to_json(pulled);
+  if (ending.size() > kMaxFrameBytes)
+    throw Error(Code::limit_exceeded, quote(request.image) + " was pulled, but takes over 1 MiB to describe");
+  co_await reply.finish(ending);
+}
+
+// The text of a `Location` of docs/openapi.yaml.
+std::string locate_one(const std::string& reference, const std::string& default_registry) {
+  try {
+    if (const auto remote = oci::locate(reference, default_registry))
+      return json::serialize(json::object{{"name", remote->name}, {"registry", remote->registry}});
+    throw Error(Code::invalid_argument,
+                quote(reference) + " names no registry" +
+                    (default_registry.empty() ? ", and the node has no default_registry" : ""));
+  } catch (const Error& error) {
+    return R"({"error":)" + to_json(error) + "}";
+  }
+}
+
+std::string locate_all(std::string_view text, const std::string& default_registry) {
+  Fields fields(text);
+  std::vector<std::string> references;
+  fields.take("images", references);
+  fields.require_no_others();
+  if (references.size() > kMaxNames) throw Error(Code::limit_exceeded, "images holds at most 1000 names");
+  std::string locations;
+  for (const std::string& reference : references) {
+    locations += (locations.empty() ? "" : ",") + locate_one(reference, default_registry);
+  }
+  const std::string registry =
+      default_registry.empty() ? "null" : json::serialize(json::string(default_registry));
+  return R"({"default_registry":)" + registry + R"(,"locations":[)" + locations + "]}";
+}
+
+Task<> locate(Context& context) {
+  const std::string text = co_await read_json(context.exchange);
+  co_await context.reply.json(200, locate_all(text, context.services.registries.default_registry));
+}
+
+constexpr std::array kRoutes{
+    Route{"POST", "v1/pulls", "", pull},
+    Route{"POST", "v1/locate", "", locate},
+};
+
+}  // namespace
+
+std::span<const Route> pull_routes() { return kRoutes; }
+
+}  // namespace dsec::api

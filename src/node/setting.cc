@@ -1,0 +1,43 @@
+#include "node/setting.h"
+
+#include "base/error.h"
+
+namespace dsec::node {
+namespace {
+
+// Docker lets either half of USER:GROUP be empty.
+std::string user_of(std::string user) {
+  if (user.ends_with(':')) user.pop_back();
+  return user.empty() || user.starts_with(':') ? "root" + user : user;
+}
+
+}  // namespace
+
+Setting setting_of(const image::Defaults& defaults) {
+  Setting setting{.user = user_of(defaults.user),
+                  .workdir = (defaults.workdir.starts_with('/') ? "" : "/") + defaults.workdir};
+  for (const std::string& pair : defaults.env) {
+    const size_t equals = pair.find('=');
+    if (equals == std::string::npos || equals == 0) continue;
+    setting.env[pair.substr(0, equals)] = pair.substr(equals + 1);  // The last of a name stands.
+  }
+  try {
+    validate(SandboxSpec{.container_image = "base",
+                         .init_user = setting.user,
+                         .env = setting.env,
+                         .workdir = setting.workdir});
+  } catch (const Error& error) {
+    throw Error(Code::invalid_image, error.what())
+        .within("the base image's USER, ENV or WORKDIR can't be used");
+  }
+  return setting;
+}
+
+Setting settle(const SandboxSpec& spec, const Setting& inherited) {
+  Setting setting{spec.init_user.value_or(inherited.user), spec.env,
+                  spec.workdir.value_or(inherited.workdir)};
+  setting.env.insert(inherited.env.begin(), inherited.env.end());  // This keeps what is there.
+  return setting;
+}
+
+}  // namespace dsec::node
