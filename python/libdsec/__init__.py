@@ -7,7 +7,22 @@ from ._forward import Forward
 from ._images import Images
 from ._output import OutputStream
 from ._process import Process
-from ._records import Exit, FileInfo, ImageInfo, LayerInfo, Output, ProcessInfo, Result, SandboxInfo, Usage
+from ._pulls import RegistryCredentials
+from ._records import (
+    CacheInfo,
+    Collected,
+    Exit,
+    FileInfo,
+    ImageDefaults,
+    ImageInfo,
+    LayerInfo,
+    Output,
+    ProcessInfo,
+    PullProgress,
+    Result,
+    SandboxInfo,
+    Usage,
+)
 from ._sandbox import Sandbox
 from ._shell import Shell
 from ._sync import (
@@ -28,6 +43,8 @@ from ._websocket import WebSocket
 __version__ = "0.1.0"
 
 __all__ = [
+    "CacheInfo",
+    "Collected",
     "DSecClient",
     "DSecContainerRunArgs",
     "DSecError",
@@ -35,6 +52,7 @@ __all__ = [
     "Exit",
     "FileInfo",
     "Forward",
+    "ImageDefaults",
     "ImageInfo",
     "Images",
     "Job",
@@ -43,6 +61,8 @@ __all__ = [
     "OutputStream",
     "Process",
     "ProcessInfo",
+    "PullProgress",
+    "RegistryCredentials",
     "Response",
     "Result",
     "Sandbox",

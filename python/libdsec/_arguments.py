@@ -14,7 +14,7 @@ AnyPath: TypeAlias = str | bytes | os.PathLike[str]
 
 @dataclass(slots=True)
 class DSecContainerRunArgs:
-    """What a container sandbox is made of. A field left at `None` gets the node's default."""
+    """What a container sandbox is made of. A field left at `None` gets the image's or node's default."""
 
     container_image: str
     _: KW_ONLY

@@ -1,6 +1,6 @@
 """What the node reports."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
@@ -100,6 +100,8 @@ class SandboxInfo:
     end_reason: str | None
     end_message: str | None
     usage: Usage | None
+    entrypoint: list[str] = field(default_factory=list)
+    cmd: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True, slots=True)
@@ -118,27 +120,78 @@ class FileInfo:
 
 @dataclass(frozen=True, slots=True)
 class LayerInfo:
+    """`source` is the digest of the uncompressed Docker layer that it was made from, if any."""
+
     digest: str
     metadata_bytes: int
     data_bytes: int
     inodes: int
+    source: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class ImageDefaults:
+    """What a Docker image says of how to run it. Each item of `env` is NAME=VALUE."""
+
+    env: list[str] = field(default_factory=list)
+    user: str | None = None
+    workdir: str | None = None
+    entrypoint: list[str] = field(default_factory=list)
+    cmd: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True, slots=True)
 class ImageInfo:
-    """A name for a stack of layers, lowest first, which `digest` pins."""
+    """A name for a stack of layers, lowest first, which `digest` pins. Its registry knows it as `origin`."""
 
     name: str
     digest: str
     created_at: float
     size_bytes: int
     layers: list[LayerInfo]
+    defaults: ImageDefaults = field(default_factory=ImageDefaults)
+    origin: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class PullProgress:
+    """The counts are 0 until the registry has said what the image holds. Bytes are compressed ones."""
+
+    name: str
+    bytes_done: int
+    bytes_total: int
+    layers_done: int
+    layers_total: int
+
+
+@dataclass(frozen=True, slots=True)
+class Collected:
+    """The files, and objects of the shared store, that nothing needed."""
+
+    objects: int
+    bytes: int
+
+
+@dataclass(frozen=True, slots=True)
+class CacheInfo:
+    """A node's cache of the shared store."""
+
+    stored_bytes: int
+    limit_bytes: int
+    on_demand_bytes: int
+    read_ahead_bytes: int
+    prefetched_bytes: int
+    evicted_bytes: int
+    unstored_bytes: int
+    damaged_chunks: int
+    fetches: int
+    failures: int
 
 
 def record(kind: type[_Record], reply: dict[str, Any], **known: object) -> _Record:
-    """Fields that a newer node adds are passed over."""
+    """Fields that a newer node adds are passed over, and those that an older one lacks have defaults."""
     values = reply | known
-    return kind(**{field.name: values[field.name] for field in fields(kind)})
+    return kind(**{each.name: values[each.name] for each in fields(kind) if each.name in values})
 
 
 def sandbox_info(reply: dict[str, Any]) -> SandboxInfo:
@@ -150,4 +203,5 @@ def process_info(reply: dict[str, Any]) -> ProcessInfo:
 
 
 def image_info(reply: dict[str, Any]) -> ImageInfo:
-    return record(ImageInfo, reply, layers=[record(LayerInfo, layer) for layer in reply["layers"]])
+    layers = [record(LayerInfo, layer) for layer in reply["layers"]]
+    return record(ImageInfo, reply, layers=layers, defaults=record(ImageDefaults, reply.get("defaults", {})))

@@ -8,7 +8,7 @@ from concurrent.futures import CancelledError, Future
 from contextlib import suppress
 from typing import Any, TypeVar
 
-from ._errors import client_closed, unavailable
+from ._errors import client_closed, invalid_argument, unavailable
 
 _T = TypeVar("_T")
 
@@ -94,4 +94,6 @@ class Runner:
                 raise client_closed()
             if (pid := os.getpid()) not in self._threads:
                 self._threads[pid] = LoopThread(self._clean_up)
+            if self._threads[pid].thread is threading.current_thread():
+                raise invalid_argument("a callback can't use the client that calls it")
             return asyncio.run_coroutine_threadsafe(work, self._threads[pid].loop)

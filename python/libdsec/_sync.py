@@ -258,6 +258,10 @@ class SyncImages(_Blocking[Images]):
     """`Images` without `await`."""
 
     import_ = _blocking(Images.import_)
+    pull = _blocking(Images.pull)
+    pull_many = _blocking(Images.pull_many)
+    gc = _blocking(Images.gc)
+    cache = _blocking(Images.cache)
     list = _blocking(Images.list)
     inspect = _blocking(Images.inspect)
     remove = _blocking(Images.remove)
