@@ -23,6 +23,8 @@ struct Values {
   std::string name;
   Words names;
   ImportOptions import;
+  PullOptions pull;
+  CollectOptions collect;
   ListOptions list;
   SandboxFilter filter;
   SandboxOptions sandbox;
@@ -162,7 +164,7 @@ class Parser {
     try {
       app_.parse(words);
       if (!action_) throw CLI::RequiredError("A command");
-      if (runs_command && values_->exec.argv.empty()) throw CLI::RequiredError("COMMAND");
+      if (first == "exec" && values_->exec.argv.empty()) throw CLI::RequiredError("COMMAND");
     } catch (const CLI::Success& request) {
       app_.exit(request);
     } catch (const CLI::ParseError& error) {
@@ -181,14 +183,39 @@ class Parser {
   }
 
   void add_image_commands(CLI::App& image) {
-    CLI::App& import = add(image, "import", "Make an image of a directory or a tar, and print its digest",
-                           [](auto& client, auto& values) { return import_image(client, values.import); });
-    import.add_option("SOURCE", values_->import.source, "A directory, a tar (plain, gzip, zstd, xz), or -")
+    CLI::App& import =
+        add(image, "import", "Make an image of a directory, a tar or a saved image, and print its digest",
+            [](auto& client, auto& values) { return import_image(client, values.import); });
+    import
+        .add_option("SOURCE", values_->import.source,
+                    "A directory, a tar, a `docker save` archive, an OCI layout, or -")
         ->required();
     import.add_option("NAME", values_->import.name, "NAME[:TAG]")->required();
     add_text(import, "--at", "PATH", values_->import.at, "Where it appears in a sandbox (default /)");
     add_text(import, "--owner", "UID[:GID]", values_->import.owner, "Own every file by these ids");
     add_unsupported(import, "--disk", "VM disks can't be imported: there is no VM back end");
+
+    CLI::App& pull = add(image, "pull", "Fetch images from their registries",
+                         [](auto& client, auto& values) { return pull_images(client, values.pull); });
+    pull.add_option("IMAGE", values_->pull.names, "[REGISTRY/]NAME[:TAG|@DIGEST]");
+    add_text(pull, "-f,--file", "FILE", values_->pull.file,
+             "Also those of this list, one a line; - is stdin");
+    add_text(pull, "--platform", "OS/ARCH", values_->pull.platform,
+             "Such as linux/arm64 (default the node's)");
+    add_number(pull, "-j,--jobs", "N", values_->pull.jobs, "Pull this many at once (default 4)");
+    pull.add_flag("--missing", values_->pull.missing,
+                  "Skip names that the node has, without asking the registry");
+    pull.add_flag("--json", values_->pull.json, "Print a JSON array at the end");
+
+    CLI::App& collect =
+        add(image, "gc", "Remove the layers that no image or sandbox uses",
+            [](auto& client, auto& values) { return collect_garbage(client, values.collect); });
+    collect.add_flag("--dry-run", values_->collect.dry_run, "Only say how much that would free");
+    collect.add_flag("--json", values_->collect.json, "Print a JSON object");
+
+    add(image, "cache", "Show the counters of the node's cache", [](auto& client, auto& values) {
+      return show_cache(client, values.list.json);
+    }).add_flag("--json", values_->list.json, "Print a JSON object");
 
     add_list_flags(add(image, "ls", "List images",
                        [](auto& client, auto& values) { return list_images(client, values.list); }),
@@ -211,6 +238,11 @@ class Parser {
             [](auto& client, auto& values) { return run_command(client, values.sandbox, values.exec); });
     add_sandbox_flags(run, values_->sandbox);
     add_command_flags(run, values_->exec);
+    add_text(run, "--entrypoint", "PROGRAM", values_->exec.entrypoint,
+             "In place of the image's ENTRYPOINT and CMD");
+    run.footer(
+        "The command comes last, as: [--] [COMMAND [ARGUMENT]...]. It follows the image's ENTRYPOINT,\nand "
+        "is the image's CMD by default.");
     run.add_flag("--rm")->group("");  // Docker's word for what `run` always does.
 
     add_sandbox_flags(add(app_, "create", "Start a sandbox, and print its id",

@@ -67,6 +67,11 @@ Error parse_error(std::string_view text) {
 
 std::string escape(std::string_view text) { return boost::urls::encode(text, boost::urls::unreserved_chars); }
 
+std::string image_target(std::string_view reference) {
+  if (reference.empty()) throw Error(Code::invalid_argument, "the image's name is empty");
+  return "/v1/images/" + escape(reference);
+}
+
 std::string sandbox_target(std::string_view id) {
   if (id.empty()) throw Error(Code::invalid_argument, "the sandbox's id is empty");
   return "/v1/sandboxes/" + escape(id);

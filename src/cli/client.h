@@ -15,6 +15,7 @@ namespace dsec::cli {
 // Percent-encodes a part of a path, or a value in a query.
 std::string escape(std::string_view text);
 
+std::string image_target(std::string_view reference);
 std::string sandbox_target(std::string_view id);
 std::string process_target(std::string_view id, std::string_view process);
 

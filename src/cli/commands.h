@@ -18,6 +18,20 @@ struct ImportOptions {
   std::optional<std::string> owner;
 };
 
+struct PullOptions {
+  std::vector<std::string> names;
+  std::optional<std::string> file;  // Of more names, or "-" for stdin.
+  std::optional<std::string> platform;
+  std::optional<int64_t> jobs;
+  bool missing = false;
+  bool json = false;
+};
+
+struct CollectOptions {
+  bool dry_run = false;
+  bool json = false;
+};
+
 struct ListOptions {
   bool json = false;
   bool quiet = false;
@@ -52,7 +66,8 @@ struct SandboxOptions {
 };
 
 struct ExecOptions {
-  std::vector<std::string> argv;  // Empty for the sandbox's shell.
+  std::vector<std::string> argv;          // Empty for the sandbox's shell, or with `run` for the image's CMD.
+  std::optional<std::string> entrypoint;  // For `run`, in place of the image's.
   Context context;
   std::optional<double> timeout;
   std::optional<int64_t> max_output;
@@ -81,11 +96,14 @@ struct CopyOptions {
 };
 
 int import_image(const Client& client, const ImportOptions& options);
+int pull_images(const Client& client, const PullOptions& options);
+int collect_garbage(const Client& client, const CollectOptions& options);
+int show_cache(const Client& client, bool as_json);
 int list_images(const Client& client, const ListOptions& options);
 int inspect_image(const Client& client, const std::string& reference);
 int remove_images(const Client& client, const std::vector<std::string>& references);
 
-std::string start_sandbox(const Client& client, const SandboxOptions& options);  // Returns its id.
+boost::json::value start_sandbox(const Client& client, const SandboxOptions& options);
 int create_sandbox(const Client& client, const SandboxOptions& options);
 int list_sandboxes(const Client& client, const SandboxFilter& filter, const ListOptions& options);
 int inspect_sandbox(const Client& client, const std::string& id);
@@ -93,7 +111,7 @@ int stop_sandboxes(const Client& client, const std::vector<std::string>& ids);
 int stop_job(const Client& client, const std::string& job);
 
 int exec_command(const Client& client, const std::string& id, const ExecOptions& options);
-int run_command(const Client& client, SandboxOptions sandbox, const ExecOptions& command);
+int run_command(const Client& client, SandboxOptions sandbox, ExecOptions command);
 int open_shell(const Client& client, const std::string& id, ExecOptions options);
 
 int list_processes(const Client& client, const std::string& id, const ListOptions& options);

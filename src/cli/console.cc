@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <poll.h>
+#include <sys/ioctl.h>
 #include <termios.h>
 #include <unistd.h>
 
@@ -55,24 +56,32 @@ void report(std::string_view message) {
 
 void report(const Error& error) { report(fmt::format("{} [{}]", error.what(), name_of(error.code()))); }
 
-Progress::Progress(std::string verb, uint64_t total)
-    : verb_(std::move(verb)), total_(total), on_terminal_(::isatty(STDERR_FILENO) == 1) {}
+StatusLine::StatusLine() : on_terminal_(::isatty(STDERR_FILENO) == 1) {}
 
-Progress::~Progress() {
-  if (shown_) std::fputs(kClearLine, stderr);
+void StatusLine::show(std::string_view text) {
+  if (!on_terminal_) return;
+  winsize size{};
+  ::ioctl(STDERR_FILENO, TIOCGWINSZ, &size);
+  const size_t width = size.ws_col > 0 ? size.ws_col : 80;
+  std::fputs((kClearLine + printable(text).substr(0, width - 1)).c_str(), stderr);
+  is_shown_ = true;
 }
+
+void StatusLine::clear() {
+  if (std::exchange(is_shown_, false)) std::fputs(kClearLine, stderr);
+}
+
+Progress::Progress(std::string verb, uint64_t total) : verb_(std::move(verb)), total_(total) {}
 
 void Progress::add(uint64_t bytes) {
   done_ += bytes;
   const Clock::time_point now = Clock::now();
-  if (!on_terminal_ || now - last_drawn_ < kRedrawInterval) return;
+  if (now - last_drawn_ < kRedrawInterval) return;
   last_drawn_ = now;
-  shown_ = true;
   const double rate = static_cast<double>(done_) / std::chrono::duration<double>(now - start_).count();
-  const std::string line =
-      fmt::format("{}{} {}{}, {}/s", kClearLine, verb_, format_bytes(done_),
-                  total_ > 0 ? " of " + format_bytes(total_) : "", format_bytes(static_cast<uint64_t>(rate)));
-  std::fputs(line.c_str(), stderr);
+  status_.show(fmt::format("{} {}{}, {}/s", verb_, format_bytes(done_),
+                           total_ > 0 ? " of " + format_bytes(total_) : "",
+                           format_bytes(static_cast<uint64_t>(rate))));
 }
 
 }  // namespace dsec::cli

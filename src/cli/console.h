@@ -28,13 +28,26 @@ void print_to_stderr(std::string_view data);
 void report(std::string_view message);
 void report(const Error& error);
 
+// A line on stderr that is written over, if that is a terminal. It is cut to the terminal's width.
+class StatusLine {
+ public:
+  StatusLine();
+  StatusLine(const StatusLine&) = delete;
+  StatusLine& operator=(const StatusLine&) = delete;
+  ~StatusLine() { clear(); }
+
+  void show(std::string_view text);
+  void clear();
+
+ private:
+  bool on_terminal_;
+  bool is_shown_ = false;
+};
+
 // A count of bytes on stderr, if that is a terminal and the work takes long enough to wonder.
 class Progress {
  public:
   explicit Progress(std::string verb, uint64_t total = 0);
-  Progress(const Progress&) = delete;
-  Progress& operator=(const Progress&) = delete;
-  ~Progress();
 
   void add(uint64_t bytes);
 
@@ -44,8 +57,7 @@ class Progress {
   std::string verb_;
   uint64_t total_;
   uint64_t done_ = 0;
-  bool on_terminal_;
-  bool shown_ = false;
+  StatusLine status_;
   Clock::time_point start_ = Clock::now();
   Clock::time_point last_drawn_ = start_;
 };

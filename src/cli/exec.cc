@@ -9,6 +9,7 @@
 #include "cli/answers.h"
 #include "cli/commands.h"
 #include "cli/input_window.h"
+#include "cli/puller.h"
 #include "cli/reconnect.h"
 #include "cli/requests.h"
 #include "cli/session.h"
@@ -145,14 +146,19 @@ int exec_command(const Client& client, const std::string& id, const ExecOptions&
   }
 }
 
-int run_command(const Client& client, SandboxOptions sandbox, const ExecOptions& command) {
+int run_command(const Client& client, SandboxOptions sandbox, ExecOptions command) {
+  pull_if_missing(client, sandbox.image);
   if (!sandbox.ttl) sandbox.ttl = kRunTtlSeconds;
   Interruptions interruptions;
   std::string id;
   const Interruptions::Cleanup stop(interruptions, [&](bool is_interrupted) {
     if (!id.empty()) remove(client, sandbox_target(id), "can't stop the sandbox " + id, is_interrupted);
   });
-  interruptions.shield([&] { id = start_sandbox(client, sandbox); });
+  interruptions.shield([&] {
+    const json::value started = start_sandbox(client, sandbox);
+    id = text_at(started, "id");
+    command.argv = words_to_run(command, started.as_object());
+  });
   return run_to_end({client, id, command}, interruptions);
 }
 

@@ -91,4 +91,21 @@ json::object command_request(const ExecOptions& options) {
   return request;
 }
 
+std::vector<std::string> words_to_run(const ExecOptions& options, const json::object& sandbox) {
+  std::vector<std::string> words;
+  const auto add_from_image = [&](const char* key) {
+    if (options.entrypoint || !sandbox.contains(key)) return;  // An older node has neither.
+    for (const json::value& word : sandbox.at(key).as_array()) words.emplace_back(word.as_string());
+  };
+  add_from_image("entrypoint");
+  if (options.entrypoint) words = {*options.entrypoint};
+  if (words == std::vector<std::string>{""}) words.clear();
+  if (options.argv.empty()) add_from_image("cmd");
+  words.insert(words.end(), options.argv.begin(), options.argv.end());
+  if (!words.empty()) return words;
+  throw Error(Code::invalid_argument, options.entrypoint
+                                          ? "COMMAND is required with an empty --entrypoint"
+                                          : "COMMAND is required: the image has no ENTRYPOINT or CMD");
+}
+
 }  // namespace dsec::cli

@@ -14,4 +14,7 @@ int64_t parse_mebibytes(std::string_view size);
 boost::json::object sandbox_request(const SandboxOptions& options);
 boost::json::object command_request(const ExecOptions& options);
 
+// ENTRYPOINT, and then the command or else CMD, by the rules of `docker run`.
+std::vector<std::string> words_to_run(const ExecOptions& options, const boost::json::object& sandbox);
+
 }  // namespace dsec::cli

@@ -1,6 +1,7 @@
 #include "base/text.h"
 #include "cli/answers.h"
 #include "cli/commands.h"
+#include "cli/puller.h"
 #include "cli/reconnect.h"
 #include "cli/requests.h"
 
@@ -31,14 +32,15 @@ Row sandbox_row(const json::value& sandbox) {
 
 }  // namespace
 
-std::string start_sandbox(const Client& client, const SandboxOptions& options) {
+json::value start_sandbox(const Client& client, const SandboxOptions& options) {
   json::object request = sandbox_request(options);
   request["key"] = random_hex(16);
-  return text_at(call_persistently(client, "POST", "/v1/sandboxes", request), "id");
+  return call_persistently(client, "POST", "/v1/sandboxes", request);
 }
 
 int create_sandbox(const Client& client, const SandboxOptions& options) {
-  print(printable(start_sandbox(client, options)) + '\n');
+  pull_if_missing(client, options.image);
+  print(printable(text_at(start_sandbox(client, options), "id")) + '\n');
   return 0;
 }
 

@@ -47,7 +47,9 @@ def test_version_and_help():
         ([], "dsec --help"),
         (["frobnicate"], "frobnicate"),
         (["image"], "dsec image --help"),
-        (["run", "base"], "COMMAND is required"),
+        (["exec", "id"], "COMMAND is required"),
+        (["image", "pull"], "IMAGE or --file"),
+        (["image", "pull", "--jobs=0", "a"], "--jobs"),
         (["run", "--", "true"], "IMAGE is required"),
         (["run", "--privileged", "base", "true"], "--privileged"),
         (["run", "-t", "--max-output=1", "base", "sh"], "excludes"),
@@ -144,8 +146,10 @@ def test_a_signal_ends_the_wait_for_a_creation(server):
     hung_up = threading.Event()
 
     def never_answer(call):
+        if call.target == "/v1/images/base":
+            return answer({})
         call.reader.read()
-        hung_up.set()
+        return hung_up.set()
 
     server.handle = but_for_health(never_answer)
     with subprocess.Popen([DSEC, "run", "base", "true"], stdin=subprocess.DEVNULL) as process:

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <string>
+
+#include "cli/pull_list.h"
+
+namespace dsec::cli {
+
+struct PullProgress {
+  uint64_t bytes_done = 0;
+  uint64_t bytes_total = 0;
+  uint64_t layers_done = 0;
+  uint64_t layers_total = 0;
+};
+
+std::string describe_pull(const std::string& name, const PullProgress& progress);
+
+// Has the node pull images, with the caller's own Docker credentials. Safe across threads.
+class Puller {
+ public:
+  Puller(const Client& client, std::optional<std::string> platform)
+      : client_(client), platform_(std::move(platform)) {}
+
+  // Returns the API's `Pulled`. Rides out a restart of the node.
+  boost::json::value pull(const Location& location, const std::function<void(const PullProgress&)>& tell);
+
+ private:
+  struct Login {
+    std::chrono::steady_clock::time_point expires;
+    boost::json::value credentials;
+    std::optional<Error> error;
+  };
+
+  boost::json::value credentials_for(const std::string& registry);
+
+  const Client& client_;
+  std::optional<std::string> platform_;
+  std::mutex mutex_;
+  std::map<std::string, Login> logins_;
+};
+
+// The API's `Image`, or null if the node lacks it.
+boost::json::value find_image(const Client& client, const std::string& reference);
+
+// The node would pull a sandbox's base by itself, but in silence, within the creation's time limit, and
+// without the caller's credentials.
+void pull_if_missing(const Client& client, const std::string& reference);
+
+}  // namespace dsec::cli
