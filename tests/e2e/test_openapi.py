@@ -14,6 +14,8 @@ import pytest
 import yaml
 
 import libdsec
+from pulling import new_image
+from registry import PASSWORD, USER
 from support import BUSYBOX, MIB, REPO, eventually, member, tar_of
 
 SPEC = yaml.safe_load((REPO / "docs/openapi.yaml").read_text())
@@ -147,13 +149,29 @@ def use_ports(api, id):
     api("tunnel", id, headers={"Upgrade": "tcp"}, part="80")
 
 
-def test_every_operation_answers_as_documented(api, unique):
+def use_registry(api, registry, unique):
+    name = registry.push(f"private/{unique}", new_image(User="7", Env=["A=1"], Cmd=["a"]))
+    found, refused = api("locateImages", body={"images": [name, "Bad"]})["locations"]
+    assert found == {"name": f"{name}:latest", "registry": registry.host}
+    assert_refused(refused["error"], "Bad")
+    assert_refused(api("locateImages", body={"images": ["a"] * 1001}), "1000")
+    request = {"image": name, "credentials": {registry.host: {"username": USER, "password": PASSWORD}}}
+    progress, _, pulled = api("pullImage", body=request)
+    validate(request, SCHEMAS["PullRequest"])
+    validate(json.loads(progress.splitlines()[-1]), SCHEMAS["PullProgress"])
+    validate(pulled, SCHEMAS["Pulled"])
+    assert (pulled["is_new"], api("pullImage", body=request)[-1]) == (True, pulled | {"is_new": False})
+    api("collectGarbage", dry_run="true")
+
+
+def test_every_operation_answers_as_documented(api, registry, unique):
     assert api("health")["version"] == SPEC["info"]["version"] == libdsec.__version__
     assert set(api("inspectCache").values()) == {0}
     name = f"team/{unique}:v1"
     image = api("importImage", body=tar_of(member("f", b"layer")), name=name, at="/w")
     assert api("inspectImage", name) == image
     assert image in api("listImages")["images"]
+    use_registry(api, registry, unique)
 
     request = dict.fromkeys(SCHEMAS["SandboxRequest"]["properties"]) | {"container_image": BUSYBOX}
     created = api("createSandbox", body=request | {"workspace": name, "job": unique, "labels": {"a": "b"}})
@@ -198,6 +216,11 @@ def test_every_operation_answers_as_documented(api, unique):
 def test_the_bounds_of_a_sandbox_hold(api, name, value):
     reply = api("createSandbox", body={"container_image": BUSYBOX, name: value})
     assert_refused(reply, name, ("invalid_argument", "limit_exceeded", "unsupported"))
+
+
+@pytest.mark.parametrize(("name", "value"), list(past_the_bounds(SCHEMAS["PullRequest"]["properties"])))
+def test_the_bounds_of_a_pull_hold(api, name, value):
+    assert_refused(api("pullImage", body={"image": "127.0.0.1:1/a", name: value}), name)
 
 
 def test_the_largest_documented_values_are_accepted(api):
