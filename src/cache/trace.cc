@@ -14,13 +14,17 @@ constexpr std::string_view kFormat = "dsec trace ";
 constexpr std::string_view kHeader = "dsec trace 1";
 
 constexpr size_t kMostRecordings = 3;
+constexpr uint64_t kLeastBytes = 4 * kMiB;  // Of the bound on a recording.
+constexpr uint64_t kMostPrefetched = 512 * kMiB;
 constexpr size_t kLongestRun = 16;  // A reader that needs one of its chunks waits for them all.
 constexpr size_t kSortedTogether = 64;
 
 }  // namespace
 
 uint64_t Trace::most_chunks(const store::Pack& pack) {
-  return std::clamp(pack.bytes / 4, 4 * kMiB, 512 * kMiB) / store::kChunkBytes;
+  // Ordinary work reads little of a base, but much of a small layer such as a checkout.
+  const uint64_t share = std::max(pack.bytes / 4, std::min(pack.bytes / 4 * 3, 32 * kMiB));
+  return std::clamp(share, kLeastBytes, kMostPrefetched) / store::kChunkBytes;
 }
 
 Trace::Trace(store::Pack pack, std::string_view text) : pack_(std::move(pack)) {
@@ -62,8 +66,10 @@ bool Trace::add(Recording recording) {
 
 std::vector<Run> Trace::plan(uint64_t most) const {
   most = std::min(most, most_chunks(pack_));
-  // One that was cut may be of a search through the whole disk, so it counts only for want of a better one.
+  // One that was cut may be of a search through the whole disk, so only its start counts, and
+  // only for want of a better one.
   const bool are_all_cut = std::ranges::all_of(recordings_, &Recording::is_cut);
+  if (are_all_cut) most = std::min(most, std::max(pack_.bytes / 10, kLeastBytes) / store::kChunkBytes);
   std::vector<uint64_t> chunks;
   std::set<uint64_t> seen;
   for (const Recording& recording : recordings_) {

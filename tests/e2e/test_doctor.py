@@ -90,6 +90,13 @@ def test_every_feature_is_tried(doctor):
     assert doctor().keys() >= TRIALS
 
 
+def test_fuse_is_a_must_only_with_a_store(doctor, tmp_path):
+    without_fuse = [["-o", "bind,nodev", "/dev/null", "/dev/fuse"]]
+    assert doctor(mounts=without_fuse)["on demand"]["warning"]
+    check = doctor("--store", tmp_path / "store", mounts=without_fuse, status=1)["on demand"]
+    assert (check["ok"], "modprobe fuse" in check["fix"]) == (False, True)
+
+
 def test_a_running_node_does_not_notice(node, sandbox):
     before = sorted(os.listdir(node.data_dir))
     assert node.cli("doctor", "--data-dir", node.data_dir).returncode == 0

@@ -23,6 +23,7 @@ from on_demand import (
 )
 from support import BASE_TAR, DEBIAN, MIB, after_mounting, eventually, member, sh
 
+CHUNK = MIB // 8
 BASE_BYTES = Path("/bin/busybox").stat().st_size + 4096
 
 
@@ -80,7 +81,7 @@ def test_a_scattered_read_fetches_little(store):
         sandbox = start(client)
         before = fetched(node)
         sh(sandbox, "head -c 1 /f3 /f9 /f17 > /dev/null")
-    assert fetched(node) - before == 3 * MIB // 8
+    assert fetched(node) - before == 3 * CHUNK
 
 
 @either_mount
@@ -116,7 +117,7 @@ def test_the_cache_survives_a_restart_and_its_damage_is_mended(store):
         node.restart()
         with start(client) as sandbox:
             assert_reads(sandbox, "/f22", "/f23")
-        assert (fetched(node) - before, counters(node)["damaged_chunks"] > 0) == (MIB // 8, True)
+        assert (fetched(node) - before, counters(node)["damaged_chunks"] > 0) == (CHUNK, True)
 
         # Its table, and then all of it under a running sandbox.
         flip_a_bit(cached(node, store.data_pack), DATA_BYTES + 5)
@@ -207,17 +208,20 @@ def test_a_second_node_prefetches_exactly_what_the_first_read(store):
 def test_a_scan_of_the_whole_disk_is_not_repeated_by_other_nodes(store):
     with store.node_with_images().client() as client:
         assert_reads(start(client), *FILES)
-    eventually(lambda: [len(chunks) for chunks in store.traced_chunks()] == [DATA_BYTES // 4 // (MIB // 8)])
-    with store.node().client() as client:
-        sh(start(client), "head -c 1 /f20")
+    eventually(lambda: [len(chunks) for chunks in store.traced_chunks()] == [DATA_BYTES * 3 // 4 // CHUNK])
+    second = store.node()
+    with second.client() as client:
+        sh(start(client), "head -c 1 /f20 > /dev/null")
     eventually(lambda: len(store.traced_chunks()) == 2)
+    eventually(lambda: counters(second)["prefetched_bytes"] >= 4 * MIB)
+    assert fetched(second) <= BASE_BYTES + 4 * MIB + CHUNK
 
     third = store.node()
     with third.client() as client:
         start(client)
         file = cached(third, store.data_pack)
-        eventually(lambda: file.exists() and file.stat().st_blocks * 512 > MIB // 8)
-        assert file.stat().st_blocks * 512 < MIB // 4
+        eventually(lambda: file.exists() and file.stat().st_blocks * 512 > CHUNK)
+        assert file.stat().st_blocks * 512 < 2 * CHUNK
 
 
 @pytest.mark.parametrize(

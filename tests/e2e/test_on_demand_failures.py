@@ -127,10 +127,11 @@ def test_a_wait_for_the_store_is_no_timeout_of_the_commands_and_holds_up_no_stop
     node = store.node_with_images(patience=120, loop_devices=loop_devices)
     with node.client() as client, ThreadPoolExecutor() as threads:
         sandbox, stopped, patient = start(client), start(client), start(client)
+        stranger = start(client, None)
         with store.away():
             with within(4), store_is_away(naming="waiting for the store"):
                 sandbox.run_shell("cat /f4", timeout=1)
-            assert sandbox.run_shell("sleep 9", timeout=0.2).outcome == "timed_out"
+            assert stranger.run_shell("sleep 9", timeout=0.2).outcome == "timed_out"
 
             stopped.spawn("cat /f8")
             eventually(lambda: is_waiting(stopped))

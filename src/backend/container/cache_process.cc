@@ -87,10 +87,10 @@ std::shared_ptr<const CacheProcess::Generation> CacheProcess::current() {
 std::shared_ptr<const CacheProcess::Generation> CacheProcess::start() {
   if (launch_.store.url.empty()) throw Error(Code::store_unavailable, "this node has no store");
   const OnFailure undo([this] { end(); });
+  FsContext context("fuse");  // First, since it loads the kernel's module, which makes the device.
   // Only the process keeps the device open, so that reads fail when it dies, rather than hang.
   const Fd device = open_fuse_device();
-  Fd mount = FsContext("fuse")
-                 .set("source", "dsec-cache")
+  Fd mount = context.set("source", "dsec-cache")
                  .set("fd", std::to_string(device.get()))
                  .set("rootmode", "40000")
                  .set("user_id", std::to_string(::getuid()))
