@@ -18,6 +18,9 @@ FILES = {f"/f{index}": random.Random(index).randbytes(MIB) for index in range(24
 DATA_BYTES = len(FILES) * MIB
 
 either_mount = pytest.mark.parametrize("loop_devices", [False, True], ids=["by file", "by loop device"])
+either_mount_in_the_long_run = pytest.mark.parametrize(
+    "loop_devices", [False, pytest.param(True, marks=pytest.mark.long)], ids=["by file", "by loop device"]
+)
 
 
 class Store(DirectoryStore):

@@ -16,6 +16,7 @@ from on_demand import (
     counters,
     disk_usage,
     either_mount,
+    either_mount_in_the_long_run,
     fetched,
     flip_a_bit,
     publish_images,
@@ -52,7 +53,7 @@ def test_python_and_git_run_from_under_a_fifth_of_debian(store):
         assert 0 < counters(node)["stored_bytes"] < disk_usage(node.data_dir) < layer.data_bytes / 5
 
 
-@either_mount
+@either_mount_in_the_long_run
 def test_many_sandboxes_fetch_each_chunk_once_and_in_large_reads(store, loop_devices):
     node = store.node_with_images(loop_devices=loop_devices)
     with node.client() as client, ThreadPoolExecutor(8) as threads:
@@ -148,7 +149,7 @@ def test_a_pack_that_is_wholly_here_needs_no_cache_process_until_it_is_changed(s
             assert_reads(sandbox, "/f7")
 
 
-@either_mount
+@either_mount_in_the_long_run
 def test_a_working_set_past_the_limit_is_read_within_it(store, loop_devices):
     node = store.node_with_images(size_mb=4, loop_devices=loop_devices)
     with node.client() as client, ThreadPoolExecutor() as threads:

@@ -8,7 +8,17 @@ from functools import partial
 import pytest
 
 from libdsec import DSecContainerRunArgs
-from on_demand import DATA, FILES, Store, assert_reads, counters, either_mount, flip_a_bit, start
+from on_demand import (
+    DATA,
+    FILES,
+    Store,
+    assert_reads,
+    counters,
+    either_mount,
+    either_mount_in_the_long_run,
+    flip_a_bit,
+    start,
+)
 from support import BUSYBOX, MIB, after_mounting, busybox_program, eventually, fails, member, sh, within
 
 store_is_away = partial(fails, "store_unavailable", fault="platform")
@@ -26,7 +36,7 @@ def is_waiting(sandbox):
     return " D " in sandbox.run_shell("cat /proc/$(pidof cat)/stat").stdout
 
 
-@either_mount
+@either_mount_in_the_long_run
 def test_the_store_goes_away_and_comes_back(store, loop_devices):
     node = store.node_with_images(patience=1, loop_devices=loop_devices)
     with node.client() as client:
@@ -122,7 +132,7 @@ def test_a_shell_or_server_that_died_of_a_read_is_the_platforms_fault(store):
             idle.request(80, "GET", "/")
 
 
-@either_mount
+@either_mount_in_the_long_run
 def test_a_wait_for_the_store_is_no_timeout_of_the_commands_and_holds_up_no_stop(store, loop_devices):
     node = store.node_with_images(patience=120, loop_devices=loop_devices)
     with node.client() as client, ThreadPoolExecutor() as threads:
