@@ -17,7 +17,10 @@
 namespace dsec::store {
 namespace {
 
+using Kind = web::TransportError::Kind;
+
 constexpr double kShortestWait = 0.25;
+constexpr int kTriesOfASlowTransfer = 3;
 
 // Signed with the request, so that the server refuses a body that was spoiled on its way.
 std::string hash_of(const S3Call& call) {
@@ -119,20 +122,23 @@ std::optional<S3Answer> S3Bucket::read_answer(const S3Call& call, web::Response&
 std::optional<S3Answer> S3Bucket::send(const S3Call& call) const {
   const std::string body_hash = hash_of(call);
   web::Backoff backoff(settings_.patience);
-  while (true) {
+  for (int tries = 1;; ++tries) {
     std::optional<double> retry_after;
     try {
       web::Request request = request_for(call, body_hash);
       // One dead connection must not use up all the time.
       const double left = std::max(backoff.seconds_left(), kShortestWait);
-      request.stall_seconds =
-          call.method == "GET" ? std::min(left, std::max(settings_.patience / 3, 5.0)) : left;
+      request.stall_seconds = call.method == "GET" && !call.key.empty()
+                                  ? std::min(left, std::max(settings_.patience / 3, 5.0))
+                                  : left;
       request.connect_seconds = std::min(request.connect_seconds, left);
       web::Response response = client_.send(std::move(request));
       retry_after = response.retry_after();
       return read_answer(call, response);
     } catch (const web::TransportError& error) {
-      if (error.kind() == web::TransportError::Kind::certificate || !backoff.pause()) throw;
+      // A transfer that was cut has made headway, however long it took.
+      if (error.kind() == Kind::broken && tries < kTriesOfASlowTransfer) backoff.restart();
+      if (error.kind() == Kind::certificate || !backoff.pause()) throw;
     } catch (const Transient&) {
       if (!backoff.pause(retry_after)) throw;
     }
