@@ -42,15 +42,15 @@ Session::Session() {
 }
 
 void Session::set_headers(const std::vector<Header>& headers) {
-  // Without this curl waits up to a second for leave to send a body.
-  headers_.reset(curl_slist_append(nullptr, "Expect:"));
-  if (!headers_) throw std::bad_alloc();
+  headers_.reset();
   for (const auto& [name, value] : headers) {
     const std::string line = value.empty() ? name + ";" : name + ": " + value;
     if (line.find_first_of(std::string_view("\r\n\0", 3)) != std::string::npos) {
       throw Error(Code::invalid_argument, "the header " + quote(name) + " holds a control character");
     }
-    if (curl_slist_append(headers_.get(), line.c_str()) == nullptr) throw std::bad_alloc();
+    curl_slist* const first = curl_slist_append(headers_.get(), line.c_str());
+    if (first == nullptr) throw std::bad_alloc();
+    if (!headers_) headers_.reset(first);
   }
   set(CURLOPT_HTTPHEADER, headers_.get());
 }
@@ -62,6 +62,8 @@ std::string Session::prepare(const Request& request, uint64_t body_bytes) {
   set(CURLOPT_PROTOCOLS_STR, "http,https");
   set(CURLOPT_HTTP_VERSION, long{CURL_HTTP_VERSION_1_1});
   set(CURLOPT_USERAGENT, "dsec/" DSEC_VERSION);
+  // Don't wait for leave to send a body. Removing the header Expect would spoil curl 7.88's signatures.
+  set(CURLOPT_EXPECT_100_TIMEOUT_MS, 0L);
   set(CURLOPT_NOSIGNAL, 1L);
   // Despite its name, all that this does is not to wait for a stuck look-up of a host's name.
   set(CURLOPT_QUICK_EXIT, 1L);
