@@ -99,7 +99,8 @@ class Seaweed:
     def _takes_objects(self):
         with suppress(OSError, http.client.HTTPException):
             self.request("PUT", "")
-            return self.request("PUT", "ready", b"ready")[0] == 200
+            # It takes one, and then none until its master has warmed up for 15 seconds.
+            return all(self.request("PUT", "ready", b"ready")[0] == 200 for _ in range(2))
 
     def request(self, method, key, body=b"", **query):
         """The status and the body of the answer. In a query's names, `_` stands for `-`."""
