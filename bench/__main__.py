@@ -4,13 +4,13 @@ import os
 import platform
 import subprocess
 from collections.abc import Awaitable, Callable
-from dataclasses import asdict
+from dataclasses import asdict, fields, replace
 
 from examples.harness.node import BASE_TAR, Node, run_on_temporary_node
 
-from bench import density, latency, throughput
+from bench import burst, composition, conversion, density, latency, link, throughput
 from bench.report import Report
-from bench.setting import Setting
+from bench.setting import TINY, Setting, Sizes
 from libdsec import DSecContainerRunArgs
 
 # In the order that they run. Memory is first, while the kernel has nothing of other measures to free.
@@ -21,6 +21,9 @@ MEASURES: dict[str, Callable[[Setting], Awaitable[Report]]] = {
     "command": latency.command,
     "kept-shell": latency.kept_shell,
     "forward": throughput.forward,
+    "convert": conversion.convert,
+    "burst": burst.burst,
+    "layers": composition.layers,
 }
 
 
@@ -34,12 +37,20 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("measures", nargs="*", metavar="MEASURE", help="which to run (default: all)")
     parser.add_argument("--rounds", type=int, default=300, help="samples of each timing (default 300)")
     parser.add_argument("--sandboxes", type=int, default=200, help="idle sandboxes (default 200)")
+    for size in fields(Sizes):
+        text = f"{size.metadata['help']} (default {size.default})"
+        parser.add_argument(f"--{size.name.replace('_', '-')}", type=int, metavar="N", help=text)
+    parser.add_argument("--tiny", action="store_true", help="sizes that only show that the measures work")
     parser.add_argument("--json", action="store_true", help="print the figures as JSON")
     arguments = parser.parse_args()
     if unknown := set(arguments.measures) - set(MEASURES):
         parser.error(f"no such measure: {', '.join(sorted(unknown))}")
     if min(arguments.rounds, arguments.sandboxes) < 2:
         parser.error("--rounds and --sandboxes take 2 or more")
+    given = {size.name: n for size in fields(Sizes) if (n := getattr(arguments, size.name)) is not None}
+    if min(given.values(), default=1) < 1:
+        parser.error("a size takes 1 or more")
+    arguments.sizes = replace(TINY if arguments.tiny else Sizes(), **given)
     return arguments
 
 
@@ -60,7 +71,9 @@ async def main(node: Node, arguments: argparse.Namespace) -> int:
     subprocess.run(["sync", "--file-system", rootfs], check=True)  # Or it is written out amid a measure.
 
     sandbox = DSecContainerRunArgs("base", job="bench")
-    setting = Setting(node.client, sandbox, rootfs, node.scratch, arguments.rounds, arguments.sandboxes)
+    setting = Setting(
+        node.client, sandbox, rootfs, node.scratch, arguments.rounds, arguments.sandboxes, arguments.sizes
+    )
     reports = {}
     for name, measure in MEASURES.items():
         if name in (arguments.measures or MEASURES):
@@ -77,4 +90,5 @@ async def main(node: Node, arguments: argparse.Namespace) -> int:
 
 if __name__ == "__main__":
     arguments = parse_arguments()
+    link.enter_own_network()
     run_on_temporary_node(lambda node: main(node, arguments))

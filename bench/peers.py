@@ -1,9 +1,11 @@
-"""Other ways to run one command in a fresh sandbox, on the same files as dsec."""
+"""Other ways to run one command in a fresh sandbox, on the same files or images as dsec."""
 
 import json
 import os
+import shlex
 import subprocess
 from collections.abc import Sequence
+from pathlib import Path
 
 from bench.race import Contender, program
 from bench.setting import Setting
@@ -28,3 +30,23 @@ def runc(setting: Setting, argv: Sequence[str]) -> Contender:
     return program(
         ["runc", "--root", str(state), "run", "--bundle", str(bundle), f"dsec-bench-{os.getpid()}"]
     )
+
+
+def buildah_pull(home: Path, image: str) -> list[str]:
+    """Into the overlay storage that podman has too."""
+    return _with_own_mounts(home, f"$buildah pull --quiet --tls-verify=false docker://{image}")
+
+
+def buildah_run(home: Path, image: str, command: str) -> list[str]:
+    """On a writable layer of its own, under bubblewrap, which starts sooner than runc."""
+    root = f'"$($buildah mount "$($buildah from --pull-never {image})")"'
+    options = "--unshare-all --die-with-parent --clearenv --setenv PATH /usr/bin --proc /proc --dev /dev"
+    return _with_own_mounts(
+        home, f"root={root} && exec bwrap --bind $root / {options} sh -c {shlex.quote(command)}"
+    )
+
+
+def _with_own_mounts(home: Path, script: str) -> list[str]:
+    """So that none is left behind."""
+    buildah = f"buildah --root {home}/root --runroot {home}/run --storage-driver overlay"
+    return ["unshare", "--mount", "env", f"buildah={buildah}", "sh", "-c", script]

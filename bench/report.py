@@ -12,5 +12,8 @@ class Report:
 
     def __str__(self) -> str:
         columns = list(next(iter(self.rows.values())))
-        rows = [[name, *(f"{row[column]:.2f}" for column in columns)] for name, row in self.rows.items()]
+        rows = [
+            [name, *(f"{row[column]:.2f}" if column in row else "" for column in columns)]
+            for name, row in self.rows.items()
+        ]
         return f"{self.title}\n{format_table([['', *columns], *rows])}"

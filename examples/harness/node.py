@@ -28,6 +28,8 @@ _PATIENCE_SECONDS = 60
 class Node:
     client: DSecClient
     scratch: Path  # An empty directory, removed with the node.
+    endpoint: str
+    pid: int
 
 
 def run_on_temporary_node(main: Callable[[Node], Awaitable[int]]) -> NoReturn:
@@ -50,19 +52,19 @@ def run_on_temporary_node(main: Callable[[Node], Awaitable[int]]) -> NoReturn:
 
     for number in _SIGNALS:
         signal.signal(number, lambda number, _frame: received.append(number))
-    with _temporary_node() as node:
+    with temporary_node() as node:
         code = asyncio.run(until_signal(node))
     sys.exit(code)
 
 
 @contextmanager
-def _temporary_node() -> Iterator[Node]:
+def temporary_node(config: str = "") -> Iterator[Node]:
     # Not /tmp, which may be memory.
     directory = Path(tempfile.mkdtemp(prefix="dsec-", dir="/var/tmp"))
     endpoint = f"unix://{directory}/dsec.sock"
     log = directory / "node.log"
     (directory / "scratch").mkdir()
-    (directory / "dsec.toml").write_text('[images]\ndefault_registry = ""\n')
+    (directory / "dsec.toml").write_text(f'[images]\ndefault_registry = ""\n{config}')
     serve = [str(PROGRAM), "serve", f"--config={directory}/dsec.toml", f"--data-dir={directory}/data"]
     with log.open("wb") as output:
         # In a session of its own, so that Ctrl-C doesn't take it away before its sandboxes are stopped.
@@ -79,7 +81,9 @@ def _temporary_node() -> Iterator[Node]:
         with DSecSyncClient(endpoint, reconnect_timeout=0) as client:
             _wait_until_serving(client, daemon, log)
             try:
-                yield Node(DSecClient(endpoint, reconnect_timeout=0), directory / "scratch")
+                yield Node(
+                    DSecClient(endpoint, reconnect_timeout=0), directory / "scratch", endpoint, daemon.pid
+                )
             finally:
                 _stop_sandboxes(client, daemon, log)
     finally:
