@@ -9,7 +9,7 @@ from unittest.mock import patch
 
 from examples.harness.node import PROGRAM, Node, temporary_node
 from tests.e2e.registry import Registry
-from tests.e2e.seaweed import BUCKET, Seaweed
+from tests.e2e.seaweed import BUCKET, WEED, Seaweed
 
 from bench import repository
 from bench.work import run_program
@@ -33,6 +33,8 @@ def registry() -> Iterator[str]:
 @contextmanager
 def s3(directory: Path) -> Iterator[Store]:
     """An empty one. Nodes that start meanwhile get its key, and no other."""
+    if not WEED.exists():
+        raise SystemExit("SeaweedFS is missing; `scripts/setup --bench` installs it with micromamba")
     with Seaweed(directory) as server:
         env = {name: value for name, value in os.environ.items() if not name.startswith("AWS_")} | {
             "AWS_ACCESS_KEY_ID": server.key_id,

@@ -81,9 +81,8 @@ def temporary_node(config: str = "") -> Iterator[Node]:
         with DSecSyncClient(endpoint, reconnect_timeout=0) as client:
             _wait_until_serving(client, daemon, log)
             try:
-                yield Node(
-                    DSecClient(endpoint, reconnect_timeout=0), directory / "scratch", endpoint, daemon.pid
-                )
+                async_client = DSecClient(endpoint, reconnect_timeout=0)
+                yield Node(async_client, directory / "scratch", endpoint, daemon.pid)
             finally:
                 _stop_sandboxes(client, daemon, log)
     finally:
