@@ -13,7 +13,8 @@ namespace dsec::image {
 using erofs::kBlock;
 using erofs::kChunk;
 
-BlobWriter::BlobWriter(int fd, std::vector<erofs::Chunk>& chunks) : fd_(fd), chunks_(chunks) {}
+BlobWriter::BlobWriter(int fd, std::vector<erofs::Chunk>& chunks, BlobUse use)
+    : fd_(fd), chunks_(chunks), use_(use) {}
 
 void BlobWriter::write(std::string_view data) {
   while (!data.empty()) {
@@ -64,7 +65,7 @@ void BlobWriter::store(uint64_t at) {
     throw error.within("store a layer");
   }
   // Only a hint, which lets the disk work meanwhile. The final fsync reports failures.
-  ::sync_file_range(fd_, at, stored_.size(), SYNC_FILE_RANGE_WRITE);
+  if (use_ == BlobUse::kept) ::sync_file_range(fd_, at, stored_.size(), SYNC_FILE_RANGE_WRITE);
 }
 
 }  // namespace dsec::image

@@ -10,12 +10,15 @@
 
 namespace dsec::image {
 
+// A blob that is kept starts for the disk as it is written. One that is only read once need never get there.
+enum class BlobUse { kept, passing };
+
 // Packs the contents of files into a blob, in order, each from the start of a block. A chunk of zeros
 // becomes a hole.
 class BlobWriter {
  public:
   // Writes to `fd`, and appends each chunk's place to `chunks`.
-  BlobWriter(int fd, std::vector<erofs::Chunk>& chunks);
+  BlobWriter(int fd, std::vector<erofs::Chunk>& chunks, BlobUse use);
 
   void write(std::string_view data);
   void end_file();
@@ -28,6 +31,7 @@ class BlobWriter {
 
   int fd_;
   std::vector<erofs::Chunk>& chunks_;
+  BlobUse use_;
   std::string buffer_;
   size_t chunk_at_ = 0;  // In buffer_.
   uint64_t flushed_ = 0;

@@ -36,11 +36,12 @@ std::string checked_place(const std::string& at) {
 
 }  // namespace
 
-LayerBuilder::LayerBuilder(const std::string& at, FileTree& tree, int blob_fd, const LayerLimits& limits)
+LayerBuilder::LayerBuilder(const std::string& at, FileTree& tree, int blob_fd, const LayerLimits& limits,
+                           BlobUse use)
     : at_(checked_place(at)),
       at_parts_(parts_of(at_)),
       tree_(tree),
-      blob_(blob_fd, tree.chunks),
+      blob_(blob_fd, tree.chunks, use),
       limits_(limits) {}
 
 void LayerBuilder::begin(const Entry& entry) {

@@ -21,7 +21,8 @@ struct LayerLimits {
 class LayerBuilder final : public tree::Sink {
  public:
   // The entries' root is placed at `at`. Throws Code::invalid_argument unless that is absolute.
-  LayerBuilder(const std::string& at, FileTree& tree, int blob_fd, const LayerLimits& limits = {});
+  LayerBuilder(const std::string& at, FileTree& tree, int blob_fd, const LayerLimits& limits = {},
+               BlobUse use = BlobUse::kept);
 
   void begin(const tree::Entry& entry) override;
   void write(std::string_view data) override;

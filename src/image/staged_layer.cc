@@ -16,9 +16,9 @@ using erofs::kChunk;
 
 }  // namespace
 
-StagedLayer::StagedLayer(FilePool& pool, const std::string& at, const Source& source)
+StagedLayer::StagedLayer(FilePool& pool, const std::string& at, const Source& source, BlobUse use)
     : pool_(pool), blob_(pool) {
-  LayerBuilder builder(at, tree_, blob_.fd());
+  LayerBuilder builder(at, tree_, blob_.fd(), {}, use);
   source(builder);
   builder.finish();
 }

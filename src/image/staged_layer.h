@@ -3,6 +3,7 @@
 #include <mutex>
 #include <string>
 
+#include "image/blob_writer.h"
 #include "image/contents.h"
 #include "image/file_tree.h"
 #include "image/store.h"
@@ -12,7 +13,7 @@ namespace dsec::image {
 // A source that was read to its end: its contents are in a draft, and its tree is in memory.
 class StagedLayer final : public Staged {
  public:
-  StagedLayer(FilePool& pool, const std::string& at, const Source& source);
+  StagedLayer(FilePool& pool, const std::string& at, const Source& source, BlobUse use);
 
   std::optional<File> open(const std::string& path) override;
 

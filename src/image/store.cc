@@ -68,6 +68,8 @@ struct Store::Parts {
     if (sharing.objects) shared.emplace(path + "/shared", sharing, [this] { stacks->sweep(); });
   }
 
+  BlobUse blob_use() const { return shared ? BlobUse::passing : BlobUse::kept; }
+
   StoredLayer keep(StagedLayer& staged) {
     return shared ? shared->upload(staged) : staged.keep_in(*local.pool(), Durability::durable);
   }
@@ -95,7 +97,7 @@ Image Store::import(const std::string& name, const std::string& at, const Source
 }
 
 std::unique_ptr<Staged> Store::stage(const std::string& at, const Source& source) {
-  return std::make_unique<StagedLayer>(*parts_->local.pool(), at, source);
+  return std::make_unique<StagedLayer>(*parts_->local.pool(), at, source, parts_->blob_use());
 }
 
 Image Store::import(const std::string& name, Staged& staged) {
@@ -105,7 +107,7 @@ Image Store::import(const std::string& name, Staged& staged) {
 
 Image Store::import_internal(const Source& source) {
   FilePool& pool = *parts_->local.pool();
-  StoredLayer layer = StagedLayer(pool, "/", source).keep_in(pool, Durability::derived);
+  StoredLayer layer = StagedLayer(pool, "/", source, BlobUse::kept).keep_in(pool, Durability::derived);
   Image image{.layers = {layer.info}};
   image.digest = digest_of(image);
   parts_->local.put_unnamed(image, std::move(layer.pins));
@@ -121,7 +123,7 @@ Layer Store::convert(const std::string& digest, const Source& source) {
   if (auto known = shared ? shared->conversion(digest) : parts_->local.conversion(digest)) {
     return std::make_shared<StoredLayer>(std::move(*known));
   }
-  StagedLayer staged(*parts_->local.pool(), "/", source);
+  StagedLayer staged(*parts_->local.pool(), "/", source, parts_->blob_use());
   const auto layer = std::make_shared<StoredLayer>(parts_->keep(staged));
   layer->info.source = digest;
   shared ? shared->put_conversion(*layer) : parts_->local.put_conversion(*layer);
