@@ -1,6 +1,6 @@
 """What the node reports."""
 
-from dataclasses import dataclass, field, fields
+from dataclasses import MISSING, dataclass, field, fields
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
@@ -191,7 +191,12 @@ class CacheInfo:
 def record(kind: type[_Record], reply: dict[str, Any], **known: object) -> _Record:
     """Fields that a newer node adds are passed over, and those that an older one lacks have defaults."""
     values = reply | known
-    return kind(**{each.name: values[each.name] for each in fields(kind) if each.name in values})
+    names = (
+        each.name
+        for each in fields(kind)
+        if each.name in values or (each.default is MISSING and each.default_factory is MISSING)
+    )
+    return kind(**{name: values[name] for name in names})
 
 
 def sandbox_info(reply: dict[str, Any]) -> SandboxInfo:
