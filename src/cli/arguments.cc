@@ -160,6 +160,11 @@ class Parser {
     const std::string first = words.empty() ? "" : words.front();
     const bool runs_command = first == "run" || first == "exec";
     if (runs_command) values_->exec.argv = take_command(words, *app_.get_subcommand(first));
+    // CLI11 would take the next word for its value.
+    if (const auto bare = std::ranges::find(words, "--entrypoint="); bare != words.end()) {
+      bare->clear();
+      words.insert(bare, "--entrypoint");
+    }
     std::ranges::reverse(words);  // As CLI11 wants them.
     try {
       app_.parse(words);

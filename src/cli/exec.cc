@@ -147,7 +147,7 @@ int exec_command(const Client& client, const std::string& id, const ExecOptions&
 }
 
 int run_command(const Client& client, SandboxOptions sandbox, ExecOptions command) {
-  pull_if_missing(client, sandbox.image);
+  pull_if_missing(client, sandbox);
   if (!sandbox.ttl) sandbox.ttl = kRunTtlSeconds;
   Interruptions interruptions;
   std::string id;

@@ -2,9 +2,11 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <boost/json/parse.hpp>
 #include <boost/json/serialize.hpp>
 
+#include "base/text.h"
 #include "cli/console.h"
 #include "cli/format.h"
 #include "cli/reconnect.h"
@@ -18,7 +20,7 @@ namespace json = boost::json;
 // A helper takes a second or so to run, and what it gives may be good for only an hour.
 constexpr std::chrono::minutes kLoginLifetime(5);
 
-// The node speaks every ten seconds.
+// The node speaks at least every ten seconds.
 constexpr std::chrono::seconds kLongestSilence(60);
 
 json::value read_credentials(const std::string& registry) {
@@ -38,6 +40,23 @@ PullProgress parse_progress(std::string_view line) {
   const json::value progress = json::parse(line);
   const auto count = [&](const char* key) { return progress.at(key).to_number<uint64_t>(); };
   return {count("bytes_done"), count("bytes_total"), count("layers_done"), count("layers_total")};
+}
+
+// Null if a pull would not let the creation succeed, which then says why.
+std::optional<Location> locate_missing_base(const Client& client, const SandboxOptions& sandbox) {
+  const auto is_missing = [&](const std::string& reference) {
+    return find_image(client, reference).is_null();
+  };
+  if (!is_missing(sandbox.image) || (sandbox.workspace && is_missing(*sandbox.workspace)) ||
+      std::ranges::any_of(sandbox.toolkits, is_missing)) {
+    return std::nullopt;
+  }
+  try {
+    return locate(client, sandbox.image);
+  } catch (const Error& error) {
+    if (error.code() != Code::route_not_found) throw;
+    return std::nullopt;  // The node is too old to pull.
+  }
 }
 
 }  // namespace
@@ -89,20 +108,21 @@ json::value find_image(const Client& client, const std::string& reference) {
   }
 }
 
-void pull_if_missing(const Client& client, const std::string& reference) {
-  std::optional<Location> location;
-  try {
-    if (find_image(client, reference).is_null()) location = locate(client, reference);
-  } catch (const Error& error) {
-    // The node may have the image at hand while its store is down, or be too old to pull.
-    if (error.code() != Code::store_unavailable && error.code() != Code::route_not_found) throw;
-  }
+void pull_if_missing(const Client& client, const SandboxOptions& sandbox) {
+  const std::optional<Location> location = locate_missing_base(client, sandbox);
   if (!location) return;
   StatusLine status;
-  status.show(describe_pull(location->name, {}));
-  Puller(client, std::nullopt).pull(*location, [&](const PullProgress& progress) {
+  const auto show = [&](const PullProgress& progress) {
     status.show(describe_pull(location->name, progress));
-  });
+  };
+  show({});
+  try {
+    Puller(client, std::nullopt).pull(*location, show);
+  } catch (const Error& error) {
+    // As at a creation: Docker Hub denies what it lacks, and a short name may be a slip.
+    if (error.code() != Code::registry_denied || sandbox.image.starts_with(location->registry)) throw;
+    throw Error(Code::image_not_found, error.what()).within("there is no image " + quote(sandbox.image));
+  }
 }
 
 }  // namespace dsec::cli

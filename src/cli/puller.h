@@ -8,6 +8,7 @@
 #include <optional>
 #include <string>
 
+#include "cli/commands.h"
 #include "cli/pull_list.h"
 
 namespace dsec::cli {
@@ -50,6 +51,6 @@ boost::json::value find_image(const Client& client, const std::string& reference
 
 // The node would pull a sandbox's base by itself, but in silence, within the creation's time limit, and
 // without the caller's credentials.
-void pull_if_missing(const Client& client, const std::string& reference);
+void pull_if_missing(const Client& client, const SandboxOptions& sandbox);
 
 }  // namespace dsec::cli

@@ -39,7 +39,7 @@ json::value start_sandbox(const Client& client, const SandboxOptions& options) {
 }
 
 int create_sandbox(const Client& client, const SandboxOptions& options) {
-  pull_if_missing(client, options.image);
+  pull_if_missing(client, options);
   print(printable(text_at(start_sandbox(client, options), "id")) + '\n');
   return 0;
 }

@@ -87,6 +87,15 @@ def test_run_pulls_with_the_callers_credentials_and_in_silence(node, registry, u
     assert PASSWORD not in node.log
 
 
+def test_a_short_name_gets_the_login_of_the_nodes_default_registry(new_node, registry, unique, tmp_path):
+    node = new_node(config=f"images.default_registry = '{registry.host}'")
+    registry.push(name := f"private/{unique}", new_image())
+    env = logged_in(node, registry, tmp_path)
+    assert b"[image_not_found]" in node.cli("create", name).stderr
+    assert b"'absent'" in node.cli("create", name, "--toolkit", "absent", env=env).stderr
+    assert lines_of(node.cli("image", "pull", name, env=env).stdout) == {f"{name}:latest": "pulled"}
+
+
 @pytest.mark.parametrize("words", [["image", "pull"], ["create", "--create-timeout=30"]])
 def test_a_terminal_shows_progress(node, proxy, unique, words):
     name = proxy.push(unique, image := new_image())

@@ -1,16 +1,18 @@
 """`client.images`: pulling, and collecting garbage."""
 
 import asyncio
+import threading
 from contextlib import closing
 
 import pytest
 
+from cutting_proxy import CuttingProxy
 from libdsec import Collected, DSecSyncClient, ImageDefaults, PullProgress, RegistryCredentials
 from oci_images import image_of
-from pulling import new_image, new_layer
+from pulling import new_image, new_layer, start
 from registry import IDENTITY_TOKEN, PASSWORD, USER
 from stand_in import SANDBOX, StandIn, answer
-from support import eventually, fails, within
+from support import BUSYBOX, eventually, fails, within
 
 
 def test_a_pull_tells_its_progress_and_gives_the_image(client, registry, unique):
@@ -106,6 +108,27 @@ def test_gc_takes_what_an_abandoned_pull_left(own_node, proxy, unique):
         assert client.images.gc(dry_run=True) == client.images.gc()
         assert client.images.gc() == Collected(0, 0)
         assert client.images.cache().stored_bytes == 0
+
+
+def test_calls_that_wait_for_the_store_hold_up_no_sandbox(s3_store, threads):
+    with closing(CuttingProxy(("127.0.0.1", s3_store.server.port))) as proxy:
+        node = s3_store.node(settings={"endpoint": f"http://127.0.0.1:{proxy.port}"})
+        node.import_busybox()
+        with node.client() as client:
+            box, is_back = start(client, BUSYBOX), threading.Event()
+            proxy.allowance = lambda data, _: len(data) * is_back.wait()
+            try:
+                calls = [threads.submit(client.images.inspect, f"absent-{n}") for n in range(5)]
+                calls += [threads.submit(client.images.remove, f"absent-{n}") for n in range(9)]
+                calls += [threads.submit(client.images.list), threads.submit(client.images.gc)]
+                eventually(lambda: proxy.accepted >= 8)
+                assert [info.id for info in client.list()] == [box.id]
+                assert box.stop().state == "stopped"
+                assert not any(call.done() for call in calls)
+            finally:
+                is_back.set()
+            assert [call.exception().code for call in calls[:-2]] == ["image_not_found"] * 14
+            assert [call.exception() for call in calls[-2:]] == [None, None]
 
 
 def test_an_older_node_lacks_the_new_fields():
