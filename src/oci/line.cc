@@ -51,6 +51,7 @@ Answer Line::send_once(const Url& url, web::Request request) const {
   request.url = url.text;
   request.ca_file = settings.ca_file;
   request.verifies_certificate = !is_lax(url.host);
+  request.heeds_proxies = !is_loopback(url.host);
   request.stall_seconds = std::min(kLongestStall, settings.patience / 2);
   request.connect_seconds = std::min(kLongestConnect, settings.patience / 2);
   request.check = [&job = context_.job] { job.check(); };

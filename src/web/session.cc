@@ -75,6 +75,7 @@ std::string Session::prepare(const Request& request, uint64_t body_bytes) {
   set(CURLOPT_CONNECTTIMEOUT_MS, static_cast<long>(request.connect_seconds * 1000) + 1);
   set_headers(request.headers);
 
+  if (!request.heeds_proxies) set(CURLOPT_PROXY, "");
   if (!request.ca_file.empty()) set(CURLOPT_CAINFO, request.ca_file.c_str());
   set(CURLOPT_SSL_VERIFYPEER, request.verifies_certificate ? 1L : 0L);
   set(CURLOPT_SSL_VERIFYHOST, request.verifies_certificate ? 2L : 0L);

@@ -175,3 +175,8 @@ def test_mirrors_are_tried_in_order_and_the_registry_last(new_node, registry, ne
         client.images.pull(f"{unique}:2")
         with fails("image_not_found", naming=f"mirror: {good.host} answered 503"):
             client.images.pull(f"{unique}:3")
+
+
+def test_loopback_is_reached_past_the_nodes_http_proxy(new_node, registry, unique):
+    with new_node(env={"no_proxy": "", "NO_PROXY": ""}).client() as client:
+        assert client.images.pull(registry.push(unique, new_image())).layers
