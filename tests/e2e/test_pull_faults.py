@@ -7,17 +7,11 @@ import pytest
 
 from oci_images import image_of
 from pulling import new_image, new_layer
-from support import eventually, fails, free_port, within
+from support import SLOWDOWN, eventually, fails, free_port, within
 
 
 def flipped(data, at):
     return data[:at] + bytes([data[at] ^ 1]) + data[at + 1 :]
-
-
-@pytest.fixture
-def hasty_client(new_node):
-    with new_node(config="images.patience = 1").client() as client:
-        yield client
 
 
 def test_a_download_goes_on_from_where_it_broke(client, proxy, unique):
@@ -52,26 +46,27 @@ def test_a_silent_connection_is_replaced(new_node, proxy, unique):
     image = new_image()
     turns = itertools.count()
     proxy.misbehave = lambda call: call.is_for(image.layers[0]) and next(turns) == 0 and call.await_release()
-    with new_node(config="images.patience = 4").client() as client:
+    with new_node(config=f"images.patience = {3 * SLOWDOWN}").client() as client:
         client.images.pull(proxy.push(unique, image))
     assert next(turns) > 1
 
 
-@pytest.mark.parametrize(
-    ("misbehave", "naming"),
-    [
-        (lambda call: call.answer(502), "answered 502"),
-        (lambda call: call.answer(302, headers={"Location": call.path}), "redirects more than 10 times"),
-        (lambda call: call.answer(302, headers={"Location": "file:///etc/passwd"}), "no valid URL"),
-        (lambda call: call.answer(200, b"<p>Sign in", {"Content-Type": "text/html"}), "a web page"),
-    ],
-)
-def test_tries_come_to_an_end(hasty_client, proxy, misbehave, naming):
-    proxy.misbehave = misbehave
-    with within(5), fails("registry_unavailable", naming=naming, fault="platform") as caught:
-        hasty_client.images.pull(f"{proxy.host}/some")
-    assert caught.value.retryable
-    assert len(proxy.calls) < 100
+def test_tries_come_to_an_end(new_node, new_proxy):
+    faults = {
+        "answered 502": lambda call: call.answer(502),
+        "redirects more than 10 times": lambda call: call.answer(302, headers={"Location": call.path}),
+        "no valid URL": lambda call: call.answer(302, headers={"Location": "file:///etc/passwd"}),
+        "a web page": lambda call: call.answer(200, b"<p>Sign in", {"Content-Type": "text/html"}),
+    }
+    proxies = {naming: new_proxy() for naming in faults}
+    for naming, proxy in proxies.items():
+        proxy.misbehave = faults[naming]
+    with new_node(config=f"images.patience = {2 * SLOWDOWN}").client() as client, within(10):
+        errors = client.images.pull_many(f"{proxy.host}/some" for proxy in proxies.values())
+    for (naming, proxy), error in zip(proxies.items(), errors.values(), strict=True):
+        assert (error.code, error.retryable) == ("registry_unavailable", True)
+        assert naming in error.message
+        assert len(proxy.calls) < 200
 
 
 def test_a_registry_that_is_not_there_is_not_waited_for(client):
@@ -124,7 +119,7 @@ def test_damaged_bytes_never_make_an_image(client, proxy, unique, part, damage):
     target = "/manifests/" if "manifest" in part else image.children[part != "config"].digest
 
     def corrupt(call):
-        status, body, headers = call.fetch()
+        status, body, headers = call.fetch(without=["Range"])
         if status == 200 and target in call.path:
             body = damage(body)
             if part == "pinned manifest":

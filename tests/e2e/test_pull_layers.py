@@ -15,14 +15,16 @@ from oci_images import OCI_LAYER, Blob, image_of, manifest_of
 from pulling import start, tool
 from support import BASE_TAR, MIB, busybox_members, directory, hardlink, member, sh, symlink, tar_of
 
-# All but what each sandbox has of its own. A directory's size and links depend on its file system.
+# All but what each sandbox has of its own, which also gives /etc its time. A directory's size and links depend
+# on its file system.
 DESCRIBE = r"""
     cd /
     each() {
         /usr/bin/find . -mindepth 1 \( -path ./dev -o -path ./proc -o -path ./sys -o -path ./etc/hosts \
             -o -path ./etc/hostname -o -path ./etc/resolv.conf \) -prune -o "$@"
     }
-    each -type d -printf '%p directory %m %U:%G %T@\n' -o -printf '%p %y %m %U:%G %T@ %s %n %l\n'
+    each -path ./etc -printf '%p %m %U:%G\n' \
+        -o -type d -printf '%p directory %m %U:%G %T@\n' -o -printf '%p %y %m %U:%G %T@ %s %n %l\n'
     each -type f -exec /usr/bin/sha256sum {} +
     each -exec /usr/bin/getfattr --no-dereference --dump --match=- --encoding=hex {} + |
         while read -r line; do case $line in '# file'*) file=$line ;; ?*) echo "$file $line" ;; esac; done
@@ -111,16 +113,20 @@ def test_odd_names_land_under_the_root_and_a_workspace_fits_the_images_links(run
     assert sh(sandbox, "cat /bin/t /etc/t; /sbin/tool; test -L /sbin") == "abtool\n"
 
 
-@pytest.mark.parametrize("loop_devices", ["false", "true"])
-def test_an_image_of_127_layers_mounts(new_node, registry, unique, loop_devices):
-    layers = [
+@pytest.fixture(scope="module")
+def deep_image(registry):
+    layers = (
         tar_of(member("top", b"%d" % n), member(f"all/{n}", b"%d" % n), member(f"all/.wh.{n - 100}"))
         for n in range(126)
-    ]
-    name = registry.push(unique, image_of(tar_of(*busybox_members()), *layers))
+    )
+    return registry.push("deep", image_of(tar_of(*busybox_members()), *layers))
+
+
+@pytest.mark.parametrize("loop_devices", ["false", "true"])
+def test_an_image_of_127_layers_mounts(new_node, deep_image, loop_devices):
     with new_node(config=f"container.loop_devices = {loop_devices}").client() as client:
-        sandbox = start(client, name)
-        assert len(client.images.inspect(name).layers) == 127
+        sandbox = start(client, deep_image)
+        assert len(client.images.inspect(deep_image).layers) == 127
         assert sandbox.read_file("/top") == b"125"
         assert set(sh(sandbox, "grep . *", cwd="/all").split()) == {f"{n}:{n}" for n in range(26, 126)}
 

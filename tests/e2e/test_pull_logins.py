@@ -8,7 +8,7 @@ import pytest
 from libdsec import RegistryCredentials
 from pulling import new_image
 from registry import BASIC, IDENTITY_TOKEN, PASSWORD, USER, Registry
-from support import after_mounting, fails
+from support import SLOWDOWN, after_mounting, fails
 
 ANN = RegistryCredentials(USER, PASSWORD)
 
@@ -24,7 +24,7 @@ def named_node(new_node, tmp_path):
     """A node for which registry.test is this machine, though not by a name that says so."""
     (tmp_path / "hosts").write_text("127.0.0.1 localhost registry.test\n")
     wrapper = after_mounting("--bind", tmp_path / "hosts", "/etc/hosts")
-    return lambda config: new_node(config=f"[images]\npatience = 3\n{config}", wrapper=wrapper)
+    return lambda config: new_node(config=f"[images]\npatience = {2 * SLOWDOWN}\n{config}", wrapper=wrapper)
 
 
 def by_name(text):
