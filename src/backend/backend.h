@@ -50,6 +50,9 @@ class Instance {
   virtual std::vector<std::string> image_digests() const = 0;
   virtual image::Defaults base_defaults() const = 0;
 
+  // A quick look, before the first call. False if in doubt.
+  virtual bool has_directory(const std::string& path) const = 0;
+
   // The root as the images made it, read-only; empty if they are gone from the store. May block.
   virtual Fd original_root() const = 0;
 

@@ -60,7 +60,8 @@ Task<> Sandbox::start() {
       stored.image_digests = started->image_digests();
       stored.inherit(started->base_defaults());
       const Setting setting = stored.setting();
-      needs_preparing = setting.user != "root" || setting.workdir != "/";
+      needs_preparing =
+          setting.user != "root" || (setting.workdir != "/" && !started->has_directory(setting.workdir));
     }
     if (!needs_preparing) services_.records.add(stored);
   });

@@ -76,6 +76,11 @@ def test_every_form_of_user(node, create, unique, user, expected):
     assert sh(create(load(node, unique, User=user)), WHO) == f"{expected} /\n"
 
 
+def test_a_workdir_is_sought_in_the_sandbox_and_not_on_the_host(node, create, unique, tmp_path):
+    assert sh(create(load(node, unique, WorkingDir="/app")), "pwd; stat -c %u .") == "/app\n1000\n"
+    assert sh(create(load(node, unique, WorkingDir=f"/..{tmp_path}")), "pwd") == f"{tmp_path}\n"
+
+
 def test_odd_settings_work(node, create, unique):
     env = ["A=1", "A=2=3", "BARE", "EMPTY=", "HOME=/elsewhere"]
     box = create(load(node, unique, User="ann", WorkingDir="not/there", Env=env))

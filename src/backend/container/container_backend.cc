@@ -1,6 +1,7 @@
 #include "backend/container/container_backend.h"
 
 #include <fcntl.h>
+#include <linux/openat2.h>
 #include <sys/socket.h>
 
 #include "backend/container/cache_process.h"
@@ -94,6 +95,18 @@ class ContainerBackend::Container : public Instance {
 
   image::Defaults base_defaults() const override {
     return layers_ ? layers_->stack().images.front().defaults : image::Defaults();
+  }
+
+  bool has_directory(const std::string& path) const override {
+    try {
+      const uint64_t pid =
+          read_number_at(AT_FDCWD, "/proc/self/fdinfo/" + std::to_string(pidfd_.get()), "Pid:");
+      const Fd root = open_at(AT_FDCWD, "/proc/" + std::to_string(pid) + "/root", O_PATH);
+      return bool(
+          try_open_resolving(root.get(), path, O_PATH | O_DIRECTORY, RESOLVE_IN_ROOT | RESOLVE_NO_XDEV));
+    } catch (const Error&) {
+      return false;
+    }
   }
 
   Fd original_root() const override { return layers_ ? mount_read_only_root(layers_->lowerdir()) : Fd(); }
