@@ -1,3 +1,6 @@
+#include <chrono>
+#include <mutex>
+
 #include "store/kinds.h"
 #include "store/marker.h"
 #include "store/s3_bulk.h"
@@ -113,6 +116,9 @@ class S3 : public Objects {
 
   void make() {
     if (!marker_.is_due() || is_made()) return;
+    // Servers take writes to one key slowly, in turn: SeaweedFS one in two seconds.
+    const std::unique_lock lock(making_, std::chrono::duration<double>(patience()));
+    if (!marker_.is_due()) return;
     write(Marker::kKey, Marker::kContents);
     is_made();
   }
@@ -120,6 +126,7 @@ class S3 : public Objects {
   std::string url_;
   S3Bucket bucket_;
   Marker marker_;
+  std::timed_mutex making_;
 };
 
 }  // namespace
