@@ -16,8 +16,8 @@ constexpr std::string_view kHeader = "dsec trace 1";
 constexpr size_t kMostRecordings = 3;
 constexpr uint64_t kLeastBytes = 4 * kMiB;  // Of the bound on a recording.
 constexpr uint64_t kMostPrefetched = 512 * kMiB;
-constexpr size_t kLongestRun = 16;  // A reader that needs one of its chunks waits for them all.
-constexpr size_t kSortedTogether = 64;
+constexpr size_t kLongestRun = 16;       // A reader that needs one of its chunks waits for them all.
+constexpr size_t kSortedTogether = 256;  // The more, the fewer reads, and each costs as much as five chunks.
 
 }  // namespace
 
