@@ -41,6 +41,7 @@ def parse_arguments() -> argparse.Namespace:
         text = f"{size.metadata['help']} (default {size.default})"
         parser.add_argument(f"--{size.name.replace('_', '-')}", type=int, metavar="N", help=text)
     parser.add_argument("--tiny", action="store_true", help="sizes that only show that the measures work")
+    parser.add_argument("--no-pulls", action="store_true", help="leave out the burst's slow peers")
     parser.add_argument("--json", action="store_true", help="print the figures as JSON")
     arguments = parser.parse_args()
     if unknown := set(arguments.measures) - set(MEASURES):
@@ -72,7 +73,14 @@ async def main(node: Node, arguments: argparse.Namespace) -> int:
 
     sandbox = DSecContainerRunArgs("base", job="bench")
     setting = Setting(
-        node.client, sandbox, rootfs, node.scratch, arguments.rounds, arguments.sandboxes, arguments.sizes
+        node.client,
+        sandbox,
+        rootfs,
+        node.scratch,
+        arguments.rounds,
+        arguments.sandboxes,
+        arguments.sizes,
+        not arguments.no_pulls,
     )
     reports = {}
     for name, measure in MEASURES.items():

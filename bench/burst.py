@@ -14,7 +14,7 @@ from bench.cost import Cost, cost_of, forget
 from bench.report import Report
 from bench.repository import Image
 from bench.setting import Setting
-from bench.work import RUN_TESTS, all_at_once, project_and_toolkit, run_in_new_sandbox, run_program
+from bench.work import all_at_once, project_and_toolkit, run_in_new_sandbox, run_program, tests_command
 from libdsec import DSecContainerRunArgs
 
 # As Docker's downloads. The first images' tests then run while later ones come.
@@ -45,9 +45,10 @@ async def burst(setting: Setting) -> Report:
                 await cost_of("publishing", servers.pull(publisher, *arms.names), setting.scratch)
             with link.limited(servers.port_of(registry), s3.port):
                 costs = await arms.on_demand("first node", s3) | await arms.on_demand("second node", s3)
-        with link.limited(servers.port_of(registry)):
-            costs["pull first, dsec"] = await arms.pulled_by_dsec()
-            costs["pull first, buildah"] = await arms.pulled_by_buildah()
+        if setting.with_pulls:
+            with link.limited(servers.port_of(registry)):
+                costs["pull first, dsec"] = await arms.pulled_by_dsec()
+                costs["pull first, buildah"] = await arms.pulled_by_buildah()
 
     warm = statistics.mean(cost.seconds for name, cost in costs.items() if name.endswith("warm"))
     cold = costs["first node, cold"].seconds
@@ -71,6 +72,7 @@ class _Arms:
         self.names = names
         self._scratch = setting.scratch
         self._per_image = setting.sizes.per_image
+        self._command = tests_command(setting.sizes.runs)
 
     async def on_demand(self, title: str, s3: servers.Store) -> dict[str, Cost]:
         """On a new node, which finds the traces of any node before it."""
@@ -78,14 +80,14 @@ class _Arms:
         costs = {}
         async with servers.node(s3.node_config) as node:
             for name in (f"{title}, cold", f"{title}, warm"):
-                costs[name] = await self._run(name, _tests_on(node))
+                costs[name] = await self._run(name, self._tests_on(node))
                 await node.client.job("bench").stop()
         return costs
 
     async def pulled_by_dsec(self) -> Cost:
         forget(repository.STORAGE)
         async with servers.node() as node:
-            return await self._run("dsec's pull", _tests_on(node), lambda name: servers.pull(node, name))
+            return await self._run("dsec's pull", self._tests_on(node), lambda name: servers.pull(node, name))
 
     async def pulled_by_buildah(self) -> Cost:
         forget(repository.STORAGE)
@@ -94,7 +96,7 @@ class _Arms:
             home = {name: Path(homes, str(number)) for number, name in enumerate(self.names)}
             return await self._run(
                 "buildah's pull",
-                lambda name: run_program(*peers.buildah_run(home[name], name, RUN_TESTS)),
+                lambda name: run_program(*peers.buildah_run(home[name], name, self._command)),
                 lambda name: run_program(*peers.buildah_pull(home[name], name)),
             )
 
@@ -109,6 +111,7 @@ class _Arms:
 
         return await cost_of(title, all_at_once(map(one_image, self.names)), self._scratch)
 
-
-def _tests_on(node: Node) -> Step:
-    return lambda name: run_in_new_sandbox(node.client, DSecContainerRunArgs(name, job="bench"))
+    def _tests_on(self, node: Node) -> Step:
+        return lambda name: run_in_new_sandbox(
+            node.client, DSecContainerRunArgs(name, job="bench"), self._command
+        )

@@ -9,7 +9,7 @@ from bench.cost import Cost, cost_of
 from bench.pieces import Piece
 from bench.report import Report
 from bench.setting import Setting
-from bench.work import RUN_TESTS, all_at_once, project_and_toolkit, run_in_new_sandbox
+from bench.work import all_at_once, project_and_toolkit, run_in_new_sandbox, tests_command
 from libdsec import DSecContainerRunArgs
 
 _UNPACK = "tar -xzf /archives/workspace.tar.gz -C / && tar -xzf /archives/toolkit.tar.gz -C /"
@@ -45,11 +45,12 @@ async def _contest(setting: Setting, workspace: list[Piece], toolkit: Piece) -> 
         await setting.client.job("bench").stop()
         return cost
 
+    tests = tests_command(setting.sizes.runs)
     layered = replace(setting.sandbox, workspace="workspace", toolkits=["toolkit"])
     packed = replace(setting.sandbox, toolkits=["archives"])
     return {
-        "layers": await burst("layers", layered, RUN_TESTS),
-        "tar.gz": await burst("tar.gz", packed, f"{_UNPACK} && {RUN_TESTS}"),
+        "layers": await burst("layers", layered, tests),
+        "tar.gz": await burst("tar.gz", packed, f"{_UNPACK} && {tests}"),
     }
 
 

@@ -13,12 +13,13 @@ class Sizes:
     images: int = field(default=16, metadata={"help": "images in a burst"})
     image_mb: int = field(default=1000, metadata={"help": "the size of each, in steps of 200"})
     per_image: int = field(default=3, metadata={"help": "sandboxes of each"})
+    runs: int = field(default=3, metadata={"help": "of the test suite in each sandbox"})
     workspace_mb: int = field(default=200, metadata={"help": "filler in the large workspace"})
     layer_mb: int = field(default=5000, metadata={"help": "the large layer to convert"})
     files: int = field(default=1_000_000, metadata={"help": "in the layer of small files"})
 
 
-TINY = Sizes(images=2, image_mb=200, per_image=1, workspace_mb=200, layer_mb=200, files=1000)
+TINY = Sizes(images=2, image_mb=200, per_image=1, runs=1, layer_mb=200, files=1000)
 
 
 @dataclass(frozen=True)
@@ -30,3 +31,4 @@ class Setting:
     rounds: int
     sandboxes: int
     sizes: Sizes
+    with_pulls: bool

@@ -10,9 +10,11 @@ from bench.pieces import Piece, members_of
 from bench.setting import Setting
 from libdsec import DSecClient, DSecContainerRunArgs, Sandbox
 
-RUN_TESTS = "cd /repo && PYTHONPATH=src python3 -m pytest -q -p no:cacheprovider tests"
-
 _TOOLKIT = "/usr/local/lib/python3.11/dist-packages"
+
+
+def tests_command(runs: int) -> str:
+    return "cd /repo" + " && PYTHONPATH=src python3 -m pytest -q -p no:cacheprovider tests" * runs
 
 
 async def project_and_toolkit(setting: Setting) -> tuple[Piece, Piece]:
@@ -26,7 +28,7 @@ async def project_and_toolkit(setting: Setting) -> tuple[Piece, Piece]:
                 sandbox,
                 "mkdir /repo && tar -xzf /project.tar.gz -C /repo --strip-components=1 --no-same-owner",
             )
-            await _must(sandbox, RUN_TESTS)
+            await _must(sandbox, tests_command(1))
             tar = setting.scratch / "piece.tar"
             for piece, path in ((project, "/repo"), (toolkit, _TOOLKIT)):
                 tar.write_bytes(await _must(sandbox, f"tar -c -C / .{path}"))
@@ -34,9 +36,7 @@ async def project_and_toolkit(setting: Setting) -> tuple[Piece, Piece]:
     return project, toolkit
 
 
-async def run_in_new_sandbox(
-    client: DSecClient, args: DSecContainerRunArgs, command: str = RUN_TESTS
-) -> None:
+async def run_in_new_sandbox(client: DSecClient, args: DSecContainerRunArgs, command: str) -> None:
     """Leaves the sandbox to be stopped, which is not timed for the peers either."""
     await _must(await client.run_container(args), command)
 
