@@ -6,10 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from libdsec import DSecContainerRunArgs, RegistryCredentials
-from oci_images import digest_of
-from pulling import new_base, new_image, start
+from oci_images import digest_of, image_of
+from pulling import new_base, new_image, new_layer, start
 from registry import PASSWORD, USER
-from support import BUSYBOX, busybox_members, eventually, fails, raw_request, sh, within
+from support import BUSYBOX, busybox_members, eventually, fails, raw_request, sh, tar_of, within
 
 
 def ask_for(node, name):
@@ -181,3 +181,14 @@ def test_a_node_stops_promptly_whatever_its_pulls_wait_for(new_node, new_proxy, 
         eventually(lambda: stalled.waiting and limited.calls and helper.with_suffix(".ran").exists())
         with within(5):
             node.terminate()
+
+
+def test_nodes_on_one_store_download_a_layer_once(directory_store, proxy, unique):
+    base = tar_of(*busybox_members())
+    images = [image_of(base, new_layer(size)) for size in (1, 2)]
+    names = [proxy.push(f"{unique}:{n}", image) for n, image in enumerate(images)]
+    with directory_store.node().client() as one, directory_store.node().client() as other:
+        one.images.pull(names[0])
+        assert [sh(start(other, name), "wc -c < /data") for name in names] == ["1\n", "2\n"]
+    assert len(proxy.gets("/manifests/")) == 2
+    assert len(proxy.gets(images[0].layers[0].digest)) == 1
