@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <thread>
 
 #include "api/api.h"
 #include "base/files.h"
@@ -20,6 +21,8 @@
 
 namespace dsec::daemon {
 namespace {
+
+constexpr std::chrono::seconds kLongestStop(15);
 
 void require_fit_host(const Config& config) {
   for (const Finding& finding : check_host(config.data_dir)) {
@@ -52,11 +55,22 @@ Fd catch_stop_signals() {
   return Fd(check(::signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC), "catch signals"));
 }
 
-async::Task<> run_until_signal(async::Loop& loop, int signals, http::Server& server, node::Node& node) {
+// Calls to a store can take minutes, while clients wait for the next node. Nothing is lost by a sudden end.
+void end_within(std::chrono::seconds time) {
+  std::thread([time] {
+    std::this_thread::sleep_for(time);
+    spdlog::warn("ending with calls to the store unfinished");
+    ::_exit(EXIT_SUCCESS);
+  }).detach();
+}
+
+async::Task<> run_until_signal(async::Loop& loop, int signals, http::Server& server, node::Node& node,
+                               bool has_store) {
   async::Watch watch(loop, signals);
   while (!wait_readable(signals, {})) co_await watch.wait(async::Ready::to_read);
   ::sd_notify(0, "STOPPING=1");
   spdlog::info("stopping; sandboxes run on until the next start");
+  if (has_store) end_within(kLongestStop);
   node.begin_stopping();
   co_await server.close();
   node.detach();
@@ -88,7 +102,7 @@ void serve(const Config& config) {
     spdlog::info("dsec {} is serving {} on {}", DSEC_VERSION, config.data_dir, url);
   }
   ::sd_notify(0, "READY=1");
-  loop.run(run_until_signal(loop, signals.get(), server, node));
+  loop.run(run_until_signal(loop, signals.get(), server, node, !config.store.url.empty()));
 }
 
 }  // namespace dsec::daemon

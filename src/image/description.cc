@@ -1,5 +1,6 @@
 #include "image/description.h"
 
+#include <algorithm>
 #include <boost/json/parse.hpp>
 #include <boost/json/serialize.hpp>
 #include <boost/json/value_from.hpp>
@@ -74,6 +75,13 @@ std::vector<std::string> Described::pack_ids() const {
   ids.reserve(packs.size());
   for (const auto& [file, pack] : packs) ids.push_back(pack.id);
   return ids;
+}
+
+bool Described::is_whole_in(store::Objects& objects) const {
+  return std::ranges::all_of(packs, [&](const auto& item) {
+    const auto object = objects.stat(item.second.key());
+    return object && object->size == item.second.stored_bytes;
+  });
 }
 
 std::string digest_of(const Image& image) {

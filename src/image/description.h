@@ -14,6 +14,7 @@ struct Described {
   Packs packs;
 
   std::vector<std::string> pack_ids() const;
+  bool is_whole_in(store::Objects& objects) const;  // By its packs' sizes.
 };
 
 // Of its layers and defaults.

@@ -20,6 +20,14 @@ Node* FileTree::child(Node& directory, std::string_view name) {
   return found == all.end() ? nullptr : found->second;
 }
 
+Node* FileTree::find(const Path& path) {
+  Node* node = &root();
+  for (const std::string& name : path) {
+    node = node != nullptr && node->is_directory() ? child(*node, name) : nullptr;
+  }
+  return node;
+}
+
 Node& FileTree::add(uint16_t mode) {
   return nodes_.emplace_back(Node{.number = static_cast<uint32_t>(nodes_.size()), .mode = mode});
 }

@@ -45,6 +45,9 @@ struct Node {
   bool is_whiteout() const { return S_ISCHR(mode) && device == 0; }
 };
 
+// The names from the root down to a file.
+using Path = std::vector<std::string>;
+
 // A file of data blocks.
 struct Blob {
   std::string sha256;
@@ -65,6 +68,7 @@ class FileTree {
   size_t node_count() const { return nodes_.size(); }
   Children& children(Node& directory);
   Node* child(Node& directory, std::string_view name);
+  Node* find(const Path& path);  // Follows no link.
 
   Node& add(uint16_t mode);
   const Xattrs* keep(Xattrs xattrs);
@@ -83,9 +87,6 @@ class FileTree {
   std::set<Xattrs> xattrs_;
   std::deque<std::string> targets_;
 };
-
-// The names from the root down to a file.
-using Path = std::vector<std::string>;
 
 // Follows the symlinks in `path` as the kernel would in a sandbox. `at` gives what lies at a path
 // without links, or null; missing names are passed through. Null after 40 links or past kDeepestPath.

@@ -31,30 +31,33 @@ std::shared_ptr<const Contents> Holds::take_if_ready(const Described& described)
   return hold.contents;
 }
 
+void Holds::hold_in_store(const Described& described) {
+  const Image& image = described.image;
+  catalog_.hold(key_of(image.digest), described.pack_ids());
+  // Only now can an answer be relied on: a collector may have had the packs since the name was read.
+  const auto still = catalog_.named(image.name);
+  if ((!still || still->packs != described.pack_ids()) && !described.is_whole_in(objects_)) {
+    catalog_.release(key_of(image.digest));
+    throw Error(Code::image_not_found, "image " + quote(image.name) + " has just been removed");
+  }
+  // From here on release_unused() sees to it, whatever fails.
+  const std::lock_guard lock(mutex_);
+  holds_.emplace(image.digest, Hold{.described = described, .has_metadata = false});
+}
+
 std::shared_ptr<const Contents> Holds::take(const Described& described) {
   if (auto contents = take_if_ready(described)) return contents;
   const std::string& digest = described.image.digest;
   const KeyedMutex::Lock one_change(changing_, digest);
   if (auto contents = take_if_ready(described)) return contents;
-  if (!has(digest)) {
-    catalog_.hold(key_of(digest), described.pack_ids());
-    // Only now can the answer be relied on: a collector may have had the packs since the name was read.
-    const auto still = catalog_.named(described.image.name);
-    if (!still || still->packs != described.pack_ids()) {
-      for (const auto& [file, pack] : described.packs) {
-        if (objects_.stat(pack.key())) continue;
-        catalog_.release(key_of(digest));
-        throw Error(Code::image_not_found, "image " + quote(described.image.name) + " has just been removed");
-      }
-    }
-  }
-  // From here on release_unused() sees to it, whatever fails.
-  const auto record = [&](std::shared_ptr<const Contents> contents) {
-    const std::lock_guard lock(mutex_);
-    return holds_.insert_or_assign(digest, Hold{described, std::move(contents)}).first->second.contents;
-  };
-  record(nullptr);
-  return record(metadata_.hold(described, objects_));
+  const std::optional<Described> older = held(digest);
+  if (!older) hold_in_store(described);
+  const Described& kept = older ? *older : described;
+  auto contents = metadata_.hold(kept, objects_);
+  const std::lock_guard lock(mutex_);
+  Hold& hold = holds_.try_emplace(digest, Hold{kept}).first->second;
+  hold.has_metadata = true;
+  return hold.contents = std::move(contents);
 }
 
 std::optional<Described> Holds::held(const std::string& digest) {
@@ -63,9 +66,16 @@ std::optional<Described> Holds::held(const std::string& digest) {
   return found == holds_.end() ? std::nullopt : std::optional(found->second.described);
 }
 
-bool Holds::has(const std::string& digest) {
+bool Holds::has_metadata(const std::string& digest) {
   const std::lock_guard lock(mutex_);
-  return holds_.contains(digest);
+  const auto found = holds_.find(digest);
+  return found != holds_.end() && found->second.has_metadata;
+}
+
+std::shared_ptr<const void> Holds::keep(const std::string& digest) {
+  const std::lock_guard lock(mutex_);
+  const auto found = holds_.find(digest);
+  return found == holds_.end() ? nullptr : found->second.keepers;
 }
 
 std::vector<std::string> Holds::digests() {

@@ -21,7 +21,10 @@ class Holds {
 
   std::shared_ptr<const Contents> take(const Described& described);
   std::optional<Described> held(const std::string& digest);
-  bool has(const std::string& digest);
+  bool has_metadata(const std::string& digest);  // And so needs no store to be taken.
+
+  // Counts as a use, though it doesn't look at the metadata. Null if the image is not held.
+  std::shared_ptr<const void> keep(const std::string& digest);
 
   // Lets go of those that nothing has used for that long.
   void release_unused(Clock::duration time);
@@ -32,13 +35,16 @@ class Holds {
  private:
   struct Hold {
     Described described;
+    bool has_metadata = true;
     std::shared_ptr<const Contents> contents;  // Null until this process has checked the metadata.
+    std::shared_ptr<const void> keepers = std::make_shared<char>();
     Clock::time_point used_at = Clock::now();
 
-    bool is_in_use() const { return contents.use_count() > 1; }
+    bool is_in_use() const { return contents.use_count() > 1 || keepers.use_count() > 1; }
   };
 
   std::shared_ptr<const Contents> take_if_ready(const Described& described);
+  void hold_in_store(const Described& described);
   std::vector<std::string> digests();
 
   MetadataCache& metadata_;

@@ -91,18 +91,10 @@ void LayerBuilder::finish() {
   if (std::optional<Blob> blob = blob_.finish()) tree_.blobs.push_back(std::move(*blob));
 }
 
-Node* LayerBuilder::find(const Path& path) {
-  Node* node = &tree_.root();
-  for (const std::string& name : path) {
-    node = node != nullptr && node->is_directory() ? tree_.child(*node, name) : nullptr;
-  }
-  return node;
-}
-
 // Links mean what they will mean in a sandbox, so an absolute one starts at the layer's root.
 Path LayerBuilder::resolve_parent(const Entry& entry, std::string_view path) {
-  const std::optional<Path> resolved = resolve_links(tree::join(at_, tree::parent_of(path)),
-                                                     [this](const Path& so_far) { return find(so_far); });
+  const std::optional<Path> resolved = resolve_links(
+      tree::join(at_, tree::parent_of(path)), [this](const Path& so_far) { return tree_.find(so_far); });
   if (!resolved || resolved->size() >= kDeepestPath) {
     throw refusal_of(entry, Code::limit_exceeded, "is over 512 names deep, or lies behind over 40 links");
   }
@@ -155,7 +147,7 @@ Node& LayerBuilder::linked_node(const Entry& entry) {
   const std::string target = tree::normal_path(entry.target);
   Path path = resolve_parent(entry, target);
   path.emplace_back(tree::last_part_of(target));
-  Node* const node = find(path);
+  Node* const node = tree_.find(path);
   if (node == nullptr || node->is_directory() || node->is_whiteout()) {
     throw refusal_of(entry, Code::invalid_archive,
                      "is a hard link to " + quote(target) + ", which is no earlier file of the archive");

@@ -29,7 +29,6 @@ class LayerBuilder final : public tree::Sink {
   void finish() override;  // Adds the blob to the tree, if there was data.
 
  private:
-  Node* find(const Path& path);
   Path resolve_parent(const tree::Entry& entry, std::string_view path);
   Node& make_directories(const tree::Entry& entry, const Path& path);
   Node& parent_for(const tree::Entry& entry, std::string_view path);

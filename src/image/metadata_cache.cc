@@ -3,14 +3,12 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include <atomic>
-#include <future>
-
 #include "base/error.h"
 #include "base/files.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "digest/sha256.h"
+#include "store/parallel.h"
 
 namespace dsec::image {
 namespace {
@@ -106,19 +104,10 @@ FilePool::Pin MetadataCache::fetch(const std::string& file, const store::Pack& p
 std::shared_ptr<const Contents> MetadataCache::hold(const Described& described, store::Objects& objects) {
   const Image& image = described.image;
   Contents contents{.key = image.digest, .pins = std::vector<FilePool::Pin>(image.layers.size())};
-  std::atomic<size_t> next = 0;
-  const auto fetch_layers = [&] {
-    for (size_t index = next++; index < image.layers.size(); index = next++) {
-      const std::string file = image.layers[index].file();
-      contents.pins[index] = fetch(file, described.packs.at(file), objects);
-    }
-  };
-  std::vector<std::future<void>> others;
-  while (others.size() + 1 < std::min(kLayersAtOnce, image.layers.size())) {
-    others.push_back(std::async(std::launch::async, fetch_layers));
-  }
-  fetch_layers();
-  for (std::future<void>& other : others) other.get();
+  store::in_parallel(image.layers.size(), kLayersAtOnce, [&](size_t index) {
+    const std::string file = image.layers[index].file();
+    contents.pins[index] = fetch(file, described.packs.at(file), objects);
+  });
 
   uint64_t bytes = 0;
   for (const LayerInfo& layer : image.layers) {

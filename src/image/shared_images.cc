@@ -38,9 +38,12 @@ SharedNames::Meaning SharedImages::resolve(const Reference& reference, bool has_
     if (auto described = holds_.held(reference.digest))
       return std::make_shared<Described>(std::move(*described));
   }
-  return names_.resolve(reference, [&](const SharedNames::Meaning& last) {
-    return last ? holds_.has(last->image.digest) : has_local;
-  });
+  return names_.resolve(reference,
+                        [&](const SharedNames::Meaning& last) { return will_do(last, has_local); });
+}
+
+bool SharedImages::will_do(const SharedNames::Meaning& meaning, bool has_local) {
+  return meaning ? holds_.has_metadata(meaning->image.digest) : has_local;
 }
 
 std::optional<HeldImage> SharedImages::take(const Reference& reference, bool has_local) {
@@ -61,10 +64,16 @@ std::optional<Image> SharedImages::find(const Reference& reference, bool has_loc
   return described ? std::optional(described->image) : std::nullopt;
 }
 
-bool SharedImages::is_at_hand(const Reference& reference, bool has_local) {
-  if (reference.repository.empty() && holds_.has(reference.digest)) return true;
-  const auto recent = names_.recent(reference);
-  return recent && (*recent ? holds_.has((*recent)->image.digest) : has_local);
+Nearness SharedImages::nearness(const Reference& reference, bool has_local) {
+  if (reference.repository.empty() && holds_.has_metadata(reference.digest)) return Nearness::at_hand;
+  const auto [meaning, is_fresh] = names_.last(reference);
+  if (!will_do(meaning, has_local)) return Nearness::far;
+  return is_fresh ? Nearness::at_hand : Nearness::to_confirm;
+}
+
+std::optional<Image> SharedImages::find_whole(const Reference& reference) {
+  const std::vector<Described> found = names_.look_up(reference);
+  return !found.empty() && found[0].is_whole_in(*objects_) ? std::optional(found[0].image) : std::nullopt;
 }
 
 std::vector<Image> SharedImages::look_up(const Reference& reference) {
@@ -89,10 +98,7 @@ std::optional<StoredLayer> SharedImages::conversion(const std::string& source) {
   if (!entry) return std::nullopt;
   Described described = decode_described(entry->description);
   StoredLayer layer{.info = described.image.layers[0], .claim = catalog_.claim(described.pack_ids())};
-  for (const auto& [file, pack] : described.packs) {
-    const auto object = objects_->stat(pack.key());
-    if (!object || object->size != pack.stored_bytes) return std::nullopt;
-  }
+  if (!described.is_whole_in(*objects_)) return std::nullopt;
   layer.packs = std::move(described.packs);
   return layer;
 }

@@ -18,7 +18,10 @@ class SharedImages {
   // `has_local` says that the caller can do without an answer.
   std::optional<HeldImage> take(const Reference& reference, bool has_local);
   std::optional<Image> find(const Reference& reference, bool has_local);
-  bool is_at_hand(const Reference& reference, bool has_local);
+  Nearness nearness(const Reference& reference, bool has_local);
+
+  std::optional<Image> find_whole(const Reference& reference);
+  std::shared_ptr<const void> keep(const std::string& digest) { return holds_.keep(digest); }
 
   std::vector<Image> look_up(const Reference& reference);
   std::vector<Image> list();
@@ -34,6 +37,7 @@ class SharedImages {
 
  private:
   SharedNames::Meaning resolve(const Reference& reference, bool has_local);
+  bool will_do(const SharedNames::Meaning& meaning, bool has_local);
   void release_unused(Holds::Clock::duration time);
   void keep_house(const std::stop_token& stop);
 

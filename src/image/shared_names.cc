@@ -64,8 +64,10 @@ SharedNames::Meaning SharedNames::resolve(const Reference& reference,
     const Answer answer = kept;
     lock.unlock();
 
+    if (has_fallback && Clock::now() < is_away_until_.load()) return answer.last;
     if (has_fallback && answer.coming.wait_until(answer.coming_since + kPatienceWithAnOldAnswer) !=
                             std::future_status::ready) {
+      is_away_until_ = Clock::now() + kPatienceWithAnOldAnswer;
       return answer.last;
     }
     try {
@@ -82,6 +84,7 @@ void SharedNames::ask(const Reference& reference, Answer& answer) {
   answer.coming_since = Clock::now();
   answer.coming = std::async(std::launch::async, [this, reference]() -> Meaning {
     std::vector<Described> found = look_up(reference);
+    is_away_until_ = Clock::time_point();
     return found.empty() ? nullptr : std::make_shared<const Described>(std::move(found[0]));
   });
 }
@@ -95,13 +98,12 @@ void SharedNames::settle(Answer& answer) {
   }
 }
 
-std::optional<SharedNames::Meaning> SharedNames::recent(const Reference& reference) {
+std::pair<SharedNames::Meaning, bool> SharedNames::last(const Reference& reference) {
   const std::lock_guard lock(mutex_);
   const auto found = answers_.find(reference.text());
-  if (found == answers_.end()) return std::nullopt;
+  if (found == answers_.end()) return {nullptr, false};
   settle(found->second);
-  if (Clock::now() >= found->second.asked_at + kFreshFor) return std::nullopt;
-  return found->second.last;
+  return {found->second.last, Clock::now() < found->second.asked_at + kFreshFor};
 }
 
 void SharedNames::remember(const Described& described) {

@@ -1,10 +1,10 @@
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <future>
 #include <map>
 #include <mutex>
-#include <optional>
 
 #include "image/description.h"
 #include "image/reference.h"
@@ -27,8 +27,8 @@ class SharedNames {
   // image" is never an old answer.
   Meaning resolve(const Reference& reference, const std::function<bool(const Meaning&)>& will_do);
 
-  // The answer, if it is still good.
-  std::optional<Meaning> recent(const Reference& reference);
+  // The last answer, and whether it is still good.
+  std::pair<Meaning, bool> last(const Reference& reference);
 
   // For when the store is away after a restart.
   void remember(const Described& described);
@@ -51,6 +51,7 @@ class SharedNames {
   void prune();
 
   store::Catalog& catalog_;
+  std::atomic<Clock::time_point> is_away_until_;  // So that many names don't each wait to find that out.
   std::mutex mutex_;
   std::map<std::string, Answer> answers_;             // By reference.
   std::vector<std::shared_future<Meaning>> dropped_;  // Destroying one would wait for the store.

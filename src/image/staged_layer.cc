@@ -23,18 +23,10 @@ StagedLayer::StagedLayer(FilePool& pool, const std::string& at, const Source& so
   builder.finish();
 }
 
-const Node* StagedLayer::find(const Path& path) {
-  Node* node = &tree_.root();
-  for (const std::string& name : path) {
-    node = node != nullptr && node->is_directory() ? tree_.child(*node, name) : nullptr;
-  }
-  return node;
-}
-
 std::optional<Staged::File> StagedLayer::open(const std::string& path) {
   const std::lock_guard lock(mutex_);
-  const auto resolved = resolve_links(path, [this](const Path& so_far) { return find(so_far); });
-  const Node* const file = resolved ? find(*resolved) : nullptr;
+  const auto resolved = resolve_links(path, [this](const Path& so_far) { return tree_.find(so_far); });
+  const Node* const file = resolved ? tree_.find(*resolved) : nullptr;
   if (file == nullptr || !S_ISREG(file->mode)) return std::nullopt;
   auto read = [this, file, at = uint64_t{0}](std::span<char> buffer) mutable -> size_t {
     size_t size = std::min({buffer.size(), file->size - at, kChunk - at % kChunk});

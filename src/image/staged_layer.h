@@ -22,7 +22,6 @@ class StagedLayer final : public Staged {
   StoredLayer upload_to(store::Objects& objects, store::Catalog& catalog);
 
  private:
-  const Node* find(const Path& path);
   std::string write_metadata(LayerInfo& info);
 
   const FilePool& pool_;

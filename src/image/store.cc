@@ -10,6 +10,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "base/units.h"
 #include "digest/sha256.h"
 #include "image/local_images.h"
 #include "image/shared_images.h"
@@ -22,6 +23,7 @@ using Durability = FilePool::Durability;
 
 constexpr size_t kMostImagesInStack = 256;
 constexpr size_t kMostLayers = 256;
+constexpr uint64_t kMostMetadataBytes = 512 * kMiB;
 
 Error not_found(const std::string& reference) {
   return {Code::image_not_found, "there is no image " + quote(reference)};
@@ -32,6 +34,16 @@ std::string checked_name(const std::string& name, const std::string& origin = {}
   if (reference.digest.empty()) return reference.name();
   if (reference.digest == origin && !reference.repository.empty()) return reference.pinned_name();
   throw Error(Code::invalid_argument, quote(name) + " has a digest; name a new image NAME[:TAG]");
+}
+
+// Merging holds all the layers' trees in memory, and a manifest can list a large one many times.
+void require_within_limits(const std::vector<Layer>& layers) {
+  if (layers.size() > kMostLayers) throw Error(Code::limit_exceeded, "an image has at most 256 layers");
+  uint64_t bytes = 0;
+  for (const Layer& layer : layers) bytes += layer->info.metadata_bytes;
+  if (layers.size() > 1 && bytes > kMostMetadataBytes) {
+    throw Error(Code::limit_exceeded, "an image's layers have at most 512 MiB of metadata together");
+  }
 }
 
 // Sorted by name. Of two with one name, the shared store's is the one that counts.
@@ -137,7 +149,7 @@ Image Store::assemble(const std::string& name, const std::vector<Layer>& layers,
     return assemble(name, {std::make_shared<StoredLayer>(parts_->keep(dynamic_cast<StagedLayer&>(*nothing)))},
                     defaults, origin);
   }
-  if (layers.size() > kMostLayers) throw Error(Code::limit_exceeded, "an image has at most 256 layers");
+  require_within_limits(layers);
   Described described{{.name = checked_name(name, origin),
                        .created_at = std::time(nullptr),
                        .defaults = defaults,
@@ -170,6 +182,13 @@ Image Store::find(const std::string& text) const {
   }
   if (!local) throw not_found(text);
   return local->image;
+}
+
+std::optional<Image> Store::find_published(const std::string& name) {
+  const Reference reference = parse_reference(name);
+  if (parts_->shared) return parts_->shared->find_whole(reference);
+  const std::vector<Image> found = parts_->local.look_up(reference);
+  return found.empty() ? std::nullopt : std::optional(found[0]);
 }
 
 std::vector<Image> Store::list() const {
@@ -217,13 +236,25 @@ std::shared_ptr<const Stack> Store::stack(const std::vector<std::string>& refere
   return parts_->stacks->stack(std::move(images));
 }
 
-bool Store::has_at_hand(const std::vector<std::string>& references) {
-  return std::ranges::all_of(references, [&](const std::string& text) {
+Nearness Store::nearness(const std::vector<std::string>& references) {
+  Nearness farthest = Nearness::at_hand;
+  for (const std::string& text : references) {
     const Reference reference = parse_reference(text);
     const bool has_local = parts_->local.take(reference).has_value();
-    return parts_->must_ask_store(reference, has_local) ? parts_->shared->is_at_hand(reference, has_local)
-                                                        : has_local;
-  });
+    if (parts_->must_ask_store(reference, has_local)) {
+      farthest = std::max(farthest, parts_->shared->nearness(reference, has_local));
+    } else if (!has_local) {
+      return Nearness::far;
+    }
+  }
+  return farthest;
+}
+
+std::vector<std::shared_ptr<const void>> Store::keep_holds(const std::vector<std::string>& digests) {
+  std::vector<std::shared_ptr<const void>> kept;
+  if (!parts_->shared) return kept;
+  for (const std::string& digest : digests) kept.push_back(parts_->shared->keep(digest));
+  return kept;
 }
 
 }  // namespace dsec::image

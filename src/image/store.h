@@ -35,6 +35,13 @@ class Staged {
   virtual std::optional<File> open(const std::string& path) = 0;
 };
 
+// How long stack() may take to find an image.
+enum class Nearness {
+  at_hand,
+  to_confirm,  // Two seconds: it asks the shared store, but can do without.
+  far,         // It needs the shared store, or the image is missing.
+};
+
 struct Sharing {
   std::shared_ptr<store::Objects> objects;  // Null for a node on its own.
   std::string node_id;
@@ -77,6 +84,9 @@ class Store {
   Image find(const std::string& reference) const;  // Throws Code::image_not_found.
   std::vector<Image> list() const;                 // Sorted by name.
 
+  // What a pull needn't fetch again. With a shared store, that is only what is there with all its packs.
+  std::optional<Image> find_published(const std::string& name);
+
   // Removes the name at once. The node's files go when nothing uses them, and the store's at collect().
   // Returns what it removed. A digest must have just one name.
   Image remove(const std::string& reference);
@@ -88,8 +98,12 @@ class Store {
   // same images were stacked before. Two volumes may share a blob. At most 256 references.
   std::shared_ptr<const Stack> stack(const std::vector<std::string>& references);
 
-  // Whether stack() would find them all, and need no shared store for it. This call alone is quick.
-  bool has_at_hand(const std::vector<std::string>& references);
+  // That of the farthest. This call and the next never block.
+  Nearness nearness(const std::vector<std::string>& references);
+
+  // For a sandbox of the node's last process: keeps those of its images that the node holds in the shared
+  // store, whether or not they can be stacked again.
+  std::vector<std::shared_ptr<const void>> keep_holds(const std::vector<std::string>& digests);
 
  private:
   struct Parts;

@@ -65,7 +65,9 @@ Task<std::shared_ptr<ColdStacks::Outcome>> ColdStacks::try_stacking(const Refere
     }
   };
   try {
-    co_await threads_.run(work);
+    async::Pool& pool =
+        services_.images.nearness(references) == image::Nearness::far ? threads_ : confirmations_;
+    co_await pool.run(work);
   } catch (const std::exception&) {
     outcome->error = current_error();
   }

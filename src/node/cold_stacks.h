@@ -35,6 +35,7 @@ class ColdStacks {
   Services& services_;
   std::map<References, std::shared_ptr<Outcome>> tries_;  // Under way.
   async::Pool threads_{16};
+  async::Pool confirmations_{16};  // So that an absent store doesn't hold up what can start without it.
 };
 
 }  // namespace dsec::node

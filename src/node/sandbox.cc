@@ -45,7 +45,8 @@ Task<> Sandbox::live() {
 Task<> Sandbox::start() {
   const std::vector<std::string> images = record_.spec.images();
   std::shared_ptr<const image::Stack> fetched;  // Held, so that the start finds it at hand.
-  if (!services_.images.has_at_hand(images)) fetched = co_await services_.cold_stacks.get(images, ending_);
+  if (services_.images.nearness(images) != image::Nearness::at_hand)
+    fetched = co_await services_.cold_stacks.get(images, ending_);
   const backend::Limits limits{.memory_bytes = record_.spec.memory_limit_mb * kMiB,
                                .cpu_cores = record_.spec.cpu_cores_limit,
                                .processes = static_cast<uint64_t>(record_.spec.pids_limit)};

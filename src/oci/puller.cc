@@ -6,9 +6,9 @@
 
 namespace dsec::oci {
 
-std::optional<image::Image> Puller::find(const std::string& name) const {
+std::optional<image::Image> Puller::find(const std::string& name, const Job& job) const {
   try {
-    return store_.find(name);
+    return job.may_replace ? store_.find_published(name) : store_.find(name);
   } catch (const Error& error) {
     // A pull replaces a record that is damaged.
     if (error.code() != Code::image_not_found && error.code() != Code::unreadable_data) throw;
@@ -25,7 +25,7 @@ Pulled Puller::pull(const Remote& remote, const PullRequest& request, Job& job) 
   const Context context{settings_, client_, holds_, request, job};
   Sources sources(context, remote);
 
-  std::optional<image::Image> known = find(remote.name);
+  std::optional<image::Image> known = find(remote.name, job);
   if (known && (!job.may_replace || (remote.is_pinned() && !is_foreign))) return {*known};
   if (known && !known->origin.empty() && !is_foreign && sources.current_digest() == known->origin)
     return {*known};
@@ -49,7 +49,7 @@ Pulled Puller::pull(const Remote& remote, const PullRequest& request, Job& job) 
                 "it has no image for " + platform.text() + ", only for " + quote(config.platform.text()));
   }
   const std::vector<image::Layer> layers = convert_layers(store_, sources, manifest.layers, config, job);
-  if (!job.may_replace && (known = find(remote.name))) return {*known};
+  if (!job.may_replace && (known = find(remote.name, job))) return {*known};
   const image::Image image = store_.assemble(remote.name, layers, config.defaults, origin);
   return {image, !known || known->digest != image.digest};
 }

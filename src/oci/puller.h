@@ -18,7 +18,7 @@ class Puller {
   Pulled pull(const Remote& remote, const PullRequest& request, Job& job);
 
  private:
-  std::optional<image::Image> find(const std::string& name) const;
+  std::optional<image::Image> find(const std::string& name, const Job& job) const;
 
   image::Store& store_;
   const Settings& settings_;

@@ -40,6 +40,7 @@ class ContainerBackend : public Backend {
 
  private:
   class Container;
+  using Holds = std::vector<std::shared_ptr<const void>>;
   using Layers = std::unique_ptr<LayerMounts::Lease>;
   using Reliance = std::shared_ptr<const cache::Reliance>;
 
@@ -62,12 +63,14 @@ class ContainerBackend : public Backend {
 
 class ContainerBackend::Container : public Instance {
  public:
-  Container(const ContainerBackend& backend, std::string id, Fd pidfd, Layers layers, Reliance reliance)
+  Container(const ContainerBackend& backend, std::string id, Fd pidfd, Layers layers, Reliance reliance,
+            Holds holds = {})
       : backend_(backend),
         id_(std::move(id)),
         pidfd_(std::move(pidfd)),
         layers_(std::move(layers)),
-        reliance_(std::move(reliance)) {}
+        reliance_(std::move(reliance)),
+        holds_(std::move(holds)) {}
 
   Fd connect() const override {
     Fd socket = try_connect_unix(backend_.socket_path(id_));
@@ -118,6 +121,7 @@ class ContainerBackend::Container : public Instance {
   Fd pidfd_;
   Layers layers_;
   Reliance reliance_;
+  Holds holds_;
   mutable StallWatch stall_watch_;
 };
 
@@ -202,7 +206,8 @@ std::unique_ptr<Instance> ContainerBackend::adopt(const std::string& id,
     layers = mount_layers(images);
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): its own mounts keep even a removed image alive.
   }
-  return std::make_unique<Container>(*this, id, std::move(pidfd), std::move(layers), std::move(reliance));
+  return std::make_unique<Container>(*this, id, std::move(pidfd), std::move(layers), std::move(reliance),
+                                     images_.keep_holds(images));
 }
 
 void ContainerBackend::remove(const std::string& id) {
