@@ -1,0 +1,101 @@
+"""A node's own images beside the store's, and what its names and holds do in bad times."""
+
+import random
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from libdsec import DSecContainerRunArgs
+from oci_images import image_of
+from support import BUSYBOX, MIB, SLOWDOWN, busybox_members, fails, member, sh, tar_of, within
+
+DATA = member("data", random.Random(0).randbytes(MIB))
+
+
+def joined(store, node, **options):
+    """The node, restarted with the store."""
+    node.terminate()
+    node.config = store.node(start=False, **options).config
+    return node.start()
+
+
+def run(node, command, image=BUSYBOX, **fields):
+    with node.client() as client, client.run_container(DSecContainerRunArgs(image, **fields)) as sandbox:
+        return sh(sandbox, command)
+
+
+def test_older_images_stay_the_nodes_own_until_the_store_has_their_name(directory_store, own_node):
+    own_node.import_members("work", member("who", b"local"))
+    node, other = joined(directory_store, own_node), directory_store.node()
+    assert run(node, "cat /who", workspace="work") == "local"
+    with fails("image_not_found"):
+        run(other, "true")
+
+    other.import_members("work", member("who", b"shared"))
+    time.sleep(1)
+    assert run(node, "cat /who", workspace="work") == "shared"
+    with node.client() as client:
+        assert [image.name for image in client.images.list()] == ["busybox:latest", "work:latest"]
+        client.images.remove("work")
+        assert [image.name for image in client.images.list()] == ["busybox:latest"]
+
+
+def test_pulling_again_shares_an_older_image_and_replaces_a_lost_pack(
+    directory_store, new_node, registry, unique
+):
+    name = registry.push(unique, image_of(tar_of(*busybox_members(), DATA)))
+    node = new_node()
+    run(node, "true", name)
+    with joined(directory_store, node).client() as client:
+        client.images.pull(name)
+        packs = directory_store.sizes("packs")
+        (directory_store.path / max(packs, key=packs.get)).unlink()
+        client.images.pull(name)
+    assert directory_store.sizes("packs") == packs
+    assert run(directory_store.node(), "wc -c < /data", name) == f"{MIB}\n"
+
+
+def test_an_adopted_sandbox_keeps_its_hold_though_its_stack_is_gone(directory_store, own_node):
+    node = joined(directory_store, own_node)
+    node.import_members("work", DATA)
+    with node.client() as client:
+        sandbox = client.run_container(DSecContainerRunArgs(BUSYBOX, workspace="work"))
+        client.images.remove(BUSYBOX)
+        client.images.remove("work")
+        node.restart()
+        assert client.images.gc().bytes < MIB
+        assert sandbox.read_file("/data") == DATA[1]
+
+
+def test_held_images_start_without_the_store_past_a_queue_of_others(directory_store):
+    node = directory_store.node(patience=60)
+    node.import_busybox()
+    run(node, "true")
+    away = directory_store.path.rename(directory_store.path.with_name("away"))
+    time.sleep(1)
+    with node.client() as client:
+
+        def ask_for(number):
+            with fails("deadline_exceeded", fault="platform"):
+                client.run_container(DSecContainerRunArgs(f"cold-{number}"), timeout=0.2)
+
+        with ThreadPoolExecutor(40) as pool:
+            list(pool.map(ask_for, range(40)))
+    with within(20):
+        assert run(node, "echo held") == "held\n"
+        node.restart()
+        assert run(node, "echo still") == "still\n"
+    away.rename(directory_store.path)
+
+
+@pytest.mark.long
+def test_a_node_stops_while_calls_wait_for_the_store(directory_store):
+    node = directory_store.node(patience=3600 / SLOWDOWN)
+    node.import_busybox()
+    away = directory_store.path.rename(directory_store.path.with_name("away"))
+    with node.client() as client, fails("deadline_exceeded", fault="platform"):
+        client.run_container(DSecContainerRunArgs(BUSYBOX), timeout=0.2)
+    node.terminate()
+    assert "unfinished" in node.log
+    away.rename(directory_store.path)
