@@ -47,9 +47,10 @@ Frame file(const std::string& path, uint64_t size) {
 
 // Running agents speak these bytes, so a change here strands their sandboxes at an upgrade.
 TEST(Wire, Version1IsFixed) {
-  EXPECT_EQ(to_hex(frame_bytes(Type::exit, encode(Exit{137, Outcome::timed_out, true, 258}))),
-            "0144000020000000"
-            "8900000000000000020000000000000001000000000000000201000000000000");
+  EXPECT_EQ(to_hex(frame_bytes(Type::exit, encode(Exit{137, Outcome::timed_out, true, 258, 3, 4}))),
+            "0144000030000000"
+            "8900000000000000020000000000000001000000000000000201000000000000"
+            "03000000000000000400000000000000");  // The times, which older agents don't send.
   EXPECT_EQ(to_hex(encode(FileRequest{"/a", "u", -1, 3})),
             "02000000000000002f61010000000000000075ffffffffffffffff0300000000000000");
 }
@@ -71,9 +72,10 @@ TEST(Wire, Level1IsFixed) {
   EXPECT_EQ(numbers_of(ReadOutput{"a", "b", true, 2, {3, 4}}), "1a1b1234/50");
   EXPECT_EQ(numbers_of(WriteInput{"a", "b", 2, true}), "1a1b21/34");
   EXPECT_EQ(numbers_of(Control{"a", Control::Action::dismiss, "b", 2, 3, 4, 5}), "1a61b2345/58");
-  EXPECT_EQ(numbers_of(ProcessInfo{
-                "a", ProcessKind::shell, "b", 3, true, 4, {5, 6}, true, {7, Outcome::timed_out, true, 8}}),
-            "1a21b3145617218/106");
+  EXPECT_EQ(
+      numbers_of(ProcessInfo{
+          "a", ProcessKind::shell, "b", 3, true, 4, {5, 6}, true, {7, Outcome::timed_out, true, 8, 2, 3}}),
+      "1a21b314561721823/122");
   EXPECT_EQ(numbers_of(Status{2, true}), "21/16");
 }
 
