@@ -1,14 +1,12 @@
 #include "cache/file_system.h"
 
 #define FUSE_USE_VERSION 35
-#include <fcntl.h>
 #include <fuse_lowlevel.h>
 
 #include <algorithm>
 #include <thread>
 
 #include "base/process.h"
-#include "base/units.h"
 #include "cache/launch.h"
 
 namespace dsec::cache {
@@ -17,8 +15,6 @@ namespace {
 using store::kChunkBytes;
 
 constexpr double kForever = 1e9;
-constexpr uint64_t kLargestRequest = kMiB;   // Of FUSE.
-constexpr uint64_t kLargestRead = 4 * kMiB;  // Of EROFS: two huge pages.
 
 // Objects by the numbers that the kernel knows them by.
 template <typename Object>
@@ -112,15 +108,10 @@ void read(fuse_req_t request, fuse_ino_t, size_t wanted, off_t offset, fuse_file
   State& state = state_of(request);
   const Loader::Pack pack = state.files.get(file->fh);
   const uint64_t at = std::min<uint64_t>(offset, pack->pack().bytes);
-  const uint64_t left = pack->pack().bytes - at;
-  const uint64_t size = std::min<uint64_t>(wanted, left);
+  const uint64_t size = std::min<uint64_t>(wanted, pack->pack().bytes - at);
   if (size == 0) return void(::fuse_reply_buf(request, nullptr, 0));
-  // A full request may be the start of a longer read. If the rest failed, EROFS would get a short read, which
-  // it fills with zeros on some kernels. A loop device, which has O_DIRECT, doesn't.
-  const bool may_go_on = size >= kLargestRequest && (file->flags & O_DIRECT) == 0;
-  const uint64_t needed = may_go_on ? std::clamp(left, size, std::max(size, kLargestRead)) : size;
   state.loader.read(
-      pack, {at / kChunkBytes, (at + needed - 1) / kChunkBytes + 1}, ::fuse_req_ctx(request)->pid,
+      pack, {at / kChunkBytes, (at + size - 1) / kChunkBytes + 1}, ::fuse_req_ctx(request)->pid,
       [=](const std::vector<Chunk>& chunks) { reply_with(request, chunks, at % kChunkBytes, size); });
 }
 

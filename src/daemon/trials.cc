@@ -135,6 +135,8 @@ bool try_mounts(const Config& config, bool has_store, std::vector<Finding>& find
     try_cache(config, store->stack({kImage})->volumes.at(0), make_id_map().get(), "program", program);
     return "a layer was read through FUSE";
   }));
+  if (findings.back().detail.find("loop") != std::string::npos)
+    findings.back().remedy = modprobe_command("loop");
   if (!has_store) findings.back().is_met = true;  // Then a lack is only a warning.
   return true;
 }

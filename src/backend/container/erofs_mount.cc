@@ -4,10 +4,12 @@
 #include <linux/loop.h>
 #include <sys/ioctl.h>
 #include <sys/mount.h>
+#include <sys/utsname.h>
 
 #include <algorithm>
 
 #include "backend/container/fs_context.h"
+#include "base/text.h"
 
 namespace dsec::backend {
 namespace {
@@ -45,9 +47,18 @@ Fd mount_devices(const std::vector<Device>& devices) {
   return context.mount(MOUNT_ATTR_RDONLY | MOUNT_ATTR_NODEV);
 }
 
+// FUSE splits a long read, and it comes back short if a later part fails. Before Linux 7.0, EROFS on a file
+// fills the rest with zeros, and caches them. A loop device fails the read.
+bool pads_short_reads() {
+  utsname host{};
+  ::uname(&host);
+  return parse_number<int>(split(host.release, '.')[0]).value_or(0) < 7;
+}
+
 Fd mount_unmapped(const std::vector<Device>& devices, bool force_loop_devices) {
+  const bool is_on_demand = std::ranges::any_of(devices, &Device::is_on_demand);
   try {
-    if (!force_loop_devices) return mount_devices(devices);
+    if (!force_loop_devices && !(is_on_demand && pads_short_reads())) return mount_devices(devices);
   } catch (const Error& error) {
     if (error.os_error() != ENOTBLK && error.os_error() != EINVAL) throw;
   }
@@ -55,7 +66,7 @@ Fd mount_unmapped(const std::vector<Device>& devices, bool force_loop_devices) {
   loops.reserve(devices.size());
   for (const Device& device : devices) loops.push_back({attach_loop_device(device)});
   // Files take their read-ahead from the first device, where it may be some MiB: all of it would be fetched.
-  if (std::ranges::any_of(devices, &Device::is_on_demand)) {
+  if (is_on_demand) {
     check(::ioctl(loops[0].file.get(), BLKRASET, kReadAheadSectors), "set a loop device's read-ahead");
   }
   return mount_devices(loops);
