@@ -4,3 +4,7 @@ dsec_folder(
           marker.cc objects.cc pack.cc pack_table.cc pack_writer.cc parallel.cc record.cc s3.cc s3_bucket.cc
           s3_bulk.cc survey.cc
   USES dsec_digest dsec_web Boost::json PkgConfig::zstd pugixml::pugixml Threads::Threads)
+
+if(DSEC_TESTS)
+  target_link_libraries(store_test PRIVATE PkgConfig::fuse3)
+endif()

@@ -161,6 +161,8 @@ std::vector<std::string> Catalog::held() {
   return keys;
 }
 
-Collected Catalog::collect(bool is_dry_run) { return collect_garbage(impl_->objects, is_dry_run); }
+Collected Catalog::collect(bool is_dry_run, const std::stop_token& stop) {
+  return collect_garbage(impl_->objects, is_dry_run, stop);
+}
 
 }  // namespace dsec::store

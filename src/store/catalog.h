@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <stop_token>
 #include <string>
 #include <vector>
 
@@ -59,8 +60,8 @@ class Catalog {
   std::vector<std::string> held();
 
   // Removes what no name, claim or hold needs, and what killed writers left. A hold that was not renewed
-  // for 30 days is of a node that has gone.
-  Collected collect(bool is_dry_run);
+  // for 30 days is of a node that has gone. Stopping it is Code::unavailable.
+  Collected collect(bool is_dry_run, const std::stop_token& stop = {});
 
  private:
   class Impl;

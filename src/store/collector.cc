@@ -22,8 +22,11 @@ int64_t notice_life(const Objects& objects) { return std::llround(2 * objects.pa
 
 class Collector {
  public:
-  explicit Collector(std::shared_ptr<Objects> objects)
-      : objects_(std::move(objects)), now_(store_time(*objects_)), found_(survey(*objects_, now_)) {
+  Collector(std::shared_ptr<Objects> objects, std::stop_token stop)
+      : objects_(std::move(objects)),
+        stop_(std::move(stop)),
+        now_(store_time(*objects_)),
+        found_(survey(*objects_, now_, stop_)) {
     for (const auto* dependents : {&found_.records, &found_.packs}) {
       for (const Dependent& dependent : *dependents) {
         for (const std::string& pack : dependent.packs) {
@@ -39,7 +42,7 @@ class Collector {
     std::optional<Lease> notice;
     if (!is_dry_run && !condemned_.empty()) {
       notice.emplace(objects_, "notices", condemned(), notice_life(*objects_));
-      found_.needs = find_needs(*objects_, now_);
+      found_.needs = find_needs(*objects_, now_, stop_);
       if (std::erase_if(condemned_, [&](const auto& pack) { return found_.needs.packs.contains(pack); }) >
           0) {
         notice->narrow_to(condemned());
@@ -51,6 +54,7 @@ class Collector {
     notice.reset();
     remove(found_.needs.expired, notice);
     remove(found_.temporaries, notice);
+    throw_if_stopped(stop_);
     collected_.objects += found_.uploads.size();
     if (!is_dry_run)
       std::ranges::for_each(found_.uploads, [&](const Upload& upload) { objects_->drop(upload); });
@@ -80,6 +84,7 @@ class Collector {
     });
     const double needed = 1.25 * objects_->patience() + 0.5;
     in_parallel(listed.size(), kCallsAtOnce, [&](size_t index) {
+      if (stop_.stop_requested()) return;
       if (notice && !notice->lasts(needed)) notice->renew();
       if (notice && !notice->lasts(needed)) {
         throw Error(Code::store_unavailable,
@@ -90,6 +95,7 @@ class Collector {
   }
 
   std::shared_ptr<Objects> objects_;
+  std::stop_token stop_;
   int64_t now_;
   Survey found_;
   std::set<std::string> condemned_;
@@ -106,8 +112,9 @@ bool is_condemned(Objects& objects, const std::vector<std::string>& packs, int64
 
 }  // namespace
 
-Collected collect_garbage(const std::shared_ptr<Objects>& objects, bool is_dry_run) {
-  return Collector(objects).run(is_dry_run);
+Collected collect_garbage(const std::shared_ptr<Objects>& objects, bool is_dry_run,
+                          const std::stop_token& stop) {
+  return Collector(objects, stop).run(is_dry_run);
 }
 
 void wait_for_collectors(Objects& objects, const std::vector<std::string>& packs) {

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <tuple>
 
 #include "base/files.h"
 #include "base/on_failure.h"
@@ -32,7 +33,16 @@ std::optional<struct statx> examine(int directory, const std::string& key, int f
   throw system_error("examine " + key);
 }
 
-// Finding that a name is missing is cached for seconds, which a listing is not.
+// The kernel remembers that a name is missing. NFS forgets when it sees that the directory has changed, and
+// FUSE when the name is to be created. No directory can be linked, so nothing is.
+void look_up_afresh(int root, const std::string& key) {
+  if (key == ".") return;
+  look_up_afresh(root, parent_of(key));
+  examine(root, parent_of(key));
+  std::ignore = ::linkat(root, ".", root, key.c_str(), 0);
+}
+
+// A collector must not overlook what a listing shows.
 void doubt_missing(int directory, const std::vector<std::string>& missing) {
   for (const std::string& name : names_in(directory)) {
     if (std::ranges::binary_search(missing, name)) throw Transient(name + " is listed, but not found");
@@ -49,6 +59,10 @@ DirectoryRoot::DirectoryRoot(const std::string& path, const BoundedCalls::Headwa
 Fd DirectoryRoot::open_existing(const std::string& key, int flags) const {
   if (!root_) return {};
   Fd file(::openat(root_.get(), key.c_str(), flags | O_CLOEXEC));
+  if (!file && errno == ENOENT) {
+    look_up_afresh(root_.get(), key);
+    file.reset(::openat(root_.get(), key.c_str(), flags | O_CLOEXEC));
+  }
   if (!file && errno != ENOENT) throw system_error("open " + key);
   return file;
 }
@@ -72,7 +86,7 @@ std::optional<std::string> DirectoryRoot::read(const std::string& key, uint64_t 
 }
 
 std::optional<Listed> DirectoryRoot::stat(const std::string& key) const {
-  const auto status = root_ ? examine(root_.get(), key) : std::nullopt;
+  const auto status = open_existing(key, O_PATH) ? examine(root_.get(), key) : std::nullopt;
   if (!status || !S_ISREG(status->stx_mode) || status->stx_nlink == 0) return std::nullopt;
   return Listed{key, status->stx_size, status->stx_mtime.tv_sec};
 }
@@ -99,8 +113,6 @@ std::vector<Listed> DirectoryRoot::list(const std::string& directory) const {
   std::vector<Listed> found;
   if (const Fd opened = open_existing(directory, kDirectory)) {
     list_into(found, opened.get(), directory);
-  } else if (root_ && parent_of(directory) == ".") {
-    doubt_missing(root_.get(), {directory});
   }
   std::ranges::sort(found, {}, &Listed::key);
   return found;

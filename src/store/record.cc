@@ -74,11 +74,18 @@ std::optional<Record> read_record(Objects& objects, const std::string& key) {
   }
 }
 
-std::vector<std::optional<Record>> read_records(Objects& objects, const std::vector<Listed>& listed) {
+std::vector<std::optional<Record>> read_records(Objects& objects, const std::vector<Listed>& listed,
+                                                const std::stop_token& stop) {
   std::vector<std::optional<Record>> records(listed.size());
-  in_parallel(listed.size(), kCallsAtOnce,
-              [&](size_t index) { records[index] = read_record(objects, listed[index].key); });
+  in_parallel(listed.size(), kCallsAtOnce, [&](size_t index) {
+    throw_if_stopped(stop);
+    records[index] = read_record(objects, listed[index].key);
+  });
   return records;
+}
+
+void throw_if_stopped(const std::stop_token& stop) {
+  if (stop.stop_requested()) throw Error(Code::unavailable, "the collection was stopped");
 }
 
 std::vector<Listed> list_hashed(Objects& objects, const std::string& directory, size_t depth) {

@@ -25,7 +25,10 @@ void write_record(Objects& objects, const std::string& key, const Record& record
 std::optional<Record> read_record(Objects& objects, const std::string& key);
 
 // Null for one that has gone since it was listed.
-std::vector<std::optional<Record>> read_records(Objects& objects, const std::vector<Listed>& listed);
+std::vector<std::optional<Record>> read_records(Objects& objects, const std::vector<Listed>& listed,
+                                                const std::stop_token& stop = {});
+
+void throw_if_stopped(const std::stop_token& stop);
 
 // Those under `directory` whose keys go on with just `depth` SHA-256s. Other files are not ours.
 std::vector<Listed> list_hashed(Objects& objects, const std::string& directory, size_t depth = 1);

@@ -10,8 +10,9 @@ namespace {
 constexpr int64_t kTemporaryLife = 3600;
 
 template <typename Take>
-void each_record(Objects& objects, const std::vector<Listed>& listed, Take take) {
-  std::vector<std::optional<Record>> records = read_records(objects, listed);
+void each_record(Objects& objects, const std::vector<Listed>& listed, const std::stop_token& stop,
+                 Take take) {
+  std::vector<std::optional<Record>> records = read_records(objects, listed, stop);
   for (size_t index = 0; index < listed.size(); ++index) {
     if (records[index]) take(listed[index], *records[index]);
   }
@@ -29,10 +30,10 @@ std::vector<Dependent> with_their_packs(const std::vector<Listed>& listed) {
 
 }  // namespace
 
-Needs find_needs(Objects& objects, int64_t now) {
+Needs find_needs(Objects& objects, int64_t now, const std::stop_token& stop) {
   Needs needs;
   for (const std::string directory : {"notices", "claims", "holds"}) {
-    each_record(objects, objects.list(directory), [&](const Listed& object, const Record& record) {
+    each_record(objects, objects.list(directory), stop, [&](const Listed& object, const Record& record) {
       if (record.has_expired(object, now)) {
         needs.expired.push_back(object);
       } else if (directory != "notices") {
@@ -42,21 +43,22 @@ Needs find_needs(Objects& objects, int64_t now) {
     });
   }
   // Names come last, because a publisher drops its claim only after it has written its name.
-  each_record(objects, list_hashed(objects, "names"), [&](const Listed& /*object*/, const Record& record) {
-    needs.packs.insert(record.entry.packs.begin(), record.entry.packs.end());
-    needs.index_keys.insert(index_key(record.entry));
-  });
+  each_record(objects, list_hashed(objects, "names"), stop,
+              [&](const Listed& /*object*/, const Record& record) {
+                needs.packs.insert(record.entry.packs.begin(), record.entry.packs.end());
+                needs.index_keys.insert(index_key(record.entry));
+              });
   return needs;
 }
 
-Survey survey(Objects& objects, int64_t now) {
+Survey survey(Objects& objects, int64_t now, const std::stop_token& stop) {
   Survey found;
   found.packs = with_their_packs(list_hashed(objects, "packs"));
   found.records = with_their_packs(objects.list("traces"));
   std::vector<Listed> records = list_hashed(objects, "digests", 2);
   for (Listed& conversion : list_hashed(objects, "layers")) records.push_back(std::move(conversion));
   found.uploads = objects.uploads();
-  found.needs = find_needs(objects, now);
+  found.needs = find_needs(objects, now, stop);
 
   // A claim comes before its upload, so one that was missing afterwards is over.
   std::erase_if(found.uploads, [&](const Upload& upload) {
@@ -64,7 +66,7 @@ Survey survey(Objects& objects, int64_t now) {
     return !is_sha256_hex(id) || found.needs.claimed.contains(id);
   });
   std::erase_if(records, [&](const Listed& object) { return found.needs.index_keys.contains(object.key); });
-  each_record(objects, records, [&](const Listed& object, const Record& record) {
+  each_record(objects, records, stop, [&](const Listed& object, const Record& record) {
     found.records.push_back({object, record.entry.packs});
   });
   found.temporaries = list_hashed(objects, "tmp");

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <stop_token>
 #include <string>
 #include <unordered_set>
 #include <vector>
@@ -17,7 +18,7 @@ struct Needs {
 };
 
 // `now` was read before this call.
-Needs find_needs(Objects& objects, int64_t now);
+Needs find_needs(Objects& objects, int64_t now, const std::stop_token& stop);
 
 // An object that is of no use once one of these packs has gone.
 struct Dependent {
@@ -33,6 +34,6 @@ struct Survey {
   std::vector<Upload> uploads;
 };
 
-Survey survey(Objects& objects, int64_t now);
+Survey survey(Objects& objects, int64_t now, const std::stop_token& stop);
 
 }  // namespace dsec::store

@@ -135,6 +135,17 @@ TEST_F(CatalogTest, ADeadCollectorsNoticeDelaysOnlyItsOwnPacksAndRunsOut) {
   EXPECT_EQ(packs_after_collecting(), "ab");
 }
 
+TEST_F(CatalogTest, AStoppedCollectorRemovesNoMoreAndTakesDownItsNotice) {
+  add_garbage("a");
+  const std::stop_source source;
+  objects->before = [stop = source](Memory::Lock& /*lock*/, const std::string& call) mutable {
+    if (call.starts_with("remove digests/")) stop.request_stop();
+  };
+  EXPECT_TRUE(fails_with(Code::unavailable, "stopped", [&] { catalog.collect(false, source.get_token()); }));
+  EXPECT_EQ(packs_left(), "a");
+  EXPECT_THAT(objects->list("notices"), IsEmpty());
+}
+
 TEST_F(CatalogTest, ARecordThatCantBeReadStopsACollection) {
   add("x", "a");
   add_garbage("b");
