@@ -109,9 +109,9 @@ void SharedImages::put_conversion(const StoredLayer& layer) {
       {.digest = layer.info.source, .description = encode(described), .packs = described.pack_ids()});
 }
 
-store::Collected SharedImages::collect(bool is_dry_run) {
+store::Collected SharedImages::collect(bool is_dry_run, const std::stop_token& stop) {
   release_unused({});
-  return catalog_.collect(is_dry_run);
+  return catalog_.collect(is_dry_run, stop);
 }
 
 void SharedImages::release_unused(Holds::Clock::duration time) {

@@ -33,7 +33,7 @@ class SharedImages {
   std::optional<StoredLayer> conversion(const std::string& source);
   void put_conversion(const StoredLayer& layer);
 
-  store::Collected collect(bool is_dry_run);
+  store::Collected collect(bool is_dry_run, const std::stop_token& stop);
 
  private:
   SharedNames::Meaning resolve(const Reference& reference, bool has_local);

@@ -213,9 +213,10 @@ Image Store::remove(const std::string& text) {
   return images[0];
 }
 
-store::Collected Store::collect(bool is_dry_run) {
+store::Collected Store::collect(bool is_dry_run, const std::stop_token& stop) {
   const store::Collected local = parts_->local.collect(is_dry_run);
-  const store::Collected shared = parts_->shared ? parts_->shared->collect(is_dry_run) : store::Collected();
+  const store::Collected shared =
+      parts_->shared ? parts_->shared->collect(is_dry_run, stop) : store::Collected();
   return {local.objects + shared.objects, local.bytes + shared.bytes};
 }
 

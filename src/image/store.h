@@ -92,7 +92,7 @@ class Store {
   Image remove(const std::string& reference);
 
   // Removes the layers that no image has and no sandbox uses, here and in the shared store.
-  store::Collected collect(bool is_dry_run);
+  store::Collected collect(bool is_dry_run, const std::stop_token& stop = {});
 
   // Resolves the references, lowest first, and fits each layer to those under it. Quick when the
   // same images were stacked before. Two volumes may share a blob. At most 256 references.

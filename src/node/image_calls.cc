@@ -101,7 +101,7 @@ Task<std::vector<image::Image>> list_images(Services& services) {
 Task<store::Collected> collect_garbage(Services& services, bool is_dry_run) {
   store::Collected collected;
   co_await services.collections.run([&] {
-    collected = services.images.collect(is_dry_run);
+    collected = services.images.collect(is_dry_run, services.pulls.stopping());
     if (!is_dry_run) services.backend.release_removed_images();
   });
   co_return collected;
