@@ -128,10 +128,17 @@ def test_gc_and_the_cache_report_in_words_and_json(own_node):
 
 
 @pytest.mark.long
-def test_a_list_of_thousands(new_node, registry, unique):
-    node = new_node()
-    top = new_image()
-    names = [registry.push(f"{unique}:{n}", top) for n in range(2000)]
+def test_a_list_of_thousands(new_node, proxy):
+    def serve_under_any_tag(call):
+        blob = blobs.get(call.path.rpartition("/")[2], top)
+        return call.answer(
+            200, blob.data, {"Content-Type": blob.media_type, "Docker-Content-Digest": blob.digest}
+        )
+
+    node, top = new_node(), new_image()
+    blobs = {blob.digest: blob for blob in top.walk()}
+    proxy.misbehave = serve_under_any_tag
+    names = [f"{proxy.host}/task:{n}" for n in range(2000)]
     for status in ("pulled", "current"):
         result = node.cli("image", "pull", "-j16", "-f-", input="\n".join(names).encode(), timeout=None)
         assert lines_of(result.stdout) == dict.fromkeys(names, status)
