@@ -22,7 +22,6 @@ namespace json = boost::json;
 
 constexpr size_t kMaxFileBytes = 4 * kMiB;
 constexpr size_t kMaxRegistryBytes = 512;
-constexpr std::string_view kHub = "index.docker.io";
 constexpr std::string_view kHubServer = "https://index.docker.io/v1/";  // Where `docker login` files it.
 
 Error broken(const std::string& why) { return {Code::invalid_argument, why}; }
@@ -36,10 +35,7 @@ std::string lowered(std::string_view text) {
 // Keys may be URLs.
 std::string host_of(std::string_view key) {
   if (const size_t scheme = key.find("://"); scheme != std::string_view::npos) key.remove_prefix(scheme + 3);
-  const std::string host = lowered(key.substr(0, key.find('/')));
-  const bool is_hub =
-      host == "docker.io" || host == "registry-1.docker.io" || host == "registry.hub.docker.com";
-  return is_hub ? std::string(kHub) : host;
+  return canonical_registry(key.substr(0, key.find('/')));
 }
 
 json::object parse_object(std::string_view text) {
@@ -129,7 +125,7 @@ Credentials from_helper(const std::string& name, std::string_view server) {
 }
 
 Credentials from_config(const json::object& config, const std::string& host) {
-  const std::string_view server = host == kHub ? kHubServer : host;
+  const std::string_view server = host == kDockerHub ? kHubServer : host;
   const json::value* own = entry_for(config, "credHelpers", host, server);
   if (own != nullptr && !own->is_string()) throw broken("each entry of credHelpers must be a string");
   const std::string helper = own != nullptr ? std::string(own->as_string()) : text_at(config, "credsStore");
@@ -151,6 +147,13 @@ std::string read_config(const std::string& path) {
 }
 
 }  // namespace
+
+std::string canonical_registry(std::string_view registry) {
+  const std::string host = lowered(registry);
+  const bool is_hub =
+      host == "index.docker.io" || host == "registry-1.docker.io" || host == "registry.hub.docker.com";
+  return is_hub ? std::string(kDockerHub) : host;
+}
 
 std::string docker_config_path() {
   if (const char* own = std::getenv("DOCKER_CONFIG"); own != nullptr && *own != '\0') {

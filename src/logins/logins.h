@@ -16,6 +16,11 @@ struct Credentials {
   bool operator==(const Credentials&) const = default;
 };
 
+inline constexpr std::string_view kDockerHub = "docker.io";
+
+// In lower case, and with one name for all of Docker Hub's.
+std::string canonical_registry(std::string_view registry);
+
 // config.json in $DOCKER_CONFIG, or else in ~/.docker.
 std::string docker_config_path();
 

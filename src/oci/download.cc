@@ -27,7 +27,8 @@ size_t Download::read(std::span<char> buffer) {
   if (count == 0) {
     response_.reset();
     if (at_ >= blob_.size) return 0;
-    sources_.attempt(skipped_mirrors_, [&](Repository& repository) { count = resume(repository, buffer); });
+    repositories_.attempt(skipped_mirrors_,
+                          [&](Repository& repository) { count = resume(repository, buffer); });
   }
   at_ += count;
   return count;

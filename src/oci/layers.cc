@@ -4,11 +4,11 @@
 
 #include <algorithm>
 #include <numeric>
-#include <thread>
 
 #include "base/on_failure.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "store/parallel.h"
 
 namespace dsec::oci {
 namespace {
@@ -93,24 +93,15 @@ std::vector<image::Layer> convert_layers(image::Store& store, Blobs& blobs,
   std::ranges::sort(order, std::greater(), [&](size_t i) { return layers[i].size; });
 
   std::vector<image::Layer> converted(layers.size());
-  std::atomic<size_t> next = 0;
   std::optional<Error> failure;
-  const auto work = [&] {
-    for (size_t turn = next++; turn < order.size() && !job.is_cancelled; turn = next++) {
-      const size_t i = order[turn];
-      try {
-        converted[i] = convert(store, blobs, layers[i], config.diff_ids[i], job);
-      } catch (const std::exception&) {
-        if (!job.is_cancelled.exchange(true))
-          failure = current_error().within(fmt::format("layer {}", i + 1));
-      }
+  store::in_parallel(order.size(), kLayersAtOnce, [&](size_t turn) {
+    const size_t i = order[turn];
+    try {
+      converted[i] = convert(store, blobs, layers[i], config.diff_ids[i], job);
+    } catch (const std::exception&) {
+      if (!job.is_cancelled.exchange(true)) failure = current_error().within(fmt::format("layer {}", i + 1));
     }
-  };
-  {
-    std::vector<std::jthread> threads;
-    while (threads.size() + 1 < std::min(layers.size(), kLayersAtOnce)) threads.emplace_back(work);
-    work();
-  }
+  });
   if (failure) throw Error(*failure);
   job.check();
   return converted;

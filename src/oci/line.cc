@@ -37,10 +37,10 @@ std::string explanation_in(web::Response& response) {
 bool Line::is_lax(const std::string& host) const {
   const Settings& settings = context_.settings;
   return settings.is_insecure(host) ||
-         (is_loopback(host) && (is_loopback(registry_) || settings.is_insecure(registry_)));
+         (web::is_loopback(host) && (web::is_loopback(registry_) || settings.is_insecure(registry_)));
 }
 
-Answer Line::send_once(const Url& url, web::Request request) const {
+Answer Line::send_once(const web::Url& url, web::Request request) const {
   const Settings& settings = context_.settings;
   if (!url.is_https && !is_lax(url.host)) {
     throw Error(
@@ -51,7 +51,7 @@ Answer Line::send_once(const Url& url, web::Request request) const {
   request.url = url.text;
   request.ca_file = settings.ca_file;
   request.verifies_certificate = !is_lax(url.host);
-  request.heeds_proxies = !is_loopback(url.host);
+  request.heeds_proxies = !web::is_loopback(url.host);
   request.stall_seconds = std::min(kLongestStall, settings.patience / 2);
   request.connect_seconds = std::min(kLongestConnect, settings.patience / 2);
   request.check = [&job = context_.job] { job.check(); };
@@ -63,13 +63,13 @@ Answer Line::send_once(const Url& url, web::Request request) const {
   if (!web::is_transient(answer.status())) return answer;
   const std::optional<double> wait = answer.response.retry_after();
   if (wait || answer.status() == 429)
-    context_.holds.hold(registry_, wait.value_or(kUsualHold), settings.patience);
+    context_.cooldowns.hold(registry_, wait.value_or(kUsualHold), settings.patience);
   throw Busy(answer.complaint + (answer.status() == 429 ? " (its rate limit)" : "") +
              (wait ? fmt::format(", and asks for a wait of {:.0f} s", *wait) : ""));
 }
 
-Answer Line::send(const Url& url, web::Request request, const std::string& authorization) const {
-  Url at = url;
+Answer Line::send(const web::Url& url, web::Request request, const std::string& authorization) const {
+  web::Url at = url;
   for (int redirects = 0; redirects <= kMostRedirects; ++redirects) {
     const bool is_elsewhere = !at.has_origin_of(url);
     if (is_elsewhere && request.method == "POST") {
@@ -80,7 +80,8 @@ Answer Line::send(const Url& url, web::Request request, const std::string& autho
     Answer answer = send_once(at, std::move(sent));
     answer.is_from_elsewhere = is_elsewhere;
     if (!is_redirect(answer.status())) return answer;
-    const std::optional<Url> next = parse_url(answer.response.header("Location").value_or(""), at.text);
+    const std::optional<web::Url> next =
+        web::parse_url(answer.response.header("Location").value_or(""), at.text);
     if (!next) throw Error(Code::registry_unavailable, at.host + " redirects to no valid URL");
     at = *next;
   }

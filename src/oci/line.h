@@ -2,11 +2,11 @@
 
 #include <string>
 
-#include "oci/holds.h"
+#include "oci/cooldowns.h"
 #include "oci/job.h"
 #include "oci/settings.h"
-#include "oci/url.h"
 #include "web/client.h"
+#include "web/url.h"
 
 namespace dsec::oci {
 
@@ -14,7 +14,7 @@ namespace dsec::oci {
 struct Context {
   const Settings& settings;
   const web::Client& client;
-  Holds& holds;
+  Cooldowns& cooldowns;
   const PullRequest& request;
   Job& job;
 };
@@ -40,7 +40,7 @@ class Line {
 
   // Follows redirects. `authorization` and the body go only to the origin of `url`. Throws Busy,
   // web::TransportError, or Code::registry_unavailable.
-  Answer send(const Url& url, web::Request request, const std::string& authorization) const;
+  Answer send(const web::Url& url, web::Request request, const std::string& authorization) const;
 
   // Whether plain HTTP, and TLS with any certificate, will do.
   bool is_lax(const std::string& host) const;
@@ -49,7 +49,7 @@ class Line {
   const std::string& registry() const { return registry_; }
 
  private:
-  Answer send_once(const Url& url, web::Request request) const;
+  Answer send_once(const web::Url& url, web::Request request) const;
 
   const Context& context_;
   std::string registry_;

@@ -78,9 +78,9 @@ std::string Login::basic() const {
   return "Basic " + text;
 }
 
-std::string Login::fetch_token(const Url& registry) {
+std::string Login::fetch_token(const web::Url& registry) {
   auto& challenge = challenges_["bearer"];
-  std::optional<Url> realm = parse_url(challenge["realm"]);
+  std::optional<web::Url> realm = web::parse_url(challenge["realm"]);
   if (!realm) throw Error(Code::registry_unavailable, registry.host + " names no valid token server");
   if (registry.is_https && !realm->is_https && *credentials_ != Credentials()) {
     throw Error(Code::registry_denied,
@@ -113,7 +113,7 @@ std::string Login::fetch_token(const Url& registry) {
 }
 
 // A token is used until it is refused. That needs no clock, and no trust in what its server says of its life.
-bool Login::renew(const Url& registry, const Answer& refusal, const std::string& refused) {
+bool Login::renew(const web::Url& registry, const Answer& refusal, const std::string& refused) {
   const std::lock_guard lock(mutex_);
   if (authorization_ != refused) return true;
   for (const std::string& header : refusal.response.headers("WWW-Authenticate"))

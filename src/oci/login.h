@@ -17,14 +17,14 @@ class Login {
   std::string authorization();  // Empty until the registry has asked for one.
 
   // After the registry has refused `refused`. False if there is nothing else to offer.
-  bool renew(const Url& registry, const Answer& refusal, const std::string& refused);
+  bool renew(const web::Url& registry, const Answer& refusal, const std::string& refused);
 
   Error denial(const Answer& refusal);
 
  private:
   void find_credentials();
   std::string basic() const;
-  std::string fetch_token(const Url& registry);
+  std::string fetch_token(const web::Url& registry);
   Error denial_locked(const Answer& refusal) const;
 
   const Line& line_;

@@ -1,7 +1,5 @@
 #include "oci/names.h"
 
-#include <boost/algorithm/string/case_conv.hpp>
-
 #include "base/error.h"
 #include "image/reference.h"
 
@@ -26,11 +24,6 @@ std::optional<Remote> locate(std::string_view reference, std::string_view defaul
   remote.name = is_pinned ? parts.pinned_name() : parts.name();
   remote.version = remote.name.substr(parts.repository.size() + 1);
   return remote;
-}
-
-std::string canonical_registry(std::string_view registry) {
-  const std::string lower = boost::algorithm::to_lower_copy(std::string(registry));
-  return lower == "index.docker.io" || lower == "registry-1.docker.io" ? std::string(kDockerHub) : lower;
 }
 
 bool is_registry(std::string_view text) {

@@ -4,9 +4,12 @@
 #include <string>
 #include <string_view>
 
+#include "logins/logins.h"
+
 namespace dsec::oci {
 
-inline constexpr std::string_view kDockerHub = "docker.io";
+using logins::canonical_registry;
+using logins::kDockerHub;
 
 // Where an image is to be had.
 struct Remote {
@@ -22,9 +25,6 @@ struct Remote {
 // Null for a digest alone, and for a short name if there is no default registry. Throws
 // Code::invalid_argument for what is no reference.
 std::optional<Remote> locate(std::string_view reference, std::string_view default_registry);
-
-// In lower case, and with one name for all of Docker Hub's.
-std::string canonical_registry(std::string_view registry);
 
 // Whether it is HOST[:PORT], and no more.
 bool is_registry(std::string_view text);

@@ -2,7 +2,7 @@
 
 #include "base/text.h"
 #include "oci/layers.h"
-#include "oci/sources.h"
+#include "oci/repositories.h"
 
 namespace dsec::oci {
 
@@ -22,18 +22,18 @@ Pulled Puller::pull(const Remote& remote, const PullRequest& request, Job& job) 
   job.check();
   const Platform platform = parse_platform(request.platform);
   const bool is_foreign = platform != parse_platform("");
-  const Context context{settings_, client_, holds_, request, job};
-  Sources sources(context, remote);
+  const Context context{settings_, client_, cooldowns_, request, job};
+  Repositories repositories(context, remote);
 
   std::optional<image::Image> known = find(remote.name, job);
   if (known && (!job.may_replace || (remote.is_pinned() && !is_foreign))) return {*known};
-  if (known && !known->origin.empty() && !is_foreign && sources.current_digest() == known->origin)
+  if (known && !known->origin.empty() && !is_foreign && repositories.current_digest() == known->origin)
     return {*known};
 
-  const std::string top = sources.top_manifest();
+  const std::string top = repositories.top_manifest();
   std::string origin = digest_of(top);
   std::string digest = origin;
-  const Manifest manifest = sources.image_in(parse_manifest(top), platform, digest);
+  const Manifest manifest = repositories.image_in(parse_manifest(top), platform, digest);
   const bool was_chosen = digest != origin;
   if (is_foreign && was_chosen && remote.is_pinned()) {
     throw Error(Code::invalid_argument,
@@ -42,13 +42,13 @@ Pulled Puller::pull(const Remote& remote, const PullRequest& request, Job& job) 
   if (is_foreign) origin = digest;
   if (known && known->origin == origin && (was_chosen || request.platform.empty())) return {*known};
 
-  const Config config = parse_config(sources.document(manifest.config));
+  const Config config = parse_config(repositories.document(manifest.config));
   // As with Docker, a lone image is taken whatever it says of itself, unless a platform was asked for.
   if (!was_chosen && !request.platform.empty() && !fitness(config.platform, platform)) {
     throw Error(Code::image_not_found,
                 "it has no image for " + platform.text() + ", only for " + quote(config.platform.text()));
   }
-  const std::vector<image::Layer> layers = convert_layers(store_, sources, manifest.layers, config, job);
+  const std::vector<image::Layer> layers = convert_layers(store_, repositories, manifest.layers, config, job);
   if (!job.may_replace && (known = find(remote.name, job))) return {*known};
   const image::Image image = store_.assemble(remote.name, layers, config.defaults, origin);
   return {image, !known || known->digest != image.digest};

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "image/store.h"
-#include "oci/holds.h"
+#include "oci/cooldowns.h"
 #include "oci/job.h"
 #include "oci/names.h"
 #include "oci/settings.h"
@@ -23,7 +23,7 @@ class Puller {
   image::Store& store_;
   const Settings& settings_;
   web::Client client_{Code::registry_unavailable};
-  Holds holds_;
+  Cooldowns cooldowns_;
 };
 
 }  // namespace dsec::oci

@@ -15,9 +15,10 @@ constexpr const char* kManifestTypes =
     "application/vnd.docker.distribution.manifest.list.v2+json, "
     "application/vnd.docker.distribution.manifest.v2+json, */*";
 
-Url Repository::url_of(Scheme scheme, const std::string& path) const {
+web::Url Repository::url_of(Scheme scheme, const std::string& path) const {
   const std::string start = scheme == Scheme::http ? "http://" : "https://";
-  const std::optional<Url> url = parse_url(start + api_host(registry()) + "/v2/" + name_ + "/" + path);
+  const std::optional<web::Url> url =
+      web::parse_url(start + api_host(registry()) + "/v2/" + name_ + "/" + path);
   if (!url) throw Error(Code::invalid_argument, quote(registry()) + " is no registry's address");
   return *url;
 }

@@ -23,7 +23,7 @@ class Repository {
  private:
   enum class Scheme { unknown, https, http };
 
-  Url url_of(Scheme scheme, const std::string& path) const;
+  web::Url url_of(Scheme scheme, const std::string& path) const;
   Answer send_by_any_scheme(const std::string& path, const web::Request& request,
                             const std::string& authorization);
 

@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "image/reference.h"
 #include "oci/names.h"
-#include "oci/url.h"
+#include "web/url.h"
 
 namespace dsec::oci {
 
@@ -39,7 +39,8 @@ std::string parse_registry(std::string_view text) {
 void check_mirrors(const Settings& settings) {
   for (const auto& [registry, mirrors] : settings.mirrors) {
     for (const Mirror& mirror : mirrors) {
-      if (mirror.is_plain_http && !is_loopback(mirror.registry) && !settings.is_insecure(mirror.registry)) {
+      if (mirror.is_plain_http && !web::is_loopback(mirror.registry) &&
+          !settings.is_insecure(mirror.registry)) {
         throw Error(Code::invalid_argument, "to reach the mirror " + mirror.registry +
                                                 " by plain http, list it in insecure_registries");
       }

@@ -1,1 +1,1 @@
-dsec_folder(SOURCES backoff.cc client.cc session.cc transfer.cc USES dsec_base CURL::libcurl)
+dsec_folder(SOURCES backoff.cc client.cc session.cc transfer.cc url.cc USES dsec_base CURL::libcurl)

@@ -4,29 +4,13 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "web/url.h"
 
 namespace dsec::web {
 namespace {
 
 constexpr size_t kMostIdle = 32;
 constexpr long kBufferBytes = 256 * kKiB;
-
-std::string host_of(const std::string& url) {
-  const std::unique_ptr<CURLU, decltype(&curl_url_cleanup)> parsed(curl_url(), curl_url_cleanup);
-  const auto part = [&](CURLUPart which) {
-    char* text = nullptr;
-    curl_url_get(parsed.get(), which, &text, 0);
-    const std::unique_ptr<char, decltype(&curl_free)> owned(text, curl_free);
-    return std::string(text != nullptr ? text : "");
-  };
-  if (url.find('\0') != std::string::npos ||
-      curl_url_set(parsed.get(), CURLUPART_URL, url.c_str(), 0) != CURLUE_OK ||
-      (part(CURLUPART_SCHEME) != "http" && part(CURLUPART_SCHEME) != "https")) {
-    throw Error(Code::invalid_argument, "a URL is not a valid one of http:// or https://");
-  }
-  const std::string port = part(CURLUPART_PORT);
-  return part(CURLUPART_HOST) + (port.empty() ? "" : ":" + port);
-}
 
 curl_socket_t open_socket(void* /*unused*/, curlsocktype /*unused*/, curl_sockaddr* address) {
   return ::socket(address->family, address->socktype | SOCK_CLOEXEC, address->protocol);
@@ -56,7 +40,8 @@ void Session::set_headers(const std::vector<Header>& headers) {
 }
 
 std::string Session::prepare(const Request& request, uint64_t body_bytes) {
-  std::string host = host_of(request.url);
+  const std::optional<Url> url = parse_url(request.url);
+  if (!url) throw Error(Code::invalid_argument, "a URL is not a valid one of http:// or https://");
   curl_easy_reset(easy());
   set(CURLOPT_URL, request.url.c_str());
   set(CURLOPT_PROTOCOLS_STR, "http,https");
@@ -92,7 +77,7 @@ std::string Session::prepare(const Request& request, uint64_t body_bytes) {
     set(CURLOPT_UPLOAD, 1L);
     set(CURLOPT_INFILESIZE_LARGE, static_cast<curl_off_t>(body_bytes));
   }
-  return host;
+  return url->host;
 }
 
 std::unique_ptr<Session> Sessions::take() {

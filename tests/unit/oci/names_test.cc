@@ -3,10 +3,14 @@
 #include <gmock/gmock.h>
 
 #include "oci/challenge.h"
-#include "oci/url.h"
+#include "web/url.h"
 
 namespace dsec::oci {
 namespace {
+
+using web::is_loopback;
+using web::parse_url;
+using web::Url;
 
 std::string place_of(std::string_view reference, std::string_view default_registry = "docker.io") {
   const std::optional<Remote> remote = locate(reference, default_registry);

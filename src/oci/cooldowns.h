@@ -8,7 +8,7 @@
 namespace dsec::oci {
 
 // The hosts that all pulls must leave alone for a while. Safe across threads.
-class Holds {
+class Cooldowns {
  public:
   // A hold that is longer than `patience` fails pulls at once. It is forgotten after some seconds, since
   // the next pull may bring a login, or need only what the limit doesn't count.
@@ -26,7 +26,7 @@ class Holds {
   };
 
   std::mutex mutex_;
-  std::map<std::string, Hold> holds_;
+  std::map<std::string, Hold> cooldowns_;
 };
 
 }  // namespace dsec::oci

@@ -10,9 +10,9 @@
 namespace dsec::oci {
 
 // An image's mirrors and its registry, as one. Safe across threads.
-class Sources : public Blobs {
+class Repositories : public Blobs {
  public:
-  Sources(const Context& context, const Remote& remote);
+  Repositories(const Context& context, const Remote& remote);
 
   // What the registry says that the name stands for, if it says. This counts against no rate limit.
   std::string current_digest();
@@ -21,7 +21,7 @@ class Sources : public Blobs {
 
   // A download that breaks goes on from where it was.
   tar::Input open(const Descriptor& blob, size_t failed_tries) override;
-  size_t most_tries() const override { return repositories_.size() + 1; }
+  size_t most_tries() const override { return all_.size() + 1; }
 
   // Tries each in turn, but for the first mirrors, and goes round again while patience lasts.
   void attempt(size_t skipped_mirrors, const std::function<void(Repository&)>& step);
@@ -29,7 +29,7 @@ class Sources : public Blobs {
  private:
   const Context& context_;
   const Remote& remote_;
-  std::deque<Repository> repositories_;  // The registry's own is the last.
+  std::deque<Repository> all_;  // The registry's own is the last.
 };
 
 }  // namespace dsec::oci

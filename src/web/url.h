@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-namespace dsec::oci {
+namespace dsec::web {
 
 // As libcurl understands it, so that what is checked is what is reached.
 struct Url {
@@ -21,4 +21,4 @@ std::optional<Url> parse_url(const std::string& text, const std::string& base = 
 // By its spelling: localhost, 127.0.0.0/8 or [::1], with any port.
 bool is_loopback(std::string_view host);
 
-}  // namespace dsec::oci
+}  // namespace dsec::web

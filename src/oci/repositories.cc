@@ -1,4 +1,4 @@
-#include "oci/sources.h"
+#include "oci/repositories.h"
 
 #include <fmt/format.h>
 
@@ -41,22 +41,23 @@ Error summary_of(const std::vector<Candidate>& candidates) {
 
 }  // namespace
 
-Sources::Sources(const Context& context, const Remote& remote) : context_(context), remote_(remote) {
+Repositories::Repositories(const Context& context, const Remote& remote)
+    : context_(context), remote_(remote) {
   if (const auto found = context.settings.mirrors.find(remote.registry);
       found != context.settings.mirrors.end()) {
     for (const Mirror& mirror : found->second) {
-      repositories_.emplace_back(context, mirror.registry, mirror.prefix + remote.repository);
+      all_.emplace_back(context, mirror.registry, mirror.prefix + remote.repository);
     }
   }
-  repositories_.emplace_back(context, remote.registry, remote.repository);
+  all_.emplace_back(context, remote.registry, remote.repository);
 }
 
-void Sources::attempt(size_t skipped_mirrors, const std::function<void(Repository&)>& step) {
+void Repositories::attempt(size_t skipped_mirrors, const std::function<void(Repository&)>& step) {
   const double patience = context_.settings.patience;
   web::Backoff backoff(patience, [&] { context_.job.check(); });
   std::vector<Candidate> candidates;
-  for (size_t i = std::min(skipped_mirrors, repositories_.size() - 1); i < repositories_.size(); ++i) {
-    candidates.push_back({repositories_[i]});
+  for (size_t i = std::min(skipped_mirrors, all_.size() - 1); i < all_.size(); ++i) {
+    candidates.push_back({all_[i]});
   }
   for (;;) {
     std::optional<double> shortest_hold;
@@ -66,7 +67,7 @@ void Sources::attempt(size_t skipped_mirrors, const std::function<void(Repositor
       const bool is_mirror = &candidate != &candidates.back();
       const double began_with = backoff.seconds_left();
       try {
-        const double held = context_.holds.seconds_left(registry);
+        const double held = context_.cooldowns.seconds_left(registry);
         if (held <= 0) return step(candidate.repository);
         if (!candidate.error)
           candidate.error =
@@ -81,17 +82,17 @@ void Sources::attempt(size_t skipped_mirrors, const std::function<void(Repositor
             (!is_outage(error, candidate.repository) && patience - backoff.seconds_left() > kBriefPatience);
         if (is_mirror && code == Code::registry_unavailable &&
             began_with - backoff.seconds_left() > kBriefPatience) {
-          context_.holds.hold(registry, std::min(kSilentMirrorHold, patience / 2), patience);
+          context_.cooldowns.hold(registry, std::min(kSilentMirrorHold, patience / 2), patience);
         }
       }
       if (!candidate.is_out)
-        shortest_hold = std::min(shortest_hold.value_or(patience), context_.holds.seconds_left(registry));
+        shortest_hold = std::min(shortest_hold.value_or(patience), context_.cooldowns.seconds_left(registry));
     }
     if (!shortest_hold || !backoff.pause(shortest_hold)) throw summary_of(candidates);
   }
 }
 
-std::string Sources::current_digest() {
+std::string Repositories::current_digest() {
   std::string digest;
   attempt(0, [&](Repository& repository) {
     try {
@@ -108,7 +109,7 @@ std::string Sources::current_digest() {
   return digest;
 }
 
-std::string Sources::top_manifest() {
+std::string Repositories::top_manifest() {
   std::string text;
   attempt(0, [&](Repository& repository) {
     web::Response response = repository.send("GET", "manifests/" + remote_.version, {});
@@ -135,7 +136,7 @@ std::string Sources::top_manifest() {
   return text;
 }
 
-tar::Input Sources::open(const Descriptor& blob, size_t failed_tries) {
+tar::Input Repositories::open(const Descriptor& blob, size_t failed_tries) {
   return [download = std::make_shared<Download>(*this, blob, failed_tries)](std::span<char> buffer) {
     return download->read(buffer);
   };

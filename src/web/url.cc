@@ -1,4 +1,4 @@
-#include "oci/url.h"
+#include "web/url.h"
 
 #include <arpa/inet.h>
 #include <curl/curl.h>
@@ -6,7 +6,7 @@
 #include <boost/algorithm/string/case_conv.hpp>
 #include <memory>
 
-namespace dsec::oci {
+namespace dsec::web {
 
 std::optional<Url> parse_url(const std::string& text, const std::string& base) {
   const std::unique_ptr<CURLU, decltype(&curl_url_cleanup)> url(curl_url(), curl_url_cleanup);
@@ -17,7 +17,8 @@ std::optional<Url> parse_url(const std::string& text, const std::string& base) {
     return std::string(found != nullptr ? found : "");
   };
   if (!base.empty()) curl_url_set(url.get(), CURLUPART_URL, base.c_str(), 0);
-  if (text.empty() || curl_url_set(url.get(), CURLUPART_URL, text.c_str(), 0) != CURLUE_OK)
+  if (text.empty() || text.find('\0') != std::string::npos ||
+      curl_url_set(url.get(), CURLUPART_URL, text.c_str(), 0) != CURLUE_OK)
     return std::nullopt;
   const std::string scheme = part(CURLUPART_SCHEME);
   const std::string port = part(CURLUPART_PORT);
@@ -35,4 +36,4 @@ bool is_loopback(std::string_view host) {
          (::inet_pton(AF_INET, name.c_str(), &address) == 1 && ntohl(address.s_addr) >> 24 == 127);
 }
 
-}  // namespace dsec::oci
+}  // namespace dsec::web
