@@ -322,6 +322,19 @@ paths:
         "201": { $ref: "#/components/responses/Process" }
         default: { $ref: "#/components/responses/Error" }
 
+  /v1/sandboxes/{id}/reads:
+    parameters: [{ $ref: "#/components/parameters/Id" }]
+    get:
+      operationId: checkReads
+      summary: Ask before you blame a server inside for a connection that broke.
+      responses:
+        "200":
+          description: No read of its layers has failed since its first command. Otherwise the error is that read's.
+          content:
+            application/json:
+              schema: { type: object, additionalProperties: false }
+        default: { $ref: "#/components/responses/Error" }
+
   /v1/sandboxes/{id}/processes:
     parameters: [{ $ref: "#/components/parameters/Id" }]
     get:

@@ -213,7 +213,7 @@ class Sandbox(Closing):
         fields = _web.pairs_of("headers", headers)
         offered = [protocols] if isinstance(protocols, str) else protocols
         return await _websocket.connect(
-            self._transport, target, url, fields, offered, timeout, self._check_alive
+            self._transport, target, url, fields, offered, timeout, self._check_server
         )
 
     async def read_file(
@@ -294,6 +294,15 @@ class Sandbox(Closing):
     async def _check_alive(self) -> None:
         """One attempt. Unlike `info`, it fails with the error of the sandbox's end."""
         await self._transport.call_once("GET", self._at("stat", "/", "0:0"), dict)
+
+    async def _check_server(self) -> None:
+        """One attempt. It fails with whatever else than the code inside may have broken a server there."""
+        await self._check_alive()
+        try:
+            await self._transport.call_once("GET", f"{self._target}/reads", dict)
+        except DSecError as error:
+            if error.code != "route_not_found":  # An older node has all its layers.
+                raise
 
     def _at_port(self, port: int, route: str) -> str:
         check_port("port", port)

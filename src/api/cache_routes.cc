@@ -25,7 +25,17 @@ async::Task<> inspect(Context& context) {
   co_await context.reply.json(200, text);
 }
 
-constexpr std::array kRoutes{Route{"GET", "v1/cache", "", inspect}};
+async::Task<> check_reads(Context& context) {
+  const auto call = co_await context.call();
+  const Error of_a_server(Code::bad_response, "");
+  call->check_layers(of_a_server);
+  co_await context.reply.json(200, "{}");
+}
+
+constexpr std::array kRoutes{
+    Route{"GET", "v1/cache", "", inspect},
+    Route{"GET", "v1/sandboxes/*/reads", "", check_reads},
+};
 
 }  // namespace
 

@@ -132,6 +132,17 @@ def test_a_shell_or_server_that_died_of_a_read_is_the_platforms_fault(store):
             idle.request(80, "GET", "/")
 
 
+def test_a_websocket_that_breaks_after_a_failed_read_is_the_platforms_fault(store):
+    node = store.node_with_images()
+    flip_a_bit(store.data_pack, 5)
+    with node.client() as client:
+        sandbox = start(client)
+        sandbox.spawn(["nc", "-ll", "-p", "80", "-e", "sh", "-c", "cat /f0 > /dev/null"])
+        eventually(lambda: ":80 " in sh(sandbox, "netstat -ltn"))
+        with data_is_damaged():
+            sandbox.websocket(80, "/")
+
+
 @either_mount_in_the_long_run
 def test_a_wait_for_the_store_is_no_timeout_of_the_commands_and_holds_up_no_stop(store, loop_devices):
     node = store.node_with_images(patience=120, loop_devices=loop_devices)

@@ -140,6 +140,7 @@ def use_processes(api, id):
     assert api("inspectProcess", id, part="p", wait="true")["exit"]["exit_code"] == 143
     assert api("killProcess", id, part=shell)["exit"]["outcome"] == "signaled"
     assert [process["id"] for process in api("listProcesses", id)["processes"]] == [shell, "p"]
+    assert api("checkReads", id) == {}
 
 
 def use_ports(api, id):
