@@ -65,7 +65,7 @@ struct Value {
     throw must_be("a path within the cgroup hierarchy, such as \"/batch\"");
   }
 
-  std::string place() const { return text().find("://") == std::string::npos ? path() : text(); }
+  std::string place() const { return is_url(text()) ? text() : path(); }
 
   std::string url() const {
     std::string found = text();
@@ -302,6 +302,10 @@ Config parse_config(std::string_view toml, const std::string& file) {
         fmt::format("{}{}", error.description(), lacks_quotes ? "; put a URL or a path in \"quotes\"" : ""));
   }
   return reader.finish();
+}
+
+bool is_url(std::string_view place) {
+  return place.substr(0, place.find('/')).find(':') != std::string_view::npos;
 }
 
 std::vector<std::string_view> config_keys() {

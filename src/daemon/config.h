@@ -37,6 +37,9 @@ struct Config {
 // of `file`.
 Config parse_config(std::string_view toml, const std::string& file);
 
+// Whether a store's place is meant as a URL, however mistyped, and not as a directory.
+bool is_url(std::string_view place);
+
 // All that a file may hold, such as "tls.key".
 std::vector<std::string_view> config_keys();
 

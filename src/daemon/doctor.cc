@@ -1,3 +1,4 @@
+#include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -9,6 +10,7 @@
 
 #include "async/tls.h"
 #include "base/error.h"
+#include "base/files.h"
 #include "daemon/commands.h"
 #include "daemon/host_checks.h"
 #include "daemon/kernel_limits.h"
@@ -51,6 +53,21 @@ bool examine_and_print(const Config& config, uint64_t sandboxes, bool as_json) {
           const async::TlsContext loaded(config.tls_certificate, config.tls_key);
           return "the certificate and its key were loaded";
         }));
+  }
+  if (!config.store.url.empty()) {
+    findings.push_back(examine("store", "correct the settings under [store], or bring the store back", [&] {
+      store::Settings settings = config.store;
+      settings.patience = std::min(settings.patience, 5.0);
+      if (!exists_at(AT_FDCWD, settings.witness)) settings.witness.clear();  // Only a node may make it.
+      store::open_objects(settings)->list("notices");
+      return settings.url + " can be read";
+    }));
+  }
+  if (!config.images.ca_file.empty()) {
+    findings.push_back(examine("registries' CA", "correct ca_file under [images]", [&] {
+      read_file_at(AT_FDCWD, config.images.ca_file);
+      return config.images.ca_file + " can be read";
+    }));
   }
   std::ranges::copy(limits, std::back_inserter(findings));
   as_json ? print_json(findings) : print_table(findings);

@@ -54,10 +54,14 @@ Config configure(const Flags& flags) {
   }
   if (!flags.store.empty()) config.store.url = flags.store;
   if (!config.store.url.empty()) {
-    if (config.store.url.find("://") == std::string::npos) {
+    if (!is_url(config.store.url)) {
       config.store.url = std::filesystem::absolute(config.store.url);
     }
     store::check_settings(config.store);
+    if (std::filesystem::path(config.store.url + "/").lexically_normal() ==
+        std::filesystem::path(config.data_dir + "/").lexically_normal()) {
+      throw Error(Code::invalid_argument, "the store can't be the data directory");
+    }
     config.store.witness = config.data_dir + "/seen-store";
   }
   return config;

@@ -64,15 +64,25 @@ void end_within(std::chrono::seconds time) {
   }).detach();
 }
 
-async::Task<> run_until_signal(async::Loop& loop, int signals, http::Server& server, node::Node& node,
+// While the node has its sandboxes, or their images would look idle too.
+void release_idle_holds(image::Store& images) {
+  try {
+    images.release_idle_holds();
+  } catch (const Error& error) {
+    spdlog::warn("the store keeps this node's holds: {}", error.what());
+  }
+}
+
+async::Task<> run_until_signal(node::Services& services, int signals, http::Server& server, node::Node& node,
                                bool has_store) {
-  async::Watch watch(loop, signals);
+  async::Watch watch(services.loop, signals);
   while (!wait_readable(signals, {})) co_await watch.wait(async::Ready::to_read);
   ::sd_notify(0, "STOPPING=1");
   spdlog::info("stopping; sandboxes run on until the next start");
   if (has_store) end_within(kLongestStop);
   node.begin_stopping();
   co_await server.close();
+  co_await services.image_lookups.run([&] { release_idle_holds(services.images); });
   node.detach();
 }
 
@@ -101,8 +111,9 @@ void serve(const Config& config) {
   for (const std::string& url : entrances.open_to(server)) {
     spdlog::info("dsec {} is serving {} on {}", DSEC_VERSION, config.data_dir, url);
   }
+  if (!config.store.url.empty()) spdlog::info("its images are in the store {}", config.store.url);
   ::sd_notify(0, "READY=1");
-  loop.run(run_until_signal(loop, signals.get(), server, node, !config.store.url.empty()));
+  loop.run(run_until_signal(services, signals.get(), server, node, !config.store.url.empty()));
 }
 
 }  // namespace dsec::daemon

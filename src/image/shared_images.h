@@ -34,11 +34,11 @@ class SharedImages {
   void put_conversion(const StoredLayer& layer);
 
   store::Collected collect(bool is_dry_run, const std::stop_token& stop);
+  void release_unused(Holds::Clock::duration time);
 
  private:
   SharedNames::Meaning resolve(const Reference& reference, bool has_local);
   bool will_do(const SharedNames::Meaning& meaning, bool has_local);
-  void release_unused(Holds::Clock::duration time);
   void keep_house(const std::stop_token& stop);
 
   std::shared_ptr<store::Objects> objects_;

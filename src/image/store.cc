@@ -220,6 +220,10 @@ store::Collected Store::collect(bool is_dry_run, const std::stop_token& stop) {
   return {local.objects + shared.objects, local.bytes + shared.bytes};
 }
 
+void Store::release_idle_holds() {
+  if (parts_->shared) parts_->shared->release_unused({});
+}
+
 std::shared_ptr<const Stack> Store::stack(const std::vector<std::string>& references) {
   if (references.empty()) throw Error(Code::invalid_argument, "a stack needs an image");
   if (references.size() > kMostImagesInStack)

@@ -94,6 +94,9 @@ class Store {
   // Removes the layers that no image has and no sandbox uses, here and in the shared store.
   store::Collected collect(bool is_dry_run, const std::stop_token& stop = {});
 
+  // Lets other nodes collect the shared images that no Stack has. For a node that stops.
+  void release_idle_holds();
+
   // Resolves the references, lowest first, and fits each layer to those under it. Quick when the
   // same images were stacked before. Two volumes may share a blob. At most 256 references.
   std::shared_ptr<const Stack> stack(const std::vector<std::string>& references);

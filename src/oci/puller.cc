@@ -27,7 +27,8 @@ Pulled Puller::pull(const Remote& remote, const PullRequest& request, Job& job) 
 
   std::optional<image::Image> known = find(remote.name, job);
   if (known && (!job.may_replace || (remote.is_pinned() && !is_foreign))) return {*known};
-  if (known && !known->origin.empty() && !is_foreign && repositories.current_digest() == known->origin)
+  if (known && !known->origin.empty() && request.platform.empty() &&
+      repositories.current_digest() == known->origin)
     return {*known};
 
   const std::string top = repositories.top_manifest();

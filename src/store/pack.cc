@@ -78,7 +78,8 @@ std::string PackReader::read(uint64_t first_chunk, uint64_t count) const {
           std::span(contents).subspan((chunk - first_chunk) * kChunkBytes, chunk_bytes(pack_, chunk));
       if (!unpack(context.get(), from, to) || !matches(chunk, {to.data(), to.size()})) {
         throw Error(Code::unreadable_data,
-                    "chunk " + std::to_string(chunk) + " of " + pack_.key() + " in the store is damaged");
+                    "chunk " + std::to_string(chunk) + " of " + pack_.key() +
+                        " in the store is damaged; remove that object, and pull or import the image again");
       }
     }
     return contents;

@@ -1,5 +1,6 @@
 """A node's own images beside the store's, and what its names and holds do in bad times."""
 
+import json
 import random
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -99,3 +100,35 @@ def test_a_node_stops_while_calls_wait_for_the_store(directory_store):
     node.terminate()
     assert "unfinished" in node.log
     away.rename(directory_store.path)
+
+
+def test_a_node_that_stops_holds_only_what_its_sandboxes_use(directory_store):
+    collector, node = directory_store.node(), directory_store.node()
+    collector.import_busybox()
+    collector.import_members("work", DATA)
+    run(node, "true", workspace="work")
+    with node.client() as client:
+        client.run_container(DSecContainerRunArgs(BUSYBOX))
+    node.terminate()
+    assert len(directory_store.sizes("holds")) == 1
+    assert f"in the store {directory_store.path}" in node.log
+    with collector.client() as client:
+        client.images.remove("work")
+        assert client.images.gc().bytes > MIB
+
+
+@pytest.mark.parametrize(
+    ("store", "naming"), [("s3:/bucket/x", b"s3://BUCKET"), ("data/", b"data directory")]
+)
+def test_a_slip_in_the_stores_place_is_refused(node, tmp_path, store, naming):
+    result = node.cli(
+        "serve", "--data-dir=data", f"--listen=unix://{tmp_path}/s", "--store", store, cwd=tmp_path
+    )
+    assert (result.returncode, naming in result.stderr, list(tmp_path.iterdir())) == (1, True, [])
+
+
+def test_doctor_reads_the_store(node, tmp_path):
+    (tmp_path / "file").touch()
+    result = node.cli("doctor", "--json", "--data-dir", tmp_path / "data", "--store", tmp_path / "file")
+    [finding] = (check for check in json.loads(result.stdout) if check["name"] == "store")
+    assert (result.returncode, finding["ok"]) == (1, False)
