@@ -23,6 +23,7 @@ namespace dsec::daemon {
 namespace {
 
 constexpr std::chrono::seconds kLongestStop(15);
+constexpr double kPatienceAtStop = 3;
 
 void require_fit_host(const Config& config) {
   for (const Finding& finding : check_host(config.data_dir)) {
@@ -65,8 +66,11 @@ void end_within(std::chrono::seconds time) {
 }
 
 // While the node has its sandboxes, or their images would look idle too.
-void release_idle_holds(image::Store& images) {
+void release_idle_holds(image::Store& images, store::Settings settings) {
   try {
+    // With the store away, the holds let the next node start those images, and waiting would help no one.
+    settings.patience = std::min(settings.patience, kPatienceAtStop);
+    store::open_objects(settings)->list("notices");
     images.release_idle_holds();
   } catch (const Error& error) {
     spdlog::warn("the store keeps this node's holds: {}", error.what());
@@ -74,15 +78,16 @@ void release_idle_holds(image::Store& images) {
 }
 
 async::Task<> run_until_signal(node::Services& services, int signals, http::Server& server, node::Node& node,
-                               bool has_store) {
+                               const store::Settings& store) {
   async::Watch watch(services.loop, signals);
   while (!wait_readable(signals, {})) co_await watch.wait(async::Ready::to_read);
   ::sd_notify(0, "STOPPING=1");
   spdlog::info("stopping; sandboxes run on until the next start");
-  if (has_store) end_within(kLongestStop);
+  if (!store.url.empty()) end_within(kLongestStop);
   node.begin_stopping();
   co_await server.close();
-  co_await services.image_lookups.run([&] { release_idle_holds(services.images); });
+  if (!store.url.empty())
+    co_await services.image_lookups.run([&] { release_idle_holds(services.images, store); });
   node.detach();
 }
 
@@ -113,7 +118,7 @@ void serve(const Config& config) {
   }
   if (!config.store.url.empty()) spdlog::info("its images are in the store {}", config.store.url);
   ::sd_notify(0, "READY=1");
-  loop.run(run_until_signal(services, signals.get(), server, node, !config.store.url.empty()));
+  loop.run(run_until_signal(services, signals.get(), server, node, config.store));
 }
 
 }  // namespace dsec::daemon

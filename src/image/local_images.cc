@@ -39,7 +39,7 @@ std::optional<HeldImage> LocalImages::take(const Reference& reference) {
   if (const auto unnamed = unnamed_.find(text); unnamed != unnamed_.end()) return unnamed->second;
   const std::vector<Image> images = look_up(reference);
   if (images.empty()) return std::nullopt;
-  const HeldImage held{images[0], pin_contents(images[0].digest)};
+  HeldImage held{images[0], pin_contents(images[0].digest)};
   evicted = taken_.insert(text, held);
   return held;
 }
