@@ -21,8 +21,7 @@ size_t Download::read(std::span<char> buffer) {
   size_t count = 0;
   try {
     if (response_) count = response_->read(buffer);
-  } catch (
-      const web::TransportError&) {  // NOLINT(bugprone-empty-catch): the next request tells how bad it is.
+  } catch (const web::TransportError&) {  // NOLINT(bugprone-empty-catch): the next request tells more.
   }
   if (count == 0) {
     response_.reset();

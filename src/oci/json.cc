@@ -1,7 +1,6 @@
 #include "oci/json.h"
 
-#include <strings.h>
-
+#include <boost/algorithm/string/predicate.hpp>
 #include <boost/json/parse.hpp>
 
 #include "base/error.h"
@@ -36,7 +35,7 @@ Json Json::operator[](std::string_view name) const {
   if (!value_->is_object()) refuse("an object");
   const json::value* found = nullptr;
   for (const auto& [key, value] : value_->get_object()) {
-    if (key.size() == name.size() && ::strncasecmp(key.data(), name.data(), key.size()) == 0) found = &value;
+    if (boost::iequals(key, name)) found = &value;
   }
   return {*this, found, name};
 }

@@ -50,7 +50,8 @@ Pulled Puller::pull(const Remote& remote, const PullRequest& request, Job& job) 
                 "it has no image for " + platform.text() + ", only for " + quote(config.platform.text()));
   }
   const std::vector<image::Layer> layers = convert_layers(store_, repositories, manifest.layers, config, job);
-  if (!job.may_replace && (known = find(remote.name, job))) return {*known};
+  if (!job.may_replace) known = find(remote.name, job);
+  if (!job.may_replace && known) return {*known};
   const image::Image image = store_.assemble(remote.name, layers, config.defaults, origin);
   return {image, !known || known->digest != image.digest};
 }

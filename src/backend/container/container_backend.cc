@@ -137,8 +137,7 @@ ContainerBackend::ContainerBackend(image::Store& images, const ContainerOptions&
       layers_(options.data_dir + "/mounts", spawner_.id_map(), options.force_loop_devices, cache_) {
   try {
     if (!options.store.url.empty()) cache_.current();
-  } catch (
-      const Error&) {  // NOLINT(bugprone-empty-catch): each sandbox that needs it tries again, and is told.
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): each sandbox tries again, and is told.
   }
 }
 

@@ -84,7 +84,8 @@ class Race {
     changed_.wait(lock, [&] { return actor.turns > 0 && !(actor.is_parked && has_notice()); });
     actor.is_parked = false;
     if (--actor.turns == 0) changed_.notify_all();
-    if (actor.calls_to_live > 0 && --actor.calls_to_live == 0) ++deaths;
+    if (actor.calls_to_live == 1) ++deaths;
+    if (actor.calls_to_live > 0) --actor.calls_to_live;
     if (call.starts_with("put claims/") || call.starts_with("put holds/")) actor.has_claimed = true;
     if (call.starts_with("put claims/") || call.starts_with("put notices/"))
       actor.leases.push_back(call.substr(4));
