@@ -59,7 +59,10 @@ def test_the_sdk_installs_with_no_compiler_and_runs_a_command(node, tmp_path, so
     subprocess.run([python, "-m", "venv", tmp_path / "venv"], check=True)
     programs = tmp_path / "venv/bin"
     (programs / "git").symlink_to(shutil.which("git"))
-    options = {"cwd": tmp_path, "env": node.env | {"PATH": str(programs), "CC": "false"}, "text": True}
+    bare = {"PATH": str(programs), "CC": "false"}
+    options = {"cwd": tmp_path, "env": node.env | bare, "text": True}
 
-    subprocess.run([programs / "pip", "install", "--quiet", source(tmp_path)], check=True, **options)
+    # Not in the node's environment, which has no way to a package index.
+    install = [programs / "pip", "install", "--quiet", source(tmp_path)]
+    subprocess.run(install, check=True, cwd=tmp_path, env=os.environ | bare)
     assert subprocess.check_output([programs / "python", "-W", "error", "-c", PROGRAM], **options) == "42\n"
