@@ -91,8 +91,10 @@ class Stacker {
   }
 
   std::span<FileTree> visible(size_t bottom) {
-    size_t first = trees_.size();
-    while (first > bottom && !trees_[--first].root().opaque) continue;
+    size_t first = bottom;
+    for (size_t index = bottom; index < trees_.size(); ++index) {
+      if (trees_[index].root().opaque) first = index;
+    }
     return std::span(trees_).subspan(first);
   }
 
