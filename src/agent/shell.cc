@@ -27,6 +27,15 @@ pid_t parent_of(pid_t pid) {
   }
 }
 
+bool is_asleep(pid_t pid) {
+  try {
+    return read_file_at(AT_FDCWD, "/proc/" + std::to_string(pid) + "/status").find("\nState:\tS") !=
+           std::string::npos;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
 }  // namespace
 
 Error error_of_ended_shell(const Process& shell) {
@@ -135,7 +144,11 @@ void Shell::abort(Job& job) {
   if (!status_ && now >= job.next_interrupt) {
     // Every other time only the probe: a trap that dash runs at its prompt takes the next line with it.
     if (job.interrupts++ % 2 == 0) {
-      for (const int signal : {kShellAbortSignal, SIGINT, SIGCONT}) ::kill(command_.pid(), signal);
+      // BusyBox jumps out of its handler for SIGINT, and hangs if it was taking a lock of libc's just then.
+      // So that signal is for a shell that the trap has not freed, and if possible while it sleeps.
+      const bool is_late = now > *job.aborted_at + kKillPatience / 2;
+      if (job.interrupts > 1 && (is_late || is_asleep(command_.pid()))) ::kill(command_.pid(), SIGINT);
+      for (const int signal : {kShellAbortSignal, SIGCONT}) ::kill(command_.pid(), signal);
       ++serial_;
     }
     say(shell_probe(serial_));

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -237,6 +238,18 @@ def test_ordinary_changes_do_not_derail_it(shell, command):
     assert out(shell, "echo fine") == "fine\n"
     assert shell.run("while :; do :; done", timeout=SHORT).outcome == "timed_out"
     assert shell.run("(exit 11)", timeout=30 * SLOWDOWN).exit_code == 11
+
+
+@pytest.mark.long
+def test_a_busy_shell_outlives_thousands_of_timeouts(box):
+    def time_out_often(_):
+        with box.open_shell() as shell:
+            for _ in range(500 // SLOWDOWN):
+                assert shell.run("while :; do :; done", timeout=0.01).outcome == "timed_out"
+            return shell.run("(exit 11)").exit_code
+
+    with ThreadPoolExecutor(8) as pool:
+        assert set(pool.map(time_out_often, range(8))) == {11}
 
 
 def test_commands_inherit_no_descriptor_or_ignored_signal(box, shell):
