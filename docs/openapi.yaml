@@ -170,10 +170,12 @@ paths:
               schema:
                 type: object
                 additionalProperties: false
-                required: [objects, bytes]
+                required: [objects, bytes, spared_bytes, holders]
                 properties:
                   objects: { type: integer }
                   bytes: { type: integer }
+                  spared_bytes: { type: integer, description: "In the store with no name, but still in use." }
+                  holders: { type: array, items: { type: string }, description: The nodes that use those. }
         default: { $ref: "#/components/responses/Error" }
 
   /v1/cache:
@@ -917,7 +919,7 @@ components:
     Image:
       type: object
       additionalProperties: false
-      required: [name, digest, created_at, size_bytes, layers, defaults, origin]
+      required: [name, digest, created_at, size_bytes, layers, defaults, origin, platform, shared]
       properties:
         name: { type: string }
         digest: { type: string }
@@ -949,6 +951,8 @@ components:
             entrypoint: { type: array, items: { type: string } }
             cmd: { type: array, items: { type: string } }
         origin: { type: [string, "null"], description: The digest that its registry or archive knows it by. }
+        platform: { type: [string, "null"], description: "What a Docker image was built for, such as linux/amd64." }
+        shared: { type: boolean, description: "It is in the shared store, and not the node's own." }
 
     PullRequest:
       type: object
@@ -957,6 +961,7 @@ components:
       properties:
         image: { type: string, minLength: 1, description: "[REGISTRY/]NAME[:TAG|@DIGEST]" }
         platform: { type: [string, "null"], description: "OS/ARCHITECTURE[/VARIANT]. By default the node's." }
+        force: { type: [boolean, "null"], description: Fetch and store every layer again. }
         credentials:
           type: [object, "null"]
           description: |

@@ -46,12 +46,14 @@ class Images:
         platform: str | None = None,
         credentials: Logins | None = None,
         on_progress: OnProgress | None = None,
+        force: bool = False,
     ) -> ImageInfo:
         """Fetches an image from its registry, unless the node has just that one.
 
         `credentials` are by the registry's HOST[:PORT]. Where there are none, the node uses its own.
+        `force` fetches and stores every layer again, which repairs a shared store.
         """
-        return await Puller(self._transport, platform, credentials, on_progress).pull(name)
+        return await Puller(self._transport, platform, credentials, on_progress, force).pull(name)
 
     async def pull_many(
         self,
@@ -61,9 +63,11 @@ class Images:
         platform: str | None = None,
         credentials: Logins | None = None,
         on_progress: OnProgress | None = None,
+        force: bool = False,
     ) -> dict[str, ImageInfo | DSecError]:
         """Pulls `jobs` at a time and goes on past failures. Gives each name its image, or its error."""
-        return await Puller(self._transport, platform, credentials, on_progress).pull_many(names, jobs)
+        puller = Puller(self._transport, platform, credentials, on_progress, force)
+        return await puller.pull_many(names, jobs)
 
     async def gc(self, *, dry_run: bool = False) -> Collected:
         """Removes the layers that no image or sandbox uses, from the node and its shared store."""

@@ -43,6 +43,7 @@ class Puller:
         platform: str | None,
         credentials: Logins | None,
         on_progress: OnProgress | None,
+        force: bool,
     ) -> None:
         logins = {} if credentials is None else credentials
         if not isinstance(logins, Mapping) or not all(
@@ -57,6 +58,7 @@ class Puller:
         self._on_progress = on_progress
         self._fields = {
             "platform": platform,
+            "force": force,
             "credentials": {host: asdict(login) for host, login in logins.items()},
         }
 

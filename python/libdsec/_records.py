@@ -151,6 +151,8 @@ class ImageInfo:
     layers: list[LayerInfo]
     defaults: ImageDefaults = field(default_factory=ImageDefaults)
     origin: str | None = None
+    platform: str | None = None
+    shared: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -166,10 +168,15 @@ class PullProgress:
 
 @dataclass(frozen=True, slots=True)
 class Collected:
-    """The files, and objects of the shared store, that nothing needed."""
+    """The files, and objects of the shared store, that nothing needed.
+
+    `spared_bytes` have no name, but a publisher or the nodes in `holders` still need them.
+    """
 
     objects: int
     bytes: int
+    spared_bytes: int = 0
+    holders: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True, slots=True)

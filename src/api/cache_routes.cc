@@ -27,8 +27,7 @@ async::Task<> inspect(Context& context) {
 
 async::Task<> check_reads(Context& context) {
   const auto call = co_await context.call();
-  const Error of_a_server(Code::bad_response, "");
-  call->check_layers(of_a_server);
+  call->sandbox().layers.check_since_first_command();
   co_await context.reply.json(200, "{}");
 }
 

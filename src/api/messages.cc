@@ -92,7 +92,9 @@ json::object object_of(const image::Image& image) {
           {"size_bytes", size},
           {"layers", layers},
           {"defaults", object_of(image.defaults)},
-          {"origin", or_null(image.origin)}};
+          {"origin", or_null(image.origin)},
+          {"platform", or_null(image.platform)},
+          {"shared", image.is_shared}};
 }
 
 json::object object_of(const tree::Entry& entry) {
@@ -178,7 +180,11 @@ std::string to_json(const oci::Pulled& pulled) {
 }
 
 std::string to_json(const store::Collected& collected) {
-  return json::serialize(json::object{{"objects", collected.objects}, {"bytes", collected.bytes}});
+  return json::serialize(
+      json::object{{"objects", collected.objects},
+                   {"bytes", collected.bytes},
+                   {"spared_bytes", collected.spared_bytes},
+                   {"holders", json::array(collected.holders.begin(), collected.holders.end())}});
 }
 
 std::string to_json(const tree::Entry& entry) { return json::serialize(object_of(entry)); }

@@ -43,6 +43,7 @@ oci::PullRequest parse_pull_request(std::string_view text) {
   oci::PullRequest request;
   fields.take("image", request.image);
   fields.take("platform", request.platform);
+  fields.take("force", request.force);
   const json::value* const credentials = fields.find("credentials");
   fields.require_no_others();
   if (request.image.empty()) throw Error(Code::invalid_argument, "image is empty");

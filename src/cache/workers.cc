@@ -1,5 +1,7 @@
 #include "cache/workers.h"
 
+#include <fmt/chrono.h>
+
 #include <cstdio>
 #include <thread>
 #include <utility>
@@ -12,7 +14,15 @@ constexpr std::array<size_t, 3> kMostRunning{kThreads, 8, 8};  // By purpose.
 
 }  // namespace
 
-void warn(const std::string& message) { std::fputs(("dsec-cache: " + message + "\n").c_str(), stderr); }
+// In the form of the node's own lines.
+void warn(const std::string& message) {
+  const auto now = std::chrono::system_clock::now();
+  const auto milliseconds = now.time_since_epoch() / std::chrono::milliseconds(1) % 1000;
+  const std::tm time = fmt::localtime(std::chrono::system_clock::to_time_t(now));
+  std::fputs(
+      fmt::format("{0:%FT%T}.{1:03}{0:%z} warning dsec-cache: {2}\n", time, milliseconds, message).c_str(),
+      stderr);
+}
 
 Workers::Workers() {
   for (size_t i = 0; i < kThreads; ++i) std::thread([this] { work(); }).detach();

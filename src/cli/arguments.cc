@@ -4,19 +4,15 @@
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
 #include <algorithm>
-#include <cmath>
+#include <map>
 #include <memory>
 
 #include "base/error.h"
 #include "base/text.h"
-#include "cli/commands.h"
-#include "cli/detach_keys.h"
-#include "cli/requests.h"
+#include "cli/flags.h"
 
 namespace dsec::cli {
 namespace {
-
-using Words = std::vector<std::string>;
 
 // Where every flag's value lands. A command reads only its own.
 struct Values {
@@ -35,108 +31,23 @@ struct Values {
   std::string ports;
 };
 
-// CLI11 takes an empty word for no value, 010 for eight and "nan" for a number, so these convert for it.
-CLI::Option* add_text(CLI::App& app, const char* flag, const char* type, std::optional<std::string>& value,
-                      const char* help) {
-  const auto set = [&value](const CLI::results_t& words) {
-    value = words.back();
-    return true;
-  };
-  return app.add_option(flag, set, help)->type_name(type);
-}
-
-template <typename Number>
-void add_number(CLI::App& app, const char* flag, const char* type, std::optional<Number>& value,
-                const char* help) {
-  const auto set = [&value](const CLI::results_t& words) {
-    const std::string_view word = words.back();
-    const auto [end, failure] = std::from_chars(word.begin(), word.end(), value.emplace());
-    return failure == std::errc() && end == word.end() && std::isfinite(*value);
-  };
-  app.add_option(flag, set, help)->type_name(type);
-}
-
-void add_repeated(CLI::App& app, const char* flag, const char* type, Words& values, const char* help) {
-  app.add_option(flag, values, help)->type_name(type)->allow_extra_args(false);
-}
-
-void add_unsupported(CLI::App& app, const char* flag, const char* why) {
-  app.add_flag_callback(flag, [why] { throw Error(Code::unsupported, why); })->group("");
-}
-
-void add_list_flags(CLI::App& app, ListOptions& list) {
-  app.add_flag("-q,--quiet", list.quiet, "Print only the first column")
-      ->excludes(app.add_flag("--json", list.json, "Print a JSON array"));
-}
-
-void add_context_flags(CLI::App& app, Context& context) {
-  add_text(app, "-u,--user", "USER[:GROUP]", context.user, "Who runs commands, by name or number");
-  add_text(app, "-w,--workdir", "PATH", context.workdir, "Where commands start");
-  add_repeated(app, "-e,--env", "KEY[=VALUE]", context.env, "Set a variable, or pass one on");
-}
-
-void add_sandbox_flags(CLI::App& app, SandboxOptions& sandbox) {
-  app.add_option("IMAGE", sandbox.image, "The base")->required();
-  add_text(app, "--workspace", "IMAGE", sandbox.workspace, "Lay this over the base");
-  add_repeated(app, "--toolkit", "IMAGE", sandbox.toolkits, "Lay these over the workspace, lowest first");
-  add_text(app, "--backend", "NAME", sandbox.backend, "The kind of sandbox: container");
-  const auto set_memory = [&sandbox](const std::string& size) { sandbox.memory_mb = parse_mebibytes(size); };
-  app.add_option_function<std::string>("-m,--memory", set_memory, "Memory limit, such as 512m or 2g")
-      ->type_name("SIZE");
-  add_number(app, "--cpus", "CORES", sandbox.cpus, "CPU limit");
-  add_number(app, "--pids-limit", "N", sandbox.pids_limit, "Most processes and threads");
-  add_context_flags(app, sandbox.context);
-  add_text(app, "--job", "NAME", sandbox.job, "The job that it belongs to");
-  add_repeated(app, "-l,--label", "KEY=VALUE", sandbox.labels, "Label it");
-  add_number(app, "--ttl", "SECONDS", sandbox.ttl, "Stop it when it has been idle for this long");
-  add_number(app, "--create-timeout", "SECONDS", sandbox.create_timeout, "Give up on creating it after this");
-}
-
-void add_command_flags(CLI::App& app, ExecOptions& exec) {
-  app.add_flag("-i,--interactive", exec.interactive, "Pass stdin on even when it is a terminal");
-  add_number(app, "--timeout", "SECONDS", exec.timeout, "Kill the command after this long");
-  add_number(app, "--max-output", "BYTES", exec.max_output, "Drop stdout, and stderr, past this size");
-  app.add_flag("-t,--tty", exec.tty, "Give the command a terminal")->excludes("--max-output");
-  app.footer("The command comes last, as: [--] COMMAND [ARGUMENT]...");
-}
-
-void add_detach_keys(CLI::App& app, std::string& keys) {
-  const auto set = [&keys](const CLI::results_t& words) {
-    keys = parse_keys(words.back());
-    return true;
-  };
-  app.preparse_callback([&keys](size_t) { keys = parse_keys("ctrl-p,ctrl-q"); });
-  app.add_option("--detach-keys", set, "On a terminal, leave with these keys (ctrl-p,ctrl-q)")
-      ->type_name("KEYS");
-}
-
-// Of a word that holds flags, such as "--user" or "-itu".
-bool takes_next_word(const std::string& word, const CLI::App& app) {
-  const auto takes_value = [&app](const std::string& flag) {
-    const CLI::Option* const option = app.get_option_no_throw(flag);
-    return option != nullptr && option->get_items_expected_max() > 0;
-  };
-  if (word.starts_with("--")) return takes_value(word);
-  const auto first =
-      std::find_if(word.begin() + 1, word.end(), [&](char name) { return takes_value({'-', name}); });
-  return first == word.end() - 1;
-}
-
-// Cuts the command to run off the end of the words of `run` or `exec`. It starts after "--", or else at
-// the second word that is no flag, so that its own flags are never taken for ours.
-Words take_command(Words& words, const CLI::App& app) {
-  bool has_subject = false;
-  for (auto word = words.begin() + 1; word != words.end(); ++word) {
-    const bool is_flag = word->starts_with('-') && *word != "--";
-    if (is_flag) {
-      if (takes_next_word(*word, app) && word + 1 != words.end()) ++word;
-    } else if (*word == "--" || std::exchange(has_subject, true)) {
-      Words command(*word == "--" ? word + 1 : word, words.end());
-      words.erase(word, words.end());
-      return command;
-    }
+// Docker's commands that have another name here, or none.
+void refuse_docker_command(const Words& words) {
+  static const std::map<std::string, std::string> kAdvice{
+      {"pull", "use `dsec image pull`"},
+      {"images", "use `dsec image ls`"},
+      {"rmi", "use `dsec image rm`"},
+      {"import", "use `dsec image import`"},
+      {"load", "use `dsec image import`"},
+      {"image load", "use `dsec image import`"},
+      {"image prune", "use `dsec image gc`"},
+      {"image tag", "import or pull it under the other name, which stores no layer twice"},
+      {"rm", "use `dsec stop`"}};
+  if (words.empty()) return;
+  const std::string command = words[0] == "image" && words.size() > 1 ? "image " + words[1] : words[0];
+  if (const auto found = kAdvice.find(command); found != kAdvice.end()) {
+    throw Error(Code::invalid_argument, "there is no `dsec " + command + "`; " + found->second);
   }
-  return {};
 }
 
 class Parser {
@@ -157,6 +68,7 @@ class Parser {
   }
 
   Action parse(Words words) {
+    refuse_docker_command(words);
     const std::string first = words.empty() ? "" : words.front();
     const bool runs_command = first == "run" || first == "exec";
     if (runs_command) values_->exec.argv = take_command(words, *app_.get_subcommand(first));
@@ -210,6 +122,9 @@ class Parser {
     add_number(pull, "-j,--jobs", "N", values_->pull.jobs, "Pull this many at once (default 4)");
     pull.add_flag("--missing", values_->pull.missing,
                   "Skip names that the node has, without asking the registry");
+    pull.add_flag("--force", values_->pull.force,
+                  "Fetch and store every layer again, to repair a shared store")
+        ->excludes("--missing");
     pull.add_flag("--json", values_->pull.json, "Print a JSON array at the end");
 
     CLI::App& collect =

@@ -24,6 +24,7 @@ struct PullOptions {
   std::optional<std::string> platform;
   std::optional<int64_t> jobs;
   bool missing = false;
+  bool force = false;
   bool json = false;
 };
 

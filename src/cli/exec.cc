@@ -8,6 +8,7 @@
 #include "base/units.h"
 #include "cli/answers.h"
 #include "cli/commands.h"
+#include "cli/image_lookup.h"
 #include "cli/input_window.h"
 #include "cli/puller.h"
 #include "cli/reconnect.h"
@@ -147,6 +148,7 @@ int exec_command(const Client& client, const std::string& id, const ExecOptions&
 }
 
 int run_command(const Client& client, SandboxOptions sandbox, ExecOptions command) {
+  sandbox = with_images_in_full(client, sandbox);
   pull_if_missing(client, sandbox);
   if (!sandbox.ttl) sandbox.ttl = kRunTtlSeconds;
   Interruptions interruptions;

@@ -1,5 +1,6 @@
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -8,6 +9,7 @@
 #include "base/text.h"
 #include "cli/answers.h"
 #include "cli/commands.h"
+#include "cli/image_lookup.h"
 #include "cli/reconnect.h"
 #include "cli/uploads.h"
 #include "tree/walk.h"
@@ -37,14 +39,28 @@ json::value send_image(const Client& client, const ImportOptions& options) {
 }
 
 Row image_row(const json::value& image) {
-  constexpr size_t kShortDigest = std::string_view("sha256:").size() + 12;
-  const bool has_origin = image.as_object().contains("origin");  // An older node gives none.
+  const bool is_from_old_node = !image.as_object().contains("origin");
   return {text_at(image, "name"),
-          text_at(image, "digest").substr(0, kShortDigest),
+          short_digest(text_at(image, "digest")),
           format_bytes(image.at("size_bytes").to_number<uint64_t>()),
           format_age(image.at("created_at").to_number<double>()),
           std::to_string(image.at("layers").as_array().size()),
-          has_origin ? text_at(image, "origin").substr(0, kShortDigest) : ""};
+          !is_from_old_node && image.at("shared").as_bool() ? "store" : "node",
+          is_from_old_node ? "" : short_digest(text_at(image, "origin"))};
+}
+
+std::string describe_collection(const json::value& collected, bool is_dry_run) {
+  const auto count = [&](const char* key) { return collected.at(key).to_number<uint64_t>(); };
+  std::string text =
+      fmt::format("{} {} in {} object{}\n", is_dry_run ? "Would free" : "Freed", format_bytes(count("bytes")),
+                  count("objects"), count("objects") == 1 ? "" : "s");
+  if (count("spared_bytes") == 0) return text;
+  std::vector<std::string> nodes;
+  for (const json::value& node : collected.at("holders").as_array())
+    nodes.push_back(printable(std::string(node.as_string())));
+  return text + fmt::format("Kept {} with no name, for {}\n", format_bytes(count("spared_bytes")),
+                            nodes.empty() ? "imports or pulls that are under way"
+                                          : fmt::format("the sandboxes of node {}", fmt::join(nodes, ", ")));
 }
 
 }  // namespace
@@ -56,17 +72,19 @@ int import_image(const Client& client, const ImportOptions& options) {
 
 int list_images(const Client& client, const ListOptions& options) {
   print_listing(client.call("GET", "/v1/images").at("images"), options,
-                {"NAME", "DIGEST", "SIZE", "CREATED", "LAYERS", "ORIGIN"}, image_row);
+                {"NAME", "DIGEST", "SIZE", "CREATED", "LAYERS", "PLACE", "ORIGIN"}, image_row);
   return 0;
 }
 
 int inspect_image(const Client& client, const std::string& reference) {
-  print(format_json(client.call("GET", image_target(reference))));
+  print(format_json(client.call("GET", image_target(in_full(client, reference)))));
   return 0;
 }
 
 int remove_images(const Client& client, const std::vector<std::string>& references) {
-  return delete_each(client, references, image_target, "name");
+  std::vector<std::string> full = references;
+  for (std::string& reference : full) reference = in_full(client, reference);
+  return delete_each(client, full, image_target, "name");
 }
 
 int show_cache(const Client& client, bool as_json) {
@@ -90,11 +108,7 @@ int collect_garbage(const Client& client, const CollectOptions& options) {
   const json::value collected =
       call_persistently(client, "POST", options.dry_run ? "/v1/gc?dry_run=true" : "/v1/gc");
   status.clear();
-  const auto objects = collected.at("objects").to_number<uint64_t>();
-  print(options.json ? format_json(collected)
-                     : fmt::format("{} {} in {} object{}\n", options.dry_run ? "Would free" : "Freed",
-                                   format_bytes(collected.at("bytes").to_number<uint64_t>()), objects,
-                                   objects == 1 ? "" : "s"));
+  print(options.json ? format_json(collected) : describe_collection(collected, options.dry_run));
   return 0;
 }
 

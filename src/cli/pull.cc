@@ -5,6 +5,7 @@
 
 #include "cli/answers.h"
 #include "cli/commands.h"
+#include "cli/image_lookup.h"
 #include "cli/puller.h"
 
 namespace dsec::cli {
@@ -27,6 +28,11 @@ json::value to_json(const Error& error) {
           {"message", error.what()},
           {"fault", name_of(error.fault())},
           {"retryable", error.retryable()}};
+}
+
+// The node's messages begin with where it pulled from, which for a full name is just that.
+Error named_once(const Error& error, const std::string& name) {
+  return std::string_view(error.what()).starts_with("pull " + name + ":") ? error : error.within(name);
 }
 
 // What every later image would meet too.
@@ -90,7 +96,7 @@ class Batch {
     const std::string& name = locations_[index].name;
     status_.clear();
     if (outcome.error) {
-      report(outcome.error->within(name));
+      report(named_once(*outcome.error, name));
       failed_.push_back(name);
       if (is_fatal(*outcome.error)) next_ = locations_.size();
     } else if (!options_.json) {
@@ -146,7 +152,7 @@ class Batch {
   const Client& client_;
   const PullOptions& options_;
   const std::vector<Location> locations_;
-  Puller puller_{client_, options_.platform};
+  Puller puller_{client_, options_};
 
   std::mutex mutex_;  // For all below, and the output.
   size_t next_ = 0;

@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "cli/console.h"
 #include "cli/format.h"
+#include "cli/image_lookup.h"
 #include "cli/reconnect.h"
 #include "logins/logins.h"
 
@@ -85,6 +86,7 @@ json::value Puller::credentials_for(const std::string& registry) {
 json::value Puller::pull(const Location& location, const std::function<void(const PullProgress&)>& tell) {
   json::object request{{"image", location.name}, {"credentials", credentials_for(location.registry)}};
   if (platform_) request["platform"] = *platform_;
+  if (is_forced_) request["force"] = true;
   json::value pulled;
   persist(client_, [&](bool) {
     Exchange exchange = client_.open({.method = "POST",
@@ -99,15 +101,6 @@ json::value Puller::pull(const Location& location, const std::function<void(cons
   return pulled;
 }
 
-json::value find_image(const Client& client, const std::string& reference) {
-  try {
-    return call_persistently(client, "GET", image_target(reference));
-  } catch (const Error& error) {
-    if (error.code() != Code::image_not_found) throw;
-    return nullptr;
-  }
-}
-
 void pull_if_missing(const Client& client, const SandboxOptions& sandbox) {
   const std::optional<Location> location = locate_missing_base(client, sandbox);
   if (!location) return;
@@ -117,7 +110,7 @@ void pull_if_missing(const Client& client, const SandboxOptions& sandbox) {
   };
   show({});
   try {
-    Puller(client, std::nullopt).pull(*location, show);
+    Puller(client, {}).pull(*location, show);
   } catch (const Error& error) {
     // As at a creation: Docker Hub denies what it lacks, and a short name may be a slip.
     if (error.code() != Code::registry_denied || sandbox.image.starts_with(location->registry)) throw;

@@ -25,8 +25,8 @@ std::string describe_pull(const std::string& name, const PullProgress& progress)
 // Has the node pull images, with the caller's own Docker credentials. Safe across threads.
 class Puller {
  public:
-  Puller(const Client& client, std::optional<std::string> platform)
-      : client_(client), platform_(std::move(platform)) {}
+  Puller(const Client& client, const PullOptions& options)
+      : client_(client), platform_(options.platform), is_forced_(options.force) {}
 
   // Returns the API's `Pulled`. Rides out a restart of the node.
   boost::json::value pull(const Location& location, const std::function<void(const PullProgress&)>& tell);
@@ -42,12 +42,10 @@ class Puller {
 
   const Client& client_;
   std::optional<std::string> platform_;
+  bool is_forced_;
   std::mutex mutex_;
   std::map<std::string, Login> logins_;
 };
-
-// The API's `Image`, or null if the node lacks it.
-boost::json::value find_image(const Client& client, const std::string& reference);
 
 // The node would pull a sandbox's base by itself, but in silence, within the creation's time limit, and
 // without the caller's credentials.

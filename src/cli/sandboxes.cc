@@ -1,6 +1,7 @@
 #include "base/text.h"
 #include "cli/answers.h"
 #include "cli/commands.h"
+#include "cli/image_lookup.h"
 #include "cli/puller.h"
 #include "cli/reconnect.h"
 #include "cli/requests.h"
@@ -39,8 +40,9 @@ json::value start_sandbox(const Client& client, const SandboxOptions& options) {
 }
 
 int create_sandbox(const Client& client, const SandboxOptions& options) {
-  pull_if_missing(client, options);
-  print(printable(text_at(start_sandbox(client, options), "id")) + '\n');
+  const SandboxOptions sandbox = with_images_in_full(client, options);
+  pull_if_missing(client, sandbox);
+  print(printable(text_at(start_sandbox(client, sandbox), "id")) + '\n');
   return 0;
 }
 

@@ -1,127 +1,21 @@
 #include "daemon/config.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <toml++/toml.h>
 
 #include <algorithm>
 #include <array>
 #include <boost/algorithm/string/case_conv.hpp>
-#include <filesystem>
 #include <map>
-#include <numeric>
 
 #include "base/error.h"
 #include "base/text.h"
-#include "daemon/listen_url.h"
+#include "daemon/config_value.h"
+#include "daemon/spelling.h"
 
 namespace dsec::daemon {
 namespace {
-
-Error mistake_at(const std::string& file, const toml::source_region& place, std::string_view what) {
-  return {Code::invalid_argument, fmt::format("{}:{}: {}", file, place.begin.line, what)};
-}
-
-// A key's value, read as one kind or another.
-struct Value {
-  const std::string& file;
-  std::string_view name;
-  const toml::node& node;
-
-  Error must_be(std::string_view what) const {
-    return mistake_at(file, node.source(), fmt::format("{} must be {}", name, what));
-  }
-
-  std::string text() const {
-    std::string found = node.value_or(std::string());
-    if (found.empty() || found.find('\0') != std::string::npos) throw must_be("a string that is not empty");
-    return found;
-  }
-
-  std::string path() const {
-    if (text().starts_with('~')) throw must_be("written out in full: only a shell expands ~");
-    return std::filesystem::path(file).parent_path() / text();
-  }
-
-  bool flag() const {
-    if (!node.is_boolean()) throw must_be("true or false, without quotes");
-    return node.value_or(false);
-  }
-
-  double seconds() const {
-    const double found = node.is_number() ? node.value_or(0.0) : 0;
-    if (found >= 1 && found <= 3600) return found;
-    throw must_be("a number of seconds from 1 to 3600, without quotes");
-  }
-
-  uint64_t mebibytes() const {
-    const int64_t found = node.is_integer() ? node.value_or(int64_t{0}) : 0;
-    if (found >= 1 && found <= 1'000'000'000) return found;
-    throw must_be("a whole number of MiB from 1 to 1000000000, without quotes");
-  }
-
-  std::string cgroup_path() const {
-    std::string found = text();
-    if (found[0] == '/' && std::ranges::count(split(found, '/'), "..") == 0) return found;
-    throw must_be("a path within the cgroup hierarchy, such as \"/batch\"");
-  }
-
-  std::string place() const { return is_url(text()) ? text() : path(); }
-
-  std::string url() const {
-    std::string found = text();
-    try {
-      parse_listen_url(found);
-    } catch (const Error& error) {
-      throw mistake_at(file, node.source(), error.what());
-    }
-    return found;
-  }
-
-  std::vector<std::string> urls() const {
-    if (!node.is_array() || node.as_array()->empty()) return {url()};
-    std::vector<std::string> found;
-    for (const toml::node& item : *node.as_array()) found.push_back(Value{file, name, item}.url());
-    return found;
-  }
-
-  template <typename Result>
-  Result parsed(Result (*parse)(std::string_view), const std::string& written) const {
-    try {
-      return parse(written);
-    } catch (const Error& error) {
-      throw mistake_at(file, node.source(), error.within(name).what());
-    }
-  }
-
-  // One alone needs no brackets.
-  template <typename Result>
-  std::vector<Result> list(Result (*parse)(std::string_view)) const {
-    if (!node.is_array()) return {parsed(parse, text())};
-    std::vector<Result> found;
-    for (const toml::node& item : *node.as_array())
-      found.push_back(parsed(parse, Value{file, name, item}.text()));
-    return found;
-  }
-
-  std::string registry_or_none() const {
-    return node.value<std::string>() == "" ? "" : parsed(oci::parse_registry, text());
-  }
-
-  std::vector<std::string> registries() const { return list(oci::parse_registry); }
-
-  std::map<std::string, std::vector<oci::Mirror>> mirrors() const {
-    const Error mistake =
-        must_be("a table with keys in quotes, like { \"docker.io\" = [\"mirror.example\"] }");
-    if (!node.is_table()) throw Error(mistake);
-    std::map<std::string, std::vector<oci::Mirror>> found;
-    for (const auto& [registry, mirrors] : *node.as_table()) {
-      if (mirrors.is_table()) throw Error(mistake);
-      auto& all = found[parsed(oci::parse_registry, std::string(registry.str()))];
-      std::ranges::move(Value{file, name, mirrors}.list(oci::parse_mirror), std::back_inserter(all));
-    }
-    return found;
-  }
-};
 
 struct Key {
   std::string_view name;
@@ -176,29 +70,6 @@ std::string_view leaf_of(std::string_view name) { return name.substr(name.rfind(
 std::string_view table_of(std::string_view name) {
   const size_t dot = name.rfind('.');
   return name.substr(0, dot == std::string_view::npos ? 0 : dot);
-}
-
-// The letters to add or drop to make one word the other.
-size_t distance(std::string_view one, std::string_view other) {
-  std::vector<size_t> row(other.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const char letter : one) {
-    size_t diagonal = row[0]++;
-    for (size_t i = 1; i < row.size(); ++i) {
-      const size_t best = letter == other[i - 1] ? diagonal : std::min(row[i], row[i - 1]) + 1;
-      diagonal = std::exchange(row[i], best);
-    }
-  }
-  return row.back();
-}
-
-// The share of letters that differ, or 1 unless that is a slip of the hand or one word holds the other.
-double unlikeness(std::string_view one, std::string_view other) {
-  constexpr double kSlip = 0.3;
-  const double share =
-      static_cast<double>(distance(one, other)) / static_cast<double>(one.size() + other.size() + 1);
-  if (one.size() > other.size()) std::swap(one, other);
-  return share <= kSlip || (one.size() >= 3 && other.find(one) != std::string_view::npos) ? share : 1;
 }
 
 // Empty if no key is near.

@@ -57,9 +57,8 @@ bool examine_and_print(const Config& config, uint64_t sandboxes, bool as_json) {
   if (!config.store.url.empty()) {
     findings.push_back(examine("store", "correct the settings under [store], or bring the store back", [&] {
       store::Settings settings = config.store;
-      settings.patience = std::min(settings.patience, 5.0);
       if (!exists_at(AT_FDCWD, settings.witness)) settings.witness.clear();  // Only a node may make it.
-      store::open_objects(settings)->list("notices");
+      store::probe(settings, 5);
       return settings.url + " can be read";
     }));
   }

@@ -63,6 +63,9 @@ Config configure(const Flags& flags) {
       throw Error(Code::invalid_argument, "the store can't be the data directory");
     }
     config.store.witness = config.data_dir + "/seen-store";
+  } else if (!config.store.endpoint.empty()) {
+    throw BadConfig(
+        {Code::invalid_argument, "[store] has an endpoint but no url, such as s3://BUCKET/PREFIX"});
   }
   return config;
 }

@@ -23,7 +23,7 @@ namespace dsec::daemon {
 namespace {
 
 constexpr std::chrono::seconds kLongestStop(15);
-constexpr double kPatienceAtStop = 3;
+constexpr double kProbePatience = 3;
 
 void require_fit_host(const Config& config) {
   for (const Finding& finding : check_host(config.data_dir)) {
@@ -66,14 +66,22 @@ void end_within(std::chrono::seconds time) {
 }
 
 // While the node has its sandboxes, or their images would look idle too.
-void release_idle_holds(image::Store& images, store::Settings settings) {
+void release_idle_holds(image::Store& images, const store::Settings& settings) {
   try {
     // With the store away, the holds let the next node start those images, and waiting would help no one.
-    settings.patience = std::min(settings.patience, kPatienceAtStop);
-    store::open_objects(settings)->list("notices");
+    store::probe(settings, kProbePatience);
     images.release_idle_holds();
   } catch (const Error& error) {
     spdlog::warn("the store keeps this node's holds: {}", error.what());
+  }
+}
+
+// A node starts while its store is away, but a wrong key or bucket should not wait for the first sandbox.
+async::Task<> report_on_store(node::Services& services, const store::Settings& settings) {
+  try {
+    co_await services.image_lookups.run([&] { store::probe(settings, kProbePatience); });
+  } catch (const Error& error) {
+    spdlog::warn("{}", error.what());
   }
 }
 
@@ -94,6 +102,9 @@ async::Task<> run_until_signal(node::Services& services, int signals, http::Serv
 }  // namespace
 
 void serve(const Config& config) {
+  if (const std::string& file = config.images.ca_file; !file.empty() && ::access(file.c_str(), R_OK) < 0) {
+    throw BadConfig({Code::invalid_argument, system_error("read the ca_file " + file).what()});
+  }
   require_fit_host(config);
   const rlim_t open_files = raise_file_limit();
   const Fd signals = catch_stop_signals();
@@ -116,7 +127,10 @@ void serve(const Config& config) {
   for (const std::string& url : entrances.open_to(server)) {
     spdlog::info("dsec {} is serving {} on {}", DSEC_VERSION, config.data_dir, url);
   }
-  if (!config.store.url.empty()) spdlog::info("its images are in the store {}", config.store.url);
+  if (!config.store.url.empty()) {
+    spdlog::info("its images are in the store {}", config.store.url);
+    loop.spawn(report_on_store(services, config.store));
+  }
   ::sd_notify(0, "READY=1");
   loop.run(run_until_signal(services, signals.get(), server, node, config.store));
 }

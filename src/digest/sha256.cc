@@ -37,4 +37,8 @@ bool is_sha256_hex(std::string_view text) {
   return text.size() == 2 * kBytes && text.find_first_not_of("0123456789abcdef") == std::string_view::npos;
 }
 
+bool is_digest(std::string_view text) {
+  return text.starts_with(kDigestPrefix) && is_sha256_hex(text.substr(kDigestPrefix.size()));
+}
+
 }  // namespace dsec

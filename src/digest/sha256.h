@@ -22,5 +22,6 @@ class Sha256 {
 
 std::string sha256_hex(std::string_view data);
 bool is_sha256_hex(std::string_view text);
+bool is_digest(std::string_view text);  // kDigestPrefix and 64 hex digits.
 
 }  // namespace dsec

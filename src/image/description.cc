@@ -116,7 +116,8 @@ std::string encode(const Described& described) {
                                       {"layers", std::move(layers)},
                                       {"packs", std::move(packs)},
                                       {"defaults", to_json(described.image.defaults)},
-                                      {"origin", described.image.origin}});
+                                      {"origin", described.image.origin},
+                                      {"platform", described.image.platform}});
 }
 
 Described decode_described(std::string_view text) try {
@@ -130,6 +131,8 @@ Described decode_described(std::string_view text) try {
     described.packs.emplace(file, from_json<store::Pack>(pack));
   image.defaults = from_json<Defaults>(object.at("defaults"));
   image.origin = object.at("origin").as_string();
+  image.platform = object.at("platform").as_string();
+  image.is_shared = true;
   require_sound(described);
   image.digest = digest_of(image);
   return described;

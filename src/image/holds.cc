@@ -11,9 +11,9 @@ std::string key_of(const std::string& digest) { return digest.substr(kDigestPref
 
 }  // namespace
 
-Holds::Holds(MetadataCache& metadata, store::Objects& objects, store::Catalog& catalog)
-    : metadata_(metadata), objects_(objects), catalog_(catalog) {
-  for (const Described& described : metadata.held()) holds_.emplace(described.image.digest, Hold{described});
+void Holds::inherit(const Described& described) {
+  const std::lock_guard lock(mutex_);
+  holds_.emplace(described.image.digest, Hold{described});
 }
 
 // An image can be published again in other packs. A record names its sandbox's images by digest alone,

@@ -16,8 +16,10 @@ class Holds {
  public:
   using Clock = std::chrono::steady_clock;
 
-  // Begins with those of the node's last process.
-  Holds(MetadataCache& metadata, store::Objects& objects, store::Catalog& catalog);
+  Holds(MetadataCache& metadata, store::Objects& objects, store::Catalog& catalog)
+      : metadata_(metadata), objects_(objects), catalog_(catalog) {}
+
+  void inherit(const Described& described);  // From the node's last process.
 
   std::shared_ptr<const Contents> take(const Described& described);
   std::optional<Described> held(const std::string& digest);

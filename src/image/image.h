@@ -37,8 +37,12 @@ struct Image {
   int64_t created_at = 0;         // Unix seconds, when the name was set.
   std::vector<LayerInfo> layers;  // Lowest first.
   Defaults defaults;
-  std::string origin;  // The digest that its registry or archive knows it by, if it came from one.
+  std::string origin;      // The digest that its registry or archive knows it by, if it came from one.
+  std::string platform;    // Such as "linux/amd64", if it came with a config.
+  bool is_shared = false;  // It is in the shared store.
 };
+
+inline constexpr size_t kMostLayers = 256;
 
 // An absolute path on this node, or a pack of the shared store.
 using BlobPlace = std::variant<std::string, store::Pack>;

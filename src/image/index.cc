@@ -32,7 +32,9 @@ constexpr std::array kMigrations{R"(
 )",
                                  R"(
   ALTER TABLE names ADD origin TEXT NOT NULL DEFAULT '';
+  ALTER TABLE names ADD platform TEXT NOT NULL DEFAULT '';
   ALTER TABLE names ADD defaults TEXT;
+  CREATE INDEX names_by_origin ON names (origin);
   ALTER TABLE layers ADD source TEXT NOT NULL DEFAULT '';
   CREATE TABLE conversions (
     source TEXT PRIMARY KEY,
@@ -51,7 +53,8 @@ constexpr const char* kSpare = "";
 template <typename... Values>
 std::vector<Image> select(sql::Database& database, const std::string& condition, const Values&... values) {
   sql::Query query = database.query(
-      "SELECT name, image, created_at, origin, defaults, digest, metadata_bytes, data_bytes, inodes, source"
+      "SELECT name, image, created_at, origin, platform, defaults, digest, metadata_bytes, data_bytes, "
+      "inodes, source"
       " FROM names JOIN layers USING (image) WHERE " +
       condition + " ORDER BY name, position");
   query.bind(values...);
@@ -60,8 +63,8 @@ std::vector<Image> select(sql::Database& database, const std::string& condition,
     Image image;
     LayerInfo layer;
     std::optional<std::string> defaults;
-    query.read(image.name, image.digest, image.created_at, image.origin, defaults, layer.digest,
-               layer.metadata_bytes, layer.data_bytes, layer.inodes, layer.source);
+    query.read(image.name, image.digest, image.created_at, image.origin, image.platform, defaults,
+               layer.digest, layer.metadata_bytes, layer.data_bytes, layer.inodes, layer.source);
     if (images.empty() || images.back().name != image.name) {
       if (defaults) image.defaults = decode_defaults(*defaults);
       images.push_back(std::move(image));
@@ -92,7 +95,7 @@ std::vector<Image> Index::named(const std::string& name) {
 
 std::vector<Image> Index::with_digest(const std::string& digest) {
   const std::lock_guard lock(quick_mutex_);
-  return select(quick_, "image = ?", digest);
+  return select(quick_, "(image = ?1 OR origin = ?1)", digest);
 }
 
 std::vector<Image> Index::all() {
@@ -121,8 +124,9 @@ void Index::put(const Image& image, const std::vector<std::string>& files) {
   keep_reserve();
   slow_.transaction([&] {
     forget(image.name);
-    slow_.query("INSERT INTO names VALUES (?, ?, ?, ?, ?)")
-        .bind(image.name, image.digest, image.created_at, image.origin, encode(image.defaults))
+    slow_.query("INSERT INTO names VALUES (?, ?, ?, ?, ?, ?)")
+        .bind(image.name, image.digest, image.created_at, image.origin, image.platform,
+              encode(image.defaults))
         .step();
     int64_t position = 0;
     for (const LayerInfo& layer : image.layers) {

@@ -25,10 +25,8 @@ LocalImages::LocalImages(const std::string& directory)
 }
 
 std::vector<Image> LocalImages::look_up(const Reference& reference) {
-  if (reference.digest.empty()) return index_->named(reference.name());
-  std::vector<Image> images = index_->with_digest(reference.digest);
-  std::erase_if(images, [&](const Image& image) { return !reference.allows(image.name); });
-  return images.empty() && !reference.repository.empty() ? index_->named(reference.pinned_name()) : images;
+  return reference.look_up([this](const std::string& name) { return index_->named(name); },
+                           [this](const std::string& digest) { return index_->with_digest(digest); });
 }
 
 std::optional<HeldImage> LocalImages::take(const Reference& reference) {

@@ -18,9 +18,10 @@ class LocalImages {
 
   const std::shared_ptr<FilePool>& pool() const { return pool_; }
 
-  // These two never wait for a change to reach the disk.
+  // These three never wait for a change to reach the disk.
   std::optional<HeldImage> take(const Reference& reference);
   std::vector<Image> look_up(const Reference& reference);
+  std::vector<Image> named(const std::string& name) { return index_->named(name); }
   std::vector<Image> list() { return index_->all(); }
 
   void put(const Image& image, const std::vector<FilePool::Pin>& pins);

@@ -75,15 +75,13 @@ Reference parse_reference(std::string_view text) {
   const auto refusal = [&](const char* reason) {
     return Error(Code::invalid_argument, quote(text) + " is no image reference: " + reason);
   };
+  if (text.find("://") != kNone) throw refusal("leave out the part up to '://'");
   Reference reference;
   std::string_view rest = text;
   const bool digest_alone = text.starts_with(kDigestPrefix);
   if (const size_t at = text.find('@'); digest_alone || at != kNone) {
     reference.digest = digest_alone ? text : text.substr(at + 1);
-    if (!reference.digest.starts_with(kDigestPrefix) ||
-        !is_sha256_hex(reference.digest.substr(kDigestPrefix.size()))) {
-      throw refusal("a digest is 'sha256:' and 64 lower-case hex digits");
-    }
+    if (!is_digest(reference.digest)) throw refusal("a digest is 'sha256:' and 64 lower-case hex digits");
     if (digest_alone) return reference;
     rest = text.substr(0, at);
   }
@@ -100,6 +98,13 @@ Reference parse_reference(std::string_view text) {
   }
   reference.repository = rest;
   return reference;
+}
+
+std::string name_for_new_image(std::string_view text, std::string_view origin) {
+  const Reference reference = parse_reference(text);
+  if (reference.digest.empty()) return reference.name();
+  if (reference.digest == origin && !reference.repository.empty()) return reference.pinned_name();
+  throw Error(Code::invalid_argument, quote(text) + " has a digest; name a new image NAME[:TAG]");
 }
 
 }  // namespace dsec::image

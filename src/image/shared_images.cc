@@ -28,7 +28,10 @@ SharedImages::SharedImages(const std::string& directory, const Sharing& sharing,
       after_release_(std::move(after_release)),
       catalog_(objects_, sharing.node_id),
       metadata_(directory, sharing.metadata_bytes) {
-  for (const Described& described : metadata_.held()) names_.remember(described);
+  for (const Described& described : metadata_.held()) {
+    holds_.inherit(described);
+    names_.remember(described);
+  }
   housekeeper_ = std::jthread([this](const std::stop_token& stop) { keep_house(stop); });
 }
 
@@ -71,8 +74,8 @@ Nearness SharedImages::nearness(const Reference& reference, bool has_local) {
   return is_fresh ? Nearness::at_hand : Nearness::to_confirm;
 }
 
-std::optional<Image> SharedImages::find_whole(const Reference& reference) {
-  const std::vector<Described> found = names_.look_up(reference);
+std::optional<Image> SharedImages::find_whole(const std::string& name) {
+  const std::vector<Described> found = names_.named(name);
   return !found.empty() && found[0].is_whole_in(*objects_) ? std::optional(found[0].image) : std::nullopt;
 }
 
@@ -84,7 +87,8 @@ std::vector<Image> SharedImages::list() { return images_of(names_.list()); }
 
 void SharedImages::put(const Described& described) {
   const Image& image = described.image;
-  catalog_.put({image.name, image.digest, image.created_at, encode(described), described.pack_ids()});
+  catalog_.put(
+      {image.name, image.digest, image.created_at, encode(described), described.pack_ids(), image.origin});
   names_.forget(image.name);
 }
 

@@ -20,7 +20,7 @@ class SharedImages {
   std::optional<Image> find(const Reference& reference, bool has_local);
   Nearness nearness(const Reference& reference, bool has_local);
 
-  std::optional<Image> find_whole(const Reference& reference);
+  std::optional<Image> find_whole(const std::string& name);
   std::shared_ptr<const void> keep(const std::string& digest) { return holds_.keep(digest); }
 
   std::vector<Image> look_up(const Reference& reference);

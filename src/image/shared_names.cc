@@ -25,6 +25,18 @@ Described describe(const store::Entry& entry) {
   }
 }
 
+std::vector<Described> describe(const std::vector<store::Entry>& entries) {
+  std::vector<Described> all;
+  all.reserve(entries.size());
+  for (const store::Entry& entry : entries) all.push_back(describe(entry));
+  return all;
+}
+
+std::vector<store::Entry> entries_named(store::Catalog& catalog, const std::string& name) {
+  const std::optional<store::Entry> entry = catalog.named(name);
+  return entry ? std::vector{*entry} : std::vector<store::Entry>();
+}
+
 bool has_come(const std::shared_future<SharedNames::Meaning>& future) {
   return future.wait_for(0s) == std::future_status::ready;
 }
@@ -32,23 +44,16 @@ bool has_come(const std::shared_future<SharedNames::Meaning>& future) {
 }  // namespace
 
 std::vector<Described> SharedNames::look_up(const Reference& reference) {
-  std::vector<Described> found;
-  if (!reference.digest.empty()) {
-    for (const store::Entry& entry : catalog_.with_digest(reference.digest)) {
-      if (reference.allows(entry.name)) found.push_back(describe(entry));
-    }
-    if (!found.empty() || reference.repository.empty()) return found;
-  }
-  const auto entry = catalog_.named(reference.digest.empty() ? reference.name() : reference.pinned_name());
-  if (entry) found.push_back(describe(*entry));
-  return found;
+  return describe(
+      reference.look_up([this](const std::string& name) { return entries_named(catalog_, name); },
+                        [this](const std::string& digest) { return catalog_.with_digest(digest); }));
 }
 
-std::vector<Described> SharedNames::list() {
-  std::vector<Described> all;
-  for (const store::Entry& entry : catalog_.all()) all.push_back(describe(entry));
-  return all;
+std::vector<Described> SharedNames::named(const std::string& name) {
+  return describe(entries_named(catalog_, name));
 }
+
+std::vector<Described> SharedNames::list() { return describe(catalog_.all()); }
 
 SharedNames::Meaning SharedNames::resolve(const Reference& reference,
                                           const std::function<bool(const Meaning&)>& will_do) {

@@ -19,8 +19,9 @@ class SharedNames {
 
   explicit SharedNames(store::Catalog& catalog) : catalog_(catalog) {}
 
-  // These two always ask the store. Sorted by name.
+  // These three always ask the store. Sorted by name.
   std::vector<Described> look_up(const Reference& reference);
+  std::vector<Described> named(const std::string& name);
   std::vector<Described> list();
 
   // When the store fails or takes seconds, the last answer stands if `will_do` says so. Otherwise "no

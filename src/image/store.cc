@@ -22,18 +22,10 @@ namespace {
 using Durability = FilePool::Durability;
 
 constexpr size_t kMostImagesInStack = 256;
-constexpr size_t kMostLayers = 256;
 constexpr uint64_t kMostMetadataBytes = 512 * kMiB;
 
 Error not_found(const std::string& reference) {
   return {Code::image_not_found, "there is no image " + quote(reference)};
-}
-
-std::string checked_name(const std::string& name, const std::string& origin = {}) {
-  const Reference reference = parse_reference(name);
-  if (reference.digest.empty()) return reference.name();
-  if (reference.digest == origin && !reference.repository.empty()) return reference.pinned_name();
-  throw Error(Code::invalid_argument, quote(name) + " has a digest; name a new image NAME[:TAG]");
 }
 
 // Merging holds all the layers' trees in memory, and a manifest can list a large one many times.
@@ -80,10 +72,14 @@ struct Store::Parts {
     if (sharing.objects) shared.emplace(path + "/shared", sharing, [this] { stacks->sweep(); });
   }
 
-  BlobUse blob_use() const { return shared ? BlobUse::passing : BlobUse::kept; }
+  std::unique_ptr<StagedLayer> stage(const std::string& at, const Source& source) const {
+    return std::make_unique<StagedLayer>(*local.pool(), at, source,
+                                         shared ? BlobUse::passing : BlobUse::kept);
+  }
 
-  StoredLayer keep(StagedLayer& staged) {
-    return shared ? shared->upload(staged) : staged.keep_in(*local.pool(), Durability::durable);
+  std::shared_ptr<StoredLayer> keep(StagedLayer& staged) {
+    return std::make_shared<StoredLayer>(shared ? shared->upload(staged)
+                                                : staged.keep_in(*local.pool(), Durability::durable));
   }
 
   // A digest means the same everywhere, so the store needn't be asked for one that is here.
@@ -104,17 +100,16 @@ Store::Store(const std::string& directory, const Sharing& sharing)
 Store::~Store() = default;
 
 Image Store::import(const std::string& name, const std::string& at, const Source& source) {
-  checked_name(name);
+  name_for_new_image(name);
   return import(name, *stage(at, source));
 }
 
 std::unique_ptr<Staged> Store::stage(const std::string& at, const Source& source) {
-  return std::make_unique<StagedLayer>(*parts_->local.pool(), at, source, parts_->blob_use());
+  return parts_->stage(at, source);
 }
 
 Image Store::import(const std::string& name, Staged& staged) {
-  return assemble(name, {std::make_shared<StoredLayer>(parts_->keep(dynamic_cast<StagedLayer&>(staged)))}, {},
-                  {});
+  return assemble(name, {parts_->keep(dynamic_cast<StagedLayer&>(staged))});
 }
 
 Image Store::import_internal(const Source& source) {
@@ -126,34 +121,34 @@ Image Store::import_internal(const Source& source) {
   return image;
 }
 
-Layer Store::convert(const std::string& digest, const Source& source) {
-  if (!digest.starts_with(kDigestPrefix) || !is_sha256_hex(digest.substr(kDigestPrefix.size()))) {
+Layer Store::convert(const std::string& digest, const Source& source, Reuse reuse) {
+  if (!is_digest(digest)) {
     throw Error(Code::invalid_image, "a layer's digest must be a SHA-256, not " + quote(digest));
   }
   auto& shared = parts_->shared;
   const KeyedMutex::Lock once(parts_->converting, digest);
-  if (auto known = shared ? shared->conversion(digest) : parts_->local.conversion(digest)) {
-    return std::make_shared<StoredLayer>(std::move(*known));
+  if (reuse == Reuse::known_layers) {
+    if (auto known = shared ? shared->conversion(digest) : parts_->local.conversion(digest)) {
+      return std::make_shared<StoredLayer>(std::move(*known));
+    }
   }
-  StagedLayer staged(*parts_->local.pool(), "/", source, parts_->blob_use());
-  const auto layer = std::make_shared<StoredLayer>(parts_->keep(staged));
+  const auto layer = parts_->keep(*parts_->stage("/", source));
   layer->info.source = digest;
   shared ? shared->put_conversion(*layer) : parts_->local.put_conversion(*layer);
   return layer;
 }
 
-Image Store::assemble(const std::string& name, const std::vector<Layer>& layers, const Defaults& defaults,
-                      const std::string& origin) {
+Image Store::assemble(const std::string& name, const std::vector<Layer>& layers, const Heritage& heritage) {
   if (layers.empty()) {
-    const auto nothing = stage("/", [](tree::Sink& /*sink*/) {});
-    return assemble(name, {std::make_shared<StoredLayer>(parts_->keep(dynamic_cast<StagedLayer&>(*nothing)))},
-                    defaults, origin);
+    return assemble(name, {parts_->keep(*parts_->stage("/", [](tree::Sink& /*sink*/) {}))}, heritage);
   }
   require_within_limits(layers);
-  Described described{{.name = checked_name(name, origin),
+  Described described{{.name = name_for_new_image(name, heritage.origin),
                        .created_at = std::time(nullptr),
-                       .defaults = defaults,
-                       .origin = origin}};
+                       .defaults = heritage.defaults,
+                       .origin = heritage.origin,
+                       .platform = heritage.platform,
+                       .is_shared = parts_->shared.has_value()}};
   Image& image = described.image;
   std::vector<FilePool::Pin> pins;
   for (const Layer& layer : layers) {
@@ -164,9 +159,7 @@ Image Store::assemble(const std::string& name, const std::vector<Layer>& layers,
   image.digest = digest_of(image);
   if (parts_->shared) {
     parts_->shared->put(described);
-    for (const Image& hidden : parts_->local.look_up(parse_reference(image.name))) {
-      parts_->local.erase(hidden.name, hidden.digest);
-    }
+    parts_->local.erase(image.name, "");  // It would be hidden.
   } else {
     parts_->local.put(image, pins);
   }
@@ -185,9 +178,8 @@ Image Store::find(const std::string& text) const {
 }
 
 std::optional<Image> Store::find_published(const std::string& name) {
-  const Reference reference = parse_reference(name);
-  if (parts_->shared) return parts_->shared->find_whole(reference);
-  const std::vector<Image> found = parts_->local.look_up(reference);
+  if (parts_->shared) return parts_->shared->find_whole(name);
+  const std::vector<Image> found = parts_->local.named(name);
   return found.empty() ? std::nullopt : std::optional(found[0]);
 }
 
@@ -215,9 +207,10 @@ Image Store::remove(const std::string& text) {
 
 store::Collected Store::collect(bool is_dry_run, const std::stop_token& stop) {
   const store::Collected local = parts_->local.collect(is_dry_run);
-  const store::Collected shared =
-      parts_->shared ? parts_->shared->collect(is_dry_run, stop) : store::Collected();
-  return {local.objects + shared.objects, local.bytes + shared.bytes};
+  store::Collected all = parts_->shared ? parts_->shared->collect(is_dry_run, stop) : store::Collected();
+  all.objects += local.objects;
+  all.bytes += local.bytes;
+  return all;
 }
 
 void Store::release_idle_holds() {

@@ -42,6 +42,15 @@ enum class Nearness {
   far,         // It needs the shared store, or the image is missing.
 };
 
+// What an image has from its registry or archive, besides its layers. See Image.
+struct Heritage {
+  Defaults defaults;
+  std::string origin;
+  std::string platform;
+};
+
+enum class Reuse { known_layers, nothing };
+
 struct Sharing {
   std::shared_ptr<store::Objects> objects;  // Null for a node on its own.
   std::string node_id;
@@ -50,7 +59,7 @@ struct Sharing {
 
 // The images of a node: those in its directory, and those of the shared store, where all new ones go if
 // there is one. Safe across threads; every call may block on the disk or the store. A reference is
-// NAME[:TAG], or a digest as "sha256:..." or "NAME@sha256:...".
+// NAME[:TAG], or a digest as "sha256:..." or "NAME@sha256:...": an image's own, or its origin's.
 class Store {
  public:
   // Makes the directory if need be, and removes what an interrupted import left. Throws
@@ -75,16 +84,16 @@ class Store {
   // The OCI layer whose uncompressed tar has this digest. The source is read only if no caller has
   // converted it before or is doing so, and must throw unless the digest is right. The layer stays, through
   // restarts, until an image has it or collect() runs.
-  Layer convert(const std::string& digest, const Source& source);
+  Layer convert(const std::string& digest, const Source& source, Reuse reuse = Reuse::known_layers);
 
   // Makes an image of the layers, lowest first. The name may be NAME@DIGEST, with the origin's digest.
-  Image assemble(const std::string& name, const std::vector<Layer>& layers, const Defaults& defaults,
-                 const std::string& origin);
+  Image assemble(const std::string& name, const std::vector<Layer>& layers, const Heritage& heritage = {});
 
   Image find(const std::string& reference) const;  // Throws Code::image_not_found.
   std::vector<Image> list() const;                 // Sorted by name.
 
-  // What a pull needn't fetch again. With a shared store, that is only what is there with all its packs.
+  // What a pull needn't fetch again: the image of just this full name. With a shared store, only one that is
+  // there with all its packs.
   std::optional<Image> find_published(const std::string& name);
 
   // Removes the name at once. The node's files go when nothing uses them, and the store's at collect().

@@ -22,9 +22,11 @@ struct ColdStacks::Outcome {
 Task<std::shared_ptr<const image::Stack>> ColdStacks::get(const References& references,
                                                           async::Cancellation& cancellation) {
   const auto outcome = std::make_shared<Outcome>();
+  const auto want = wanted_.insert(references);
   services_.loop.spawn(gather(references, outcome));
   const async::Cancellation::Hook hook(cancellation, [&] { outcome->over.set(); });
   co_await outcome->over.wait();
+  wanted_.erase(want);
   if (outcome->error) throw Error(*outcome->error);
   co_return outcome->stack;
 }
@@ -65,9 +67,10 @@ Task<std::shared_ptr<ColdStacks::Outcome>> ColdStacks::try_stacking(const Refere
     }
   };
   try {
-    async::Pool& pool =
-        services_.images.nearness(references) == image::Nearness::far ? threads_ : confirmations_;
-    co_await pool.run(work);
+    Lane& lane = services_.images.nearness(references) == image::Nearness::far ? far_ : confirmations_;
+    const async::Turnstile::Place place = co_await lane.turns.enter();
+    // Or the tries of a burst that timed out would each wait for an absent store, ahead of the next burst's.
+    if (wanted_.contains(references)) co_await lane.threads.run(work);
   } catch (const std::exception&) {
     outcome->error = current_error();
   }

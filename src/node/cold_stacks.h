@@ -2,11 +2,13 @@
 
 #include <map>
 #include <memory>
+#include <set>
 #include <string>
 #include <vector>
 
 #include "async/cancellation.h"
 #include "async/pool.h"
+#include "async/turnstile.h"
 #include "image/image.h"
 
 namespace dsec::node {
@@ -19,13 +21,18 @@ class ColdStacks {
  public:
   explicit ColdStacks(Services& services) : services_(services) {}
 
-  // Pulls the base if that alone is missing. Null after a cancellation, which leaves the work going, so that
+  // Pulls the base if that alone is missing. Null after a cancellation. Work that has begun goes on, so that
   // a retry finds it done.
   async::Task<std::shared_ptr<const image::Stack>> get(const std::vector<std::string>& references,
                                                        async::Cancellation& cancellation);
 
  private:
   struct Outcome;
+  struct Lane {
+    static constexpr size_t kThreads = 16;
+    async::Turnstile turns{kThreads};
+    async::Pool threads{kThreads};
+  };
   using References = std::vector<std::string>;
 
   async::Task<> gather(References references, std::shared_ptr<Outcome> outcome);
@@ -34,8 +41,9 @@ class ColdStacks {
 
   Services& services_;
   std::map<References, std::shared_ptr<Outcome>> tries_;  // Under way.
-  async::Pool threads_{16};
-  async::Pool confirmations_{16};  // So that an absent store doesn't hold up what can start without it.
+  std::multiset<References> wanted_;                      // Once for each caller who waits.
+  Lane far_;
+  Lane confirmations_;  // So that an absent store doesn't hold up what can start without it.
 };
 
 }  // namespace dsec::node

@@ -44,10 +44,7 @@ class Reowner : public tree::Sink {
 
 image::Image import_tree_or_archive(Services& services, const std::string& name,
                                     const image::Source& source) {
-  // Before the upload, which may take minutes.
-  if (!image::parse_reference(name).digest.empty()) {
-    throw Error(Code::invalid_argument, quote(name) + " has a digest; name a new image NAME[:TAG]");
-  }
+  image::name_for_new_image(name);  // Refused before the upload, which may take minutes.
   const std::unique_ptr<image::Staged> tree = services.images.stage("/", source);
   if (auto image = oci::import_archive(services.images, name, *tree, services.pulls.stopping()))
     return *image;

@@ -27,6 +27,9 @@ class LayerBlame {
   bool are_lost() const;
 
   void check_since(Time began) const;
+  void check_since_first_command() const {
+    check_since(std::min(first_command_, std::chrono::steady_clock::now()));
+  }
   void check(const wire::Exit& exit) const;
   void check(const Error& error, Time call_began) const;
 

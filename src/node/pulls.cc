@@ -91,7 +91,8 @@ class Pulls::Impl {
 
   std::shared_ptr<Pull> join(const oci::PullRequest& request, bool is_for_creation) {
     oci::Remote remote = locate(request.image);
-    const std::string key = remote.name + " " + oci::parse_platform(request.platform).text();
+    const std::string key =
+        remote.name + " " + oci::parse_platform(request.platform).text() + (request.force ? " forced" : "");
     if (!pulls_.contains(key)) {
       if (unfinished_ >= kMostPulls) throw Error(Code::overloaded, "4096 pulls are waiting on this node");
       auto pull = pulls_[key] = std::make_shared<Pull>(key, std::move(remote), request);

@@ -14,8 +14,10 @@ class Archive : public Blobs {
  public:
   explicit Archive(image::Staged& tree) : tree_(tree) {}
 
+  std::string blob_directory = "blobs/sha256/";
+
   tar::Input open(const Descriptor& blob, size_t /*failed_tries*/) override {
-    return file(blob.path.empty() ? "blobs/sha256/" + blob.digest.substr(kDigestPrefix.size()) : blob.path)
+    return file(blob.path.empty() ? blob_directory + blob.digest.substr(kDigestPrefix.size()) : blob.path)
         .read;
   }
   size_t most_tries() const override { return 1; }
@@ -117,9 +119,25 @@ Contents laid_out_image(Archive& archive, const std::string& name) {
   return {manifest.config, manifest.layers, top.digest};
 }
 
+// `skopeo copy` to dir: leaves a manifest, and beside it each blob under its digest.
+bool is_copied_manifest(Archive& archive, const Json& json) {
+  const std::string config = json["config"]["digest"].text();
+  return archive.has("version") && is_digest(config) && archive.has(config.substr(kDigestPrefix.size()));
+}
+
+Contents copied_image(Archive& archive) {
+  archive.blob_directory.clear();
+  const std::string text = archive.document(archive.describe("manifest.json"));
+  const Manifest manifest = parse_manifest(text);
+  return {manifest.config, manifest.layers, digest_of(text)};
+}
+
 std::optional<Contents> contents_of(Archive& archive, const std::string& name) {
   // Docker 25 writes both forms. Its index may list platforms whose layers it left out.
   if (archive.holds("manifest.json", is_docker_manifest)) return saved_image(archive, name);
+  if (archive.holds("manifest.json", [&](const Json& json) { return is_copied_manifest(archive, json); })) {
+    return copied_image(archive);
+  }
   if (archive.holds("oci-layout",
                     [](const Json& json) { return !json["imageLayoutVersion"].text().empty(); })) {
     return laid_out_image(archive, name);
@@ -148,7 +166,7 @@ std::optional<image::Image> import_archive(image::Store& store, const std::strin
     if (!contents) return std::nullopt;
     const Config config = parse_config(archive.document(contents->config));
     const auto layers = convert_layers(store, archive, contents->layers, config, job);
-    return store.assemble(name, layers, config.defaults, contents->origin);
+    return store.assemble(name, layers, {config.defaults, contents->origin, config.platform_text()});
   } catch (const Error& error) {
     // Sending the same archive again won't help.
     throw(error.code() == Code::digest_mismatch ? error.blamed_on(Fault::request) : error)

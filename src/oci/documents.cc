@@ -21,7 +21,7 @@ bool contains(std::string_view text, std::string_view part) {
 
 // It goes into URLs and paths.
 std::string checked_digest(std::string digest) {
-  if (digest.starts_with(kDigestPrefix) && is_sha256_hex(digest.substr(kDigestPrefix.size()))) return digest;
+  if (is_digest(digest)) return digest;
   throw invalid("a digest must be 'sha256:' and 64 hex digits, not " + quote(digest));
 }
 

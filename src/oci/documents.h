@@ -36,6 +36,8 @@ struct Config {
   Platform platform;
   std::vector<std::string> diff_ids;
   image::Defaults defaults;
+
+  std::string platform_text() const { return platform.architecture.empty() ? "" : platform.text(); }
 };
 
 Manifest parse_manifest(std::string_view text);

@@ -3,6 +3,7 @@
 #include <atomic>
 
 #include "base/error.h"
+#include "image/store.h"
 #include "oci/pull_request.h"
 
 namespace dsec::oci {
@@ -11,6 +12,7 @@ namespace dsec::oci {
 struct Job {
   std::atomic<bool> is_cancelled = false;
   std::atomic<bool> may_replace = true;  // Or else an image that has the name keeps it.
+  image::Reuse reuse = image::Reuse::known_layers;
   std::atomic<uint64_t> bytes_done = 0;
   std::atomic<uint64_t> bytes_total = 0;
   std::atomic<uint64_t> layers_done = 0;

@@ -13,7 +13,8 @@
 namespace dsec::oci {
 namespace {
 
-constexpr size_t kMostLayers = 256;
+using image::kMostLayers;
+
 constexpr size_t kLayersAtOnce = 4;
 
 void skip_rest(const tar::Input& input) {
@@ -55,7 +56,7 @@ image::Layer convert(image::Store& store, Blobs& blobs, const Descriptor& blob, 
   image::Layer layer;
   blobs.with_tries([&](size_t failed) {
     job.check();
-    layer = store.convert(diff_id, [&](tree::Sink& sink) {
+    const image::Source source = [&](tree::Sink& sink) {
       CheckedBlob checked(blobs.open(blob, failed), blob);
       const tar::Input input = [&](std::span<char> buffer) {
         job.check();
@@ -64,7 +65,8 @@ image::Layer convert(image::Store& store, Blobs& blobs, const Descriptor& blob, 
         return count;
       };
       unpack(input, diff_id, sink);
-    });
+    };
+    layer = store.convert(diff_id, source, job.reuse);
   });
   count_up_to(blob.size);
   ++job.layers_done;

@@ -15,6 +15,7 @@ struct PullRequest {
   std::string image;
   std::string platform;                            // OS/ARCHITECTURE[/VARIANT]; the host's if empty.
   std::map<std::string, Credentials> credentials;  // By HOST[:PORT]. Docker Hub is "docker.io".
+  bool force = false;                              // Download and store every layer again.
 };
 
 // All is 0 until the manifest has come. Bytes are compressed ones; a known layer counts as done.

@@ -25,7 +25,8 @@ Pulled Puller::pull(const Remote& remote, const PullRequest& request, Job& job) 
   const Context context{settings_, client_, cooldowns_, request, job};
   Repositories repositories(context, remote);
 
-  std::optional<image::Image> known = find(remote.name, job);
+  if (request.force) job.reuse = image::Reuse::nothing;
+  std::optional<image::Image> known = request.force ? std::nullopt : find(remote.name, job);
   if (known && (!job.may_replace || (remote.is_pinned() && !is_foreign))) return {*known};
   if (known && !known->origin.empty() && request.platform.empty() &&
       repositories.current_digest() == known->origin)
@@ -52,7 +53,8 @@ Pulled Puller::pull(const Remote& remote, const PullRequest& request, Job& job) 
   const std::vector<image::Layer> layers = convert_layers(store_, repositories, manifest.layers, config, job);
   if (!job.may_replace) known = find(remote.name, job);
   if (!job.may_replace && known) return {*known};
-  const image::Image image = store_.assemble(remote.name, layers, config.defaults, origin);
+  const image::Image image =
+      store_.assemble(remote.name, layers, {config.defaults, origin, config.platform_text()});
   return {image, !known || known->digest != image.digest};
 }
 

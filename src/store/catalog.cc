@@ -94,7 +94,8 @@ std::vector<Entry> Catalog::with_digest(const std::string& digest) {
   std::vector<Listed> listed = list_hashed(*impl_->objects, "digests/" + hex_of(digest));
   for (Listed& object : listed) object.key = "names" + object.key.substr(object.key.rfind('/'));
   std::vector<Entry> entries = read_names(*impl_->objects, listed);
-  std::erase_if(entries, [&](const Entry& entry) { return entry.digest != digest; });
+  std::erase_if(entries,
+                [&](const Entry& entry) { return entry.digest != digest && entry.origin != digest; });
   return entries;
 }
 
@@ -121,7 +122,7 @@ void Catalog::put(const Entry& image) {
     throw Error(Code::invalid_argument, "a name in the store has from 1 to 512 bytes");
   }
   Objects& objects = *impl_->objects;
-  const std::string index = index_key(image);
+  const std::vector<std::string> indexes = index_keys(image);
   std::unique_ptr<Claim> again;
   const auto is_safe = [&](const auto& lease) { return lease->lasts(4 * objects.patience()); };
   if (!std::ranges::all_of(impl_->claims_on(image.packs), is_safe)) {
@@ -133,7 +134,10 @@ void Catalog::put(const Entry& image) {
                                                " was collected before the image was whole");
     }
   }
-  write_record(objects, index, {.entry = {.name = image.name, .digest = image.digest, .packs = image.packs}});
+  for (const std::string& index : indexes) {
+    write_record(objects, index,
+                 {.entry = {.name = image.name, .digest = image.digest, .packs = image.packs}});
+  }
   const OnFailure keep_the_packs([&] {
     for (const auto& lease : impl_->claims_on(image.packs)) lease->leave();
   });

@@ -18,11 +18,14 @@ struct Entry {
   int64_t created_at = 0;
   std::string description;         // A JSON object, which is the caller's business.
   std::vector<std::string> packs;  // The ids of those that it needs.
+  std::string origin;              // Another digest that an image is found by, or empty.
 };
 
 struct Collected {
   uint64_t objects = 0;
   uint64_t bytes = 0;
+  uint64_t spared_bytes = 0;         // Of packs that no name needs, but a claim or a hold does.
+  std::vector<std::string> holders;  // The ids of the nodes that hold any of those, sorted.
 };
 
 // The names in a shared store, and what keeps its packs from being collected. Many nodes use one store at

@@ -58,11 +58,25 @@ class Collector {
     collected_.objects += found_.uploads.size();
     if (!is_dry_run)
       std::ranges::for_each(found_.uploads, [&](const Upload& upload) { objects_->drop(upload); });
+    count_spared();
     return collected_;
   }
 
  private:
   std::vector<std::string> condemned() const { return {condemned_.begin(), condemned_.end()}; }
+
+  void count_spared() {
+    const Needs& needs = found_.needs;
+    std::set<std::string> holders;
+    for (const auto& [object, packs] : found_.packs) {
+      if (!needs.packs.contains(packs[0]) || needs.named.contains(packs[0])) continue;
+      collected_.spared_bytes += object.size;
+      for (auto [holder, end] = needs.holders.equal_range(packs[0]); holder != end; ++holder) {
+        holders.insert(holder->second);
+      }
+    }
+    collected_.holders.assign(holders.begin(), holders.end());
+  }
 
   std::vector<Listed> doomed(const std::vector<Dependent>& dependents) const {
     std::vector<Listed> listed;

@@ -2,6 +2,8 @@
 
 #include <regex.h>
 
+#include <algorithm>
+
 #include "base/text.h"
 #include "store/kinds.h"
 
@@ -41,6 +43,11 @@ std::shared_ptr<Objects> open_objects(const Settings& settings) {
   Settings tidy = settings;
   while (tidy.url.size() > 1 && tidy.url.ends_with('/')) tidy.url.pop_back();
   return tidy.url.starts_with('/') ? open_directory(tidy) : open_s3(tidy);
+}
+
+void probe(Settings settings, double patience) {
+  settings.patience = std::min(settings.patience, patience);
+  open_objects(settings)->list("notices");  // Next to always empty.
 }
 
 void check_key(const std::string& key) {

@@ -65,4 +65,7 @@ void check_settings(const Settings& settings);
 // Doesn't reach the store, so that a node starts while that is away. Throws Code::invalid_argument.
 std::shared_ptr<Objects> open_objects(const Settings& settings);
 
+// Throws unless the store can be read, with at most that patience.
+void probe(Settings settings, double patience);
+
 }  // namespace dsec::store

@@ -79,7 +79,7 @@ std::string PackReader::read(uint64_t first_chunk, uint64_t count) const {
       if (!unpack(context.get(), from, to) || !matches(chunk, {to.data(), to.size()})) {
         throw Error(Code::unreadable_data,
                     "chunk " + std::to_string(chunk) + " of " + pack_.key() +
-                        " in the store is damaged; remove that object, and pull or import the image again");
+                        " in the store is damaged; import the image again, or pull it with --force");
       }
     }
     return contents;

@@ -30,7 +30,8 @@ Record parse(std::string_view text) {
   Record record{.entry = {.name = text_of(fields.at("name")),
                           .digest = text_of(fields.at("digest")),
                           .created_at = fields.at("created_at").as_int64(),
-                          .description = text_of(fields.at("description"))},
+                          .description = text_of(fields.at("description")),
+                          .origin = text_of(fields.at("origin"))},
                 .life = fields.at("life").as_int64()};
   for (const json::value& pack : fields.at("packs").as_array()) record.entry.packs.push_back(text_of(pack));
   return record;
@@ -43,6 +44,7 @@ void write_record(Objects& objects, const std::string& key, const Record& record
   const std::string rest =
       json::serialize(json::object{{"name", entry.name},
                                    {"digest", entry.digest},
+                                   {"origin", entry.origin},
                                    {"created_at", entry.created_at},
                                    {"description", entry.description},
                                    {"packs", json::array(entry.packs.begin(), entry.packs.end())},
@@ -99,14 +101,16 @@ std::vector<Listed> list_hashed(Objects& objects, const std::string& directory, 
 
 std::string name_key(const std::string& name) { return "names/" + sha256_hex(name); }
 
-std::string index_key(const Entry& image) {
-  return "digests/" + hex_of(image.digest) + "/" + sha256_hex(image.name);
+std::vector<std::string> index_keys(const Entry& image) {
+  const auto key_for = [&](const std::string& digest) {
+    return "digests/" + hex_of(digest) + "/" + sha256_hex(image.name);
+  };
+  if (image.origin.empty()) return {key_for(image.digest)};
+  return {key_for(image.digest), key_for(image.origin)};
 }
 
 std::string hex_of(const std::string& digest) {
-  if (digest.starts_with(kDigestPrefix) && is_sha256_hex(digest.substr(kDigestPrefix.size()))) {
-    return digest.substr(kDigestPrefix.size());
-  }
+  if (is_digest(digest)) return digest.substr(kDigestPrefix.size());
   throw Error(Code::invalid_argument, quote(digest) + " is no SHA-256 digest");
 }
 

@@ -34,7 +34,7 @@ void throw_if_stopped(const std::stop_token& stop);
 std::vector<Listed> list_hashed(Objects& objects, const std::string& directory, size_t depth = 1);
 
 std::string name_key(const std::string& name);
-std::string index_key(const Entry& image);
+std::vector<std::string> index_keys(const Entry& image);
 
 // Of "sha256:...". Throws Code::invalid_argument.
 std::string hex_of(const std::string& digest);

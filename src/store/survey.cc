@@ -34,11 +34,12 @@ Needs find_needs(Objects& objects, int64_t now, const std::stop_token& stop) {
   Needs needs;
   for (const std::string directory : {"notices", "claims", "holds"}) {
     each_record(objects, objects.list(directory), stop, [&](const Listed& object, const Record& record) {
-      if (record.has_expired(object, now)) {
-        needs.expired.push_back(object);
-      } else if (directory != "notices") {
-        needs.packs.insert(record.entry.packs.begin(), record.entry.packs.end());
-        if (directory == "claims") needs.claimed.insert(record.entry.packs.begin(), record.entry.packs.end());
+      if (record.has_expired(object, now)) return needs.expired.push_back(object);
+      if (directory == "notices") return;
+      for (const std::string& pack : record.entry.packs) {
+        needs.packs.insert(pack);
+        if (directory == "claims") needs.claimed.insert(pack);
+        if (directory == "holds") needs.holders.emplace(pack, split(object.key, '/').at(1));
       }
     });
   }
@@ -46,7 +47,8 @@ Needs find_needs(Objects& objects, int64_t now, const std::stop_token& stop) {
   each_record(objects, list_hashed(objects, "names"), stop,
               [&](const Listed& /*object*/, const Record& record) {
                 needs.packs.insert(record.entry.packs.begin(), record.entry.packs.end());
-                needs.index_keys.insert(index_key(record.entry));
+                needs.named.insert(record.entry.packs.begin(), record.entry.packs.end());
+                for (std::string& key : index_keys(record.entry)) needs.index_keys.insert(std::move(key));
               });
   return needs;
 }

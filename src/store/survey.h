@@ -2,6 +2,7 @@
 
 #include <stop_token>
 #include <string>
+#include <unordered_map>
 #include <unordered_set>
 #include <vector>
 
@@ -13,6 +14,8 @@ namespace dsec::store {
 struct Needs {
   std::unordered_set<std::string> packs;
   std::unordered_set<std::string> claimed;
+  std::unordered_set<std::string> named;
+  std::unordered_multimap<std::string, std::string> holders;  // Nodes, by pack.
   std::unordered_set<std::string> index_keys;
   std::vector<Listed> expired;  // Claims, holds and notices.
 };

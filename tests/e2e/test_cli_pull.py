@@ -11,7 +11,7 @@ from console import PATIENCE, on_terminal, running
 from oci_images import ARCHITECTURE, image_of, index_of
 from pulling import new_image
 from registry import PASSWORD, USER
-from support import DSEC, busybox_members, eventually, tar_of
+from support import DSEC, busybox_members, eventually, member, tar_of
 
 
 def lines_of(output):
@@ -34,7 +34,7 @@ def test_a_list_is_pulled_past_its_failures_and_only_once(node, registry, unique
     assert (first.returncode, len(first.stdout.splitlines())) == (125, 3)
     assert lines_of(first.stdout) == dict.fromkeys([a, b, c], "pulled")
     failure, summary = first.stderr.decode().splitlines()
-    assert re.fullmatch(rf"dsec: {absent}: .* \[image_not_found\]", failure)
+    assert re.fullmatch(rf"dsec: pull {absent}: .* \[image_not_found\]", failure)
     assert summary == f"dsec: 4 images, 3 pulled, 1 failed: {absent}"
 
     registry.push(f"{unique}-b:latest", moved := new_image())
@@ -46,7 +46,31 @@ def test_a_list_is_pulled_past_its_failures_and_only_once(node, registry, unique
     assert [item["status"] for item in third] == ["pulled", "current", "failed"]
     assert (third[0]["image"]["origin"], third[2]["error"]["code"]) == (moved.digest, "image_not_found")
     (row,) = (row for row in node.cli("image", "ls").stdout.decode().splitlines() if row.startswith(b))
-    assert row.split()[-2:] == ["1", moved.digest[:19]]
+    assert row.split()[-3:] == ["1", "node", moved.digest[:19]]
+
+
+def test_digests_are_taken_as_a_listing_prints_them(node, registry, unique):
+    image = image_of(tar_of(*busybox_members(), member("says", unique.encode())))
+    name = registry.push(f"{unique}:1", image)
+    digest = node.cli("image", "pull", name).stdout.decode().split()[1]
+    assert node.cli("run", digest[:19], "cat", "/says").stdout.decode() == unique
+    described = json.loads(node.cli("image", "inspect", image.digest[:19]).stdout)
+    assert (described["name"], described["platform"]) == (name, f"linux/{ARCHITECTURE}")
+    assert node.cli("image", "rm", digest[:19]).stdout.decode() == f"{name}\n"
+    assert b"[image_not_found]" in node.cli("image", "inspect", digest[:19]).stderr
+
+
+@pytest.mark.parametrize(
+    ("words", "advice"),
+    [
+        ("pull a", b"`dsec image pull`"),
+        ("image tag a b", b"other name"),
+        ("image inspect docker://a", b"leave out"),
+    ],
+)
+def test_dockers_habits_get_advice(node, words, advice):
+    result = node.cli(*words.split())
+    assert (result.returncode, advice in result.stderr) == (125, True)
 
 
 def test_bad_names_are_reported_by_line_before_anything_starts(node, registry, unique):
@@ -121,7 +145,12 @@ def test_a_list_rides_out_a_restart_of_the_node(new_node, proxy, unique):
 
 def test_gc_and_the_cache_report_in_words_and_json(own_node):
     assert own_node.cli("image", "gc", "--dry-run").stdout == b"Would free 0 B in 0 objects\n"
-    assert json.loads(own_node.cli("image", "gc", "--json").stdout) == {"objects": 0, "bytes": 0}
+    assert json.loads(own_node.cli("image", "gc", "--json").stdout) == {
+        "objects": 0,
+        "bytes": 0,
+        "spared_bytes": 0,
+        "holders": [],
+    }
     counters = json.loads(own_node.cli("image", "cache", "--json").stdout)
     assert counters == own_node.request("GET", "/v1/cache").json()
     assert re.search(rb"^read ahead +0 B$", own_node.cli("image", "cache").stdout, re.MULTILINE)

@@ -64,14 +64,14 @@ def import_(client, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "form", ["docker-archive", "docker-archive, gzip", "oci", "oci-archive", "oci-archive, zstd"]
+    "form", ["docker-archive", "docker-archive, gzip", "dir", "oci", "oci-archive", "oci-archive, zstd"]
 )
 def test_what_skopeo_writes_gives_the_image_that_a_pull_gives(client, registry, tmp_path, unique, form):
     transport, _, compressor = form.partition(", ")
     second = tar_of(member(".wh.data"), member("says", unique.encode()))
     name = registry.push(unique, image_of(new_layer(), second, User="7", Cmd=["c"]))
     path = tmp_path / "image"
-    skopeo_copy(f"docker://{name}", f"{transport}:{path}:other-name")
+    skopeo_copy(f"docker://{name}", f"{transport}:{path}" + ("" if transport == "dir" else ":other-name"))
     if compressor:
         path.write_bytes(subprocess.check_output([compressor, "-c", path]))
     imported = client.images.import_(path, unique)

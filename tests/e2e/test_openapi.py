@@ -106,7 +106,7 @@ def past_the_bounds(properties):
             "minItems": lambda bound: [BUSYBOX] * (bound - 1),
             "maxItems": lambda bound: [BUSYBOX] * (bound + 1),
             "enum": lambda _: "other",
-            "type": lambda _: False,
+            "type": lambda types: "yes" if "boolean" in types else False,
         }
         for keyword, make in outside.items():
             if keyword in schema:

@@ -137,8 +137,8 @@ def test_short_names_come_from_the_default_registry_and_a_bare_digest_from_nowhe
         with fails("image_not_found"):
             start(client, image.digest)
         assert not proxy.calls
-        start(client, unique)
         start(client, f"{unique}@{image.digest}")
+        start(client, unique)
         assert [each.name for each in client.images.list()] == [
             f"{unique}:latest",
             f"{unique}@{image.digest}",

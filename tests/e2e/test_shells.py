@@ -244,7 +244,7 @@ def test_ordinary_changes_do_not_derail_it(shell, command):
 def test_a_busy_shell_outlives_thousands_of_timeouts(box):
     def time_out_often(_):
         with box.open_shell() as shell:
-            for _ in range(500 // SLOWDOWN):
+            for _ in range(int(500 / SLOWDOWN)):
                 assert shell.run("while :; do :; done", timeout=0.01).outcome == "timed_out"
             return shell.run("(exit 11)").exit_code
 

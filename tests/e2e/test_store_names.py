@@ -1,6 +1,7 @@
 """A node's own images beside the store's, and what its names and holds do in bad times."""
 
 import json
+import os
 import random
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -9,7 +10,8 @@ import pytest
 
 from libdsec import DSecContainerRunArgs
 from oci_images import image_of
-from support import BUSYBOX, MIB, SLOWDOWN, busybox_members, fails, member, sh, tar_of, within
+from on_demand import flip_a_bit
+from support import BUSYBOX, MIB, SLOWDOWN, busybox_members, eventually, fails, member, sh, tar_of, within
 
 DATA = member("data", random.Random(0).randbytes(MIB))
 
@@ -37,7 +39,8 @@ def test_older_images_stay_the_nodes_own_until_the_store_has_their_name(director
     time.sleep(1)
     assert run(node, "cat /who", workspace="work") == "shared"
     with node.client() as client:
-        assert [image.name for image in client.images.list()] == ["busybox:latest", "work:latest"]
+        places = {image.name: image.shared for image in client.images.list()}
+        assert places == {"busybox:latest": False, "work:latest": True}
         client.images.remove("work")
         assert [image.name for image in client.images.list()] == ["busybox:latest"]
 
@@ -57,6 +60,42 @@ def test_pulling_again_shares_an_older_image_and_replaces_a_lost_pack(
     assert run(directory_store.node(), "wc -c < /data", name) == f"{MIB}\n"
 
 
+def test_a_forced_pull_repairs_a_damaged_pack(directory_store, registry, unique):
+    name = registry.push(unique, image_of(tar_of(*busybox_members(), DATA)))
+    node = directory_store.node()
+    with node.client() as client:
+        client.images.pull(name)
+        packs = directory_store.sizes("packs")
+        flip_a_bit(directory_store.path / max(packs, key=packs.get), max(packs.values()) - MIB // 2)
+        with fails("unreadable_data", fault="platform", naming="--force"):
+            run(node, "wc -c < /data", name)
+        client.images.pull(name, force=True)
+    assert run(node, "cat /data | wc -c", name) == f"{MIB}\n"
+
+
+@pytest.mark.parametrize("is_shared", [False, True])
+def test_a_registrys_digest_finds_what_was_pulled_by_tag(directory_store, new_node, proxy, unique, is_shared):
+    image = image_of(tar_of(*busybox_members()))
+    name = proxy.push(unique, image)
+    pinned = f"{name}@{image.digest}"
+    node = directory_store.node() if is_shared else new_node()
+    with node.client() as client:
+        client.images.pull(name)
+        client.images.gc()
+        proxy.calls.clear()
+        assert run(node, "echo found", pinned) == "found\n"
+        assert not proxy.calls
+        with fails("image_not_found"):
+            client.images.inspect(f"other@{image.digest}")
+
+        # A pull by digest gives it a name that outlasts the tag.
+        assert client.images.pull(pinned).name == pinned
+        assert client.images.remove(name).name == f"{name}:latest"
+        assert client.images.remove(pinned).name == pinned
+        client.images.gc()
+    assert not directory_store.sizes("digests")
+
+
 def test_an_adopted_sandbox_keeps_its_hold_though_its_stack_is_gone(directory_store, own_node):
     node = joined(directory_store, own_node)
     node.import_members("work", DATA)
@@ -65,7 +104,10 @@ def test_an_adopted_sandbox_keeps_its_hold_though_its_stack_is_gone(directory_st
         client.images.remove(BUSYBOX)
         client.images.remove("work")
         node.restart()
-        assert client.images.gc().bytes < MIB
+        collected = client.images.gc()
+        assert collected.bytes < MIB < collected.spared_bytes
+        assert collected.holders == [sandbox.id.split("-")[1]]
+        assert f"sandboxes of node {collected.holders[0]}" in node.cli("image", "gc").stdout.decode()
         assert sandbox.read_file("/data") == DATA[1]
 
 
@@ -125,6 +167,24 @@ def test_a_slip_in_the_stores_place_is_refused(node, tmp_path, store, naming):
         "serve", "--data-dir=data", f"--listen=unix://{tmp_path}/s", "--store", store, cwd=tmp_path
     )
     assert (result.returncode, naming in result.stderr, list(tmp_path.iterdir())) == (1, True, [])
+
+
+@pytest.mark.parametrize(
+    ("config", "naming"),
+    [('[store]\nendpoint = "http://127.0.0.1:1"', b"no url"), ('[images]\nca_file = "absent"', b"ca_file")],
+)
+def test_settings_that_cannot_work_are_refused(node, tmp_path, config, naming):
+    (tmp_path / "c").write_text(config)
+    result = node.cli("serve", "--config=c", "--data-dir=data", f"--listen=unix://{tmp_path}/s", cwd=tmp_path)
+    assert (result.returncode, naming in result.stderr) == (os.EX_CONFIG, True)
+
+
+def test_a_node_warns_at_its_start_of_a_store_that_it_cannot_read(directory_store):
+    node = directory_store.node(patience=1)
+    node.import_busybox()
+    directory_store.path.rename(directory_store.path.with_name("away"))
+    node.restart()
+    eventually(lambda: "warning the store" in node.log)
 
 
 def test_doctor_reads_the_store(node, tmp_path):

@@ -53,14 +53,14 @@ TEST_F(Conversion, OutlastsARestartUntilItIsCollected) {
 }
 
 TEST_F(Conversion, GoesWithItsLastImage) {
-  store_->assemble("a", {store_->convert(kDigest, write_one_file)}, {}, "");
-  store_->assemble("b", {store_->convert(kDigest, must_not_be_read), convert({file("g")})}, {}, "");
+  store_->assemble("a", {store_->convert(kDigest, write_one_file)});
+  store_->assemble("b", {store_->convert(kDigest, must_not_be_read), convert({file("g")})});
   store_->remove("b");
   EXPECT_EQ(store_->collect(false).objects, 0);
   EXPECT_EQ(files().size(), 2);
   store_->remove("a");
   EXPECT_TRUE(files().empty());
-  store_->assemble("a", {store_->convert(kDigest, write_one_file)}, {}, "");
+  store_->assemble("a", {store_->convert(kDigest, write_one_file)});
   EXPECT_EQ(files().size(), 2);
 }
 
@@ -74,13 +74,13 @@ TEST_F(Conversion, DefaultsAreKeptAndPinnedByTheDigest) {
 }
 
 TEST_F(Conversion, AnImageMayBeNamedByItsOrigin) {
-  const std::string digest = store_->assemble("r/a:v1@" + kDigest, {}, {}, kDigest).digest;
+  const std::string digest = store_->assemble("r/a:v1@" + kDigest, {}, {.origin = kDigest}).digest;
   for (const std::string& reference : {"r/a@" + kDigest, "r/a:v1@" + kDigest, "r/a@" + digest, digest}) {
     EXPECT_EQ(store_->find(reference).name, "r/a@" + kDigest);
   }
   EXPECT_TRUE(fails_with(Code::image_not_found, "r/b", [&] { store_->find("r/b@" + kDigest); }));
   EXPECT_TRUE(fails_with(Code::invalid_argument, "digest",
-                         [&] { store_->assemble("r/a@" + digest, {}, {}, kDigest); }));
+                         [&] { store_->assemble("r/a@" + digest, {}, {.origin = kDigest}); }));
   store_->remove("r/a@" + kDigest);
   EXPECT_TRUE(store_->list().empty());
 }

@@ -57,7 +57,7 @@ image::Image StoreTest::assemble(const std::string& name, const std::vector<Item
   std::vector<image::Layer> converted;
   converted.reserve(layers.size());
   for (const Items& layer : layers) converted.push_back(convert(layer));
-  return store_->assemble(name, converted, defaults, "");
+  return store_->assemble(name, converted, {defaults});
 }
 
 std::shared_ptr<const image::Stack> StoreTest::stack_of(const std::vector<Items>& layers) {
