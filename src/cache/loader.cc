@@ -14,6 +14,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr uint64_t kLongestFetch = 32;  // Chunks.
+constexpr auto kNeighboursKept = 1min;  // After the last fetch.
 
 // Adds a chunk that follows all those in `runs`.
 void append(std::vector<Run>& runs, uint64_t chunk) {
@@ -123,7 +124,7 @@ bool Loader::fetch_missing(const Pack& pack, Run run, Purpose purpose) {
 bool Loader::fetch(const Pack& pack, Run run, Purpose purpose) {
   std::vector<Chunk> chunks;
   try {
-    chunks = pack->fetch(run);
+    chunks = pack->fetch(run, purpose);
   } catch (const std::exception&) {
     give_up(pack, run, purpose, current_error());
     return false;
@@ -192,6 +193,7 @@ void Loader::sweep() {
   const std::vector<Waiter> reads(waiting_.begin(), waiting_.end());
   lock.unlock();
   const auto now = Clock::now();
+  if (now > last_fetch_.load() + kNeighboursKept) sources_.neighbours.clear();
   for (const Waiter& read : reads) {
     if (now < read->since + kSweepInterval) continue;
     sources_.ledger.note_stall(key_of(read->pack->pack().id), {read->since, now});

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "base/units.h"
 
 namespace dsec::cache {
 namespace {
@@ -14,6 +13,9 @@ using store::kChunkBytes;
 constexpr auto kHastyPatience = 1s;
 constexpr auto kHastyTime = 10s;
 constexpr uint64_t kMostAhead = 16 * kMiB;
+
+// Python running pytest needs a fifth of the requests this way, for less than twice the bytes.
+constexpr uint64_t kNeighbourhood = kMiB / kChunkBytes;
 
 store::Settings with_haste(store::Settings settings) {
   settings.patience = std::min<double>(settings.patience, kHastyPatience.count());
@@ -72,11 +74,56 @@ Chunk OpenPack::find(uint64_t chunk) {
   return found;
 }
 
-std::vector<Chunk> OpenPack::fetch(Run run) {
-  const Reader reader = reader_for_fetch();
-  const std::string contents = reader->read(run.first, run.size());
+Run OpenPack::with_neighbours(Run run) const {
+  const auto lacks = [&](uint64_t chunk) {
+    return chunk < pack_.chunks() && !sources_.neighbours.find(pack_.id, chunk) &&
+           !sources_.files.has_chunk(pack_, chunk);
+  };
+  while (run.first % kNeighbourhood != 0 && lacks(run.first - 1)) --run.first;
+  while (run.end % kNeighbourhood != 0 && lacks(run.end)) ++run.end;
+  return run;
+}
+
+std::vector<std::string> OpenPack::gather_stored(const store::PackReader& reader, Run run, Purpose purpose) {
+  std::vector<std::string> stored(run.size());
+  Run missing{run.end, run.first};
+  for (uint64_t chunk = run.first; chunk < run.end; ++chunk) {
+    if (const Chunk found = sources_.neighbours.take(pack_.id, chunk)) {
+      stored[chunk - run.first] = *found;
+    } else {
+      missing = {std::min(missing.first, chunk), chunk + 1};
+    }
+  }
+  if (missing.first == run.end) return stored;
+
+  const Run asked = purpose == Purpose::demand ? with_neighbours(missing) : missing;
+  uint64_t chunk = asked.first;
+  for (std::string& bytes : reader.read_stored(asked.first, asked.size())) {
+    if (chunk >= run.first && chunk < run.end) {
+      stored[chunk - run.first] = std::move(bytes);
+    } else {
+      sources_.neighbours.keep(pack_.id, chunk, std::move(bytes));
+    }
+    ++chunk;
+  }
   hasty_until_ = Clock::time_point();
   ++sources_.ledger.counters().fetches;
+  return stored;
+}
+
+std::string OpenPack::read_from_store(const store::PackReader& reader, Run run, Purpose purpose) {
+  try {
+    return reader.unpack(run.first, gather_stored(reader, run, purpose));
+  } catch (const Error& error) {
+    if (error.code() != Code::unreadable_data) throw;
+  }
+  // The bytes may have been spoiled on their way, or the store repaired since they came.
+  return reader.unpack(run.first, reader.read_stored(run.first, run.size()));
+}
+
+std::vector<Chunk> OpenPack::fetch(Run run, Purpose purpose) {
+  const Reader reader = reader_for_fetch();
+  const std::string contents = read_from_store(*reader, run, purpose);
   std::vector<Chunk> chunks;
   chunks.reserve(run.size());
   for (uint64_t i = 0; i < run.size(); ++i) {

@@ -6,11 +6,13 @@
 #include <unordered_set>
 #include <vector>
 
+#include "base/units.h"
 #include "cache/ledger.h"
 #include "cache/pack_files.h"
 #include "cache/read_ahead.h"
 #include "cache/recent_chunks.h"
 #include "cache/trace.h"
+#include "cache/workers.h"
 
 namespace dsec::cache {
 
@@ -19,8 +21,11 @@ struct Sources {
   Sources(const std::string& data_dir, const store::Settings& settings);
 
   Ledger ledger;
-  RecentChunks memory;
+  // Verified. The kernel reads a chunk in several pieces, and this spares all but the first its hash, or its
+  // fetch if the disk has no room.
+  RecentChunks memory{64 * kMiB};
   PackFiles files;
+  RecentChunks neighbours{128 * kMiB};  // As the store has them. They came with a chunk that was needed.
   Clock::duration patience;
   std::shared_ptr<store::Objects> store;
   std::shared_ptr<store::Objects> hasty_store;  // The same, with next to no patience.
@@ -38,7 +43,7 @@ class OpenPack {
   Chunk find_in_memory(uint64_t chunk) const { return sources_.memory.find(pack_.id, chunk); }
 
   // From the store, to be kept here if there is room. Throws as store::PackReader does.
-  std::vector<Chunk> fetch(Run run);
+  std::vector<Chunk> fetch(Run run, Purpose purpose);
   bool has_room() const { return has_room_; }  // The last fetch was kept.
   void seal_if_whole();
 
@@ -57,6 +62,9 @@ class OpenPack {
 
   Reader saved_reader();
   Reader reader_for_fetch();
+  Run with_neighbours(Run run) const;
+  std::vector<std::string> gather_stored(const store::PackReader& reader, Run run, Purpose purpose);
+  std::string read_from_store(const store::PackReader& reader, Run run, Purpose purpose);
 
   Sources& sources_;
   const store::Pack pack_;

@@ -1,14 +1,6 @@
 #include "cache/recent_chunks.h"
 
-#include "base/units.h"
-#include "store/pack.h"
-
 namespace dsec::cache {
-namespace {
-
-constexpr size_t kMostChunks = 64 * kMiB / store::kChunkBytes;
-
-}  // namespace
 
 Chunk RecentChunks::find(const std::string& pack_id, uint64_t index) {
   const std::lock_guard lock(mutex_);
@@ -22,11 +14,28 @@ Chunk RecentChunks::keep(const std::string& pack_id, uint64_t index, std::string
   Chunk chunk = std::make_shared<const std::string>(std::move(contents));
   const std::lock_guard lock(mutex_);
   const auto [place, is_new] = places_.try_emplace({index, pack_id});
-  if (is_new) place->second = entries_.emplace(entries_.begin(), place->first, chunk);
-  if (entries_.size() > kMostChunks) {
-    places_.erase(entries_.back().first);
-    entries_.pop_back();
-  }
+  if (!is_new) return chunk;
+  place->second = entries_.emplace(entries_.begin(), place->first, chunk);
+  for (bytes_ += chunk->size(); bytes_ > most_bytes_;) drop(std::prev(entries_.end()));
+  return chunk;
+}
+
+Chunk RecentChunks::take(const std::string& pack_id, uint64_t index) {
+  const std::lock_guard lock(mutex_);
+  const auto found = places_.find({index, pack_id});
+  return found == places_.end() ? nullptr : drop(found->second);
+}
+
+void RecentChunks::clear() {
+  const std::lock_guard lock(mutex_);
+  while (!entries_.empty()) drop(entries_.begin());
+}
+
+Chunk RecentChunks::drop(Entries::iterator entry) {
+  Chunk chunk = std::move(entry->second);
+  bytes_ -= chunk->size();
+  places_.erase(entry->first);
+  entries_.erase(entry);
   return chunk;
 }
 

@@ -2,8 +2,6 @@
 
 #include <zstd.h>
 
-#include <span>
-
 #include "base/error.h"
 #include "digest/sha256.h"
 #include "store/pack_table.h"
@@ -40,9 +38,12 @@ std::string fetch_table(Objects& objects, const Pack& pack) {
   });
 }
 
-bool unpack(ZSTD_DCtx* context, std::string_view stored, std::span<char> contents) {
+bool decompress(std::string_view stored, std::span<char> contents) {
   if (stored.size() == contents.size()) return stored.copy(contents.data(), stored.size()) > 0;
-  return ZSTD_decompressDCtx(context, contents.data(), contents.size(), stored.data(), stored.size()) ==
+  thread_local const std::unique_ptr<ZSTD_DCtx, decltype(&ZSTD_freeDCtx)> context(ZSTD_createDCtx(),
+                                                                                  ZSTD_freeDCtx);
+  if (!context) throw std::bad_alloc();
+  return ZSTD_decompressDCtx(context.get(), contents.data(), contents.size(), stored.data(), stored.size()) ==
          contents.size();
 }
 
@@ -60,30 +61,36 @@ PackReader::PackReader(Objects& objects, Pack pack, std::string_view saved_table
 }
 
 std::string PackReader::read(uint64_t first_chunk, uint64_t count) const {
+  return with_second_try([&] { return unpack(first_chunk, read_stored(first_chunk, count)); });
+}
+
+std::vector<std::string> PackReader::read_stored(uint64_t first_chunk, uint64_t count) const {
   if (first_chunk > pack_.chunks() || count > pack_.chunks() - first_chunk) {
     throw Error(Code::internal, "a read past the end of " + pack_.key());
   }
   if (count == 0) return {};
-  const uint64_t end = first_chunk + count;
-  const std::unique_ptr<ZSTD_DCtx, decltype(&ZSTD_freeDCtx)> context(ZSTD_createDCtx(), ZSTD_freeDCtx);
-  if (!context) throw std::bad_alloc();
-  return with_second_try([&] {
-    const uint64_t start = offsets_[first_chunk];
-    const std::string stored = fetch(objects_, pack_, start, offsets_[end] - start);
-    std::string contents((count - 1) * kChunkBytes + chunk_bytes(pack_, end - 1), '\0');
-    for (uint64_t chunk = first_chunk; chunk < end; ++chunk) {
-      const auto from =
-          std::string_view(stored).substr(offsets_[chunk] - start, offsets_[chunk + 1] - offsets_[chunk]);
-      const auto to =
-          std::span(contents).subspan((chunk - first_chunk) * kChunkBytes, chunk_bytes(pack_, chunk));
-      if (!unpack(context.get(), from, to) || !matches(chunk, {to.data(), to.size()})) {
-        throw Error(Code::unreadable_data,
-                    "chunk " + std::to_string(chunk) + " of " + pack_.key() +
-                        " in the store is damaged; import the image again, or pull it with --force");
-      }
+  const auto offsets = std::span(offsets_).subspan(first_chunk, count + 1);
+  const std::string bytes = fetch(objects_, pack_, offsets.front(), offsets.back() - offsets.front());
+  std::vector<std::string> stored(count);
+  for (size_t i = 0; i < count; ++i)
+    stored[i] = bytes.substr(offsets[i] - offsets[0], offsets[i + 1] - offsets[i]);
+  return stored;
+}
+
+std::string PackReader::unpack(uint64_t first_chunk, std::span<const std::string> stored) const {
+  std::string contents;
+  contents.reserve(stored.size() * kChunkBytes);
+  for (size_t i = 0; i < stored.size(); ++i) {
+    const uint64_t chunk = first_chunk + i;
+    contents.resize(i * kChunkBytes + chunk_bytes(pack_, chunk));
+    const auto to = std::span(contents).subspan(i * kChunkBytes);
+    if (!decompress(stored[i], to) || !matches(chunk, {to.data(), to.size()})) {
+      throw Error(Code::unreadable_data,
+                  "chunk " + std::to_string(chunk) + " of " + pack_.key() +
+                      " in the store is damaged; import the image again, or pull it with --force");
     }
-    return contents;
-  });
+  }
+  return contents;
 }
 
 bool PackReader::matches(uint64_t chunk, std::string_view contents) const {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -37,6 +38,10 @@ class PackReader {
 
   // The verified contents of neighbouring chunks, by one read of the store.
   std::string read(uint64_t first_chunk, uint64_t count) const;
+
+  // The same in two steps, with no second try. Between them the chunks are compressed, and unverified.
+  std::vector<std::string> read_stored(uint64_t first_chunk, uint64_t count) const;
+  std::string unpack(uint64_t first_chunk, std::span<const std::string> stored) const;
 
   bool matches(uint64_t chunk, std::string_view contents) const;
 

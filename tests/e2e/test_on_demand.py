@@ -85,6 +85,18 @@ def test_a_scattered_read_fetches_little(store):
     assert fetched(node) - before == 3 * CHUNK
 
 
+def test_a_chunks_neighbours_come_with_it_and_are_stored_only_when_read(store):
+    node = store.node_with_images()
+    with node.client() as client:
+        sandbox = start(client)
+        sh(sandbox, "head -c 1 /f3 | dd")
+        before = counters(node)
+        with store.away():
+            read = sandbox.run_shell("dd if=/f3 bs=4096 skip=160 count=1").stdout_bytes
+    assert read == FILES["/f3"][5 * CHUNK :][:4096]
+    assert counters(node)["stored_bytes"] - before["stored_bytes"] == CHUNK
+
+
 @either_mount
 def test_sandboxes_read_on_through_restarts_and_old_processes_end_with_them(store, loop_devices):
     node = store.node_with_images(loop_devices=loop_devices)
