@@ -961,7 +961,7 @@ components:
       properties:
         image: { type: string, minLength: 1, description: "[REGISTRY/]NAME[:TAG|@DIGEST]" }
         platform: { type: [string, "null"], description: "OS/ARCHITECTURE[/VARIANT]. By default the node's." }
-        force: { type: [boolean, "null"], description: Fetch and store every layer again. }
+        force: { type: [boolean, "null"], description: Fetch every layer again to repair the shared store. }
         credentials:
           type: [object, "null"]
           description: |

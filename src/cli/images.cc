@@ -58,9 +58,10 @@ std::string describe_collection(const json::value& collected, bool is_dry_run) {
   std::vector<std::string> nodes;
   for (const json::value& node : collected.at("holders").as_array())
     nodes.push_back(printable(std::string(node.as_string())));
-  return text + fmt::format("Kept {} with no name, for {}\n", format_bytes(count("spared_bytes")),
-                            nodes.empty() ? "imports or pulls that are under way"
-                                          : fmt::format("the sandboxes of node {}", fmt::join(nodes, ", ")));
+  text += fmt::format("Kept {} with no name, which is still in use\n", format_bytes(count("spared_bytes")));
+  if (nodes.empty()) return text;
+  return text +
+         fmt::format("Held by node {}; gc there lets go of what no sandbox uses\n", fmt::join(nodes, ", "));
 }
 
 }  // namespace

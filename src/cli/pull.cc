@@ -77,7 +77,9 @@ class Batch {
   Outcome pull(size_t index) {
     try {
       if (options_.missing) {
-        if (json::value image = find_image(client_, locations_[index].name); !image.is_null())
+        // A digest may find a tag's image, which would not outlast the tag.
+        json::value image = find_image(client_, locations_[index].name);
+        if (!image.is_null() && text_at(image, "name") == locations_[index].name)
           return {"present", std::move(image)};
       }
       const json::value pulled = puller_.pull(locations_[index], [&](const PullProgress& progress) {

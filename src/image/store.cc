@@ -126,6 +126,11 @@ Layer Store::convert(const std::string& digest, const Source& source, Reuse reus
     throw Error(Code::invalid_image, "a layer's digest must be a SHA-256, not " + quote(digest));
   }
   auto& shared = parts_->shared;
+  if (reuse == Reuse::nothing && !shared) {
+    throw Error(
+        Code::invalid_argument,
+        "force repairs only a shared store; here, remove the image, run `dsec image gc`, and pull it again");
+  }
   const KeyedMutex::Lock once(parts_->converting, digest);
   if (reuse == Reuse::known_layers) {
     if (auto known = shared ? shared->conversion(digest) : parts_->local.conversion(digest)) {
@@ -189,9 +194,15 @@ std::vector<Image> Store::list() const {
 
 Image Store::remove(const std::string& text) {
   const Reference reference = parse_reference(text);
-  const std::vector<Image> shared =
-      parts_->shared ? parts_->shared->look_up(reference) : std::vector<Image>();
-  const std::vector<Image> local = parts_->local.look_up(reference);
+  std::vector<Image> shared = parts_->shared ? parts_->shared->look_up(reference) : std::vector<Image>();
+  std::vector<Image> local = parts_->local.look_up(reference);
+  // Or removing a pinned name twice would take a tag of the same origin.
+  const auto is_only_kin = [&](const Image& image) {
+    return !reference.repository.empty() && !reference.digest.empty() && image.digest != reference.digest &&
+           image.name != reference.pinned_name();
+  };
+  std::erase_if(shared, is_only_kin);
+  std::erase_if(local, is_only_kin);
   const std::vector<Image> images = unite(shared, local);
   if (images.size() > 1) {
     throw Error(Code::invalid_argument, quote(text) + " has several names, such as " + images[0].name +

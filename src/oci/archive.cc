@@ -14,11 +14,10 @@ class Archive : public Blobs {
  public:
   explicit Archive(image::Staged& tree) : tree_(tree) {}
 
-  std::string blob_directory = "blobs/sha256/";
+  bool is_flat = false;  // As `skopeo copy` to dir: leaves it, with each blob at the top under its digest.
 
   tar::Input open(const Descriptor& blob, size_t /*failed_tries*/) override {
-    return file(blob.path.empty() ? blob_directory + blob.digest.substr(kDigestPrefix.size()) : blob.path)
-        .read;
+    return file(path_of(blob)).read;
   }
   size_t most_tries() const override { return 1; }
 
@@ -37,6 +36,13 @@ class Archive : public Blobs {
   }
 
  private:
+  std::string path_of(const Descriptor& blob) const {
+    if (!blob.path.empty()) return blob.path;
+    const std::string hex = blob.digest.substr(kDigestPrefix.size());
+    if (!is_flat) return "blobs/sha256/" + hex;
+    return blob.is_manifest ? hex + ".manifest.json" : hex;
+  }
+
   image::Staged::File file(const std::string& path) {
     auto file = tree_.open(path);
     if (!file) throw Error(Code::invalid_archive, "it lacks " + quote(path));
@@ -119,25 +125,25 @@ Contents laid_out_image(Archive& archive, const std::string& name) {
   return {manifest.config, manifest.layers, top.digest};
 }
 
-// `skopeo copy` to dir: leaves a manifest, and beside it each blob under its digest.
-bool is_copied_manifest(Archive& archive, const Json& json) {
-  const std::string config = json["config"]["digest"].text();
-  return archive.has("version") && is_digest(config) && archive.has(config.substr(kDigestPrefix.size()));
+bool is_copy_of_skopeo(Archive& archive) {
+  constexpr std::string_view kMark = "Directory Transport Version: ";
+  if (!archive.has("version") || !archive.has("manifest.json")) return false;
+  const Descriptor version = archive.describe("version");
+  return version.size < 2 * kMark.size() && archive.document(version).starts_with(kMark);
 }
 
 Contents copied_image(Archive& archive) {
-  archive.blob_directory.clear();
-  const std::string text = archive.document(archive.describe("manifest.json"));
-  const Manifest manifest = parse_manifest(text);
-  return {manifest.config, manifest.layers, digest_of(text)};
+  archive.is_flat = true;
+  const std::string top = archive.document(archive.describe("manifest.json"));
+  std::string digest = digest_of(top);
+  const Manifest manifest = archive.image_in(parse_manifest(top), parse_platform(""), digest);
+  return {manifest.config, manifest.layers, digest_of(top)};
 }
 
 std::optional<Contents> contents_of(Archive& archive, const std::string& name) {
   // Docker 25 writes both forms. Its index may list platforms whose layers it left out.
   if (archive.holds("manifest.json", is_docker_manifest)) return saved_image(archive, name);
-  if (archive.holds("manifest.json", [&](const Json& json) { return is_copied_manifest(archive, json); })) {
-    return copied_image(archive);
-  }
+  if (is_copy_of_skopeo(archive)) return copied_image(archive);
   if (archive.holds("oci-layout",
                     [](const Json& json) { return !json["imageLayoutVersion"].text().empty(); })) {
     return laid_out_image(archive, name);

@@ -85,9 +85,10 @@ std::string PackReader::unpack(uint64_t first_chunk, std::span<const std::string
     contents.resize(i * kChunkBytes + chunk_bytes(pack_, chunk));
     const auto to = std::span(contents).subspan(i * kChunkBytes);
     if (!decompress(stored[i], to) || !matches(chunk, {to.data(), to.size()})) {
-      throw Error(Code::unreadable_data,
-                  "chunk " + std::to_string(chunk) + " of " + pack_.key() +
-                      " in the store is damaged; import the image again, or pull it with --force");
+      throw Error(
+          Code::unreadable_data,
+          "chunk " + std::to_string(chunk) + " of " + pack_.key() +
+              " in the store is damaged; import the image again, or pull it by its origin with --force");
     }
   }
   return contents;

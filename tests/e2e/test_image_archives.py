@@ -80,6 +80,13 @@ def test_what_skopeo_writes_gives_the_image_that_a_pull_gives(client, registry, 
     assert imported.defaults.cmd == ["c"]
 
 
+def test_of_all_the_platforms_that_skopeo_copied_the_nodes_is_taken(client, registry, tmp_path, unique):
+    images = {"linux/s390x": saying("other"), f"linux/{ARCHITECTURE}": saying("own")}
+    skopeo_copy(f"docker://{registry.push(unique, index_of(images))}", f"dir:{tmp_path}/copy", "--all")
+    client.images.import_(tmp_path / "copy", unique)
+    assert read_from(client, unique, "/says") == b"own"
+
+
 def test_an_old_archive_links_the_layers_that_come_twice(client, import_, unique):
     first, second = tar_of(member("says", b"first")), tar_of(member("says", b"second"))
     config = image_of(first, second, first).children[0]

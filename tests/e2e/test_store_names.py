@@ -73,6 +73,11 @@ def test_a_forced_pull_repairs_a_damaged_pack(directory_store, registry, unique)
     assert run(node, "cat /data | wc -c", name) == f"{MIB}\n"
 
 
+def test_a_node_with_no_store_refuses_a_forced_pull(client, registry, unique):
+    with fails("invalid_argument", naming="dsec image gc"):
+        client.images.pull(registry.push(unique, image_of(tar_of(DATA))), force=True)
+
+
 @pytest.mark.parametrize("is_shared", [False, True])
 def test_a_registrys_digest_finds_what_was_pulled_by_tag(directory_store, new_node, proxy, unique, is_shared):
     image = image_of(tar_of(*busybox_members()))
@@ -89,9 +94,11 @@ def test_a_registrys_digest_finds_what_was_pulled_by_tag(directory_store, new_no
             client.images.inspect(f"other@{image.digest}")
 
         # A pull by digest gives it a name that outlasts the tag.
-        assert client.images.pull(pinned).name == pinned
-        assert client.images.remove(name).name == f"{name}:latest"
+        assert node.cli("image", "pull", "--missing", pinned).returncode == 0
         assert client.images.remove(pinned).name == pinned
+        with fails("image_not_found"):
+            client.images.remove(pinned)
+        assert client.images.remove(name).name == f"{name}:latest"
         client.images.gc()
     assert not directory_store.sizes("digests")
 
@@ -107,7 +114,7 @@ def test_an_adopted_sandbox_keeps_its_hold_though_its_stack_is_gone(directory_st
         collected = client.images.gc()
         assert collected.bytes < MIB < collected.spared_bytes
         assert collected.holders == [sandbox.id.split("-")[1]]
-        assert f"sandboxes of node {collected.holders[0]}" in node.cli("image", "gc").stdout.decode()
+        assert f"Held by node {collected.holders[0]}" in node.cli("image", "gc").stdout.decode()
         assert sandbox.read_file("/data") == DATA[1]
 
 
