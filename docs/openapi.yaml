@@ -249,6 +249,24 @@ paths:
         "200": { $ref: "#/components/responses/Sandbox" }
         default: { $ref: "#/components/responses/Error" }
 
+  /v1/sandboxes/{id}/pause:
+    parameters: [{ $ref: "#/components/parameters/Id" }]
+    post:
+      operationId: pauseSandbox
+      summary: Freeze a sandbox and reclaim its memory. Any call to its processes, files or ports resumes it.
+      responses:
+        "200": { $ref: "#/components/responses/Sandbox" }
+        default: { $ref: "#/components/responses/Error" }
+
+  /v1/sandboxes/{id}/resume:
+    parameters: [{ $ref: "#/components/parameters/Id" }]
+    post:
+      operationId: resumeSandbox
+      summary: Let a paused sandbox go on. Succeeds if it is running.
+      responses:
+        "200": { $ref: "#/components/responses/Sandbox" }
+        default: { $ref: "#/components/responses/Error" }
+
   /v1/sandboxes/{id}/exec:
     parameters: [{ $ref: "#/components/parameters/Id" }]
     post:
@@ -627,6 +645,24 @@ paths:
                   entries: { type: array, items: { $ref: "#/components/schemas/FileInfo" } }
         default: { $ref: "#/components/responses/Error" }
 
+  /v1/jobs/{name}/pause:
+    parameters: [{ name: name, in: path, required: true, schema: { type: string } }]
+    post:
+      operationId: pauseJob
+      summary: Pause every sandbox of the job, those being created too, and list them.
+      responses:
+        "200": { $ref: "#/components/responses/Sandboxes" }
+        default: { $ref: "#/components/responses/Error" }
+
+  /v1/jobs/{name}/resume:
+    parameters: [{ name: name, in: path, required: true, schema: { type: string } }]
+    post:
+      operationId: resumeJob
+      summary: Resume every sandbox of the job, and list them.
+      responses:
+        "200": { $ref: "#/components/responses/Sandboxes" }
+        default: { $ref: "#/components/responses/Error" }
+
   /v1/jobs/{name}/stop:
     parameters: [{ name: name, in: path, required: true, schema: { type: string } }]
     post:
@@ -776,7 +812,7 @@ components:
                  ended_at, end_reason, end_message, usage, entrypoint, cmd]
       properties:
         id: { type: string }
-        state: { enum: [creating, running, stopping, stopped, failed] }
+        state: { enum: [creating, running, paused, stopping, stopped, failed] }
         backend: { type: string }
         container_image: { type: string }
         workspace: { type: [string, "null"] }
@@ -796,13 +832,17 @@ components:
         end_message: { type: [string, "null"] }
         usage:
           type: [object, "null"]
-          description: What its commands use, page cache included. Null unless it is running.
+          description: What its commands use, page cache included. Null unless it is running or paused.
           additionalProperties: false
-          required: [memory_bytes, peak_memory_bytes, processes]
+          required: [memory_bytes, peak_memory_bytes, processes, swap_bytes, reclaimed_bytes]
           properties:
             memory_bytes: { type: integer }
             peak_memory_bytes: { type: integer }
             processes: { type: integer }
+            swap_bytes: { type: integer }
+            reclaimed_bytes:
+              type: [integer, "null"]
+              description: By how much its pause has lowered `memory_bytes`. Null unless it is paused and this node has finished that.
         entrypoint:
           type: array
           items: { type: string }

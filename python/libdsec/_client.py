@@ -40,6 +40,13 @@ class Job:
         self._target = f"/v1/jobs/{segment('job', name)}"
         self.name = name
 
+    async def pause(self) -> list[SandboxInfo]:
+        """Pauses them all, and lists them. Those being created are waited for."""
+        return await self._transport.call("POST", f"{self._target}/pause", _sandbox_infos)
+
+    async def resume(self) -> list[SandboxInfo]:
+        return await self._transport.call("POST", f"{self._target}/resume", _sandbox_infos)
+
     async def stop(self) -> list[SandboxInfo]:
         """Stops them all, those being created too, and lists them."""
         return await self._transport.call("POST", f"{self._target}/stop", _sandbox_infos)

@@ -69,16 +69,18 @@ class Output:
 
 @dataclass(frozen=True, slots=True)
 class Usage:
-    """What a sandbox's commands use, page cache included."""
+    """What a sandbox's commands use, page cache included. `reclaimed_bytes` is what its pause has freed."""
 
     memory_bytes: int
     peak_memory_bytes: int
     processes: int
+    swap_bytes: int = 0
+    reclaimed_bytes: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class SandboxInfo:
-    """A sandbox at one moment. Times are Unix seconds, and `usage` is `None` unless it is running."""
+    """A sandbox at one moment. Times are Unix seconds, and `usage` is `None` unless it runs or is paused."""
 
     id: str
     state: str

@@ -281,6 +281,17 @@ class Sandbox(Closing):
         target = self._at("stat", path, user)
         return await self._transport.call("GET", target, lambda reply: record(FileInfo, reply))
 
+    async def pause(self) -> SandboxInfo:
+        """Freezes its processes and their timeouts, and pushes its memory to swap.
+
+        Any command or file call resumes it first.
+        """
+        return await self._transport.call("POST", f"{self._target}/pause", sandbox_info)
+
+    async def resume(self) -> SandboxInfo:
+        """Succeeds if it is not paused."""
+        return await self._transport.call("POST", f"{self._target}/resume", sandbox_info)
+
     async def stop(self) -> SandboxInfo:
         """Ends the sandbox and removes its disk. Succeeds if it has already ended."""
         return await self._transport.call("DELETE", self._target, sandbox_info)

@@ -251,6 +251,8 @@ class SyncSandbox(_Block[Sandbox]):
     download = _blocking(Sandbox.download)
     list_dir = _blocking(Sandbox.list_dir)
     stat = _blocking(Sandbox.stat)
+    pause = _blocking(Sandbox.pause)
+    resume = _blocking(Sandbox.resume)
     stop = _blocking(Sandbox.stop)
 
 
@@ -274,6 +276,8 @@ class SyncJob(_Blocking[Job]):
     def name(self) -> str:
         return self._twin.name
 
+    pause = _blocking(Job.pause)
+    resume = _blocking(Job.resume)
     stop = _blocking(Job.stop)
 
 

@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <thread>
 
 #include "wire/agent_start.h"
 
@@ -18,6 +19,8 @@ constexpr size_t kMaxCalls = 1024;  // More wait in the listener's backlog.
 
 // These have a bound of their own, or they could lock out the calls that would end them.
 constexpr size_t kMaxWatchers = 4096;
+
+constexpr std::chrono::milliseconds kAcceptPause(50);  // After a failure.
 
 // The kernel drops the signals that PID 1 has no handler for, so this is all that a command can send.
 Fd watch_children() {
@@ -83,7 +86,9 @@ void Agent::accept() {
     arriving_.emplace_back(std::move(socket));
     runners_.table().note_node_is_here();
   } else if (errno != EAGAIN) {
-    accept_again_ = Clock::now() + std::chrono::milliseconds(50);
+    // The call that would start the clock again must get through.
+    if (Clock::is_stopped()) return std::this_thread::sleep_for(kAcceptPause);
+    accept_again_ = Clock::now() + kAcceptPause;
   }
 }
 
@@ -110,6 +115,9 @@ bool Agent::dispatch(Connection& connection) {
     if (request->type == wire::Type::ping) {
       connection.queue(wire::Type::done,
                        wire::encode(wire::Status{wire::kLevel, runners_.table().is_awaited()}));
+    } else if (request->type == wire::Type::stop_clock || request->type == wire::Type::start_clock) {
+      request->type == wire::Type::stop_clock ? Clock::stop() : Clock::start();
+      connection.queue(wire::Type::done, {});
     } else if (ProcessCall::serves(request->type)) {
       ProcessCall& call = process_calls_.emplace_back(std::move(connection), *request, runners_);
       if (call.only_watches() && watchers() > kMaxWatchers) {

@@ -10,7 +10,10 @@ void PollSet::watch(int fd, short events) {
   if (fd >= 0) watched_.push_back({.fd = fd, .events = events});
 }
 
-void PollSet::wake_at(Clock::time_point when) { deadline_ = std::min(deadline_.value_or(when), when); }
+void PollSet::wake_at(Clock::time_point when) {
+  if (Clock::is_stopped() && when > Clock::now()) return;
+  deadline_ = std::min(deadline_.value_or(when), when);
+}
 
 void PollSet::wait() {
   timespec timeout{};

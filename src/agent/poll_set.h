@@ -2,13 +2,12 @@
 
 #include <poll.h>
 
-#include <chrono>
 #include <optional>
 #include <vector>
 
-namespace dsec::agent {
+#include "agent/clock.h"
 
-using Clock = std::chrono::steady_clock;
+namespace dsec::agent {
 
 // What one turn of the agent's loop waits for. With no deadline it sleeps until something happens.
 class PollSet {

@@ -44,7 +44,8 @@ Process::Process(const wire::Run& run, Spool& spool)
       logs_{OutputLog(spool), OutputLog(spool)},
       max_output_(run.max_output),
       timeout_us_(run.timeout_us) {
-  info_.exit.began_us = began_.time_since_epoch() / 1us;  // Before the fork, which begin() follows.
+  info_.exit.began_us =
+      Clock::on_host(began_).time_since_epoch() / 1us;  // Before the fork, which begin() follows.
   if (run.kind == wire::ProcessKind::spawned)
     add_reader({}, {})->absent_until = began_ + kFirstReaderPatience;
 }
@@ -58,7 +59,9 @@ wire::ProcessInfo Process::describe() const {
 void Process::begin(pid_t pid) {
   info_.pid = pid;
   began_ = Clock::now();
-  if (pid == 0) info_.exit.began_us = began_.time_since_epoch() / 1us;  // It has waited for its kept shell.
+  if (pid == 0)
+    info_.exit.began_us =
+        Clock::on_host(began_).time_since_epoch() / 1us;  // It has waited for its kept shell.
   if (timeout_us_ != wire::kUnlimited) deadline_ = began_ + std::chrono::microseconds(timeout_us_);
 }
 
@@ -112,7 +115,7 @@ void Process::end(const wire::Exit& exit) {
   info_.exit.outcome = exit.outcome;
   const Clock::time_point ended = doom_ == Doom::none ? Clock::now() : doomed_at_;
   info_.exit.duration_us = (ended - began_) / 1us;
-  info_.exit.ended_us = ended.time_since_epoch() / 1us;
+  info_.exit.ended_us = Clock::on_host(ended).time_since_epoch() / 1us;
   info_.has_ended = true;
   input.reset();
 }

@@ -56,7 +56,9 @@ json::object object_of(const node::SandboxInfo& info) {
   if (info.usage) {
     object["usage"] = {{"memory_bytes", info.usage->memory_bytes},
                        {"peak_memory_bytes", info.usage->peak_memory_bytes},
-                       {"processes", info.usage->processes}};
+                       {"processes", info.usage->processes},
+                       {"swap_bytes", info.usage->swap_bytes},
+                       {"reclaimed_bytes", or_null(info.reclaimed_bytes)}};
   }
   object["entrypoint"] = json::value_from(record.entrypoint);
   object["cmd"] = json::value_from(record.cmd);

@@ -52,9 +52,27 @@ Task<> stop_job(Context& context) {
   co_await context.reply.json(200, to_json(infos));
 }
 
+template <node::Node::Change how>
+Task<> change(Context& context) {
+  const auto info = co_await context.node.change(context.subject, how);
+  co_await context.reply.json(200, to_json(info));
+}
+
+template <node::Node::Change how>
+Task<> change_job(Context& context) {
+  const auto infos = co_await context.node.change_job(context.subject, how);
+  co_await context.reply.json(200, to_json(infos));
+}
+
 constexpr std::array kRoutes{
-    Route{"GET", "v1/sandboxes", "job label all", list}, Route{"POST", "v1/sandboxes", "", create},
-    Route{"GET", "v1/sandboxes/*", "", inspect},         Route{"DELETE", "v1/sandboxes/*", "", stop},
+    Route{"GET", "v1/sandboxes", "job label all", list},
+    Route{"POST", "v1/sandboxes", "", create},
+    Route{"GET", "v1/sandboxes/*", "", inspect},
+    Route{"DELETE", "v1/sandboxes/*", "", stop},
+    Route{"POST", "v1/sandboxes/*/pause", "", change<&node::Sandbox::pause>},
+    Route{"POST", "v1/sandboxes/*/resume", "", change<&node::Sandbox::resume>},
+    Route{"POST", "v1/jobs/*/pause", "", change_job<&node::Sandbox::pause>},
+    Route{"POST", "v1/jobs/*/resume", "", change_job<&node::Sandbox::resume>},
     Route{"POST", "v1/jobs/*/stop", "", stop_job},
 };
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -27,6 +28,7 @@ struct Usage {
   uint64_t memory_bytes = 0;
   uint64_t peak_memory_bytes = 0;
   uint64_t processes = 0;
+  uint64_t swap_bytes = 0;
 };
 
 // A sandbox with a live agent. Destroying this object leaves the sandbox running.
@@ -39,12 +41,22 @@ class Instance {
 
   // Readable once every process of the sandbox has ended.
   virtual int exit_fd() const = 0;
-  virtual void kill() const = 0;
+  virtual void kill() const = 0;  // A frozen one may end only when it is thawed.
   virtual Usage usage() const = 0;
 
   // Code inside can hold its agent up in the kernel, past the reach of kill() too. Call this every few
   // seconds while waiting for the agent: if that has stood still since the last time, it kills the commands.
   virtual void free_agent() const = 0;
+
+  // These five may block. Freezing spares the agent, and outlasts the node's process. It can be repeated,
+  // and then catches what has started since.
+  virtual void freeze() const = 0;
+  virtual void thaw() const = 0;
+  virtual bool is_frozen() const = 0;
+
+  // Gives up all that it can of a frozen sandbox's memory, to swap or to files. Returns how many bytes.
+  virtual uint64_t reclaim(const std::function<bool()>& is_wanted) const = 0;
+  virtual void prefetch(const std::function<bool()>& is_wanted) const = 0;  // From swap.
 
   // What the references meant at the start.
   virtual std::vector<std::string> image_digests() const = 0;

@@ -30,20 +30,19 @@ inline void print_listing(const boost::json::value& items, const ListOptions& op
   print(options.json ? format_json(items) : format_table(rows));
 }
 
-// Deletes every target, whatever befalls the others, and prints the member `key` of each answer.
-inline int delete_each(const Client& client, const std::vector<std::string>& names,
-                       std::string (*target_of)(std::string_view name), std::string_view key) {
+// Makes the call for every name, whatever befalls the others, and prints the member `key` of each answer.
+int call_for_each(const std::vector<std::string>& names, std::string_view key, const auto& call) {
   int exit_code = 0;
-  std::string deleted;
+  std::string done;
   for (const std::string& name : names) {
     try {
-      deleted += printable(text_at(client.call("DELETE", target_of(name)), key)) + '\n';
+      done += printable(text_at(call(name), key)) + '\n';
     } catch (const Error& error) {
       report(error);
       exit_code = kExitFailure;
     }
   }
-  print(deleted);
+  print(done);
   return exit_code;
 }
 

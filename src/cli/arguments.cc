@@ -31,6 +31,11 @@ struct Values {
   std::string ports;
 };
 
+int change(const Client& client, const Values& values, const std::string& how) {
+  return values.filter.job ? change_job(client, *values.filter.job, how)
+                           : change_sandboxes(client, values.names, how);
+}
+
 // Docker's commands that have another name here, or none.
 void refuse_docker_command(const Words& words) {
   static const std::map<std::string, std::string> kAdvice{
@@ -42,6 +47,7 @@ void refuse_docker_command(const Words& words) {
       {"image load", "use `dsec image import`"},
       {"image prune", "use `dsec image gc`"},
       {"image tag", "import or pull it under the other name, which stores no layer twice"},
+      {"unpause", "use `dsec resume`"},
       {"rm", "use `dsec stop`"}};
   if (words.empty()) return;
   const std::string command = words[0] == "image" && words.size() > 1 ? "image " + words[1] : words[0];
@@ -240,14 +246,19 @@ class Parser {
         .add_option("ID", values_->name, "The sandbox")
         ->required();
 
-    CLI::App& stop =
-        add(app_, "stop", "End sandboxes, and remove their disks", [](auto& client, auto& values) {
-          return values.filter.job ? stop_job(client, *values.filter.job)
-                                   : stop_sandboxes(client, values.names);
-        });
-    stop.add_option("ID", values_->names, "The sandboxes");
-    add_text(stop, "--job", "NAME", values_->filter.job, "Stop every sandbox of this job");
-    stop.require_option(1);
+    add_ids_or_job(add(app_, "pause", "Freeze sandboxes, and give their memory back",
+                       [](auto& client, auto& values) { return change(client, values, "pause"); }));
+    add_ids_or_job(add(app_, "resume", "Let paused sandboxes go on",
+                       [](auto& client, auto& values) { return change(client, values, "resume"); }));
+    add_ids_or_job(add(app_, "stop", "End sandboxes, and remove their disks", [](auto& client, auto& values) {
+      return values.filter.job ? change(client, values, "stop") : stop_sandboxes(client, values.names);
+    }));
+  }
+
+  void add_ids_or_job(CLI::App& command) {
+    command.add_option("ID", values_->names, "The sandboxes");
+    add_text(command, "--job", "NAME", values_->filter.job, "Every sandbox of this job");
+    command.require_option(1);
   }
 
   CLI::App app_{"Sandboxes for training and evaluating AI agents.", "dsec"};

@@ -109,7 +109,10 @@ int create_sandbox(const Client& client, const SandboxOptions& options);
 int list_sandboxes(const Client& client, const SandboxFilter& filter, const ListOptions& options);
 int inspect_sandbox(const Client& client, const std::string& id);
 int stop_sandboxes(const Client& client, const std::vector<std::string>& ids);
-int stop_job(const Client& client, const std::string& job);
+
+// `change` is "pause" or "resume", or for a job also "stop".
+int change_sandboxes(const Client& client, const std::vector<std::string>& ids, const std::string& change);
+int change_job(const Client& client, const std::string& job, const std::string& change);
 
 int exec_command(const Client& client, const std::string& id, const ExecOptions& options);
 int run_command(const Client& client, SandboxOptions sandbox, ExecOptions command);

@@ -83,9 +83,9 @@ int inspect_image(const Client& client, const std::string& reference) {
 }
 
 int remove_images(const Client& client, const std::vector<std::string>& references) {
-  std::vector<std::string> full = references;
-  for (std::string& reference : full) reference = in_full(client, reference);
-  return delete_each(client, full, image_target, "name");
+  return call_for_each(references, "name", [&](const std::string& reference) {
+    return client.call("DELETE", image_target(in_full(client, reference)));
+  });
 }
 
 int show_cache(const Client& client, bool as_json) {

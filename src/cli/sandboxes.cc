@@ -61,13 +61,20 @@ int inspect_sandbox(const Client& client, const std::string& id) {
 }
 
 int stop_sandboxes(const Client& client, const std::vector<std::string>& ids) {
-  return delete_each(client, ids, sandbox_target, "id");
+  return call_for_each(ids, "id",
+                       [&](const std::string& id) { return client.call("DELETE", sandbox_target(id)); });
 }
 
-int stop_job(const Client& client, const std::string& job) {
+int change_sandboxes(const Client& client, const std::vector<std::string>& ids, const std::string& change) {
+  return call_for_each(ids, "id", [&](const std::string& id) {
+    return client.call("POST", sandbox_target(id) + "/" + change);
+  });
+}
+
+int change_job(const Client& client, const std::string& job, const std::string& change) {
   if (job.empty()) throw Error(Code::invalid_argument, "the job's name is empty");
-  print_listing(client.call("POST", "/v1/jobs/" + escape(job) + "/stop").at("sandboxes"), {.quiet = true}, {},
-                sandbox_row);
+  print_listing(client.call("POST", "/v1/jobs/" + escape(job) + "/" + change).at("sandboxes"),
+                {.quiet = true}, {}, sandbox_row);
   return 0;
 }
 

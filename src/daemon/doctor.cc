@@ -14,6 +14,7 @@
 #include "daemon/commands.h"
 #include "daemon/host_checks.h"
 #include "daemon/kernel_limits.h"
+#include "daemon/swap_check.h"
 #include "daemon/trials.h"
 
 namespace dsec::daemon {
@@ -68,6 +69,7 @@ bool examine_and_print(const Config& config, uint64_t sandboxes, bool as_json) {
       return config.images.ca_file + " can be read";
     }));
   }
+  findings.push_back(check_swap());
   std::ranges::copy(limits, std::back_inserter(findings));
   as_json ? print_json(findings) : print_table(findings);
   return all_met(findings);

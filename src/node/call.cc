@@ -60,15 +60,11 @@ Task<Setting> Call::setting() {
 
 Task<> Call::prepare(const Attempt& attempt) {
   attempt_ = attempt;
-  co_await sandbox_->wait_until_running(async::kForever);
+  co_await sandbox_->resume();
+  running_since_ = async::Clock::now();
   if (sandbox_->end_if_layers_are_lost()) throw error_of_ended(sandbox_->record());
-  if (attempt.level > 0 && !sandbox_->agent_level) {
-    const auto status = co_await ping(services_.loop, *sandbox_->instance());
-    if (sandbox_->record().end) throw error_of_ended(sandbox_->record());
-    if (!status) throw agent_died(*sandbox_);
-    sandbox_->agent_level = status->level;
-  }
-  if (attempt.level > sandbox_->agent_level.value_or(0)) {
+  const bool is_new_enough = co_await sandbox_->has_level(attempt.level);
+  if (!is_new_enough) {
     const std::string what = "sandbox " + sandbox_->record().id + " was started by an older dsec, ";
     if (attempt.resumes_command) throw Error(Code::output_lost, what + "whose commands end with the node");
     throw Error(Code::unsupported, what + "which lacks this call");
@@ -110,6 +106,11 @@ Task<FrameView> Call::receive(std::span<const wire::Type> expected) {
 Task<> Call::await_done() { co_await receive(kDone); }
 
 void Call::check_layers(const wire::Exit& exit) const { sandbox_->layers.check(exit); }
+
+void Call::check_pauses(const Error& error) const {
+  if (error.code() != Code::response_timed_out || !sandbox_->was_paused_since(running_since_)) return;
+  throw error.blamed_on(Fault::request).within("the sandbox was paused meanwhile");
+}
 
 void Call::check_layers(const Error& error) const {
   // A call that only asks after a process may be told of a start long past.

@@ -28,7 +28,8 @@ class Call {
   // Waits until the sandbox runs: only then is it known which image it has.
   async::Task<Setting> setting();
 
-  // Waits until the sandbox runs, and refuses one whose agent is too old. begin() then sends the request.
+  // Waits until the sandbox runs, resumes it if need be, and refuses one whose agent is too old. begin() then
+  // sends the request.
   async::Task<> prepare(const Attempt& attempt);
   async::Task<> begin(const Attempt& attempt, std::string_view request);
 
@@ -47,6 +48,9 @@ class Call {
   // These throw the platform's error if a failed or stalled read of the sandbox's layers may lie behind it.
   void check_layers(const wire::Exit& exit) const;
   void check_layers(const Error& error) const;
+
+  // Throws a timeout of the node's own as the request's fault, if the sandbox was paused during the call.
+  void check_pauses(const Error& error) const;
 
   // Throws `error`, as the fault of whoever caused it.
   async::Task<> fail(const Error& error);
@@ -71,6 +75,7 @@ class Call {
   async::Cancellation::Hook hook_;
   Attempt attempt_;
   async::Clock::time_point began_ = async::Clock::now();
+  async::Clock::time_point running_since_;
   std::optional<Error> sender_error_;
   async::Event sender_is_over_;
 };

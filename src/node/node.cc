@@ -35,7 +35,8 @@ Error not_adopted(const std::string& id) {
 
 void add_usage(SandboxInfo& info, const std::shared_ptr<const backend::Instance>& instance) {
   try {
-    if (instance && info.state == State::running) info.usage = instance->usage();
+    if (instance && (info.state == State::running || info.state == State::paused))
+      info.usage = instance->usage();
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): it has just ended.
   }
 }
@@ -44,6 +45,21 @@ SandboxInfo describe(const Sandbox& sandbox) {
   SandboxInfo info = sandbox.info();
   add_usage(info, sandbox.instance());
   return info;
+}
+
+struct JobChange {
+  size_t unfinished = 0;
+  async::Event over;
+  std::optional<Error> error;
+};
+
+Task<> change_one(std::shared_ptr<Sandbox> sandbox, Node::Change change, JobChange& all) {
+  try {
+    co_await (*sandbox.*change)();
+  } catch (const std::exception&) {
+    if (!sandbox->record().end && !all.error) all.error = current_error();
+  }
+  if (--all.unfinished == 0) all.over.set();
 }
 
 void sort_by_age(std::vector<SandboxInfo>& infos) {
@@ -212,6 +228,26 @@ Task<std::vector<SandboxInfo>> Node::stop_job(const std::string& job) {
   }
   sort_by_age(infos);
   co_return infos;
+}
+
+Task<SandboxInfo> Node::change(const std::string& id, Change change) {
+  const auto sandbox = find_live(id);
+  if (!sandbox) {
+    const Record record = co_await find_ended(id);
+    throw error_of_ended(record);
+  }
+  co_await (*sandbox.*change)();
+  co_return describe(*sandbox);
+}
+
+Task<std::vector<SandboxInfo>> Node::change_job(const std::string& job, Change change) {
+  const Filter filter{.job = job};
+  const auto sandboxes = find_live(filter);
+  JobChange all{.unfinished = sandboxes.size()};
+  for (const auto& sandbox : sandboxes) services_.loop.spawn(change_one(sandbox, change, all));
+  if (!sandboxes.empty()) co_await all.over.wait();
+  if (all.error) throw Error(*all.error);
+  co_return co_await list(filter, false);
 }
 
 Task<std::unique_ptr<Call>> Node::call(const std::string& id, async::Cancellation& cancellation) {

@@ -27,9 +27,16 @@ class Node {
   async::Task<SandboxInfo> inspect(const std::string& id);
   async::Task<SandboxInfo> stop(const std::string& id);
 
+  // `change` is Sandbox::pause or Sandbox::resume.
+  using Change = async::Task<> (Sandbox::*)();
+  async::Task<SandboxInfo> change(const std::string& id, Change change);
+
   // Oldest first.
   async::Task<std::vector<SandboxInfo>> list(const Filter& filter, bool with_ended);
   async::Task<std::vector<SandboxInfo>> stop_job(const std::string& job);
+
+  // Changes all at once, and passes over those that end meanwhile. Then it throws the first other error.
+  async::Task<std::vector<SandboxInfo>> change_job(const std::string& job, Change change);
 
   // For one of the calls in commands.h, process_calls.h, file_calls.h or ports.h.
   async::Task<std::unique_ptr<Call>> call(const std::string& id, async::Cancellation& cancellation);

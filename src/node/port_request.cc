@@ -76,6 +76,7 @@ class Conversation {
     if (failure_ ? failure_->fault() == Fault::sandbox : reader_.ends_by_closing()) co_await require_alive();
     if (failure_) {
       call_.check_layers(*failure_);
+      call_.check_pauses(*failure_);
       throw Error(*failure_);
     }
     // Like a command's result, an answer may have come of a failed read.

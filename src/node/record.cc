@@ -10,7 +10,7 @@ namespace dsec::node {
 namespace {
 
 constexpr auto kStates =
-    std::to_array<std::string_view>({"creating", "running", "stopping", "stopped", "failed"});
+    std::to_array<std::string_view>({"creating", "running", "paused", "stopping", "stopped", "failed"});
 constexpr auto kEndReasons = std::to_array<std::string_view>({"requested", "idle", "cancelled", "lost"});
 
 }  // namespace

@@ -12,7 +12,7 @@
 
 namespace dsec::node {
 
-enum class State { creating, running, stopping, stopped, failed };
+enum class State { creating, running, paused, stopping, stopped, failed };
 enum class EndReason { requested, idle, cancelled, lost };
 
 // These names are public, and stored.
@@ -47,6 +47,7 @@ struct SandboxInfo {
   Record record;
   State state = State::creating;
   std::optional<backend::Usage> usage;
+  std::optional<uint64_t> reclaimed_bytes;  // By the pause that it is in.
 };
 
 struct Filter {

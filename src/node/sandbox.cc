@@ -24,11 +24,13 @@ Sandbox::Sandbox(Services& services, Record record, std::shared_ptr<const backen
       services_(services),
       record_(std::move(record)),
       state_(instance ? State::running : State::creating),
-      instance_(std::move(instance)) {}
+      instance_(std::move(instance)),
+      pausing_(services, instance_ && instance_->is_frozen()) {}
 
 Task<> Sandbox::live() {
   try {
     if (state_ == State::creating) co_await start();
+    if (pausing_.is_paused()) co_await pausing_.take_over(instance_);
     co_await watch();
     if (!record_.end) co_return;
     co_await kill();
@@ -71,7 +73,7 @@ Task<> Sandbox::start() {
   precedents = Precedents(record_.setting(), {});
   instance_ = std::move(started);
   if (instance_) layers = LayerBlame(instance_->reliance(), false);
-  agent_level = wire::kLevel;
+  agent_level_ = wire::kLevel;
   if (needs_preparing) {
     if (!record_.end) co_await prepare();
     co_await services_.record_writes.run([&] { services_.records.add(stored); });
@@ -102,12 +104,14 @@ Task<> Sandbox::watch() {
   last_active_ = Clock::now();
   const async::Duration idle_time = async::from_seconds(record_.spec.ttl_running_stop);
   while (!record_.end && !is_detached_) {
-    const async::Duration idle_left = activities_ > 0 ? idle_time : last_active_ + idle_time - Clock::now();
+    const async::Duration idle_left = pausing_.is_paused() ? async::kForever
+                                      : activities_ > 0    ? idle_time
+                                                           : last_active_ + idle_time - Clock::now();
     if (idle_left <= async::Duration::zero()) {
       co_await end_if_idle();
       continue;
     }
-    is_checking_ = activities_ > 0;
+    is_checking_ = activities_ > 0 && !pausing_.is_paused();
     const bool was_woken =
         co_await exit_->wait(async::Ready::to_read, is_checking_ ? kCheckInterval : idle_left);
     if (wait_readable(instance_->exit_fd(), {})) co_return end(EndReason::lost, "its agent died");
@@ -140,6 +144,7 @@ Task<> Sandbox::kill() {
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): remove() tries again, with more room.
   }
   instance_->kill();
+  co_await pausing_.release(instance_);
   while (!wait_readable(instance_->exit_fd(), {})) {
     const bool was_woken = co_await exit_->wait(async::Ready::to_read, kCheckInterval);
     if (!was_woken) free_agent();
@@ -191,6 +196,43 @@ bool Sandbox::end_if_layers_are_lost() {
   return true;
 }
 
+Task<bool> Sandbox::has_level(uint32_t level) {
+  if (level > 0 && !agent_level_) {
+    const auto status = co_await ping(services_.loop, *instance_);
+    if (record_.end) throw error_of_ended(record_);
+    if (!status) throw Error(Code::sandbox_lost, "the agent of sandbox " + record_.id + " died");
+    agent_level_ = status->level;
+  }
+  co_return level <= agent_level_.value_or(0);
+}
+
+Task<> Sandbox::pause() {
+  const Activity activity(*this);
+  co_await wait_until_running(async::kForever);
+  const bool can_stop_its_clock = co_await has_level(2);
+  if (!can_stop_its_clock) {
+    throw Error(Code::unsupported,
+                "sandbox " + record_.id + " was started by an older dsec, which can't pause");
+  }
+  co_await change_pause(pausing_.pause(instance_));
+}
+
+Task<> Sandbox::resume() {
+  const Activity activity(*this);
+  co_await wait_until_running(async::kForever);
+  if (pausing_.is_paused()) co_await change_pause(pausing_.resume(instance_));
+}
+
+Task<> Sandbox::change_pause(Task<> change) {
+  try {
+    co_await std::move(change);
+  } catch (const Error&) {
+    if (!record_.end) throw;
+  }
+  if (record_.end) throw error_of_ended(record_);
+  if (exit_) exit_->wake(async::Ready::to_read);
+}
+
 Task<> Sandbox::store_precedents(std::vector<int64_t> hashes) {
   try {
     co_await services_.record_writes.run([&] { services_.records.add_precedents(record_.id, hashes); });
@@ -214,7 +256,8 @@ Task<> Sandbox::wait_until_gone() { co_await gone_.wait(); }
 
 SandboxInfo Sandbox::info() const {
   if (gone_.is_set()) return info_of_ended(record_);
-  return {record_, state_};
+  if (state_ != State::running || !pausing_.is_paused()) return {record_, state_};
+  return {.record = record_, .state = State::paused, .reclaimed_bytes = pausing_.reclaimed_bytes()};
 }
 
 }  // namespace dsec::node

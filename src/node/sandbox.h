@@ -7,13 +7,14 @@
 #include "async/event.h"
 #include "async/watch.h"
 #include "node/layer_blame.h"
+#include "node/pausing.h"
 #include "node/precedents.h"
 #include "node/record.h"
 #include "node/services.h"
 
 namespace dsec::node {
 
-// One sandbox's life on the node's loop: creating, running, stopping, ended.
+// One sandbox's life on the node's loop: creating, running or paused, stopping, ended.
 class Sandbox {
  public:
   // While one lives, the sandbox is not idle.
@@ -54,6 +55,14 @@ class Sandbox {
   async::Task<bool> wait_until_running(async::Duration patience);
   async::Task<> wait_until_gone();
 
+  // These wait until it has started, and throw why it has ended. See Pausing.
+  async::Task<> pause();
+  async::Task<> resume();
+  bool was_paused_since(async::Clock::time_point time) const { return pausing_.was_paused_since(time); }
+
+  // Whether its agent is new enough. It must be running.
+  async::Task<bool> has_level(uint32_t level);
+
   async::Task<> store_precedents(std::vector<int64_t> hashes);
 
   const Record& record() const { return record_; }
@@ -68,8 +77,7 @@ class Sandbox {
   uint64_t commands = 0;
   Precedents precedents;
   LayerBlame layers;
-  std::optional<uint32_t> agent_level;  // Unknown for an adopted one, until it is asked.
-  size_t creators = 0;                  // The clients that wait for its start.
+  size_t creators = 0;  // The clients that wait for its start.
 
  private:
   async::Task<> start();
@@ -77,6 +85,7 @@ class Sandbox {
   async::Task<> watch();
   async::Task<> end_if_idle();
   async::Task<> kill();
+  async::Task<> change_pause(async::Task<> change);
   async::Task<> remove();
   void start_checking();
   void free_agent() const;
@@ -85,6 +94,8 @@ class Sandbox {
   Record record_;
   State state_;
   std::shared_ptr<const backend::Instance> instance_;
+  std::optional<uint32_t> agent_level_;  // Unknown for an adopted one, until it is asked.
+  Pausing pausing_;
   std::optional<Error> start_error_;
   std::atomic<bool> is_wanted_ = true;  // Read by a start that has waited for its thread.
   async::Cancellation ending_;

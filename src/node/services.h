@@ -28,6 +28,9 @@ struct Services {
   size_t cores = std::max(std::thread::hardware_concurrency(), 1U);
   async::Pool starts{std::min<size_t>(2 * cores, 32)};  // More would only queue on the kernel's locks.
   async::Pool removals{std::min<size_t>(4 * cores, 32)};
+  async::Pool freezes{4};
+  async::Pool reclaims{std::min<size_t>(cores, 8)};
+  async::Pool prefetches{4};
   async::Pool lookups{4};
   async::Pool inquiries{
       4};  // Into whose fault a failure is. They read images, so they may wait for the store.

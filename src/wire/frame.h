@@ -31,6 +31,8 @@ enum class Type : uint8_t {
   control = 12,
   list_processes = 13,
   connect = 14,
+  stop_clock = 15,
+  start_clock = 16,
 
   data = 64,
   error_output = 65,

@@ -32,6 +32,11 @@
 //   list_processes                                      process..., done
 //   connect         Connect                             done, with a connected socket
 //
+// From level 2, around a pause. While the clock stands, no timeout or patience runs out:
+//
+//   stop_clock                                          done
+//   start_clock                                         done
+//
 // A tree is entry frames, each file's followed by its data. `prepare` checks that the user exists,
 // and makes the path a directory.
 namespace dsec::wire {
@@ -41,7 +46,7 @@ inline constexpr int kScriptFd = 9;  // The highest that every sh can redirect.
 inline constexpr size_t kMaxListedEntries = 100'000;
 
 // An agent ignores the fields of a higher level than its own, so ask before relying on one.
-inline constexpr uint32_t kLevel = 1;
+inline constexpr uint32_t kLevel = 2;
 
 struct Status {
   uint32_t level = 0;

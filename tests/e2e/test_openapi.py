@@ -208,6 +208,8 @@ def test_every_operation_answers_as_documented(api, registry, unique):
             assert [name.removeprefix("./") for name in archive.getnames()] == names
 
     assert api("removeImage", name) == image
+    assert api("pauseSandbox", id)["state"] == api("pauseJob", unique)["sandboxes"][0]["state"] == "paused"
+    assert api("resumeJob", unique)["sandboxes"][0]["state"] == api("resumeSandbox", id)["state"] == "running"
     assert api("stopJob", unique)["sandboxes"] == [api("stopSandbox", id)]
     assert len(api("listSandboxes", job=unique, all="true")["sandboxes"]) == 1
     assert api.succeeded == set(OPERATIONS)

@@ -56,7 +56,8 @@ print(sandbox.id, sandbox.run_shell("sleep 999 & cat f", stdin="").stdout)
         old = client.attach(old_id)
         assert sh(old, "cat f -; echo $A; pidof sleep | wc -w", stdin=" ") == "kept 1\n1\n"
         assert old.read_file("f") == b"kept"
-        for newer_call in (old.open_shell, old.processes, lambda: old.request(80, "GET", "/")):
+        level_1 = [old.open_shell, old.processes, lambda: old.request(80, "GET", "/")]
+        for newer_call in [old.pause, *(level_1 if release.name == RELEASES[0] else [])]:
             with fails("unsupported", naming="older dsec"):
                 newer_call()
         # Its agent can't tell a repeat from a new command.

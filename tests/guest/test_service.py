@@ -106,6 +106,39 @@ def test_a_timeout_ends_a_command_at_its_process_limit_with_all_that_it_started(
         assert sh(sandbox, "pidof sleep | wc -w") == "0\n"
 
 
+@contextmanager
+def swap(host, mebibytes):
+    host.run(f"fallocate -l {mebibytes}M /swap; chmod 600 /swap; mkswap /swap; swapon /swap")
+    try:
+        yield
+    finally:
+        host.run("swapoff /swap; rm /swap")
+
+
+@pytest.mark.parametrize("mebibytes", [24, pytest.param(200, marks=pytest.mark.long)])
+def test_a_pause_swaps_memory_out_through_a_restart_and_a_resume_brings_it_back(host, client, mebibytes):
+    size = mebibytes << 20
+    with swap(host, 4 * mebibytes), start_sandbox(client, memory_limit_mb=2 * mebibytes) as sandbox:
+        sh(sandbox, "mkfifo /full /go; head -c 1M /dev/urandom > /piece")
+        pieces = f"for n in $(seq {mebibytes}); do cat /piece; done"
+        # dd holds its one block until the pipe has taken all of it.
+        holder = sandbox.spawn(f"""
+            {pieces} | dd bs={size} count=1 iflag=fullblock |
+                {{ dd bs=1 count=1; : > /full; cat /go; cat; }} | md5sum
+        """)
+        sh(sandbox, "cat /full")
+        assert sandbox.info().usage.memory_bytes > size
+        usage = sandbox.pause().usage
+        assert min(usage.reclaimed_bytes, usage.swap_bytes) > 0.9 * size > 9 * usage.memory_bytes
+
+        host.run("systemctl restart dsec")
+        assert sandbox.info().state == "paused"
+        sandbox.resume()
+        eventually(lambda: sandbox.info().usage.memory_bytes > 0.9 * size, PATIENCE)
+        assert sh(sandbox, f": > /go; {pieces} | md5sum") == holder.wait().stdout
+        assert sandbox.run_shell("exec tail /dev/zero").outcome == "out_of_memory"
+
+
 def test_a_sandbox_goes_on_loading_its_image_after_a_restart(host, client, tmp_path):
     content = random.Random(2).randbytes(1 << 20)
     (tmp_path / "layer.tar").write_bytes(tar_of(member("content", content)))
@@ -236,7 +269,10 @@ def test_removal_leaves_nothing_running_and_a_purge_no_data(host, config, mishap
     host.configure(config)
     with host.client() as client:
         start_sandbox(client)
-        sh(start_sandbox(client), "(while :; do sleep 1; done) > /dev/null 2>&1 &")
+        running, paused = start_sandbox(client), start_sandbox(client)
+        for sandbox in (running, paused):
+            sh(sandbox, "(while :; do sleep 1; done) > /dev/null 2>&1 &")
+        paused.pause()
     assert all(trace in host.remains() for trace in ("erofs", "/sys/fs/cgroup", "/dev/loop", "dsec-agent"))
 
     host.run(f"{mishap}; dpkg --remove dsec")

@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <array>
 #include <filesystem>
+#include <thread>
 
 #include "backend/container/systemd_scope.h"
 #include "base/error.h"
@@ -17,8 +18,11 @@
 namespace dsec::backend {
 namespace {
 
+using namespace std::chrono_literals;
+
 constexpr const char* kMountPoint = "/sys/fs/cgroup";
 constexpr const char* kUnifiedLink = "unified";
+constexpr const char* kFreezer = "freezer";
 constexpr const char* kScopeSuffix = ".scope";
 constexpr auto kControllers = std::to_array<const char*>({"memory", "cpu", "pids"});
 
@@ -124,6 +128,36 @@ int cgroup_version() {
   }
   return v2 ? 2 : 1;
 }
+
+// The kernel's own files have a dot in their names, but for a few on v1.
+std::vector<std::string> subgroups_of(int group) {
+  std::vector<std::string> names = names_in(group);
+  std::erase_if(names, [&](const std::string& name) {
+    return name.find('.') != std::string::npos || !exists_at(group, name + "/");
+  });
+  return names;
+}
+
+void remove_group(int dir, const std::string& name) {
+  // A process leaves its cgroup a moment after its parent hears of its end.
+  for (auto waited = 0ms; ::unlinkat(dir, name.c_str(), AT_REMOVEDIR) < 0 && errno != ENOENT; waited += 1ms) {
+    if (errno != EBUSY || waited > 2s) throw system_error("remove the cgroup " + name);
+    if (waited > 0ms) std::this_thread::sleep_for(1ms);
+    const Fd group = open_at(dir, name, O_PATH | O_DIRECTORY);
+    for (const std::string& child : subgroups_of(group.get()))
+      ::unlinkat(group.get(), child.c_str(), AT_REMOVEDIR);
+  }
+}
+
+std::string make_freezer_root(const CgroupPlace& place) {
+  if (!exists_at(AT_FDCWD, hierarchy_v1(kFreezer) + "/tasks")) {
+    throw Error(Code::missing_feature,
+                std::string("a pause needs the freezer controller under ") + kMountPoint);
+  }
+  return make_root(place, kFreezer, own_cgroup_v1(kFreezer));
+}
+
+std::string find_freezer_root(const CgroupPlace& place) { return remembered_root(place, kFreezer); }
 
 bool is_scope(const std::string& root) { return root.ends_with(kScopeSuffix); }
 

@@ -28,6 +28,15 @@ struct CgroupPlace {
 // v1, those for memory, cpu and pids. `spawner` is moved into a scope, which can't be without a process.
 std::vector<std::string> make_cgroup_roots(const CgroupPlace& place, pid_t spawner);
 
+// On v1, the node's cgroup in the freezer's hierarchy. Throws Code::missing_feature if the host has none.
+std::string make_freezer_root(const CgroupPlace& place);
+std::string find_freezer_root(const CgroupPlace& place);  // Empty if it has not been made.
+
+// Waits a little for the last of its processes to leave, and takes its subgroups with it. No error if it is
+// missing.
+void remove_group(int dir, const std::string& name);
+std::vector<std::string> subgroups_of(int group);
+
 // Whether the path is that of a scope, which only systemd may remove.
 bool is_scope(const std::string& root);
 

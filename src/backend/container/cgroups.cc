@@ -4,8 +4,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <chrono>
 #include <cmath>
+#include <csignal>
 #include <thread>
 
 #include "base/accounts.h"
@@ -24,37 +26,6 @@ std::string cpu_quota_us(double cores) { return std::to_string(std::llround(core
 
 void give_to_agents(int dir, const std::string& path) {
   check(::fchownat(dir, path.c_str(), kFirstHostId, kFirstHostId, 0), "hand over a cgroup");
-}
-
-// The files for swap exist only where the kernel accounts for it.
-bool write_if_present(int dir, const std::string& path, std::string_view value) {
-  try {
-    write_control_at(dir, path, value);
-    return true;
-  } catch (const Error& error) {
-    if (error.os_error() != ENOENT) throw;
-    return false;
-  }
-}
-
-// The kernel's own files have a dot in their names, but for a few on v1.
-std::vector<std::string> subgroups_of(int group) {
-  std::vector<std::string> names = names_in(group);
-  std::erase_if(names, [&](const std::string& name) {
-    return name.find('.') != std::string::npos || !exists_at(group, name + "/");
-  });
-  return names;
-}
-
-void remove_group(int dir, const std::string& name) {
-  // A process leaves its cgroup a moment after its parent hears of its end.
-  for (auto waited = 0ms; ::unlinkat(dir, name.c_str(), AT_REMOVEDIR) < 0 && errno != ENOENT; waited += 1ms) {
-    if (errno != EBUSY || waited > 2s) throw system_error("remove the cgroup " + name);
-    if (waited > 0ms) std::this_thread::sleep_for(1ms);
-    const Fd group = open_at(dir, name, O_PATH | O_DIRECTORY);
-    for (const std::string& child : subgroups_of(group.get()))
-      ::unlinkat(group.get(), child.c_str(), AT_REMOVEDIR);
-  }
 }
 
 void remove_root_if_unused(const std::string& path, int dir) {
@@ -111,7 +82,8 @@ std::vector<Fd> Cgroups::create(const std::string& id, const Limits& limits) con
     throw system_error("make a cgroup");
   }
   write_control_at(root(kPids), id + "/pids.max", std::to_string(limits.processes));
-  v1_ ? limit_v1(id, limits) : limit_v2(id, limits);
+  memory(id).set_limit(limits.memory_bytes);
+  if (limits.cpu_cores) limit_cpu(id, *limits.cpu_cores);
   give_to_agents(root(kPids), id);
 
   std::vector<Fd> fds;
@@ -124,44 +96,63 @@ std::vector<Fd> Cgroups::create(const std::string& id, const Limits& limits) con
   return fds;
 }
 
-void Cgroups::limit_v1(const std::string& id, const Limits& limits) const {
-  write_control_at(root(kMemory), id + "/memory.limit_in_bytes", std::to_string(limits.memory_bytes));
-  if (!write_if_present(root(kMemory), id + "/memory.memsw.limit_in_bytes",
-                        std::to_string(limits.memory_bytes))) {
-    write_control_at(root(kMemory), id + "/memory.swappiness", "0");
-  }
-  if (!limits.cpu_cores) return;
+void Cgroups::limit_cpu(const std::string& id, double cores) const {
   try {
-    write_control_at(root(kCpu), id + "/cpu.cfs_quota_us", cpu_quota_us(*limits.cpu_cores));
+    write_control_at(root(kCpu), id + (v1_ ? "/cpu.cfs_quota_us" : "/cpu.max"), cpu_quota_us(cores));
   } catch (const Error& error) {
     // v1 refuses a quota above an ancestor's, which then is the tighter limit anyway.
-    if (error.os_error() != EINVAL) throw;
+    if (!v1_ || error.os_error() != EINVAL) throw;
   }
 }
 
-void Cgroups::limit_v2(const std::string& id, const Limits& limits) const {
-  write_control_at(root(kMemory), id + "/memory.max", std::to_string(limits.memory_bytes));
-  write_if_present(root(kMemory), id + "/memory.swap.max", "0");
-  if (limits.cpu_cores) write_control_at(root(kCpu), id + "/cpu.max", cpu_quota_us(*limits.cpu_cores));
+MemoryGroup Cgroups::memory(const std::string& id) const {
+  return {open_at(root(kMemory), id, O_PATH | O_DIRECTORY), v1_};
 }
 
 Usage Cgroups::usage(const std::string& id) const {
-  return {
-      .memory_bytes =
-          read_number_at(root(kMemory), id + (v1_ ? "/memory.usage_in_bytes" : "/memory.current")),
-      .peak_memory_bytes =
-          read_number_at(root(kMemory), id + (v1_ ? "/memory.max_usage_in_bytes" : "/memory.peak")),
-      .processes = read_number_at(root(kPids), id + "/pids.current"),
-  };
+  const MemoryGroup group = memory(id);
+  return {.memory_bytes = group.bytes(),
+          .peak_memory_bytes = group.peak_bytes(),
+          .processes = read_number_at(root(kPids), id + "/pids.current"),
+          .swap_bytes = group.swapped_bytes()};
+}
+
+std::vector<pid_t> Cgroups::commands(const std::string& id) const {
+  std::vector<pid_t> all;
+  const Fd sandbox = open_at(root(kPids), id, O_PATH | O_DIRECTORY);
+  for (const std::string& group : subgroups_of(sandbox.get())) {
+    try {
+      std::ranges::copy(cgroup_members(sandbox.get(), group), std::back_inserter(all));
+    } catch (const Error& error) {
+      if (error.os_error() != ENOENT && error.os_error() != ENODEV) throw;  // The agent has just removed it.
+    }
+  }
+  return all;
 }
 
 void Cgroups::kill_commands(const std::string& id) const {
-  for (const std::string& group : subgroups_of(open_at(root(kPids), id, O_PATH | O_DIRECTORY).get())) {
-    kill_cgroup_members(root(kPids), id + "/" + group);
-  }
+  for (const pid_t pid : commands(id)) ::kill(pid, SIGKILL);
+}
+
+void Cgroups::freeze(const std::string& id) const {
+  v1_ ? freezer_.freeze(id, [&] { return commands(id); })
+      : write_control_at(root(kPids), id + "/cgroup.freeze", "1");
+  memory(id).allow_swap(true);
+}
+
+void Cgroups::thaw(const std::string& id) const {
+  if (v1_) return freezer_.thaw(id);
+  memory(id).allow_swap(false);
+  write_control_at(root(kPids), id + "/cgroup.freeze", "0");
+}
+
+bool Cgroups::is_frozen(const std::string& id) const {
+  if (v1_) return freezer_.is_frozen(id);
+  return exists_at(root(kPids), id) && read_number_at(root(kPids), id + "/cgroup.freeze") != 0;
 }
 
 void Cgroups::remove(const std::string& id) const {
+  if (v1_) freezer_.remove(id);
   for (const Root& root : roots_) remove_group(root.dir.get(), id);
 }
 

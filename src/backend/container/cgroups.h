@@ -8,6 +8,8 @@
 
 #include "backend/backend.h"
 #include "backend/container/cgroup_roots.h"
+#include "backend/container/freezer_v1.h"
+#include "backend/container/memory_group.h"
 #include "base/fd.h"
 
 namespace dsec::backend {
@@ -28,8 +30,15 @@ class Cgroups {
   // Returns the descriptors that the agent needs, from wire::kCommandGroupsFd on.
   std::vector<Fd> create(const std::string& id, const Limits& limits) const;
   Usage usage(const std::string& id) const;
-  void kill_commands(const std::string& id) const;  // One pass, which a fork can outrun.
-  void remove(const std::string& id) const;         // Its processes must have ended.
+  MemoryGroup memory(const std::string& id) const;
+  std::vector<pid_t> commands(const std::string& id) const;  // Their processes.
+  void kill_commands(const std::string& id) const;           // One pass, which a fork can outrun.
+  void remove(const std::string& id) const;                  // Its processes must have ended.
+
+  // Of the commands. Only while they are frozen may they be swapped out.
+  void freeze(const std::string& id) const;
+  void thaw(const std::string& id) const;
+  bool is_frozen(const std::string& id) const;  // False if there is no such sandbox.
 
  private:
   struct Root {
@@ -39,11 +48,11 @@ class Cgroups {
   enum Controller { kMemory, kCpu, kPids };
 
   int root(Controller controller) const { return roots_[v1_ ? controller : 0].dir.get(); }
-  void limit_v1(const std::string& id, const Limits& limits) const;
-  void limit_v2(const std::string& id, const Limits& limits) const;
+  void limit_cpu(const std::string& id, double cores) const;
 
   CgroupPlace place_;
   bool v1_;
+  FreezerV1 freezer_{place_};
   std::mutex placing_;
   std::vector<Root> roots_;  // On v1, one for each Controller.
 };

@@ -10,6 +10,7 @@
 #include "backend/container/root_fs.h"
 #include "backend/container/spawner_process.h"
 #include "backend/container/stall_watch.h"
+#include "backend/container/swap_prefetch.h"
 #include "base/error.h"
 #include "base/files.h"
 #include "base/on_failure.h"
@@ -87,6 +88,17 @@ class ContainerBackend::Container : public Instance {
     if (stall_watch_.is_stuck(pidfd_.get())) backend_.cgroups_.kill_commands(id_);
   }
   Usage usage() const override { return backend_.cgroups_.usage(id_); }
+
+  void freeze() const override { backend_.cgroups_.freeze(id_); }
+  void thaw() const override { backend_.cgroups_.thaw(id_); }
+  bool is_frozen() const override { return backend_.cgroups_.is_frozen(id_); }
+  uint64_t reclaim(const std::function<bool()>& is_wanted) const override {
+    return backend_.cgroups_.memory(id_).reclaim(is_wanted);
+  }
+  void prefetch(const std::function<bool()>& is_wanted) const override {
+    if (backend_.cgroups_.memory(id_).swapped_bytes() == 0) return;
+    for (const pid_t pid : backend_.cgroups_.commands(id_)) prefetch_from_swap(pid, is_wanted);
+  }
 
   std::vector<std::string> image_digests() const override {
     std::vector<std::string> digests;
@@ -210,6 +222,10 @@ std::unique_ptr<Instance> ContainerBackend::adopt(const std::string& id,
 }
 
 void ContainerBackend::remove(const std::string& id) {
+  if (cgroups_.is_frozen(id)) {
+    cgroups_.kill_commands(id);
+    cgroups_.thaw(id);
+  }
   if (const Fd pidfd = find_agent(id)) {
     cgroups_.kill_commands(id);
     end_container(pidfd.get());

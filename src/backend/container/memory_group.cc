@@ -1,0 +1,89 @@
+#include "backend/container/memory_group.h"
+
+#include <thread>
+
+#include "base/error.h"
+#include "base/files.h"
+#include "base/units.h"
+
+namespace dsec::backend {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr uint64_t kStepBytes = 64 * kMiB;  // A resume ends the reclaim after the step that is under way.
+constexpr auto kDiskInterval = 10ms;
+constexpr auto kDiskPatience = 10s;
+
+}  // namespace
+
+uint64_t MemoryGroup::read(const char* file, std::string_view key) const {
+  return read_number_at(directory_.get(), file, key);
+}
+
+// The files for swap exist only where the kernel accounts for it.
+bool MemoryGroup::write_if_present(const char* file, const std::string& value) const {
+  try {
+    write_control_at(directory_.get(), file, value);
+    return true;
+  } catch (const Error& error) {
+    if (error.os_error() != ENOENT) throw;
+    return false;
+  }
+}
+
+void MemoryGroup::set_limit(uint64_t bytes) const {
+  const std::string limit = std::to_string(bytes);
+  write_control_at(directory_.get(), v1_ ? "memory.limit_in_bytes" : "memory.max", limit);
+  if (!v1_) {
+    write_if_present("memory.swap.max", "0");
+  } else if (!write_if_present("memory.memsw.limit_in_bytes", limit)) {
+    write_control_at(directory_.get(), "memory.swappiness", "0");
+  }
+}
+
+uint64_t MemoryGroup::swapped_bytes() const {
+  const char* const file = v1_ ? "memory.memsw.usage_in_bytes" : "memory.swap.current";
+  if (!exists_at(directory_.get(), file)) return 0;
+  return v1_ ? read("memory.stat", "swap") : read(file);
+}
+
+// No more than the limit, or each pause would add to what a sandbox can hold.
+void MemoryGroup::allow_swap(bool is_allowed) const {
+  if (!v1_) write_if_present("memory.swap.max", std::to_string(is_allowed ? read("memory.max") : 0));
+}
+
+// False if the kernel has found no more.
+bool MemoryGroup::reclaim_a_step() const {
+  try {
+    write_control_at(directory_.get(), v1_ ? "memory.force_empty" : "memory.reclaim",
+                     std::to_string(kStepBytes));
+    return !v1_;
+  } catch (const Error& error) {
+    if (error.os_error() != EAGAIN) throw;
+    return false;
+  }
+}
+
+// A page that is being written stays until a later pass.
+uint64_t MemoryGroup::reclaim(const std::function<bool()>& is_wanted) const {
+  const auto is_writing = [this] { return read("memory.stat", v1_ ? "writeback" : "file_writeback") > 0; };
+  const uint64_t first = bytes();
+  uint64_t least = first;
+  for (auto waited = 0ms; waited < kDiskPatience && is_wanted();) {
+    const bool was_writing = is_writing();
+    const bool has_more = reclaim_a_step();
+    if (const uint64_t now = bytes(); now < least) {
+      least = now;
+      waited = 0ms;
+    } else if (has_more || was_writing || is_writing()) {
+      std::this_thread::sleep_for(kDiskInterval);
+      waited += kDiskInterval;
+    } else {
+      break;
+    }
+  }
+  return first - least;
+}
+
+}  // namespace dsec::backend

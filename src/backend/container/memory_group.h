@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+
+#include "base/fd.h"
+
+namespace dsec::backend {
+
+// The cgroup that accounts for one sandbox's memory.
+class MemoryGroup {
+ public:
+  MemoryGroup(Fd directory, bool v1) : directory_(std::move(directory)), v1_(v1) {}
+
+  void set_limit(uint64_t bytes) const;
+
+  uint64_t bytes() const { return read(v1_ ? "memory.usage_in_bytes" : "memory.current"); }
+  uint64_t peak_bytes() const { return read(v1_ ? "memory.max_usage_in_bytes" : "memory.peak"); }
+  uint64_t swapped_bytes() const;
+
+  // v2 limits swap apart from memory, so a running sandbox has none. v1 limits their sum, and ignores this.
+  void allow_swap(bool is_allowed) const;
+
+  // Returns by how much bytes() has fallen.
+  uint64_t reclaim(const std::function<bool()>& is_wanted) const;
+
+ private:
+  uint64_t read(const char* file, std::string_view key = {}) const;
+  bool write_if_present(const char* file, const std::string& value) const;
+  bool reclaim_a_step() const;
+
+  Fd directory_;
+  bool v1_;
+};
+
+}  // namespace dsec::backend

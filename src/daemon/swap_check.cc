@@ -1,0 +1,39 @@
+#include "daemon/swap_check.h"
+
+#include <fcntl.h>
+#include <sys/sysinfo.h>
+
+#include "base/error.h"
+#include "base/files.h"
+#include "base/units.h"
+
+namespace dsec::daemon {
+namespace {
+
+constexpr const char* kZswapSwitch = "/sys/module/zswap/parameters/enabled";
+constexpr const char* kSwappiness = "/proc/sys/vm/swappiness";
+constexpr const char* kMakeSwap =
+    "fallocate -l 64G /swapfile && chmod 600 /swapfile && mkswap /swapfile && swapon /swapfile && "
+    "echo '/swapfile none swap sw' >> /etc/fstab  # As large as all that will be paused at once";
+
+std::string describe_zswap() {
+  if (!exists_at(AT_FDCWD, kZswapSwitch)) return "";
+  if (read_file_at(AT_FDCWD, kZswapSwitch).starts_with('Y')) return ", behind zswap";
+  return fmt::format("; `echo Y > {}` would compress it in memory first", kZswapSwitch);
+}
+
+}  // namespace
+
+Finding check_swap() {
+  struct sysinfo system{};
+  check(::sysinfo(&system), "measure the swap");
+  if (system.totalswap == 0) return {"swap", true, "none, so a pause frees only cached files", kMakeSwap};
+  if (exists_at(AT_FDCWD, kSwappiness) && read_number_at(AT_FDCWD, kSwappiness) == 0) {
+    return {"swap", true, "vm.swappiness is 0, so a pause frees only cached files",
+            sysctl_command("vm.swappiness", 60)};
+  }
+  return {"swap", true,
+          fmt::format("{:.1f} GiB{}", static_cast<double>(system.totalswap * system.mem_unit) / kGiB, describe_zswap())};
+}
+
+}  // namespace dsec::daemon

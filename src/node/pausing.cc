@@ -1,0 +1,89 @@
+#include "node/pausing.h"
+
+#include "node/agent_call.h"
+
+namespace dsec::node {
+namespace {
+
+using async::Task;
+
+constexpr async::Duration kAgentPatience = std::chrono::seconds(3);
+
+// An agent that is slow still gets it, and in order. One that has died is noticed elsewhere.
+Task<> tell(async::Loop& loop, const backend::Instance& instance, wire::Type message) {
+  try {
+    AgentCall call(loop, instance, kAgentPatience);
+    co_await call.send(message);
+    co_await call.receive();
+  } catch (const Error& error) {
+    if (error.code() != Code::sandbox_lost && error.code() != Code::deadline_exceeded) throw;
+  }
+}
+
+Task<> prefetch(Services& services, Pausing::Instance instance, std::function<bool()> is_wanted) {
+  try {
+    co_await services.prefetches.run([&] {
+      if (is_wanted()) std::exchange(instance, nullptr)->prefetch(is_wanted);
+    });
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): its faults bring the rest.
+  }
+}
+
+}  // namespace
+
+std::function<bool()> Pausing::until_next_change() const {
+  return [changes = changes_, seen = changes_->load(), stopping = services_.pulls.stopping()] {
+    return *changes == seen && !stopping.stop_requested();
+  };
+}
+
+Task<> Pausing::freeze(const Instance& instance) {
+  const async::Turnstile::Place turn = co_await turns_.enter();
+  if (is_released_) co_return;
+  if (!std::exchange(is_paused_, true)) ++*changes_;
+  const std::function<void()> freeze_commands = [&] { instance->freeze(); };
+  co_await services_.freezes.run(freeze_commands);
+  co_await tell(services_.loop, *instance, wire::Type::stop_clock);
+  co_await services_.freezes.run(freeze_commands);  // The agent may have been starting one.
+}
+
+Task<> Pausing::take_over(Instance instance) { co_await freeze(instance); }
+
+Task<> Pausing::pause(Instance instance) {
+  std::exception_ptr failure;
+  try {
+    co_await freeze(instance);
+  } catch (const std::exception&) {
+    failure = std::current_exception();
+  }
+  if (failure) {
+    co_await resume(instance);
+    std::rethrow_exception(failure);
+  }
+  const std::function<bool()> is_wanted = until_next_change();
+  uint64_t reclaimed = 0;
+  if (!is_released_)
+    co_await services_.reclaims.run([&] { reclaimed = is_wanted() ? instance->reclaim(is_wanted) : 0; });
+  if (is_wanted()) reclaimed_bytes_ = reclaimed_bytes_.value_or(0) + reclaimed;
+}
+
+Task<> Pausing::resume(Instance instance) {
+  const async::Turnstile::Place turn = co_await turns_.enter();
+  if (!is_paused_ || is_released_) co_return;
+  ++*changes_;
+  reclaimed_bytes_.reset();
+  co_await tell(services_.loop, *instance, wire::Type::start_clock);
+  co_await services_.freezes.run([&] { instance->thaw(); });
+  is_paused_ = false;
+  resumed_at_ = async::Clock::now();
+  services_.loop.spawn(prefetch(services_, instance, until_next_change()));
+}
+
+Task<> Pausing::release(Instance instance) {
+  is_released_ = true;
+  ++*changes_;
+  const async::Turnstile::Place turn = co_await turns_.enter();
+  if (is_paused_) co_await services_.freezes.run([&] { instance->thaw(); });
+}
+
+}  // namespace dsec::node
