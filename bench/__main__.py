@@ -8,7 +8,7 @@ from dataclasses import asdict, fields, replace
 
 from examples.harness.node import BASE_TAR, Node, run_on_temporary_node
 
-from bench import burst, composition, conversion, density, latency, link, throughput
+from bench import burst, classes, composition, conversion, density, latency, link, throughput
 from bench.report import Report
 from bench.setting import TINY, Setting, Sizes
 from libdsec import DSecContainerRunArgs
@@ -20,6 +20,7 @@ MEASURES: dict[str, Callable[[Setting], Awaitable[Report]]] = {
     "create": latency.create,
     "command": latency.command,
     "kept-shell": latency.kept_shell,
+    "classes": classes.classes,
     "forward": throughput.forward,
     "convert": conversion.convert,
     "burst": burst.burst,

@@ -761,7 +761,7 @@ components:
       additionalProperties: false
       required: [container_image]
       description: |
-        `disk_limit_mb`, `qos`, `network_rules` and `protected_paths` are reserved, and refused
+        `disk_limit_mb`, `network_rules` and `protected_paths` are reserved, and refused
         with the code `unsupported` unless null or empty.
       properties:
         backend: { enum: [container, null], default: container }
@@ -775,6 +775,9 @@ components:
           maximum: 4096
           description: CPU time, in cores. By default there is no cap, and busy sandboxes share equally.
         pids_limit: { type: [integer, "null"], minimum: 1, maximum: 4194304, default: 4096 }
+        qos:
+          enum: [best_effort, latency_sensitive, null]
+          description: Its claim on a busy CPU. Null lies between the two.
         init_user:
           type: [string, "null"]
           description: USER[:GROUP], by name or number. By default the base image's USER, or else root.
@@ -809,7 +812,7 @@ components:
       additionalProperties: false
       required: [id, state, backend, container_image, workspace, toolkits, image_digests, memory_limit_mb,
                  cpu_cores_limit, pids_limit, init_user, workdir, ttl_running_stop, job, labels, created_at,
-                 ended_at, end_reason, end_message, usage, entrypoint, cmd]
+                 ended_at, end_reason, end_message, usage, entrypoint, cmd, qos]
       properties:
         id: { type: string }
         state: { enum: [creating, running, paused, stopping, stopped, failed] }
@@ -821,6 +824,7 @@ components:
         memory_limit_mb: { type: integer }
         cpu_cores_limit: { type: [number, "null"] }
         pids_limit: { type: integer }
+        qos: { enum: [best_effort, latency_sensitive, null] }
         init_user: { type: string, description: "This and `workdir` are the image's, unless they were asked for." }
         workdir: { type: string }
         ttl_running_stop: { type: number }
@@ -834,11 +838,12 @@ components:
           type: [object, "null"]
           description: What its commands use, page cache included. Null unless it is running or paused.
           additionalProperties: false
-          required: [memory_bytes, peak_memory_bytes, processes, swap_bytes, reclaimed_bytes]
+          required: [memory_bytes, peak_memory_bytes, processes, cpu_seconds, swap_bytes, reclaimed_bytes]
           properties:
             memory_bytes: { type: integer }
             peak_memory_bytes: { type: integer }
             processes: { type: integer }
+            cpu_seconds: { type: [number, "null"], description: Null on cgroup v1 without cpuacct. }
             swap_bytes: { type: integer }
             reclaimed_bytes:
               type: [integer, "null"]

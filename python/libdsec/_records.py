@@ -76,6 +76,7 @@ class Usage:
     processes: int
     swap_bytes: int = 0
     reclaimed_bytes: int | None = None
+    cpu_seconds: float | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,6 +105,7 @@ class SandboxInfo:
     usage: Usage | None
     entrypoint: list[str] = field(default_factory=list)
     cmd: list[str] = field(default_factory=list)
+    qos: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -78,6 +78,7 @@ void CommandGroups::join(const std::string& group) const {
   // Writing 0 to `tasks` moves the calling thread alone, which spares that lock.
   write_control_at(kParent, group + "/tasks", "0");
   write_all(wire::kCpuTasksFd, "0");
+  write_all(wire::kCpuTimeTasksFd, "0");
   write_all(wire::kMemoryTasksFd, "0");
 }
 

@@ -54,14 +54,14 @@ json::object object_of(const node::SandboxInfo& info) {
   object["end_message"] = record.end ? as_text(record.end->message) : nullptr;
   object["usage"] = nullptr;
   if (info.usage) {
-    object["usage"] = {{"memory_bytes", info.usage->memory_bytes},
-                       {"peak_memory_bytes", info.usage->peak_memory_bytes},
-                       {"processes", info.usage->processes},
-                       {"swap_bytes", info.usage->swap_bytes},
-                       {"reclaimed_bytes", or_null(info.reclaimed_bytes)}};
+    object["usage"] = {
+        {"memory_bytes", info.usage->memory_bytes}, {"peak_memory_bytes", info.usage->peak_memory_bytes},
+        {"processes", info.usage->processes},       {"cpu_seconds", or_null(info.usage->cpu_seconds)},
+        {"swap_bytes", info.usage->swap_bytes},     {"reclaimed_bytes", or_null(info.reclaimed_bytes)}};
   }
   object["entrypoint"] = json::value_from(record.entrypoint);
   object["cmd"] = json::value_from(record.cmd);
+  object["qos"] = or_null(spec.qos);
   return object;
 }
 
@@ -156,9 +156,10 @@ SandboxRequest parse_sandbox_request(std::string_view text) {
   fields.take("ttl_running_stop", spec.ttl_running_stop);
   fields.take("job", spec.job);
   fields.take("labels", spec.labels);
+  fields.take("qos", spec.qos);
   fields.take("key", request.key);
   fields.take("timeout", request.timeout);
-  for (const char* name : {"disk_limit_mb", "qos", "network_rules", "protected_paths"}) fields.refuse(name);
+  for (const char* name : {"disk_limit_mb", "network_rules", "protected_paths"}) fields.refuse(name);
   fields.require_no_others();
   return request;
 }

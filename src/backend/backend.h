@@ -18,10 +18,14 @@ struct Counters;
 // What the node needs of a kind of sandbox. Safe across threads.
 namespace dsec::backend {
 
+// On a busy host, each yields nearly all the CPU to those after it.
+enum class CpuClass { best_effort, ordinary, latency_sensitive };
+
 struct Limits {
   uint64_t memory_bytes = 0;
   std::optional<double> cpu_cores;
   uint64_t processes = 0;
+  CpuClass cpu_class = CpuClass::ordinary;
 };
 
 struct Usage {
@@ -29,6 +33,7 @@ struct Usage {
   uint64_t peak_memory_bytes = 0;
   uint64_t processes = 0;
   uint64_t swap_bytes = 0;
+  std::optional<double> cpu_seconds;  // Null where the host doesn't count them.
 };
 
 // A sandbox with a live agent. Destroying this object leaves the sandbox running.

@@ -53,6 +53,10 @@ void kill_process(int pidfd) {
   }
 }
 
+pid_t pid_of(int pidfd) {
+  return static_cast<pid_t>(read_number_at(AT_FDCWD, "/proc/self/fdinfo/" + std::to_string(pidfd), "Pid:"));
+}
+
 std::vector<pid_t> cgroup_members(int dir, const std::string& group) {
   const std::string lines = read_file_at(dir, group + "/cgroup.procs");
   std::vector<pid_t> members;

@@ -23,6 +23,7 @@ void keep_only(std::span<const int> fds, int first);
 std::vector<char*> pointers_to(const std::vector<std::string>& strings);
 
 Fd try_open_pidfd(pid_t pid);
+pid_t pid_of(int pidfd);       // Throws if it has ended.
 void kill_process(int pidfd);  // No error if it has ended.
 
 // The processes of the cgroup `group` in `dir`, but for PID 1.

@@ -59,6 +59,7 @@ struct SandboxOptions {
   std::optional<int64_t> memory_mb;
   std::optional<double> cpus;
   std::optional<int64_t> pids_limit;
+  std::optional<std::string> qos;
   std::optional<double> ttl;
   std::optional<double> create_timeout;
   std::optional<std::string> job;

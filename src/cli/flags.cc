@@ -61,6 +61,7 @@ void add_sandbox_flags(CLI::App& app, SandboxOptions& sandbox) {
       ->type_name("SIZE");
   add_number(app, "--cpus", "CORES", sandbox.cpus, "CPU limit");
   add_number(app, "--pids-limit", "N", sandbox.pids_limit, "Most processes and threads");
+  add_text(app, "--qos", "CLASS", sandbox.qos, "Its claim on a busy CPU: best_effort or latency_sensitive");
   add_context_flags(app, sandbox.context);
   add_text(app, "--job", "NAME", sandbox.job, "The job that it belongs to");
   add_repeated(app, "-l,--label", "KEY=VALUE", sandbox.labels, "Label it");

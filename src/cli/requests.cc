@@ -66,6 +66,7 @@ json::object sandbox_request(const SandboxOptions& options) {
   set(request, "memory_limit_mb", options.memory_mb);
   set(request, "cpu_cores_limit", options.cpus);
   set(request, "pids_limit", options.pids_limit);
+  set(request, "qos", options.qos);
   set(request, "init_user", options.context.user);
   set(request, "workdir", options.context.workdir);
   request["env"] = variables_of(options.context);

@@ -14,7 +14,7 @@
 #include "daemon/commands.h"
 #include "daemon/host_checks.h"
 #include "daemon/kernel_limits.h"
-#include "daemon/swap_check.h"
+#include "daemon/optional_features.h"
 #include "daemon/trials.h"
 
 namespace dsec::daemon {
@@ -70,6 +70,7 @@ bool examine_and_print(const Config& config, uint64_t sandboxes, bool as_json) {
     }));
   }
   findings.push_back(check_swap());
+  findings.push_back(check_core_scheduling());
   std::ranges::copy(limits, std::back_inserter(findings));
   as_json ? print_json(findings) : print_table(findings);
   return all_met(findings);

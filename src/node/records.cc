@@ -53,6 +53,7 @@ constexpr const char* kSchema = R"(
 
 // From here on init_user and workdir are empty unless they were asked for. The last three are JSON.
 constexpr const char* kToFormat2 = R"(
+  ALTER TABLE sandboxes ADD COLUMN qos TEXT;
   ALTER TABLE sandboxes ADD COLUMN image_user TEXT NOT NULL DEFAULT 'root';
   ALTER TABLE sandboxes ADD COLUMN image_workdir TEXT NOT NULL DEFAULT '/';
   ALTER TABLE sandboxes ADD COLUMN image_env TEXT NOT NULL DEFAULT '{}';
@@ -70,7 +71,7 @@ constexpr const char* kLaterTables = R"(
 
 constexpr const char* kColumns =
     "id, backend, container_image, workspace, memory_limit_mb, cpu_cores_limit, pids_limit, "
-    "ttl_running_stop, job, created_at, image_user, image_workdir, "
+    "ttl_running_stop, job, created_at, image_user, image_workdir, qos, "
     "init_user, workdir, "
     "toolkits, image_digests, env, labels, image_env, image_entrypoint, image_cmd";
 
@@ -79,7 +80,7 @@ auto plain_columns(auto& record) {
   auto& spec = record.spec;
   return std::tie(record.id, spec.backend, spec.container_image, spec.workspace, spec.memory_limit_mb,
                   spec.cpu_cores_limit, spec.pids_limit, spec.ttl_running_stop, spec.job, record.created_at,
-                  record.inherited.user, record.inherited.workdir);
+                  record.inherited.user, record.inherited.workdir, spec.qos);
 }
 auto asked_columns(auto& record) { return std::tie(record.spec.init_user, record.spec.workdir); }
 auto json_columns(auto& record) {
@@ -159,7 +160,8 @@ void Records::create_or_check_schema(const std::string& path) {
 void Records::add(const Record& record) {
   const std::lock_guard lock(mutex_);
   Query insert = database_.query(fmt::format(
-      "INSERT OR REPLACE INTO sandboxes ({}) VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)", kColumns));
+      "INSERT OR REPLACE INTO sandboxes ({}) VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
+      kColumns));
   std::apply([&](const auto&... value) { insert.bind(value...); }, plain_columns(record));
   std::apply([&](const auto&... value) { insert.bind(value.value_or("")...); }, asked_columns(record));
   std::apply([&](const auto&... value) { insert.bind(json::serialize(json::value_from(value))...); },

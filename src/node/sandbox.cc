@@ -3,7 +3,6 @@
 #include <spdlog/spdlog.h>
 
 #include "base/process.h"
-#include "base/units.h"
 #include "node/agent_call.h"
 #include "node/recovery.h"
 
@@ -49,9 +48,6 @@ Task<> Sandbox::start() {
   std::shared_ptr<const image::Stack> fetched;  // Held, so that the start finds it at hand.
   if (services_.images.nearness(images) != image::Nearness::at_hand)
     fetched = co_await services_.cold_stacks.get(images, ending_);
-  const backend::Limits limits{.memory_bytes = record_.spec.memory_limit_mb * kMiB,
-                               .cpu_cores = record_.spec.cpu_cores_limit,
-                               .processes = static_cast<uint64_t>(record_.spec.pids_limit)};
   // The record comes last, or the next node could adopt a sandbox that is half made.
   bool needs_preparing = false;
   Record stored = record_;
@@ -59,7 +55,7 @@ Task<> Sandbox::start() {
   co_await services_.starts.run([&] {
     if (is_wanted_) {
       // By name, since a name may have moved to another image while this waited.
-      started = services_.backend.start(stored.id, images, limits);
+      started = services_.backend.start(stored.id, images, stored.spec.limits());
       stored.image_digests = started->image_digests();
       stored.inherit(started->base_defaults());
       const Setting setting = stored.setting();

@@ -67,7 +67,21 @@ void require_env(const Strings& env) {
   require_at_most("env", bytes, kMaxListBytes, "bytes");
 }
 
+backend::CpuClass cpu_class_of(const std::optional<std::string>& qos) {
+  if (!qos) return backend::CpuClass::ordinary;
+  if (qos == "best_effort") return backend::CpuClass::best_effort;
+  if (qos == "latency_sensitive") return backend::CpuClass::latency_sensitive;
+  throw Error(Code::invalid_argument, "qos must be 'best_effort' or 'latency_sensitive', not " + quote(*qos));
+}
+
 }  // namespace
+
+backend::Limits SandboxSpec::limits() const {
+  return {.memory_bytes = memory_limit_mb * kMiB,
+          .cpu_cores = cpu_cores_limit,
+          .processes = static_cast<uint64_t>(pids_limit),
+          .cpu_class = cpu_class_of(qos)};
+}
 
 std::vector<std::string> SandboxSpec::images() const {
   std::vector<std::string> all{container_image};
@@ -92,6 +106,7 @@ void validate(const SandboxSpec& spec) {
   require_range<int64_t>("memory_limit_mb", spec.memory_limit_mb, 16, 1 << 24);
   if (spec.cpu_cores_limit) require_range<double>("cpu_cores_limit", *spec.cpu_cores_limit, 0.01, 4096);
   require_range<int64_t>("pids_limit", spec.pids_limit, 1, 1 << 22);
+  cpu_class_of(spec.qos);
   if (spec.init_user) require_name("init_user", *spec.init_user, kMaxNameBytes);
   require_env(spec.env);
   if (spec.workdir) require_name("workdir", *spec.workdir, kMaxPathBytes);

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "backend/backend.h"
 #include "wire/messages.h"
 
 // What callers ask for, in any protocol, with the defaults. validate() holds each to its limits, and
@@ -29,8 +30,10 @@ struct SandboxSpec {
   double ttl_running_stop = 24 * 3600;
   std::optional<std::string> job;
   Strings labels;
+  std::optional<std::string> qos;
 
   std::vector<std::string> images() const;  // Lowest first.
+  backend::Limits limits() const;
   bool operator==(const SandboxSpec&) const = default;
 };
 

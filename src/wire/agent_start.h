@@ -12,6 +12,7 @@ enum AgentFd : int {
   kMemoryGroupFd,    // The cgroup that has the memory limit.
   kMemoryTasksFd,    // On cgroup v1 alone: the `tasks` files of the other hierarchies.
   kCpuTasksFd,
+  kCpuTimeTasksFd,
 };
 
 inline constexpr unsigned kMaxTerminals = 256;

@@ -52,7 +52,7 @@ os.execv(sys.argv[2], sys.argv[2:])
         ({"labels": ["a=b"]}, "invalid_argument", "labels"),
         ({"labels": {"a": "\ud800"}}, "invalid_argument", "labels"),
         ({"disk_limit_mb": 1024}, "unsupported", "disk_limit_mb"),
-        ({"qos": "best_effort"}, "unsupported", "qos"),
+        ({"qos": "urgent"}, "invalid_argument", "qos"),
         ({"network_rules": {"*": False}}, "unsupported", "network_rules"),
         ({"protected_paths": ["/tests"]}, "unsupported", "protected_paths"),
     ],

@@ -106,6 +106,15 @@ def test_a_timeout_ends_a_command_at_its_process_limit_with_all_that_it_started(
         assert sh(sandbox, "pidof sleep | wc -w") == "0\n"
 
 
+def test_cpu_classes_reach_the_kernel_and_cpu_time_is_counted(host, client):
+    weight, most = ("cpu.weight", "10000") if host.cgroup_version == 2 else ("cpu.shares", "102400")
+    for qos, file, value in (("best_effort", "cpu.idle", "1"), ("latency_sensitive", weight, most)):
+        with start_sandbox(client, qos=qos) as sandbox:
+            sh(sandbox, "true")
+            assert sandbox.info().usage.cpu_seconds > 0
+            assert host.run(f"find /sys/fs/cgroup -path '*/{sandbox.id}/{file}' | xargs cat") == f"{value}\n"
+
+
 @contextmanager
 def swap(host, mebibytes):
     host.run(f"fallocate -l {mebibytes}M /swap; chmod 600 /swap; mkswap /swap; swapon /swap")

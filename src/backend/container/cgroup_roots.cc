@@ -90,6 +90,13 @@ std::string make_root(const CgroupPlace& place, const std::string& link, const s
   return path;
 }
 
+// Most hosts mount cpuacct together with cpu, and there a second root would take processes out of the first.
+std::string make_cpu_time_root(const CgroupPlace& place, const std::string& cpu_root) {
+  const bool is_apart = !exists_at(AT_FDCWD, cpu_root + "/cpuacct.usage") &&
+                        exists_at(AT_FDCWD, hierarchy_v1("cpuacct") + "/tasks");
+  return is_apart ? make_root(place, "cpuacct", own_cgroup_v1("cpuacct")) : cpu_root;
+}
+
 // Sandboxes can't be moved, so the place that they are in beats the settings.
 bool belongs_in_scope(const CgroupPlace& place, bool v2) {
   const std::string root = remembered_root(place, v2 ? kUnifiedLink : kControllers[0]);
@@ -111,6 +118,7 @@ std::vector<std::string> make_scope(const CgroupPlace& place, bool v2, pid_t spa
   for (const std::string controller : kControllers) {
     roots.push_back(remember_root(place, controller, hierarchy_v1(controller) + scope));
   }
+  roots.push_back(make_cpu_time_root(place, roots[1]));
   return roots;
 }
 
@@ -176,6 +184,7 @@ std::vector<std::string> make_cgroup_roots(const CgroupPlace& place, pid_t spawn
           place.parent.empty() ? own_cgroup_v1(controller) : hierarchy_v1(controller) + place.parent;
       roots.push_back(make_root(place, controller, above));
     }
+    roots.push_back(make_cpu_time_root(place, roots[1]));
     return roots;
   } catch (const Error& error) {
     for (const std::string& root : roots) ::rmdir(root.c_str());

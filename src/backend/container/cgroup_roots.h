@@ -25,7 +25,8 @@ struct CgroupPlace {
 };
 
 // Makes the node's cgroup, ready for limited children, unless it exists. Returns its path: one on v2; on
-// v1, those for memory, cpu and pids. `spawner` is moved into a scope, which can't be without a process.
+// v1, those for memory, cpu, pids and cpuacct. `spawner` is moved into a scope, which can't be without a
+// process.
 std::vector<std::string> make_cgroup_roots(const CgroupPlace& place, pid_t spawner);
 
 // On v1, the node's cgroup in the freezer's hierarchy. Throws Code::missing_feature if the host has none.

@@ -84,6 +84,7 @@ std::vector<Fd> Cgroups::create(const std::string& id, const Limits& limits) con
   write_control_at(root(kPids), id + "/pids.max", std::to_string(limits.processes));
   memory(id).set_limit(limits.memory_bytes);
   if (limits.cpu_cores) limit_cpu(id, *limits.cpu_cores);
+  set_class(id, limits.cpu_class);
   give_to_agents(root(kPids), id);
 
   std::vector<Fd> fds;
@@ -92,6 +93,7 @@ std::vector<Fd> Cgroups::create(const std::string& id, const Limits& limits) con
   if (v1_) {
     fds.push_back(open_at(root(kMemory), id + "/tasks", O_WRONLY));
     fds.push_back(open_at(root(kCpu), id + "/tasks", O_WRONLY));
+    fds.push_back(open_at(root(kCpuTime), id + "/tasks", O_WRONLY));
   }
   return fds;
 }
@@ -105,6 +107,27 @@ void Cgroups::limit_cpu(const std::string& id, double cores) const {
   }
 }
 
+void Cgroups::set_class(const std::string& id, CpuClass cpu_class) const {
+  if (cpu_class == CpuClass::best_effort) write_control_at(root(kCpu), id + "/cpu.idle", "1");
+  // A hundred times the default, which is the most that v2 takes.
+  if (cpu_class == CpuClass::latency_sensitive) {
+    write_control_at(root(kCpu), id + (v1_ ? "/cpu.shares" : "/cpu.weight"), v1_ ? "102400" : "10000");
+  }
+}
+
+void Cgroups::stop_yielding(const std::string& id) const {
+  try {
+    write_control_at(root(kCpu), id + "/cpu.idle", "0");
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): it is only slower then.
+  }
+}
+
+std::optional<double> Cgroups::cpu_seconds(const std::string& id) const {
+  if (!v1_) return static_cast<double>(read_number_at(root(kCpu), id + "/cpu.stat", "usage_usec")) / 1e6;
+  if (!exists_at(root(kCpuTime), id + "/cpuacct.usage")) return std::nullopt;
+  return static_cast<double>(read_number_at(root(kCpuTime), id + "/cpuacct.usage")) / 1e9;
+}
+
 MemoryGroup Cgroups::memory(const std::string& id) const {
   return {open_at(root(kMemory), id, O_PATH | O_DIRECTORY), v1_};
 }
@@ -114,7 +137,8 @@ Usage Cgroups::usage(const std::string& id) const {
   return {.memory_bytes = group.bytes(),
           .peak_memory_bytes = group.peak_bytes(),
           .processes = read_number_at(root(kPids), id + "/pids.current"),
-          .swap_bytes = group.swapped_bytes()};
+          .swap_bytes = group.swapped_bytes(),
+          .cpu_seconds = cpu_seconds(id)};
 }
 
 std::vector<pid_t> Cgroups::commands(const std::string& id) const {

@@ -30,6 +30,7 @@ class Cgroups {
   // Returns the descriptors that the agent needs, from wire::kCommandGroupsFd on.
   std::vector<Fd> create(const std::string& id, const Limits& limits) const;
   Usage usage(const std::string& id) const;
+  void stop_yielding(const std::string& id) const;  // Ends best effort, if it can.
   MemoryGroup memory(const std::string& id) const;
   std::vector<pid_t> commands(const std::string& id) const;  // Their processes.
   void kill_commands(const std::string& id) const;           // One pass, which a fork can outrun.
@@ -45,10 +46,12 @@ class Cgroups {
     std::string path;
     Fd dir;
   };
-  enum Controller { kMemory, kCpu, kPids };
+  enum Controller { kMemory, kCpu, kPids, kCpuTime };
 
   int root(Controller controller) const { return roots_[v1_ ? controller : 0].dir.get(); }
   void limit_cpu(const std::string& id, double cores) const;
+  void set_class(const std::string& id, CpuClass cpu_class) const;
+  std::optional<double> cpu_seconds(const std::string& id) const;
 
   CgroupPlace place_;
   bool v1_;

@@ -6,6 +6,7 @@
 
 #include "backend/container/cache_process.h"
 #include "backend/container/cgroups.h"
+#include "backend/container/core_scheduling.h"
 #include "backend/container/layer_mounts.h"
 #include "backend/container/root_fs.h"
 #include "backend/container/spawner_process.h"
@@ -83,7 +84,10 @@ class ContainerBackend::Container : public Instance {
   }
 
   int exit_fd() const override { return pidfd_.get(); }
-  void kill() const override { kill_process(pidfd_.get()); }
+  void kill() const override {
+    kill_process(pidfd_.get());
+    backend_.cgroups_.stop_yielding(id_);  // Even an exit needs a core.
+  }
   void free_agent() const override {
     if (stall_watch_.is_stuck(pidfd_.get())) backend_.cgroups_.kill_commands(id_);
   }
@@ -114,9 +118,7 @@ class ContainerBackend::Container : public Instance {
 
   bool has_directory(const std::string& path) const override {
     try {
-      const uint64_t pid =
-          read_number_at(AT_FDCWD, "/proc/self/fdinfo/" + std::to_string(pidfd_.get()), "Pid:");
-      const Fd root = open_at(AT_FDCWD, "/proc/" + std::to_string(pid) + "/root", O_PATH);
+      const Fd root = open_at(AT_FDCWD, "/proc/" + std::to_string(pid_of(pidfd_.get())) + "/root", O_PATH);
       return bool(
           try_open_resolving(root.get(), path, O_PATH | O_DIRECTORY, RESOLVE_IN_ROOT | RESOLVE_NO_XDEV));
     } catch (const Error&) {
@@ -187,6 +189,7 @@ std::unique_ptr<Instance> ContainerBackend::start(const std::string& id,
     for (Fd& fd : cgroups_.create(id, limits)) fds.push_back(std::move(fd));
     return fds;
   });
+  if (limits.cpu_class == CpuClass::latency_sensitive) keep_off_shared_cores(pid_of(pidfd.get()));
   return std::make_unique<Container>(*this, id, std::move(pidfd), std::move(layers), std::move(reliance));
 }
 

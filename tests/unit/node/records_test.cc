@@ -22,7 +22,8 @@ Record full_record(const std::string& id) {
                  .workdir = "/repo",
                  .ttl_running_stop = 2.5,
                  .job = "job '" + id,
-                 .labels = {{"é", "\"\n"}}};
+                 .labels = {{"é", "\"\n"}},
+                 .qos = "best_effort"};
   record.inherit({{"A=1"}, "bob", "/app", {"init", "--"}, {"serve"}});
   return record;
 }

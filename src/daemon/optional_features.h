@@ -2,9 +2,10 @@
 
 #include "daemon/finding.h"
 
+// What a node can do without. A lack is at most a warning.
 namespace dsec::daemon {
 
-// Whether a pause can give memory back. A lack is only a warning.
 Finding check_swap();
+Finding check_core_scheduling();
 
 }  // namespace dsec::daemon

@@ -1,8 +1,9 @@
-#include "daemon/swap_check.h"
+#include "daemon/optional_features.h"
 
 #include <fcntl.h>
 #include <sys/sysinfo.h>
 
+#include "backend/container/core_scheduling.h"
 #include "base/error.h"
 #include "base/files.h"
 #include "base/units.h"
@@ -33,7 +34,18 @@ Finding check_swap() {
             sysctl_command("vm.swappiness", 60)};
   }
   return {"swap", true,
-          fmt::format("{:.1f} GiB{}", static_cast<double>(system.totalswap * system.mem_unit) / kGiB, describe_zswap())};
+          fmt::format("{:.1f} GiB{}", static_cast<double>(system.totalswap * system.mem_unit) / kGiB,
+                      describe_zswap())};
+}
+
+Finding check_core_scheduling() {
+  using enum backend::CoreScheduling;
+  const auto found = backend::core_scheduling();
+  return {"core scheduling", true,
+          found == present ? "latency-sensitive sandboxes get whole cores"
+          : found == not_needed
+              ? "not needed: each core has one thread"
+              : "no CONFIG_SCHED_CORE, so latency-sensitive work may share a core's threads"};
 }
 
 }  // namespace dsec::daemon

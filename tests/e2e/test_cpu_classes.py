@@ -1,0 +1,39 @@
+"""Who gets a busy core. These compare shares of CPU time, which don't depend on the machine's speed."""
+
+import os
+
+import pytest
+
+from support import BUSYBOX, eventually, sh
+
+
+def spin_on_one_core(sandbox):
+    mask = 1 << min(os.sched_getaffinity(0))
+    sandbox.spawn(["taskset", f"{mask:x}", "sh", "-c", "while :; do :; done"])
+
+
+def cpu_seconds(sandbox):
+    return sandbox.info().usage.cpu_seconds
+
+
+@pytest.mark.parametrize(("lower", "higher"), [("best_effort", None), (None, "latency_sensitive")])
+def test_a_class_yields_to_the_next_and_still_stops(create, lower, higher):
+    low, high = create(BUSYBOX, qos=lower), create(BUSYBOX, qos=higher)
+    assert (low.info().qos, high.info().qos) == (lower, higher)
+    spin_on_one_core(low)
+    spin_on_one_core(high)
+    eventually(lambda: cpu_seconds(high) > 0.1)
+    low_before, high_before = cpu_seconds(low), cpu_seconds(high)
+    eventually(lambda: cpu_seconds(high) > high_before + 0.5)
+    assert cpu_seconds(low) - low_before < (cpu_seconds(high) - high_before) / 5
+    assert low.stop().state == "stopped"
+
+
+def test_cpu_time_counts_commands_that_have_ended_and_no_waiting(create):
+    sandbox = create(BUSYBOX)
+    assert cpu_seconds(sandbox) == 0
+    sandbox.run_shell("ulimit -t 1; while :; do :; done")
+    spent = cpu_seconds(sandbox)
+    assert 0.9 < spent < 2
+    sh(sandbox, "sleep 0.5")
+    assert cpu_seconds(sandbox) - spent < 0.4
