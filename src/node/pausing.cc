@@ -1,5 +1,7 @@
 #include "node/pausing.h"
 
+#include <spdlog/spdlog.h>
+
 #include "node/agent_call.h"
 
 namespace dsec::node {
@@ -23,7 +25,8 @@ Task<> tell(async::Loop& loop, const backend::Instance& instance, wire::Type mes
 Task<> prefetch(Services& services, Pausing::Instance instance, std::function<bool()> is_wanted) {
   try {
     co_await services.prefetches.run([&] {
-      if (is_wanted()) std::exchange(instance, nullptr)->prefetch(is_wanted);
+      const Pausing::Instance held = std::move(instance);  // Letting go of the last one may block.
+      if (is_wanted()) held->prefetch(is_wanted);
     });
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): its faults bring the rest.
   }
@@ -47,7 +50,13 @@ Task<> Pausing::freeze(const Instance& instance) {
   co_await services_.freezes.run(freeze_commands);  // The agent may have been starting one.
 }
 
-Task<> Pausing::take_over(Instance instance) { co_await freeze(instance); }
+Task<> Pausing::take_over(Instance instance) {
+  try {
+    co_await freeze(instance);
+  } catch (const Error& error) {
+    spdlog::warn("a pause that the last node began may be unfinished: {}", error.what());
+  }
+}
 
 Task<> Pausing::pause(Instance instance) {
   std::exception_ptr failure;
@@ -64,7 +73,7 @@ Task<> Pausing::pause(Instance instance) {
   uint64_t reclaimed = 0;
   if (!is_released_)
     co_await services_.reclaims.run([&] { reclaimed = is_wanted() ? instance->reclaim(is_wanted) : 0; });
-  if (is_wanted()) reclaimed_bytes_ = reclaimed_bytes_.value_or(0) + reclaimed;
+  if (is_wanted()) reclaimed_bytes_ = std::max(reclaimed_bytes_.value_or(0), reclaimed);
 }
 
 Task<> Pausing::resume(Instance instance) {
