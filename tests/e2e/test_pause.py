@@ -15,7 +15,7 @@ COUNTER = "n=0; while :; do n=$((n + 1)); echo $n >> /counted; usleep 10000; don
 def start_counter(node, sandbox):
     """Gives a function that reads how far it has come, without a call to the sandbox."""
     sh(sandbox, f"touch /counted; ({COUNTER}) > /dev/null 2>&1 &")
-    file = node.data_view / "sandboxes" / sandbox.id / "upper/counted"
+    file = node.data_dir / "sandboxes" / sandbox.id / "upper/counted"
     return lambda: file.stat().st_size
 
 
@@ -107,9 +107,9 @@ def test_a_server_that_is_paused_is_not_blamed_for_its_silence(create):
 
 
 def test_the_idle_time_stands_still(create):
-    sandbox = create(BUSYBOX, ttl_running_stop=SLOWDOWN)
+    sandbox = create(BUSYBOX, ttl_running_stop=2 * SLOWDOWN)
     sandbox.pause()
-    time.sleep(1.5 * SLOWDOWN)
+    time.sleep(2.2 * SLOWDOWN)
     assert sandbox.info().state == "paused"
     sandbox.resume()
     eventually(lambda: sandbox.info().end_reason == "idle")

@@ -128,7 +128,7 @@ def swap(host, mebibytes):
 def test_a_pause_swaps_memory_out_through_a_restart_and_a_resume_brings_it_back(host, client, mebibytes):
     size = mebibytes << 20
     with swap(host, 4 * mebibytes), start_sandbox(client, memory_limit_mb=2 * mebibytes) as sandbox:
-        sh(sandbox, "mkfifo /full /go; head -c 1M /dev/urandom > /piece")
+        sh(sandbox, "mkfifo /full /go; head -c 1048576 /dev/urandom > /piece")
         pieces = f"for n in $(seq {mebibytes}); do cat /piece; done"
         # dd holds its one block until the pipe has taken all of it.
         holder = sandbox.spawn(f"""
