@@ -824,7 +824,6 @@ components:
         memory_limit_mb: { type: integer }
         cpu_cores_limit: { type: [number, "null"] }
         pids_limit: { type: integer }
-        qos: { enum: [best_effort, latency_sensitive, null] }
         init_user: { type: string, description: "This and `workdir` are the image's, unless they were asked for." }
         workdir: { type: string }
         ttl_running_stop: { type: number }
@@ -853,6 +852,7 @@ components:
           items: { type: string }
           description: The base image's, as is `cmd`. The node runs neither.
         cmd: { type: array, items: { type: string } }
+        qos: { enum: [best_effort, latency_sensitive, null] }
 
     Name: { type: [string, "null"], pattern: "^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$" }
 

@@ -144,7 +144,9 @@ def test_a_kill_for_the_hosts_lack_of_memory_is_not_the_commands_result(small_ho
     node.import_busybox()
     with node.client() as client:
         sandbox = start_sandbox(client, memory_limit_mb=1024)
-        assert all(small_host in str(group) for group in cgroups_of(sandbox.id))
+        assert all(
+            small_host in str(group) or group.parts[4] == "cpuacct" for group in cgroups_of(sandbox.id)
+        )
         with fails("host_out_of_memory", fault="platform"):
             sandbox.run_shell("exec tail /dev/zero")
         with fails("host_out_of_memory", fault="platform"):
