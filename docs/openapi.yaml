@@ -253,7 +253,7 @@ paths:
     parameters: [{ $ref: "#/components/parameters/Id" }]
     post:
       operationId: pauseSandbox
-      summary: Freeze a sandbox and reclaim its memory. Any call to its processes, files or ports resumes it.
+      summary: Freeze a sandbox and reclaim its memory. A call that needs it to run resumes it.
       responses:
         "200": { $ref: "#/components/responses/Sandbox" }
         default: { $ref: "#/components/responses/Error" }
@@ -812,7 +812,7 @@ components:
       additionalProperties: false
       required: [id, state, backend, container_image, workspace, toolkits, image_digests, memory_limit_mb,
                  cpu_cores_limit, pids_limit, init_user, workdir, ttl_running_stop, job, labels, created_at,
-                 ended_at, end_reason, end_message, usage, entrypoint, cmd, qos]
+                 ended_at, end_reason, end_message, usage, entrypoint, cmd, qos, seconds_since_pause]
       properties:
         id: { type: string }
         state: { enum: [creating, running, paused, stopping, stopped, failed] }
@@ -853,6 +853,11 @@ components:
           description: The base image's, as is `cmd`. The node runs neither.
         cmd: { type: array, items: { type: string } }
         qos: { enum: [best_effort, latency_sensitive, null] }
+        seconds_since_pause:
+          type: [number, "null"]
+          description: >-
+            0 while it is paused. Null if it has ended, or has not been paused since the node's start. Ask
+            before you blame it for a timeout of your own.
 
     Name: { type: [string, "null"], pattern: "^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$" }
 

@@ -2,12 +2,14 @@
 
 import asyncio
 import io
+import time
 from contextlib import aclosing
 from signal import Signals
 
 from ._arguments import check_seconds, check_size, encode_fields, new_name, segment
 from ._body import Data, data_body, json_body
 from ._closing import Closing, unless_stopped
+from ._delays import blame_delay
 from ._errors import DSecError, invalid_argument, unavailable
 from ._output import OutputStream
 from ._records import ProcessInfo, Result, process_info
@@ -22,6 +24,7 @@ class Process(Closing):
     def __init__(self, transport: Transport, sandbox: str, id: str) -> None:
         self._transport = transport
         self._id = id
+        self._sandbox = sandbox
         self._target = f"{sandbox}/processes/{segment('id', id)}"
         self._turns = Turns()
         # The name that the node counts this handle's bytes under, and their count, for one lock's holders.
@@ -88,6 +91,7 @@ class Process(Closing):
         After `timeout` seconds it raises `wait_timed_out`. Neither that nor cancelling ends the process.
         """
         check_seconds("timeout", timeout)
+        began = time.monotonic()
         try:
             info = await asyncio.wait_for(self._ended(), timeout)
         except asyncio.TimeoutError:
@@ -97,7 +101,7 @@ class Process(Closing):
             if timeout is None:
                 raise unavailable(f"the node did not wait for the process {self._id}")
             message = f"the process {self._id} still runs after {timeout:g} seconds"
-            raise DSecError("wait_timed_out", message, "sandbox")
+            raise await blame_delay(self._transport, self._sandbox, began, "wait_timed_out", message)
         kept = {"stdout": io.BytesIO(), "stderr": io.BytesIO()}
         async with aclosing(self.stream(follow=False)) as outputs:
             async for output in outputs:

@@ -106,6 +106,7 @@ class SandboxInfo:
     entrypoint: list[str] = field(default_factory=list)
     cmd: list[str] = field(default_factory=list)
     qos: str | None = None
+    seconds_since_pause: float | None = None
 
 
 @dataclass(frozen=True, slots=True)

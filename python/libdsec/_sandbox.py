@@ -213,7 +213,7 @@ class Sandbox(Closing):
         fields = _web.pairs_of("headers", headers)
         offered = [protocols] if isinstance(protocols, str) else protocols
         return await _websocket.connect(
-            self._transport, target, url, fields, offered, timeout, self._check_server
+            self._transport, self._target, target, url, fields, offered, timeout, self._check_server
         )
 
     async def read_file(

@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack
 from typing import Any
@@ -12,6 +13,7 @@ from yarl import URL
 
 from ._arguments import check_seconds
 from ._channel import Channel, InnerChannel
+from ._delays import blame_delay
 from ._errors import DSecError, invalid_argument, unavailable
 from ._relay import Relay
 from ._transport import Transport
@@ -23,8 +25,11 @@ _MAX_MESSAGE = 64 << 20
 class WebSocket:
     """Iterating gives the messages. Leaving its `async with` block closes it."""
 
-    def __init__(self, transport: Transport, check_sandbox: Callable[[], Awaitable[object]]) -> None:
+    def __init__(
+        self, transport: Transport, sandbox: str, check_sandbox: Callable[[], Awaitable[object]]
+    ) -> None:
         self._transport = transport
+        self._sandbox = sandbox
         self._check_sandbox = check_sandbox
         self._parts = AsyncExitStack()
         self._messages: asyncio.Queue[str | bytes | None] = asyncio.Queue()
@@ -62,12 +67,13 @@ class WebSocket:
         After `timeout` seconds it raises `response_timed_out`. Neither that nor cancelling loses a message.
         """
         check_seconds("timeout", timeout)
+        began = time.monotonic()
         try:
             message = await asyncio.wait_for(
                 self._messages.get(), timeout if self._messages.empty() else None
             )
         except asyncio.TimeoutError:
-            raise await self._blame_for_delay(f"sent no message in {timeout:g} seconds") from None
+            raise await self._blame_for_delay(began, f"sent no message in {timeout:g} seconds") from None
         if message is not None:
             self._room.release()
             return message
@@ -116,6 +122,7 @@ class WebSocket:
         self._parts.push_async_callback(_stop, asyncio.create_task(self._relay.run(early)))
         session = aiohttp.ClientSession(connector=_Connected(ours), timeout=aiohttp.ClientTimeout())
         await self._parts.enter_async_context(session)
+        began = time.monotonic()
         try:
             self._socket = await asyncio.wait_for(
                 session.ws_connect(url, headers=headers, protocols=protocols, max_msg_size=_MAX_MESSAGE),
@@ -123,7 +130,7 @@ class WebSocket:
             )
         except asyncio.TimeoutError:
             raise await self._blame_for_delay(
-                f"did not accept the WebSocket in {timeout:g} seconds"
+                began, f"did not accept the WebSocket in {timeout:g} seconds"
             ) from None
         except aiohttp.WSServerHandshakeError as error:
             raise await self._blame(
@@ -155,9 +162,11 @@ class WebSocket:
     async def _blame(self, deed: str) -> DSecError:
         return await self._other_cause() or DSecError("bad_response", f"the server {deed}", "sandbox")
 
-    async def _blame_for_delay(self, deed: str) -> DSecError:
+    async def _blame_for_delay(self, began: float, deed: str) -> DSecError:
         cause = None if self._is_direct else await self._other_cause()
-        return cause or DSecError("response_timed_out", f"the server {deed}", "sandbox")
+        return cause or await blame_delay(
+            self._transport, self._sandbox, began, "response_timed_out", f"the server {deed}"
+        )
 
     async def _other_cause(self) -> DSecError | None:
         """Than the server: the sandbox's end, the node's, or the network."""
@@ -180,6 +189,7 @@ class WebSocket:
 
 async def connect(
     transport: Transport,
+    sandbox: str,
     target: str,
     url: URL,
     headers: list[tuple[str, str]],
@@ -187,7 +197,7 @@ async def connect(
     timeout: float | None,
     check_sandbox: Callable[[], Awaitable[object]],
 ) -> WebSocket:
-    websocket = WebSocket(transport, check_sandbox)
+    websocket = WebSocket(transport, sandbox, check_sandbox)
     try:
         await websocket._connect(target, url, headers, protocols, timeout)
     except BaseException:

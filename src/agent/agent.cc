@@ -32,6 +32,12 @@ Fd watch_children() {
   return Fd(check(::signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC), "watch children"));
 }
 
+// With the exception that is being handled.
+void refuse(Connection& connection) {
+  connection.queue(wire::Type::failure, wire::encode_failure(current_error()));
+  connection.flush();
+}
+
 }  // namespace
 
 Agent::Agent(bool cgroup_v1) : child_signals_(watch_children()), runners_(cgroup_v1) {}
@@ -76,6 +82,8 @@ void Agent::turn() {
   for (ProcessCall& call : process_calls_) call.advance(polls);
   if (polls.events(wire::kListenerFd) != 0) accept();
   arriving_.remove_if([this](Connection& connection) { return dispatch(connection); });
+  for (; !held_.empty() && !Clock::is_stopped(); held_.pop_front())
+    answer(held_.front().first, held_.front().second);
   process_calls_.remove_if([](const ProcessCall& call) { return call.is_over(); });
   runners_.table().advance();
 }
@@ -110,31 +118,49 @@ void Agent::reap() {
 // False while the request has not all come.
 bool Agent::dispatch(Connection& connection) {
   try {
-    const auto request = connection.receive(wire::kMaxRequestBytes);
+    auto request = connection.receive(wire::kMaxRequestBytes);
     if (!request) return !connection.is_open();
-    if (request->type == wire::Type::ping) {
+    // A long request can be overtaken by a pause, and on cgroup v1 its command would not be frozen.
+    if (Clock::is_stopped() && request->type == wire::Type::run &&
+        !wire::decode<wire::Run>(request->payload).resumes) {
+      held_.emplace_back(std::move(connection), std::move(*request));
+    } else {
+      answer(connection, *request);
+    }
+  } catch (const std::exception&) {
+    refuse(connection);
+  }
+  return true;
+}
+
+void Agent::answer(Connection& connection, const wire::Frame& request) {
+  try {
+    if (request.type == wire::Type::ping) {
       connection.queue(wire::Type::done,
                        wire::encode(wire::Status{wire::kLevel, runners_.table().is_awaited()}));
-    } else if (request->type == wire::Type::stop_clock || request->type == wire::Type::start_clock) {
-      request->type == wire::Type::stop_clock ? Clock::stop() : Clock::start();
-      connection.queue(wire::Type::done, {});
-    } else if (ProcessCall::serves(request->type)) {
-      ProcessCall& call = process_calls_.emplace_back(std::move(connection), *request, runners_);
+    } else if (request.type == wire::Type::stop_clock) {
+      Clock::stop();
+      runners_.enlist_all();
+      connection.queue(wire::Type::done);
+    } else if (request.type == wire::Type::start_clock) {
+      Clock::start();
+      connection.queue(wire::Type::done);
+    } else if (ProcessCall::serves(request.type)) {
+      ProcessCall& call = process_calls_.emplace_back(std::move(connection), request, runners_);
       if (call.only_watches() && watchers() > kMaxWatchers) {
         call.refuse(
             {Code::limit_exceeded, "at most 4096 calls may wait for or read the processes of a sandbox"});
       }
-      return true;
-    } else if (request->type == wire::Type::connect) {
-      workers_.start(connection.fd(), *request, runners_.network().hold());
+      return;
+    } else if (request.type == wire::Type::connect) {
+      workers_.start(connection.fd(), request, runners_.network().hold());
     } else {
-      workers_.start(connection.fd(), *request);
+      workers_.start(connection.fd(), request);
     }
   } catch (const std::exception&) {
-    connection.queue(wire::Type::failure, wire::encode_failure(current_error()));
+    return refuse(connection);
   }
   connection.flush();
-  return true;
 }
 
 }  // namespace dsec::agent

@@ -22,11 +22,13 @@ class Agent {
   void accept();
   void reap();
   bool dispatch(Connection& connection);
+  void answer(Connection& connection, const wire::Frame& request);
 
   Fd child_signals_;
   Runners runners_;
   Workers workers_;
   std::list<Connection> arriving_;
+  std::list<std::pair<Connection, wire::Frame>> held_;  // Until the end of a pause.
   std::list<ProcessCall> process_calls_;
   Clock::time_point accept_again_;
 };

@@ -33,6 +33,9 @@ class Command {
   void reaped(pid_t pid, int status);  // Both ignore other processes.
   void stopped(pid_t pid);
   bool is_over() const { return process_->has_ended(); }
+  void enlist() const {
+    if (failure_ && !status_) facilities_.groups.enlist(group_, pid_);
+  }
 
   // For a kept shell. What has been written so far goes where it belonged, and the rest goes to
   // `recipient`, or nowhere.

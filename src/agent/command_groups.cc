@@ -82,6 +82,13 @@ void CommandGroups::join(const std::string& group) const {
   write_all(wire::kMemoryTasksFd, "0");
 }
 
+void CommandGroups::enlist(const std::string& group, pid_t pid) const {
+  try {
+    write_control_at(kParent, group + "/cgroup.procs", std::to_string(pid));
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): it has joined and changed its user, or ended.
+  }
+}
+
 void CommandGroups::kill(const std::string& group) const {
   if (!v1_) return write_control_at(kParent, group + "/cgroup.kill", "1");
   // With no more forks the list only shrinks. Only this process reaps orphans, and a pid that a

@@ -27,6 +27,7 @@ class CommandGroups {
   };
   Forked fork_into(const std::string& group) const;
   void join(const std::string& group) const;
+  void enlist(const std::string& group, pid_t pid) const;  // Makes it a member now, if it is not yet one.
 
   // Repeat this until the group is empty, then discard the group instead of releasing it.
   void kill(const std::string& group) const;

@@ -40,6 +40,11 @@ void Runners::run_in_shell(const std::shared_ptr<Process>& process, const wire::
 
 bool Runners::purge(const Process& process) { return facilities_.groups.purge(process.leftovers); }
 
+void Runners::enlist_all() const {
+  for (const Command& command : commands_) command.enlist();
+  for (const Shell& shell : shells_) shell.enlist();
+}
+
 void Runners::watch(PollSet& polls) {
   for (Command& command : commands_) command.watch(polls);
   for (Shell& shell : shells_) shell.watch(polls);

@@ -23,6 +23,9 @@ class Runners {
   // One round of killing what an ended process left running. True when none of that is left.
   bool purge(const Process& process);
 
+  // So that a freeze finds the commands that are only just starting, too.
+  void enlist_all() const;
+
   void watch(PollSet& polls);
   void advance(const PollSet& polls);
   void reaped(pid_t pid, int status);

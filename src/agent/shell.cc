@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <ctime>
 #include <map>
 
 #include "agent/shell_script.h"
@@ -17,6 +18,8 @@ using namespace std::chrono_literals;
 
 constexpr size_t kMaxHeardBytes = 4 * kKiB;
 constexpr auto kFirstInterruptInterval = 20ms;
+constexpr auto kCpuToReturn = 100ms;
+constexpr auto kLongestStarvation = 10min;
 
 // 0 if it has gone.
 pid_t parent_of(pid_t pid) {
@@ -27,13 +30,20 @@ pid_t parent_of(pid_t pid) {
   }
 }
 
-bool is_asleep(pid_t pid) {
+bool is_in_state(pid_t pid, char state) {
   try {
-    return read_file_at(AT_FDCWD, "/proc/" + std::to_string(pid) + "/status").find("\nState:\tS") !=
-           std::string::npos;
+    return read_file_at(AT_FDCWD, "/proc/" + std::to_string(pid) + "/status")
+               .find(std::string("\nState:\t") + state) != std::string::npos;
   } catch (const Error&) {
     return false;
   }
+}
+
+Clock::duration cpu_time_of(pid_t pid) {
+  clockid_t clock = 0;
+  timespec time{};
+  if (::clock_getcpuclockid(pid, &clock) == 0) ::clock_gettime(clock, &time);
+  return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
 }
 
 }  // namespace
@@ -131,9 +141,15 @@ void Shell::abort(Job& job) {
   const auto now = Clock::now();
   if (!job.aborted_at) {
     job.aborted_at = now;
+    job.hopeful_at = now;
+    job.cpu_at_abort = cpu_time_of(command_.pid());
     command_.redirect_output(nullptr);  // Or the shell's remarks on the kill would be in the result.
   }
-  if (now > *job.aborted_at + kKillPatience) {
+  // Time in which its neighbours keep it from a core doesn't count against it.
+  if (now > job.hopeful_at + kKillPatience / 4 && now < *job.aborted_at + kLongestStarvation &&
+      is_starved(job))
+    job.hopeful_at = now;
+  if (now > job.hopeful_at + kKillPatience) {
     is_dying_ = true;
     ::kill(command_.pid(), SIGKILL);
     kill_offspring(job);
@@ -146,15 +162,24 @@ void Shell::abort(Job& job) {
     if (job.interrupts++ % 2 == 0) {
       // BusyBox jumps out of its handler for SIGINT, and hangs if it was taking a lock of libc's just then.
       // So that signal is for a shell that the trap has not freed, and if possible while it sleeps.
-      const bool is_late = now > *job.aborted_at + kKillPatience / 2;
-      if (job.interrupts > 1 && (is_late || is_asleep(command_.pid()))) ::kill(command_.pid(), SIGINT);
+      const bool is_late = now > job.hopeful_at + kKillPatience / 2;
+      if (job.interrupts > 1 && (is_late || is_in_state(command_.pid(), 'S'))) ::kill(command_.pid(), SIGINT);
       for (const int signal : {kShellAbortSignal, SIGCONT}) ::kill(command_.pid(), signal);
       ++serial_;
     }
     say(shell_probe(serial_));
-    job.next_interrupt = now + kFirstInterruptInterval + (now - *job.aborted_at) / 2;
+    job.next_interrupt = now + kFirstInterruptInterval + (now - job.hopeful_at) / 2;
   }
   if (!kill_offspring(job) && status_) finish({});
+}
+
+bool Shell::is_starved(const Job& job) const {
+  if (cpu_time_of(command_.pid()) > job.cpu_at_abort + kCpuToReturn) return false;
+  // A child that was killed needs a core too, before the shell can hear of it.
+  return std::ranges::any_of(facilities_.groups.members(command_.group()), [&](pid_t pid) {
+    const bool is_awaited = parent_of(pid) == command_.pid() && std::ranges::count(job.elders, pid) == 0;
+    return (pid == command_.pid() || is_awaited) && is_in_state(pid, 'R');
+  });
 }
 
 // False if there is none.

@@ -22,6 +22,7 @@ class Shell {
   void advance(const PollSet& polls);
   void reaped(pid_t pid, int status) { command_.reaped(pid, status); }
   void stopped(pid_t pid) { command_.stopped(pid); }
+  void enlist() const { command_.enlist(); }
   bool is_over() const { return command_.is_over() && !job_ && waiting_.empty(); }
 
  private:
@@ -32,6 +33,8 @@ class Shell {
     OomLedger::Counts oom_before;
     bool has_begun = false;
     std::optional<Clock::time_point> aborted_at;
+    Clock::time_point hopeful_at;  // Patience with the shell counts from here.
+    Clock::duration cpu_at_abort{};
     Clock::time_point next_interrupt;
     unsigned interrupts = 0;
   };
@@ -41,6 +44,7 @@ class Shell {
   void say(std::string_view line);
   void listen();
   void abort(Job& job);
+  bool is_starved(const Job& job) const;
   bool kill_offspring(const Job& job) const;
   void finish(wire::Exit exit);
   void end_jobs();

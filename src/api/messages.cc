@@ -62,6 +62,7 @@ json::object object_of(const node::SandboxInfo& info) {
   object["entrypoint"] = json::value_from(record.entrypoint);
   object["cmd"] = json::value_from(record.cmd);
   object["qos"] = or_null(spec.qos);
+  object["seconds_since_pause"] = or_null(info.seconds_since_pause);
   return object;
 }
 

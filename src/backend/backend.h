@@ -18,7 +18,7 @@ struct Counters;
 // What the node needs of a kind of sandbox. Safe across threads.
 namespace dsec::backend {
 
-// On a busy host, each yields nearly all the CPU to those after it.
+// On a busy host, each yields most of the CPU to those after it.
 enum class CpuClass { best_effort, ordinary, latency_sensitive };
 
 struct Limits {

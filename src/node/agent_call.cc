@@ -57,6 +57,14 @@ Task<std::optional<FrameView>> AgentCall::receive() {
   co_return frame;
 }
 
+Task<bool> has_process(async::Loop& loop, const backend::Instance& instance, const std::string& id) {
+  const std::string request = wire::encode(wire::Control{id, wire::Control::Action::inspect});
+  AgentCall call(loop, instance);
+  co_await call.send(wire::Type::control, request);
+  const auto reply = co_await call.receive();
+  co_return reply && reply->type == wire::Type::process;
+}
+
 Task<std::optional<wire::Status>> ping(async::Loop& loop, const backend::Instance& instance,
                                        async::Duration patience) {
   AgentCall call(loop, instance, patience);

@@ -44,6 +44,9 @@ class AgentCall {
   size_t end_ = 0;
 };
 
+// Needs level 1.
+async::Task<bool> has_process(async::Loop& loop, const backend::Instance& instance, const std::string& id);
+
 // Null if the agent has died.
 async::Task<std::optional<wire::Status>> ping(async::Loop& loop, const backend::Instance& instance,
                                               async::Duration patience = async::kForever);

@@ -21,6 +21,7 @@ struct Attempt {
   uint32_t level = 0;    // That the agent must have.
   bool resumes = false;  // The process may have been started by an earlier call.
   bool resumes_command = false;
+  bool ends_pause = true;
 
   // Whether a child of the agent serves it, which a command can kill.
   bool has_worker() const;

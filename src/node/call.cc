@@ -60,7 +60,8 @@ Task<Setting> Call::setting() {
 
 Task<> Call::prepare(const Attempt& attempt) {
   attempt_ = attempt;
-  co_await sandbox_->resume();
+  co_await sandbox_->wait_until_running(async::kForever);
+  if (attempt.ends_pause) co_await sandbox_->resume();
   running_since_ = async::Clock::now();
   if (sandbox_->end_if_layers_are_lost()) throw error_of_ended(sandbox_->record());
   const bool is_new_enough = co_await sandbox_->has_level(attempt.level);
@@ -108,7 +109,10 @@ Task<> Call::await_done() { co_await receive(kDone); }
 void Call::check_layers(const wire::Exit& exit) const { sandbox_->layers.check(exit); }
 
 void Call::check_pauses(const Error& error) const {
-  if (error.code() != Code::response_timed_out || !sandbox_->was_paused_since(running_since_)) return;
+  const auto since_pause = sandbox_->since_pause();
+  if (error.code() != Code::response_timed_out || !since_pause ||
+      *since_pause > async::Clock::now() - running_since_)
+    return;
   throw error.blamed_on(Fault::request).within("the sandbox was paused meanwhile");
 }
 

@@ -26,6 +26,12 @@ Task<wire::Run> spell_out(Call& call, const CommandSpec& spec) {
 
 Task<> begin(Call& call, const CommandSpec& spec, wire::Run run) {
   const bool is_awaited = spec.kind == wire::ProcessKind::command;
+  // A caller who was only cut off from a paused command goes on waiting for it.
+  bool only_rejoins = false;
+  if (const auto instance = call.sandbox().instance();
+      instance && run.resumes && call.sandbox().is_paused()) {
+    only_rejoins = co_await has_process(call.services().loop, *instance, run.id);
+  }
   const Attempt attempt{.type = wire::Type::run,
                         .user = run.user,
                         .path = run.cwd,
@@ -33,7 +39,8 @@ Task<> begin(Call& call, const CommandSpec& spec, wire::Run run) {
                         .is_shell = spec.argv.empty(),
                         .level = is_awaited && !spec.shell && !run.resumes ? 0U : 1U,
                         .resumes = run.resumes,
-                        .resumes_command = is_awaited && run.resumes};
+                        .resumes_command = is_awaited && run.resumes,
+                        .ends_pause = !only_rejoins};
   wire::Control farewell{.process = run.id,
                          .action = wire::Control::Action::abandon,
                          .grace_us = spec.patience.covers_hangup ? run.patience_us : 0};

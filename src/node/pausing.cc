@@ -9,17 +9,20 @@ namespace {
 
 using async::Task;
 
-constexpr async::Duration kAgentPatience = std::chrono::seconds(3);
+constexpr async::Duration kAgentPatience = std::chrono::seconds(10);
 
-// An agent that is slow still gets it, and in order. One that has died is noticed elsewhere.
-Task<> tell(async::Loop& loop, const backend::Instance& instance, wire::Type message) {
+// False if the agent is slow. It then still gets the message, and in order. One that has died is noticed
+// elsewhere.
+Task<bool> tell(async::Loop& loop, const backend::Instance& instance, wire::Type message) {
   try {
     AgentCall call(loop, instance, kAgentPatience);
     co_await call.send(message);
     co_await call.receive();
   } catch (const Error& error) {
-    if (error.code() != Code::sandbox_lost && error.code() != Code::deadline_exceeded) throw;
+    if (error.code() == Code::deadline_exceeded) co_return false;
+    if (error.code() != Code::sandbox_lost) throw;
   }
+  co_return true;
 }
 
 Task<> prefetch(Services& services, Pausing::Instance instance, std::function<bool()> is_wanted) {
@@ -34,6 +37,11 @@ Task<> prefetch(Services& services, Pausing::Instance instance, std::function<bo
 
 }  // namespace
 
+std::optional<async::Duration> Pausing::since_pause() const {
+  if (is_paused_) return async::Duration::zero();
+  return resumed_at_ ? std::optional(async::Clock::now() - *resumed_at_) : std::nullopt;
+}
+
 std::function<bool()> Pausing::until_next_change() const {
   return [changes = changes_, seen = changes_->load(), stopping = services_.pulls.stopping()] {
     return *changes == seen && !stopping.stop_requested();
@@ -46,7 +54,8 @@ Task<> Pausing::freeze(const Instance& instance) {
   if (!std::exchange(is_paused_, true)) ++*changes_;
   const std::function<void()> freeze_commands = [&] { instance->freeze(); };
   co_await services_.freezes.run(freeze_commands);
-  co_await tell(services_.loop, *instance, wire::Type::stop_clock);
+  const bool has_heard = co_await tell(services_.loop, *instance, wire::Type::stop_clock);
+  if (!has_heard) throw Error(Code::overloaded, "the sandbox is too busy with calls to be paused");
   co_await services_.freezes.run(freeze_commands);  // The agent may have been starting one.
 }
 

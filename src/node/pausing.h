@@ -28,7 +28,7 @@ class Pausing {
   async::Task<> release(Instance instance);
 
   bool is_paused() const { return is_paused_; }
-  bool was_paused_since(async::Clock::time_point time) const { return is_paused_ || resumed_at_ > time; }
+  std::optional<async::Duration> since_pause() const;  // Zero during one; null if there has been none.
   std::optional<uint64_t> reclaimed_bytes() const { return reclaimed_bytes_; }  // By this pause.
 
  private:
@@ -39,7 +39,7 @@ class Pausing {
   async::Turnstile turns_{1};
   bool is_paused_;
   bool is_released_ = false;
-  async::Clock::time_point resumed_at_;
+  std::optional<async::Clock::time_point> resumed_at_;
   std::optional<uint64_t> reclaimed_bytes_;
   std::shared_ptr<std::atomic<uint64_t>> changes_ = std::make_shared<std::atomic<uint64_t>>();
 };

@@ -23,14 +23,14 @@ void require_known(const wire::Exit& exit) {
     throw Error(Code::internal, "a command's outcome is unknown");
 }
 
-Task<> begin(Call& call, Type type, std::string_view request) {
-  const Attempt attempt{.type = type, .level = 1};
+Task<> begin(Call& call, Type type, std::string_view request, bool only_looks = false) {
+  const Attempt attempt{.type = type, .level = 1, .ends_pause = !only_looks};
   co_await call.begin(attempt, request);
 }
 
 Task<wire::ProcessInfo> control(Call& call, const wire::Control& control) {
   const std::string request = wire::encode(control);
-  co_await begin(call, Type::control, request);
+  co_await begin(call, Type::control, request, control.action == Action::inspect);
   const FrameView frame = co_await call.receive(kProcess);
   co_return decode_process(frame.payload);
 }
@@ -45,7 +45,7 @@ wire::ProcessInfo decode_process(std::string_view payload) {
 }
 
 Task<std::vector<wire::ProcessInfo>> list_processes(Call& call) {
-  co_await begin(call, Type::list_processes, {});
+  co_await begin(call, Type::list_processes, {}, true);
   std::vector<wire::ProcessInfo> infos;
   for (;;) {
     const FrameView frame = co_await call.receive(kProcesses);

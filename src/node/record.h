@@ -48,6 +48,7 @@ struct SandboxInfo {
   State state = State::creating;
   std::optional<backend::Usage> usage;
   std::optional<uint64_t> reclaimed_bytes;  // By the pause that it is in.
+  std::optional<double> seconds_since_pause;
 };
 
 struct Filter {

@@ -252,8 +252,12 @@ Task<> Sandbox::wait_until_gone() { co_await gone_.wait(); }
 
 SandboxInfo Sandbox::info() const {
   if (gone_.is_set()) return info_of_ended(record_);
-  if (state_ != State::running || !pausing_.is_paused()) return {record_, state_};
-  return {.record = record_, .state = State::paused, .reclaimed_bytes = pausing_.reclaimed_bytes()};
+  SandboxInfo info{.record = record_,
+                   .state = state_ == State::running && is_paused() ? State::paused : state_,
+                   .reclaimed_bytes = pausing_.reclaimed_bytes()};
+  if (const auto time = since_pause())
+    info.seconds_since_pause = std::chrono::duration<double>(*time).count();
+  return info;
 }
 
 }  // namespace dsec::node

@@ -58,7 +58,8 @@ class Sandbox {
   // These wait until it has started, and throw why it has ended. See Pausing.
   async::Task<> pause();
   async::Task<> resume();
-  bool was_paused_since(async::Clock::time_point time) const { return pausing_.was_paused_since(time); }
+  bool is_paused() const { return pausing_.is_paused(); }
+  std::optional<async::Duration> since_pause() const { return pausing_.since_pause(); }
 
   // Whether its agent is new enough. It must be running.
   async::Task<bool> has_level(uint32_t level);

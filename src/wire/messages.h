@@ -32,7 +32,7 @@
 //   list_processes                                      process..., done
 //   connect         Connect                             done, with a connected socket
 //
-// From level 2, around a pause. While the clock stands, no timeout or patience runs out:
+// From level 2, around a pause. While the clock stands, no timeout runs out and no new command starts:
 //
 //   stop_clock                                          done
 //   start_clock                                         done

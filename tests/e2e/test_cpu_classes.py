@@ -1,6 +1,8 @@
 """Who gets a busy core. These compare shares of CPU time, which don't depend on the machine's speed."""
 
 import os
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -25,8 +27,25 @@ def test_a_class_yields_to_the_next_and_still_stops(create, lower, higher):
     eventually(lambda: cpu_seconds(high) > 0.1)
     low_before, high_before = cpu_seconds(low), cpu_seconds(high)
     eventually(lambda: cpu_seconds(high) > high_before + 0.5)
-    assert cpu_seconds(low) - low_before < (cpu_seconds(high) - high_before) / 5
+    assert cpu_seconds(low) - low_before < (cpu_seconds(high) - high_before) / 3
     assert low.stop().state == "stopped"
+
+
+@pytest.mark.long
+def test_a_shell_that_is_starved_past_its_timeout_lives_on(create):
+    core = f"{1 << min(os.sched_getaffinity(0)):x}"
+    shells = [create(BUSYBOX, qos="best_effort").open_shell() for _ in range(4)]
+    for shell in shells:
+        shell.run(f"taskset -p {core} $$")
+    with ThreadPoolExecutor() as threads:
+        runs = [threads.submit(shell.run, "while :; do :; done", timeout=2) for shell in shells]
+        time.sleep(1)
+        with create(BUSYBOX, qos="latency_sensitive") as one, create(BUSYBOX, qos="latency_sensitive") as two:
+            spin_on_one_core(one)
+            spin_on_one_core(two)
+            time.sleep(9)
+        assert {run.result().outcome for run in runs} == {"timed_out"}
+    assert {shell.run("(exit 11)").exit_code for shell in shells} == {11}
 
 
 def test_cpu_time_counts_commands_that_have_ended_and_no_waiting(create):

@@ -7,7 +7,17 @@ from pathlib import Path
 import pytest
 
 from libdsec import DSecContainerRunArgs
-from support import BUSYBOX, MIB, SLOWDOWN, cgroups_of, eventually, fails, host_pids_of, sh
+from support import (
+    BUSYBOX,
+    MIB,
+    SLOWDOWN,
+    cgroups_of,
+    eventually,
+    fails,
+    host_pids_of,
+    sh,
+    start_inner_server,
+)
 
 COUNTER = "n=0; while :; do n=$((n + 1)); echo $n >> /counted; usleep 10000; done"
 
@@ -106,6 +116,47 @@ def test_a_server_that_is_paused_is_not_blamed_for_its_silence(create):
             asking.result()
 
 
+def test_nor_is_a_process_or_a_websocket(sandbox):
+    start_inner_server(sandbox)
+    process = sandbox.spawn("sleep 999")
+    with ThreadPoolExecutor() as threads, sandbox.websocket(8000, "/ws") as websocket:
+        websocket.receive()  # Its greeting.
+        waiting = threads.submit(process.wait, 1.5 * SLOWDOWN)
+        while not waiting.done():  # The wait resumes it, if that comes second.
+            sandbox.pause()
+            time.sleep(0.05)
+        with fails("wait_timed_out", naming="paused"):
+            waiting.result()
+        websocket.send("held")
+        with fails("response_timed_out", naming="paused"):
+            websocket.receive(timeout=0.1)
+        assert (process.info().exit, sandbox.processes() != [], sandbox.info().state) == (
+            None,
+            True,
+            "paused",
+        )
+        sandbox.resume()
+        assert websocket.receive() == "held"
+    with fails("wait_timed_out", fault="sandbox"):
+        process.wait(0.1)
+
+
+def test_a_long_command_that_a_pause_overtakes_does_not_run_meanwhile(create):
+    sandbox = create(BUSYBOX)
+    with ThreadPoolExecutor() as threads:
+        for delay in range(8):
+            running = threads.submit(sandbox.run_shell, "while :; do :; done #" + "x" * MIB, timeout=0.1)
+            time.sleep(delay / 1000)
+            sandbox.pause()
+            time.sleep(0.02)
+            before = sandbox.info()
+            time.sleep(0.1)
+            after = sandbox.info()
+            sandbox.resume()
+            assert after.state == "running" or after.usage.cpu_seconds - before.usage.cpu_seconds < 0.03
+            assert running.result().outcome == "timed_out"
+
+
 def test_the_idle_time_stands_still(create):
     sandbox = create(BUSYBOX, ttl_running_stop=2 * SLOWDOWN)
     sandbox.pause()
@@ -162,6 +213,22 @@ def test_a_pause_outlasts_the_node(own_node):
         process.close_stdin()
         assert process.wait().outcome == "exited"
         assert goes_on(progress)
+
+
+def test_a_caller_who_comes_back_to_its_command_leaves_the_pause_alone(own_node):
+    with own_node.client() as client, ThreadPoolExecutor() as threads:
+        sandbox = client.run_container(DSecContainerRunArgs(BUSYBOX))
+        sh(sandbox, "mkfifo /began /end")
+        running = threads.submit(sh, sandbox, ": > /began; cat /end")
+        sh(sandbox, "cat /began")
+        sandbox.pause()
+        own_node.restart()
+        time.sleep(1.5)
+        try:
+            assert sandbox.info().state == "paused"
+        finally:
+            sh(sandbox, "echo over > /end")
+        assert running.result() == "over\n"
 
 
 @pytest.mark.parametrize("rounds", [15, pytest.param(500, marks=pytest.mark.long)])

@@ -36,6 +36,15 @@ def with_its_sdk(release, node, program):
     return subprocess.check_output([sys.executable, "-c", header + program], env=env, text=True)
 
 
+def assert_lacks_level_1(node, old):
+    for newer_call in (old.open_shell, old.processes, lambda: old.request(80, "GET", "/")):
+        with fails("unsupported", naming="older dsec"):
+            newer_call()
+    # Its agent can't tell a repeat from a new command.
+    repeat = node.request("POST", f"/v1/sandboxes/{old.id}/exec?resume=true", {"id": "c", "command": "rm f"})
+    assert (repeat.json()["code"], old.stat("f").size) == ("output_lost", 4)
+
+
 def test_a_released_nodes_sandboxes_and_images_are_taken_over(release, new_node, tmp_path):
     node = new_node(start=False)
     today, node.program = node.program, release / "build/dsec"
@@ -56,15 +65,12 @@ print(sandbox.id, sandbox.run_shell("sleep 999 & cat f", stdin="").stdout)
         old = client.attach(old_id)
         assert sh(old, "cat f -; echo $A; pidof sleep | wc -w", stdin=" ") == "kept 1\n1\n"
         assert old.read_file("f") == b"kept"
-        level_1 = [old.open_shell, old.processes, lambda: old.request(80, "GET", "/")]
-        for newer_call in [old.pause, *(level_1 if release.name == RELEASES[0] else [])]:
-            with fails("unsupported", naming="older dsec"):
-                newer_call()
-        # Its agent can't tell a repeat from a new command.
-        repeat = node.request(
-            "POST", f"/v1/sandboxes/{old_id}/exec?resume=true", {"id": "c", "command": "rm f"}
-        )
-        assert (repeat.json()["code"], old.stat("f").size) == ("output_lost", 4)
+        with fails("unsupported", naming="older dsec"):
+            old.pause()
+        if release.name == RELEASES[0]:
+            assert_lacks_level_1(node, old)
+        else:
+            assert old.open_shell().run("cat f").stdout == "kept"
 
         new_id, text = with_its_sdk(release, node, start).split()
         assert text == client.attach(new_id).open_shell().run("cat f").stdout == "kept"

@@ -107,7 +107,7 @@ def test_a_timeout_ends_a_command_at_its_process_limit_with_all_that_it_started(
 
 
 def test_cpu_classes_reach_the_kernel_and_cpu_time_is_counted(host, client):
-    weight, most = ("cpu.weight", "10000") if host.cgroup_version == 2 else ("cpu.shares", "102400")
+    weight, most = ("cpu.weight", "1000") if host.cgroup_version == 2 else ("cpu.shares", "10240")
     for qos, file, value in (("best_effort", "cpu.idle", "1"), ("latency_sensitive", weight, most)):
         with start_sandbox(client, qos=qos) as sandbox:
             sh(sandbox, "true")

@@ -109,9 +109,9 @@ void Cgroups::limit_cpu(const std::string& id, double cores) const {
 
 void Cgroups::set_class(const std::string& id, CpuClass cpu_class) const {
   if (cpu_class == CpuClass::best_effort) write_control_at(root(kCpu), id + "/cpu.idle", "1");
-  // A hundred times the default, which is the most that v2 takes.
+  // Ten times the default, and on v2 a tenth of what the agents have together.
   if (cpu_class == CpuClass::latency_sensitive) {
-    write_control_at(root(kCpu), id + (v1_ ? "/cpu.shares" : "/cpu.weight"), v1_ ? "102400" : "10000");
+    write_control_at(root(kCpu), id + (v1_ ? "/cpu.shares" : "/cpu.weight"), v1_ ? "10240" : "1000");
   }
 }
 

@@ -11,7 +11,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr uint64_t kStepBytes = 64 * kMiB;  // A resume ends the reclaim after the step that is under way.
+constexpr uint64_t kStepBytes = 64 * kMiB;  // Of a reclaim on v2. v1 can only do all at once.
 constexpr auto kDiskInterval = 10ms;
 constexpr auto kDiskPatience = 10s;
 
