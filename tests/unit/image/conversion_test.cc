@@ -90,7 +90,9 @@ TEST_F(Conversion, AnIndexOfFormatOneOpensWhole) {
   store_.reset();
   sql::Database(scratch_ / "store/index.db").execute(R"(
     DROP TABLE conversions;
+    DROP INDEX names_by_origin;
     ALTER TABLE names DROP origin;
+    ALTER TABLE names DROP platform;
     ALTER TABLE names DROP defaults;
     ALTER TABLE layers DROP source;
     PRAGMA user_version = 1;
