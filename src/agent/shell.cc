@@ -160,11 +160,13 @@ void Shell::abort(Job& job) {
   if (!status_ && now >= job.next_interrupt) {
     // Every other time only the probe: a trap that dash runs at its prompt takes the next line with it.
     if (job.interrupts++ % 2 == 0) {
-      // BusyBox jumps out of its handler for SIGINT, and hangs if it was taking a lock of libc's just then.
-      // So that signal is for a shell that the trap has not freed, and if possible while it sleeps.
-      const bool is_late = now > job.hopeful_at + kKillPatience / 2;
-      if (job.interrupts > 1 && (is_late || is_in_state(command_.pid(), 'S'))) ::kill(command_.pid(), SIGINT);
-      for (const int signal : {kShellAbortSignal, SIGCONT}) ::kill(command_.pid(), signal);
+      // BusyBox jumps out of its handler for SIGINT, and hangs if it was taking a lock of libc's. So a shell
+      // that computes gets only the trap at first.
+      // With SIGINT before the other signal, bash can crash in a redirection that waits.
+      const bool gets_both = now > job.hopeful_at + kKillPatience / 2 || !is_in_state(command_.pid(), 'R');
+      ::kill(command_.pid(), kShellAbortSignal);
+      if (gets_both) ::kill(command_.pid(), SIGINT);
+      ::kill(command_.pid(), SIGCONT);
       ++serial_;
     }
     say(shell_probe(serial_));

@@ -241,11 +241,14 @@ def test_ordinary_changes_do_not_derail_it(shell, command):
 
 
 @pytest.mark.long
-def test_a_busy_shell_outlives_thousands_of_timeouts(box):
+@pytest.mark.parametrize("command", ["while :; do :; done", "read line <>/pipe"])
+def test_a_shell_outlives_thousands_of_timeouts(box, command):
+    sh(box, "mkfifo /pipe")
+
     def time_out_often(_):
         with box.open_shell() as shell:
             for _ in range(int(500 / SLOWDOWN)):
-                assert shell.run("while :; do :; done", timeout=0.01).outcome == "timed_out"
+                assert shell.run(command, timeout=0.01).outcome == "timed_out"
             return shell.run("(exit 11)").exit_code
 
     with ThreadPoolExecutor(8) as pool:

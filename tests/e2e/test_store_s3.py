@@ -9,7 +9,7 @@ import pytest
 from cutting_proxy import CuttingProxy
 from libdsec import DSecContainerRunArgs
 from registry import Handler, Server
-from support import BUILD, BUSYBOX, MIB, busybox_members, fails, member, sh, within
+from support import BUILD, BUSYBOX, MIB, busybox_members, eventually, fails, member, sh, within
 
 NO_KEY = {"AWS_ACCESS_KEY_ID": "", "AWS_SECRET_ACCESS_KEY": ""}
 
@@ -88,6 +88,7 @@ def test_cut_connections_are_tried_again_and_an_outage_is_a_bounded_error(s3_sto
 
 def test_a_busy_server_is_asked_again_and_another_region_is_named(s3_store):
     answers = [
+        (403, b"<Error><Code>AccessDenied</Code></Error>", {}),  # To the node's try at its start.
         (503, b"<Error><Code>SlowDown</Code></Error>", {"Retry-After": 0}),
         (502, b"<html>Bad Gateway", {}),
         (301, b"<Error><Code>PermanentRedirect</Code></Error>", {"x-amz-bucket-region": "eu-west-1"}),
@@ -103,6 +104,7 @@ def test_a_busy_server_is_asked_again_and_another_region_is_named(s3_store):
     with closing(Server(Scripted)) as server:
         env = {"AWS_SESSION_TOKEN": "session", "AWS_REGION": "eu-north-1"}
         node = s3_store.node(settings={"endpoint": server.url}, env=env)
+        eventually(lambda: "AccessDenied" in node.log)
         with is_unavailable("the bucket is in the region 'eu-west-1'"):
             images_on(node)
         with is_unavailable("it answered 404"):
