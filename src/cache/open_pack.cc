@@ -14,7 +14,7 @@ constexpr auto kHastyPatience = 1s;
 constexpr auto kHastyTime = 10s;
 constexpr uint64_t kMostAhead = 16 * kMiB;
 
-// Python running pytest needs a fifth of the requests this way, for less than twice the bytes.
+// Python running pytest needs under a third of the requests this way, for less than twice the bytes.
 constexpr uint64_t kNeighbourhood = kMiB / kChunkBytes;
 
 store::Settings with_haste(store::Settings settings) {
