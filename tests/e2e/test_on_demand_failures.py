@@ -117,12 +117,12 @@ def test_errors_that_a_failed_read_has_caused_are_not_the_sandboxs_or_the_reques
 
 def test_a_shell_or_server_that_died_of_a_read_is_the_platforms_fault(store):
     node = store.node_with_images()
-    flip_a_bit(store.data_pack, 5)
+    flip_a_bit(store.data_pack, 12 * MIB + 5)
     with node.client() as client:
         sandbox, idle = start(client), client.run_container(DSecContainerRunArgs(BUSYBOX, workspace=DATA))
         shell = sandbox.open_shell()
         with data_is_damaged():
-            shell.run("cat /f0 || exit")
+            shell.run("cat /f12 || exit")
         with data_is_damaged():
             shell.run("true")
         with data_is_damaged():
@@ -134,10 +134,10 @@ def test_a_shell_or_server_that_died_of_a_read_is_the_platforms_fault(store):
 
 def test_a_websocket_that_breaks_after_a_failed_read_is_the_platforms_fault(store):
     node = store.node_with_images()
-    flip_a_bit(store.data_pack, 5)
+    flip_a_bit(store.data_pack, 12 * MIB + 5)
     with node.client() as client:
         sandbox = start(client)
-        sandbox.spawn(["nc", "-ll", "-p", "80", "-e", "sh", "-c", "cat /f0 > /dev/null"])
+        sandbox.spawn(["nc", "-ll", "-p", "80", "-e", "sh", "-c", "cat /f12 > /dev/null"])
         eventually(lambda: ":80 " in sh(sandbox, "netstat -ltn"))
         with data_is_damaged():
             sandbox.websocket(80, "/")
