@@ -60,8 +60,11 @@ Task<Setting> Call::setting() {
 
 Task<> Call::prepare(const Attempt& attempt) {
   attempt_ = attempt;
-  co_await sandbox_->wait_until_running(async::kForever);
-  if (attempt.ends_pause) co_await sandbox_->resume();
+  if (attempt.ends_pause) {
+    co_await sandbox_->resume();
+  } else {
+    co_await sandbox_->wait_until_running(async::kForever);
+  }
   running_since_ = async::Clock::now();
   if (sandbox_->end_if_layers_are_lost()) throw error_of_ended(sandbox_->record());
   const bool is_new_enough = co_await sandbox_->has_level(attempt.level);

@@ -35,9 +35,8 @@ bool MemoryGroup::write_if_present(const char* file, const std::string& value) c
 void MemoryGroup::set_limit(uint64_t bytes) const {
   const std::string limit = std::to_string(bytes);
   write_control_at(directory_.get(), v1_ ? "memory.limit_in_bytes" : "memory.max", limit);
-  if (!v1_) {
-    write_if_present("memory.swap.max", "0");
-  } else if (!write_if_present("memory.memsw.limit_in_bytes", limit)) {
+  allow_swap(false);
+  if (v1_ && !write_if_present("memory.memsw.limit_in_bytes", limit)) {
     write_control_at(directory_.get(), "memory.swappiness", "0");
   }
 }
