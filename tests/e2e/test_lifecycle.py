@@ -143,10 +143,15 @@ async def test_a_cancelled_creation_leaves_nothing_or_a_sandbox_of_its_job(node,
 
 def test_a_creation_whose_client_hung_up_is_stopped(node, client, unique):
     body = f'{{"container_image": "{BUSYBOX}", "job": "{unique}"}}'
-    with node.connect() as connection:
-        connection.sendall(
-            f"POST /v1/sandboxes HTTP/1.1\r\nContent-Length: {len(body)}\r\n\r\n{body}".encode()
-        )
+    # Or on a busy host the creation can be over before the hang-up.
+    os.kill(node.process.pid, signal.SIGSTOP)
+    try:
+        with node.connect() as connection:
+            connection.sendall(
+                f"POST /v1/sandboxes HTTP/1.1\r\nContent-Length: {len(body)}\r\n\r\n{body}".encode()
+            )
+    finally:
+        os.kill(node.process.pid, signal.SIGCONT)
     # A later creation that is over shows that the node has come to the first.
     client.run_container(DSecContainerRunArgs(BUSYBOX))
     eventually(lambda: client.list(job=unique) == [])
