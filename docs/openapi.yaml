@@ -582,7 +582,8 @@ paths:
       operationId: writeFile
       summary: Write a regular file. Missing parents are made, and owned by the user.
       parameters:
-        - name: mode
+        - &mode
+          name: mode
           in: query
           schema: { type: string, pattern: "^[0-7]{1,4}$" }
           description: Octal. Without it a new file gets 644, and an existing one keeps its mode.
@@ -591,6 +592,24 @@ paths:
           application/octet-stream: {}
       responses:
         "204": { description: Written. }
+        default: { $ref: "#/components/responses/Error" }
+
+  /v1/sandboxes/{id}/loan:
+    parameters: *file-parameters
+    get:
+      operationId: lendFile
+      summary: On a Unix socket, get a regular file of the sandbox's disk as an open descriptor.
+      description: |
+        The file is opened as by `readFile`, or made and emptied as by `writeFile`. After the 101 the node sends
+        one byte with it attached. The client sends `y` when it has copied all, or else shuts its direction
+        down. The node answers `y` if the copy stands, and closes; by then a new file that was given up is
+        gone. After any failure, use those two operations, which name its cause and fault.
+      parameters:
+        - { name: Upgrade, in: header, required: true, schema: { const: tcp } }
+        - { name: write, in: query, schema: { type: boolean, default: false } }
+        - *mode
+      responses:
+        "101": { description: The file is open. }
         default: { $ref: "#/components/responses/Error" }
 
   /v1/sandboxes/{id}/tree:
@@ -761,7 +780,7 @@ components:
       additionalProperties: false
       required: [container_image]
       description: |
-        `disk_limit_mb`, `network_rules` and `protected_paths` are reserved, and refused
+        `network_rules` and `protected_paths` are reserved, and refused
         with the code `unsupported` unless null or empty.
       properties:
         backend: { enum: [container, null], default: container }
@@ -774,6 +793,11 @@ components:
           minimum: 0.01
           maximum: 4096
           description: CPU time, in cores. By default there is no cap, and busy sandboxes share equally.
+        disk_limit_mb:
+          type: [integer, "null"]
+          minimum: 16
+          maximum: 4194304
+          description: What it may write. By default it shares the node's disk, with no limit.
         pids_limit: { type: [integer, "null"], minimum: 1, maximum: 4194304, default: 4096 }
         qos:
           enum: [best_effort, latency_sensitive, null]
@@ -790,7 +814,7 @@ components:
           exclusiveMinimum: 0
           maximum: 31536000
           default: 86400
-          description: Seconds with no call in progress before the sandbox is stopped.
+          description: Seconds with no call in progress, and no spawned process at work, before it is stopped.
         job: { type: [string, "null"], minLength: 1, maxLength: 256 }
         labels: { $ref: "#/components/schemas/Strings" }
         key:
@@ -812,7 +836,8 @@ components:
       additionalProperties: false
       required: [id, state, backend, container_image, workspace, toolkits, image_digests, memory_limit_mb,
                  cpu_cores_limit, pids_limit, init_user, workdir, ttl_running_stop, job, labels, created_at,
-                 ended_at, end_reason, end_message, usage, entrypoint, cmd, qos, seconds_since_pause]
+                 ended_at, end_reason, end_message, usage, entrypoint, cmd, qos, seconds_since_pause,
+                 disk_limit_mb, final_usage]
       properties:
         id: { type: string }
         state: { enum: [creating, running, paused, stopping, stopped, failed] }
@@ -837,7 +862,7 @@ components:
           type: [object, "null"]
           description: What its commands use, page cache included. Null unless it is running or paused.
           additionalProperties: false
-          required: [memory_bytes, peak_memory_bytes, processes, cpu_seconds, swap_bytes, reclaimed_bytes]
+          required: [memory_bytes, peak_memory_bytes, processes, cpu_seconds, swap_bytes, reclaimed_bytes, disk_bytes]
           properties:
             memory_bytes: { type: integer }
             peak_memory_bytes: { type: integer }
@@ -847,6 +872,11 @@ components:
             reclaimed_bytes:
               type: [integer, "null"]
               description: By how much its pause has lowered `memory_bytes`. Null unless it is paused and this node has finished that.
+            disk_bytes:
+              type: [integer, "null"]
+              description: >-
+                What it has written. Without a disk limit only `inspectSandbox` measures that, and other replies
+                repeat its last figure. Null before then, and past a million files or 128 levels.
         entrypoint:
           type: array
           items: { type: string }
@@ -858,6 +888,15 @@ components:
           description: >-
             0 while it is paused. Null if it has ended, or has not been paused since the node's start. Ask
             before you blame it for a timeout of your own.
+        disk_limit_mb: { type: [integer, "null"] }
+        final_usage:
+          type: [object, "null"]
+          description: What its commands used in its whole life. Null until its end, and if no node saw that.
+          additionalProperties: false
+          required: [peak_memory_bytes, cpu_seconds]
+          properties:
+            peak_memory_bytes: { type: integer }
+            cpu_seconds: { type: [number, "null"] }
 
     Name: { type: [string, "null"], pattern: "^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$" }
 

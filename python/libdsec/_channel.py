@@ -1,6 +1,7 @@
 """Connections whose two directions end apart, which asyncio's TLS cannot do."""
 
 import asyncio
+import os
 import select
 import socket
 import ssl
@@ -61,11 +62,11 @@ class Channel:
 
 
 class UnixChannel(Channel):
-    """Keeps the descriptors that come with what it receives, until `take_socket`."""
+    """Keeps the descriptors that come with what it receives, until `take_descriptor`."""
 
     def __init__(self, connection: socket.socket) -> None:
         super().__init__(connection)
-        self._offered: list[socket.socket] = []
+        self._offered: list[int] = []
 
     async def receive(self) -> bytes:
         room = socket.CMSG_SPACE(_DESCRIPTOR.size)
@@ -78,17 +79,15 @@ class UnixChannel(Channel):
                 await ready(self._loop.add_reader, self._loop.remove_reader, self.socket.fileno(), None)
                 continue
             for *_, numbers in extras:
-                self._offered += [
-                    socket.socket(fileno=number) for (number,) in _DESCRIPTOR.iter_unpack(numbers)
-                ]
+                self._offered += [number for (number,) in _DESCRIPTOR.iter_unpack(numbers)]
             return data
 
-    def take_socket(self) -> socket.socket | None:
+    def take_descriptor(self) -> int | None:
         return self._offered.pop() if self._offered else None
 
     def close(self, *, reset: bool = False) -> None:
-        while offered := self.take_socket():
-            offered.close()
+        while self._offered:
+            os.close(self._offered.pop())
         super().close(reset=reset)
 
 

@@ -7,7 +7,7 @@ import stat
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import takewhile
-from typing import TypeAlias
+from typing import BinaryIO, TypeAlias
 
 # Names below the root. None is empty, "." or "..".
 Parts: TypeAlias = tuple[bytes, ...]
@@ -16,15 +16,14 @@ Parts: TypeAlias = tuple[bytes, ...]
 Made: TypeAlias = dict[Parts, tuple[int, int]]
 
 
-def write_new_file(
-    parent: int | None, name: bytes, data: Iterable[memoryview], mode: int, mtime: int
-) -> None:
+@contextmanager
+def new_file(parent: int | None, name: bytes, mode: int, mtime: int) -> Iterator[BinaryIO]:
     """Takes the place of what is there once it is whole, so it never writes through a link."""
     partial = os.path.join(os.path.dirname(name), b".dsec-" + secrets.token_hex(8).encode())
     descriptor = os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=parent)
     try:
         with open(descriptor, "wb") as file:
-            file.writelines(data)
+            yield file
             file.flush()
             os.fchmod(descriptor, mode)
             os.utime(descriptor, ns=(mtime, mtime))
@@ -64,7 +63,8 @@ class Destination:
 
     def add_file(self, parts: Parts, data: Iterable[memoryview], mode: int, mtime: int) -> None:
         self._go_to(parts[:-1])
-        write_new_file(self._here, parts[-1], data, mode, mtime)
+        with new_file(self._here, parts[-1], mode, mtime) as file:
+            file.writelines(data)
 
     def add_symlink(self, parts: Parts, target: bytes, mtime: int) -> None:
         self._make_room(parts)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 from typing import IO, cast
 
-from ._destination import Destination, Made, Parts, write_new_file
+from ._destination import Destination, Made, Parts, new_file
 from ._errors import DSecError, local_file, os_error
 
 _MAX_PATH_BYTES = 4095
@@ -19,6 +19,13 @@ _MAX_SECONDS = 2**33
 
 class SpecialFile(Exception):
     """What was asked for is neither a regular file nor a directory."""
+
+
+class LargeFile(Exception):
+    """What was asked for is a regular file that the caller would rather not stream."""
+
+    def __init__(self, size: int, mode: int, mtime: int) -> None:
+        self.size, self.mode, self.mtime = size, mode, mtime
 
 
 def _invalid(reason: str) -> DSecError:
@@ -68,7 +75,9 @@ class _Stream:
             pass
 
 
-def extract(receive: Callable[[], list[memoryview]], path: bytes, made: Made) -> None:
+def extract(
+    receive: Callable[[], list[memoryview]], path: bytes, made: Made, largest_file: int | None = None
+) -> None:
     """Writes the file or tree to `path`. `receive` gives the next pieces of the tar, and none at its end."""
     stream = _Stream(receive)
     members = _members(stream)
@@ -78,7 +87,7 @@ def extract(receive: Callable[[], list[memoryview]], path: bytes, made: Made) ->
         if first.isdir() and not _parts(first.name):
             _extract_tree(stream, first, members, path, made)
         else:
-            _extract_file(stream, first, path)
+            _extract_file(stream, first, path, largest_file)
 
 
 def _members(stream: _Stream) -> Iterator[tarfile.TarInfo]:
@@ -95,7 +104,7 @@ def _members(stream: _Stream) -> Iterator[tarfile.TarInfo]:
         raise _invalid(f"the tar is damaged: {error}") from error
 
 
-def _extract_file(stream: _Stream, member: tarfile.TarInfo, path: bytes) -> None:
+def _extract_file(stream: _Stream, member: tarfile.TarInfo, path: bytes, largest: int | None) -> None:
     if not member.isreg():
         raise SpecialFile
     with suppress(FileNotFoundError):
@@ -104,12 +113,11 @@ def _extract_file(stream: _Stream, member: tarfile.TarInfo, path: bytes) -> None
             # Taking the place of /dev/null would harm the whole machine.
             raise os_error(errno.EISDIR if kind == stat.S_IFDIR else errno.EEXIST)
     os.makedirs(os.path.dirname(path) or b".", exist_ok=True)
-
-    def data() -> Iterator[memoryview]:
-        yield from stream.take(member.size)
+    if largest is not None and member.size > largest:
+        raise LargeFile(member.size, _mode(member), _mtime(member))
+    with new_file(None, path, _mode(member), _mtime(member)) as file:
+        file.writelines(stream.take(member.size))
         stream.finish()
-
-    write_new_file(None, path, data(), _mode(member), _mtime(member))
 
 
 def _extract_tree(

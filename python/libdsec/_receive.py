@@ -2,14 +2,12 @@
 
 import asyncio
 import io
-import threading
-from concurrent.futures import Future
-from contextlib import suppress
+from functools import partial
 
 from ._destination import Made
-from ._errors import unavailable
 from ._extract import extract
 from ._frames import Frames
+from ._threads import in_own_thread
 
 
 class Incoming:
@@ -22,10 +20,9 @@ class Incoming:
             whole.writelines(pieces)
         return whole.getvalue()
 
-    async def to_disk(self, path: bytes, made: Made) -> None:
+    async def to_disk(self, path: bytes, made: Made, largest_file: int | None) -> None:
         """Nothing is written after this returns, even when it is cancelled."""
         loop = asyncio.get_running_loop()
-        outcome: Future[Exception | None] = Future()
 
         def receive() -> list[memoryview]:
             reply = asyncio.run_coroutine_threadsafe(self._receive(), loop)
@@ -34,27 +31,8 @@ class Incoming:
                 raise _Interrupted(failure)
             return reply.result()
 
-        def work() -> None:
-            try:
-                extract(receive, path, made)
-                outcome.set_result(None)
-            except Exception as error:
-                outcome.set_result(error)
-
-        # The thread waits on the network, so a shared pool would let slow sandboxes hold up the others.
-        try:
-            threading.Thread(target=work, name="dsec-download", daemon=True).start()
-        except RuntimeError as error:
-            raise unavailable(f"the client cannot start a download: {error}") from error
-        done = asyncio.wrap_future(outcome)
-        try:
-            failure = await asyncio.shield(done)
-        except asyncio.CancelledError:
-            self._frames.hang_up()
-            with suppress(asyncio.CancelledError):
-                await asyncio.shield(done)
-            raise
-        if failure is not None:
+        work = partial(extract, receive, path, made, largest_file)
+        if (failure := await in_own_thread(work, self._frames.hang_up)) is not None:
             raise failure.cause if isinstance(failure, _Interrupted) else failure
 
     async def _receive(self) -> list[memoryview]:

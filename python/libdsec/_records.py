@@ -77,6 +77,15 @@ class Usage:
     swap_bytes: int = 0
     reclaimed_bytes: int | None = None
     cpu_seconds: float | None = None
+    disk_bytes: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class FinalUsage:
+    """What a sandbox's commands used in its whole life."""
+
+    peak_memory_bytes: int
+    cpu_seconds: float | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -107,6 +116,8 @@ class SandboxInfo:
     cmd: list[str] = field(default_factory=list)
     qos: str | None = None
     seconds_since_pause: float | None = None
+    disk_limit_mb: int | None = None
+    final_usage: FinalUsage | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -212,7 +223,10 @@ def record(kind: type[_Record], reply: dict[str, Any], **known: object) -> _Reco
 
 
 def sandbox_info(reply: dict[str, Any]) -> SandboxInfo:
-    return record(SandboxInfo, reply, usage=reply["usage"] and record(Usage, reply["usage"]))
+    now, final = reply["usage"], reply.get("final_usage")
+    return record(
+        SandboxInfo, reply, usage=now and record(Usage, now), final_usage=final and record(FinalUsage, final)
+    )
 
 
 def process_info(reply: dict[str, Any]) -> ProcessInfo:

@@ -15,8 +15,9 @@ from ._closing import Closing
 from ._commands import MAX_OUTPUT, run_command, start_process
 from ._destination import Made
 from ._errors import DSecError, invalid_argument
-from ._extract import SpecialFile
+from ._extract import LargeFile, SpecialFile
 from ._forward import Forward, listen
+from ._loan import WORTH_A_LOAN, can_borrow, download_by_loan, upload_by_loan
 from ._pack import file_pieces, inspect_source, tar_pieces
 from ._process import Process, command_fields
 from ._receive import Incoming
@@ -244,9 +245,15 @@ class Sandbox(Closing):
                 partial(tar_pieces, source, xattrs=False), from_disk=True, content_type="application/x-tar"
             )
             await self._transport.send("PUT", self._at("tree", remote, user), tar)
-        else:
-            content = Body(partial(file_pieces, source, status.st_size), size=status.st_size, from_disk=True)
-            await self._write(remote, content, user, stat.S_IMODE(status.st_mode))
+            return
+        size, mode = status.st_size, stat.S_IMODE(status.st_mode)
+        if size > WORTH_A_LOAN and can_borrow(self._transport):
+            target = self._at("loan", remote, user, f"{mode:o}")
+            if await upload_by_loan(self._transport, target, source, size):
+                return
+        await self._write(
+            remote, Body(partial(file_pieces, source, size), size=size, from_disk=True), user, mode
+        )
 
     async def download(
         self, remote: AnyPath, local: AnyPath, *, user: str | None = None, max_size: int | None = None
@@ -260,11 +267,22 @@ class Sandbox(Closing):
         target = self._at("tree", remote, user, max_size=max_size)
         made: Made = {}
 
-        async def attempt() -> None:
+        async def attempt(largest_file: int | None = None) -> None:
             async with self._transport.stream("GET", target) as frames:
-                await Incoming(frames).to_disk(destination, made)
+                await Incoming(frames).to_disk(destination, made, largest_file)
 
         with suppress(SpecialFile):
+            try:
+                return await self._transport.repeat(
+                    partial(attempt, WORTH_A_LOAN if can_borrow(self._transport) else None)
+                )
+            except LargeFile as large:
+                size, mode, mtime = large.size, large.mode, large.mtime
+            # The node counts the tar's own bytes too, so near the limit it has the say.
+            if max_size is None or size + WORTH_A_LOAN < max_size:
+                loan = self._at("loan", remote, user)
+                if await download_by_loan(self._transport, loan, destination, size, mode, mtime):
+                    return None
             return await self._transport.repeat(attempt)
         # The node refuses to read such a file, and only it knows whose fault that is.
         await self.read_file(remote, user=user, max_size=0)

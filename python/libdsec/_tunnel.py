@@ -4,8 +4,11 @@ import asyncio
 import http.client
 import io
 import math
+import socket
 from contextlib import closing, suppress
 from typing import NamedTuple
+
+from yarl import URL
 
 from ._arguments import query
 from ._channel import Channel, InnerChannel, TlsChannel, UnixChannel
@@ -73,10 +76,7 @@ async def _open(transport: Transport, target: str, accountable: bool) -> Tunnel:
     try:
         if isinstance(channel, TlsChannel):
             await channel.shake_hands()
-        fields = endpoint.headers | {"Host": url.raw_authority, "Connection": "Upgrade", "Upgrade": "tcp"}
-        lines = [f"GET {url.raw_path_qs} HTTP/1.1", *(f"{name}: {value}" for name, value in fields.items())]
-        await channel.send("\r\n".join([*lines, "", ""]).encode())
-        early = await _read_answer(transport, channel)
+        early = await upgrade(transport, channel, url)
         run_bytes = _RUN_BYTES if accountable else 0
         while len(early) < run_bytes:
             early += await _more(channel)
@@ -93,15 +93,23 @@ async def _take_offer(channel: UnixChannel, early: bytes) -> Channel:
     """The socket inside spares a relay, and outlives the node. It doesn't come through a proxy."""
     if not early:
         await _more(channel)
-    if (inner := channel.take_socket()) is None:
+    if (inner := channel.take_descriptor()) is None:
         await channel.send(b"n")
         return channel
     with suppress(OSError):
         channel.socket.send(b"y")
-    return InnerChannel(inner, channel)
+    return InnerChannel(socket.socket(fileno=inner), channel)
 
 
-async def _read_answer(transport: Transport, channel: Channel) -> bytes:
+async def upgrade(transport: Transport, channel: Channel, url: URL) -> bytes:
+    """Asks the node to leave HTTP. Returns what has come after its consent."""
+    fields = transport.endpoint.headers | {
+        "Host": url.raw_authority,
+        "Connection": "Upgrade",
+        "Upgrade": "tcp",
+    }
+    lines = [f"GET {url.raw_path_qs} HTTP/1.1", *(f"{name}: {value}" for name, value in fields.items())]
+    await channel.send("\r\n".join([*lines, "", ""]).encode())
     answer = b""
     while b"\r\n\r\n" not in answer and len(answer) < _MAX_ANSWER:
         answer += await _more(channel)

@@ -136,8 +136,7 @@ bool Agent::dispatch(Connection& connection) {
 void Agent::answer(Connection& connection, const wire::Frame& request) {
   try {
     if (request.type == wire::Type::ping) {
-      connection.queue(wire::Type::done,
-                       wire::encode(wire::Status{wire::kLevel, runners_.table().is_awaited()}));
+      connection.queue(wire::Type::done, wire::encode(runners_.table().status()));
     } else if (request.type == wire::Type::stop_clock) {
       Clock::stop();
       runners_.enlist_all();

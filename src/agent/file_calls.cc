@@ -11,6 +11,7 @@
 #include "agent/privileges.h"
 #include "base/files.h"
 #include "base/on_failure.h"
+#include "base/sockets.h"
 #include "base/text.h"
 #include "tree/extractor.h"
 #include "tree/status.h"
@@ -32,10 +33,18 @@ auto tree_sender(int socket) {
   return wire::make_tree_sender([socket](std::string_view bytes) { write_all(socket, bytes); });
 }
 
+// Returns whether the borrower has copied all. Not /dev/shm, whose pages would be charged to the borrower.
+bool lend(int socket, int file) {
+  if (!is_on_disk(file)) throw Error(Code::unsupported, "only a file on the sandbox's disk can be lent");
+  send_packet(socket, wire::frame_bytes(Type::done), std::array{file});
+  return next_frame(socket).type == Type::done;
+}
+
 // Stops at the size that the file had when opened, because a command may keep it growing.
 void read_file(int socket, const wire::FileRequest& request) {
   const std::string& path = request.path;
   const Fd file = open_regular(path, O_RDONLY);
+  if (request.lends) return void(lend(socket, file.get()));
   struct stat status{};
   check(::fstat(file.get(), &status), "stat");
   if (static_cast<uint64_t>(status.st_size) > request.max_size) throw wire::too_large(path, request.max_size);
@@ -68,7 +77,11 @@ void write_file(int socket, const wire::FileRequest& request) {
     if (is_new && ::fstat(file.get(), &now) == 0 && is_same_version(now, status))
       ::unlink(request.path.c_str());
   });
-  for (wire::Frame frame; (frame = next_frame(socket)).type == Type::data;) {
+  if (request.lends && !lend(socket, file.get())) {
+    ::fstat(file.get(), &status);
+    throw Error(Code::unavailable, "the borrower gave up");
+  }
+  for (wire::Frame frame; !request.lends && (frame = next_frame(socket)).type == Type::data;) {
     try {
       write_all(file.get(), frame.payload);
       ::fstat(file.get(), &status);
@@ -183,9 +196,10 @@ void serve_file_call(int socket, Type type, const wire::FileRequest& request) {
   try {
     dispatch(socket, type, request);
   } catch (const Error& error) {
-    // The sandbox's disk has no limit of its own, and never turns read-only by the sandbox's doing.
+    // The disk never turns read-only by the sandbox's doing.
     const int reason = error.os_error();
-    if (reason != ENOSPC && reason != EDQUOT && reason != EROFS) throw;
+    const bool is_full = reason == ENOSPC || reason == EDQUOT;
+    if (reason != EROFS && (!is_full || request.has_disk_limit)) throw;
     if (!is_on_disk(request.path)) throw;
     throw Error(reason == EROFS ? Code::internal : Code::disk_full,
                 std::string(error.what()) + " on the node", reason);

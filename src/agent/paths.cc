@@ -46,6 +46,11 @@ bool make_directories(const std::string& path) {
   return true;
 }
 
+bool is_on_disk(int file) {
+  struct statfs system{};
+  return ::fstatfs(file, &system) == 0 && system.f_type == OVERLAYFS_SUPER_MAGIC;
+}
+
 bool is_on_disk(std::string path) {
   struct statfs system{};
   while (::statfs(path.empty() ? "/" : path.c_str(), &system) < 0 && !path.empty()) {

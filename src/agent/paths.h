@@ -18,5 +18,6 @@ bool make_directories(const std::string& path);
 
 // Whether the path, or its nearest parent that exists, is on the sandbox's disk and not in /dev or the like.
 bool is_on_disk(std::string path);
+bool is_on_disk(int file);
 
 }  // namespace dsec::agent

@@ -60,8 +60,16 @@ std::vector<wire::ProcessInfo> ProcessTable::list() const {
   return infos;
 }
 
-bool ProcessTable::is_awaited() const {
-  return std::ranges::any_of(by_id_, [](const auto& entry) { return entry.second->is_awaited(); });
+wire::Status ProcessTable::status() const {
+  const uint64_t now_us = Clock::Host::now().time_since_epoch() / std::chrono::microseconds(1);
+  wire::Status status{.level = wire::kLevel};
+  for (const auto& [id, process] : by_id_) {
+    status.is_awaited = status.is_awaited || process->is_awaited();
+    if (process->kind() != wire::ProcessKind::spawned) continue;
+    const uint64_t since_us = process->has_ended() ? now_us - process->exit().ended_us : 0;
+    status.since_spawned_us = std::min(status.since_spawned_us, since_us);
+  }
+  return status;
 }
 
 void ProcessTable::note_node_is_here() {

@@ -20,7 +20,7 @@ class ProcessTable {
 
   std::shared_ptr<Process> find(const std::string& id) const;  // Throws Code::process_not_found.
   std::vector<wire::ProcessInfo> list() const;                 // Oldest first.
-  bool is_awaited() const;
+  wire::Status status() const;
 
   void note_node_is_here();
   void watch(PollSet& polls) const;

@@ -4,6 +4,7 @@
 #include "api/route.h"
 #include "base/text.h"
 #include "node/file_calls.h"
+#include "node/file_loan.h"
 
 namespace dsec::api {
 namespace {
@@ -53,9 +54,24 @@ Task<> read_tree(Context& context) { return download(context, node::download_tre
 Task<> write_file(Context& context) { return upload(context, node::write_file); }
 Task<> write_tree(Context& context) { return upload(context, node::upload_tree); }
 
+Task<> loan(Context& context) {
+  const node::FileSpec spec = spec_of(context);
+  const bool for_writing = context.flag("write", false);
+  http::Exchange& exchange = context.exchange;
+  if (exchange.request().is_remote || !exchange.request().wants_tunnel || exchange.has_unread_body()) {
+    throw Error(Code::invalid_argument,
+                "a loan is asked for on a Unix socket, with the header \"Upgrade: tcp\" and no body");
+  }
+  std::string read_beyond;
+  const std::function<Task<async::Stream*>()> accept = [&] { return exchange.switch_protocol(read_beyond); };
+  const auto call = co_await context.call();
+  co_await lend_file(*call, spec, for_writing, accept);
+}
+
 constexpr std::array kRoutes{
     Route{"GET", "v1/sandboxes/*/file", "path user max_size", read_file},
     Route{"PUT", "v1/sandboxes/*/file", "path user mode", write_file},
+    Route{"GET", "v1/sandboxes/*/loan", "path user mode write", loan},
     Route{"GET", "v1/sandboxes/*/tree", "path user max_size", read_tree},
     Route{"PUT", "v1/sandboxes/*/tree", "path user", write_tree},
     Route{"GET", "v1/sandboxes/*/stat", "path user", describe<node::stat_path>},

@@ -55,14 +55,21 @@ json::object object_of(const node::SandboxInfo& info) {
   object["usage"] = nullptr;
   if (info.usage) {
     object["usage"] = {
-        {"memory_bytes", info.usage->memory_bytes}, {"peak_memory_bytes", info.usage->peak_memory_bytes},
-        {"processes", info.usage->processes},       {"cpu_seconds", or_null(info.usage->cpu_seconds)},
-        {"swap_bytes", info.usage->swap_bytes},     {"reclaimed_bytes", or_null(info.reclaimed_bytes)}};
+        {"memory_bytes", info.usage->memory_bytes},     {"peak_memory_bytes", info.usage->peak_memory_bytes},
+        {"processes", info.usage->processes},           {"cpu_seconds", or_null(info.usage->cpu_seconds)},
+        {"swap_bytes", info.usage->swap_bytes},         {"reclaimed_bytes", or_null(info.reclaimed_bytes)},
+        {"disk_bytes", or_null(info.usage->disk_bytes)}};
   }
   object["entrypoint"] = json::value_from(record.entrypoint);
   object["cmd"] = json::value_from(record.cmd);
   object["qos"] = or_null(spec.qos);
   object["seconds_since_pause"] = or_null(info.seconds_since_pause);
+  object["disk_limit_mb"] = or_null(spec.disk_limit_mb);
+  object["final_usage"] = nullptr;
+  if (record.end && record.end->peak_memory_bytes) {
+    object["final_usage"] = {{"peak_memory_bytes", *record.end->peak_memory_bytes},
+                             {"cpu_seconds", or_null(record.end->cpu_seconds)}};
+  }
   return object;
 }
 
@@ -150,6 +157,7 @@ SandboxRequest parse_sandbox_request(std::string_view text) {
   fields.take("toolkits", spec.toolkits);
   fields.take("memory_limit_mb", spec.memory_limit_mb);
   fields.take("cpu_cores_limit", spec.cpu_cores_limit);
+  fields.take("disk_limit_mb", spec.disk_limit_mb);
   fields.take("pids_limit", spec.pids_limit);
   fields.take("init_user", spec.init_user);
   fields.take("env", spec.env);
@@ -160,7 +168,7 @@ SandboxRequest parse_sandbox_request(std::string_view text) {
   fields.take("qos", spec.qos);
   fields.take("key", request.key);
   fields.take("timeout", request.timeout);
-  for (const char* name : {"disk_limit_mb", "network_rules", "protected_paths"}) fields.refuse(name);
+  for (const char* name : {"network_rules", "protected_paths"}) fields.refuse(name);
   fields.require_no_others();
   return request;
 }

@@ -26,6 +26,7 @@ struct Limits {
   std::optional<double> cpu_cores;
   uint64_t processes = 0;
   CpuClass cpu_class = CpuClass::ordinary;
+  std::optional<uint64_t> disk_bytes;
 };
 
 struct Usage {
@@ -33,7 +34,29 @@ struct Usage {
   uint64_t peak_memory_bytes = 0;
   uint64_t processes = 0;
   uint64_t swap_bytes = 0;
-  std::optional<double> cpu_seconds;  // Null where the host doesn't count them.
+  std::optional<double> cpu_seconds;   // Null where the host doesn't count them.
+  std::optional<uint64_t> disk_bytes;  // Without a limit, as of the last survey.
+};
+
+// What a sandbox has been doing since it was last tended.
+struct Pulse {
+  bool is_working = false;  // Computing, or waiting for a core or a disk.
+  bool has_processes = false;
+  uint64_t swappable_bytes = 0;
+};
+
+// Cached files count as available, since the kernel drops those before it kills.
+struct MemoryBound {
+  std::string name;
+  uint64_t capacity = 0;
+  uint64_t available = 0;
+};
+
+struct HostMemory {
+  std::vector<MemoryBound> bounds;  // The host's, and those of cgroups above the sandboxes.
+  uint64_t held_by_sandboxes = 0;
+  bool has_free_swap = false;
+  double stalled_share = 0;  // Of the last seconds, in which all work waited for memory.
 };
 
 // A sandbox with a live agent. Destroying this object leaves the sandbox running.
@@ -48,6 +71,15 @@ class Instance {
   virtual int exit_fd() const = 0;
   virtual void kill() const = 0;  // A frozen one may end only when it is thawed.
   virtual Usage usage() const = 0;
+  virtual void survey_disk() const = 0;  // May block.
+
+  // Whether the host has failed to store something that a command was told had been written.
+  virtual bool has_lost_writes() const = 0;
+
+  // Between them these keep its cores, its swap and what it is told of its size in step with its work. Tend
+  // it about twice a second while it works, and now and then while it has processes. That may block.
+  virtual void note_calls(bool are_in_progress) const = 0;  // Never throws.
+  virtual Pulse tend() const = 0;
 
   // Code inside can hold its agent up in the kernel, past the reach of kill() too. Call this every few
   // seconds while waiting for the agent: if that has stood still since the last time, it kills the commands.
@@ -59,7 +91,8 @@ class Instance {
   virtual void thaw() const = 0;
   virtual bool is_frozen() const = 0;
 
-  // Gives up all that it can of a frozen sandbox's memory, to swap or to files. Returns how many bytes.
+  // Gives up all that it can of a frozen or idle sandbox's memory, to swap or to files. Returns how many
+  // bytes.
   virtual uint64_t reclaim(const std::function<bool()>& is_wanted) const = 0;
   virtual void prefetch(const std::function<bool()>& is_wanted) const = 0;  // From swap.
 
@@ -87,13 +120,16 @@ class Backend {
                                           const Limits& limits) = 0;
 
   // Takes over a sandbox that an earlier node process started. Null if it is not running.
-  virtual std::unique_ptr<Instance> adopt(const std::string& id, const std::vector<std::string>& images) = 0;
+  virtual std::unique_ptr<Instance> adopt(const std::string& id, const std::vector<std::string>& images,
+                                          const Limits& limits) = 0;
 
   // Ends the sandbox if need be, and removes whatever it has on the host, however little that is.
   virtual void remove(const std::string& id) = 0;
 
   // Every sandbox that has something on the host, running or not.
   virtual std::vector<std::string> ids() const = 0;
+
+  virtual HostMemory measure_memory() const = 0;
 
   // Lets go of removed images that no sandbox uses, so that their disk space returns.
   virtual void release_removed_images() = 0;

@@ -57,6 +57,7 @@ struct SandboxOptions {
   std::vector<std::string> toolkits;
   std::optional<std::string> backend;
   std::optional<int64_t> memory_mb;
+  std::optional<int64_t> disk_mb;
   std::optional<double> cpus;
   std::optional<int64_t> pids_limit;
   std::optional<std::string> qos;

@@ -21,6 +21,11 @@ bool takes_next_word(const std::string& word, const CLI::App& app) {
   return first == word.end() - 1;
 }
 
+void add_size(CLI::App& app, const char* flag, std::optional<int64_t>& mebibytes, const char* help) {
+  const auto set = [&mebibytes](const std::string& size) { mebibytes = parse_mebibytes(size); };
+  app.add_option_function<std::string>(flag, set, help)->type_name("SIZE");
+}
+
 }  // namespace
 
 CLI::Option* add_text(CLI::App& app, const char* flag, const char* type, std::optional<std::string>& value,
@@ -56,9 +61,8 @@ void add_sandbox_flags(CLI::App& app, SandboxOptions& sandbox) {
   add_text(app, "--workspace", "IMAGE", sandbox.workspace, "Lay this over the base");
   add_repeated(app, "--toolkit", "IMAGE", sandbox.toolkits, "Lay these over the workspace, lowest first");
   add_text(app, "--backend", "NAME", sandbox.backend, "The kind of sandbox: container");
-  const auto set_memory = [&sandbox](const std::string& size) { sandbox.memory_mb = parse_mebibytes(size); };
-  app.add_option_function<std::string>("-m,--memory", set_memory, "Memory limit, such as 512m or 2g")
-      ->type_name("SIZE");
+  add_size(app, "-m,--memory", sandbox.memory_mb, "Memory limit, such as 512m or 2g");
+  add_size(app, "--disk-limit", sandbox.disk_mb, "Most that it may write, such as 10g");
   add_number(app, "--cpus", "CORES", sandbox.cpus, "CPU limit");
   add_number(app, "--pids-limit", "N", sandbox.pids_limit, "Most processes and threads");
   add_text(app, "--qos", "CLASS", sandbox.qos, "Its claim on a busy CPU: best_effort or latency_sensitive");

@@ -65,6 +65,7 @@ json::object sandbox_request(const SandboxOptions& options) {
   set(request, "backend", options.backend);
   set(request, "memory_limit_mb", options.memory_mb);
   set(request, "cpu_cores_limit", options.cpus);
+  set(request, "disk_limit_mb", options.disk_mb);
   set(request, "pids_limit", options.pids_limit);
   set(request, "qos", options.qos);
   set(request, "init_user", options.context.user);

@@ -42,11 +42,18 @@ void set_images(const Value& value, Config& config) {
   config.images.*field = (value.*kind)();
 }
 
+template <auto field, auto kind>
+void set_capacity(const Value& value, Config& config) {
+  config.capacity.*field = (value.*kind)();
+}
+
 constexpr std::array kKeys{
     Key{"data_dir", set<&Config::data_dir, &Value::path>},
     Key{"listen", set<&Config::listen, &Value::urls>},
     Key{"cgroup_parent", set<&Config::cgroup_parent, &Value::cgroup_path>},
     Key{"cache.size_mb", set<&Config::cache_mb, &Value::mebibytes>},
+    Key{"capacity.memory_mb", set_capacity<&node::CapacitySettings::memory_mb, &Value::mebibytes>},
+    Key{"capacity.busy_sandboxes", set_capacity<&node::CapacitySettings::busy_sandboxes, &Value::count>},
     Key{"container.loop_devices", set<&Config::loop_devices, &Value::flag>},
     Key{"images.default_registry", set_images<&oci::Settings::default_registry, &Value::registry_or_none>},
     Key{"images.docker_config", set_images<&oci::Settings::docker_config, &Value::path>},

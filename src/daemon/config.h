@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "node/capacity/settings.h"
 #include "oci/settings.h"
 #include "store/objects.h"
 
@@ -23,6 +24,7 @@ struct Config {
   store::Settings store;
   uint64_t cache_mb = 0;  // 0 for a share of the disk.
   oci::Settings images;
+  node::CapacitySettings capacity;
   bool loop_devices = false;
   std::string tls_certificate;  // Both or neither.
   std::string tls_key;

@@ -50,11 +50,13 @@ struct Value {
     throw must_be("a number of seconds from 1 to 3600, without quotes");
   }
 
-  uint64_t mebibytes() const {
+  uint64_t whole_number(std::string_view unit) const {
     const int64_t found = node.is_integer() ? node.value_or(int64_t{0}) : 0;
     if (found >= 1 && found <= 1'000'000'000) return found;
-    throw must_be("a whole number of MiB from 1 to 1000000000, without quotes");
+    throw must_be(fmt::format("a whole number{} from 1 to 1000000000, without quotes", unit));
   }
+  uint64_t count() const { return whole_number(""); }
+  uint64_t mebibytes() const { return whole_number(" of MiB"); }
 
   std::string cgroup_path() const {
     std::string found = text();

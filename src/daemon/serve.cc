@@ -118,7 +118,7 @@ void serve(const Config& config) {
   DataDirectory data(config, std::move(lock));
 
   async::Loop loop;
-  node::Services services{loop, data.records, data.images, *data.backend, config.images};
+  node::Services services{loop, data.records, data.images, *data.backend, config.images, config.capacity};
   node::Node node(services);
   const auto handle = [&](http::Exchange& exchange) {
     return api::handle(node, services, entrances.admin_token(), exchange);

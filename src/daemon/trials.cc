@@ -38,6 +38,7 @@ struct Trial {
   const char* flag;
   const char* success;
   std::string remedy;
+  bool is_optional = false;  // Then a lack is only a warning.
 };
 
 std::vector<Trial> sandbox_trials() {
@@ -46,6 +47,8 @@ std::vector<Trial> sandbox_trials() {
       {"memory limit", "memory", "--memory=16m", "enforced", "boot with cgroup_enable=memory"},
       {"pids limit", "pids", "--pids-limit=8", "enforced", "boot a kernel built with CONFIG_CGROUP_PIDS"},
       {"cpu limit", "cpu", "--cpus=0.25", "enforced", "boot a kernel built with CONFIG_CFS_BANDWIDTH"},
+      {"disk limit", "disk", "--disk-limit=16m", "enforced",
+       "apt-get install e2fsprogs && modprobe -a loop ext4", true},
       {"terminal", "terminal", "", "a sandbox opened one, and read from it",
        sysctl_command("kernel.pty.max", "$(($(sysctl -n kernel.pty.max) + 4096))")},
       {"loopback", "loopback", "", "a sandbox connected to itself", kSeeKernelLog},
@@ -168,6 +171,7 @@ void try_sandboxes(const Config& config, uint64_t sandboxes, std::vector<Finding
   }
   for (const Trial& trial : sandbox_trials()) {
     findings.push_back(examine(trial.name, trial.remedy, [&] { return run_in_sandbox(*node, trial); }));
+    if (trial.is_optional) findings.back().is_met = true;
     if (findings.back().name == "sandbox" && !findings.back().is_met) break;
   }
   findings.push_back(weigh_cgroup_tasks(node->pids_cgroup(), sandboxes));

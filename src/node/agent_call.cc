@@ -10,11 +10,13 @@ using async::Task;
 Task<bool> AgentCall::send(wire::Type type, std::string_view payload) {
   const wire::HeaderBytes header = wire::encode_header(type, payload.size());
   std::array<std::string_view, 2> parts{std::string_view(header.data(), header.size()), payload};
+  bytes_sent_ += payload.size();
   co_return co_await stream_.write(parts);
 }
 
 Task<bool> AgentCall::send_encoded(std::string_view frames) {
   std::array<std::string_view, 1> parts{frames};
+  bytes_sent_ += frames.size();
   co_return co_await stream_.write(parts);
 }
 

@@ -32,6 +32,7 @@ class AgentCall {
   // Valid until the next one. Null when the agent has hung up.
   async::Task<std::optional<FrameView>> receive();
 
+  uint64_t bytes_sent() const { return bytes_sent_; }
   void cancel() { stream_.shut_down(); }
 
  private:
@@ -39,6 +40,7 @@ class AgentCall {
 
   async::Stream stream_;
   async::Duration patience_;  // With each wait for a reply.
+  uint64_t bytes_sent_ = 0;
   std::string buffer_;
   size_t begin_ = 0;  // What lies between these two is received and not yet taken.
   size_t end_ = 0;

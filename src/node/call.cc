@@ -15,10 +15,6 @@ namespace {
 
 constexpr std::array kDone{wire::Type::done};
 
-Error agent_died(const Sandbox& sandbox) {
-  return {Code::sandbox_lost, "the agent of sandbox " + sandbox.record().id + " died"};
-}
-
 }  // namespace
 
 Call::Call(Services& services, std::shared_ptr<Sandbox> sandbox, async::Cancellation& cancellation)
@@ -34,7 +30,7 @@ Call::Call(Services& services, std::shared_ptr<Sandbox> sandbox, async::Cancella
 Call::~Call() {
   agent_.reset();  // First, so that the agent knows the caller to be away.
   const auto instance = sandbox_->instance();
-  if (!farewell_ || !instance || services_.is_stopping) return;
+  if (!farewell_ || !instance || services_.stopping.stop_requested()) return;
   try {
     wire::send(instance->connect().get(), wire::Type::control, wire::encode(*farewell_));
   } catch (const std::exception& error) {
@@ -50,7 +46,7 @@ void Call::on_cancel(std::function<void()> action) {
 
 void Call::throw_if_ended() const {
   if (sandbox_->record().end) throw error_of_ended(sandbox_->record());
-  if (wait_readable(sandbox_->instance()->exit_fd(), {})) throw agent_died(*sandbox_);
+  if (wait_readable(sandbox_->instance()->exit_fd(), {})) throw agent_died(sandbox_->record());
 }
 
 Task<Setting> Call::setting() {
@@ -66,7 +62,7 @@ Task<> Call::prepare(const Attempt& attempt) {
     co_await sandbox_->wait_until_running(async::kForever);
   }
   running_since_ = async::Clock::now();
-  if (sandbox_->end_if_layers_are_lost()) throw error_of_ended(sandbox_->record());
+  if (sandbox_->end_if_storage_is_lost()) throw error_of_ended(sandbox_->record());
   const bool is_new_enough = co_await sandbox_->has_level(attempt.level);
   if (!is_new_enough) {
     const std::string what = "sandbox " + sandbox_->record().id + " was started by an older dsec, ";
@@ -100,11 +96,28 @@ Task<FrameView> Call::receive(std::span<const wire::Type> expected) {
     throw Error(Code::internal, "the agent's reply is out of place");
   if (frame.type == done || frame.type == exit || frame.type == process) {
     farewell_.reset();
-    if (attempt_.has_worker()) sandbox_->layers.check_since(began_);
-    const std::vector<int64_t> learnt = sandbox_->precedents.note_success(attempt_);
-    if (!learnt.empty()) co_await sandbox_->store_precedents(learnt);
+    co_await note_success();
   }
   co_return frame;
+}
+
+void Call::check_disk() const {
+  const bool has_limit = sandbox_->record().spec.disk_limit_mb.has_value();
+  if (has_limit && sandbox_->end_if_storage_is_lost()) throw error_of_ended(sandbox_->record());
+}
+
+Task<> Call::note_success() {
+  check_disk();
+  if (attempt_.has_worker()) sandbox_->layers.check_since(began_);
+  const std::vector<int64_t> learnt = sandbox_->precedents.note_success(attempt_);
+  if (!learnt.empty()) co_await sandbox_->store_precedents(learnt);
+}
+
+// No command has filled it, or this upload alone would have.
+bool Call::has_overfilled_disk(const Error& error) const {
+  const std::optional<uint64_t> limit = sandbox_->record().spec.limits().disk_bytes;
+  return limit && error.code() == Code::file_error && error.os_error() == ENOSPC &&
+         (sandbox_->commands == 0 || (agent_ && agent_->bytes_sent() > *limit / 10 * 9));
 }
 
 Task<> Call::await_done() { co_await receive(kDone); }
@@ -157,14 +170,16 @@ Task<> Call::fail_for_silence() {
   if (attempt_.has_worker() && !sandbox_->record().end)
     status = co_await ping(services_.loop, *sandbox_->instance());
   if (sandbox_->record().end) throw error_of_ended(sandbox_->record());
-  if (!status) throw agent_died(*sandbox_);
+  if (!status) throw agent_died(sandbox_->record());
   const Error error(Code::sandbox_interfered, "the process that served the call was killed, by a command");
   check_layers(error);
   throw Error(error);
 }
 
 Task<> Call::fail(const Error& error) {
+  check_disk();
   check_layers(error);
+  if (has_overfilled_disk(error)) throw error.blamed_on(Fault::request).within("disk_limit_mb is too small");
   const std::optional<Fault> certain = certain_fault(attempt_, error);
   if (certain == Fault::platform && error.fault() != Fault::platform)
     throw Error(Code::internal, error.what(), error.os_error());

@@ -44,6 +44,7 @@ class Call {
   // The next reply, which is of one of the types given. Failures are thrown.
   async::Task<FrameView> receive(std::span<const wire::Type> expected);
   async::Task<> await_done();
+  async::Task<> note_success();  // For a last reply that came another way.
 
   // These throw the platform's error if a failed or stalled read of the sandbox's layers may lie behind it.
   void check_layers(const wire::Exit& exit) const;
@@ -64,6 +65,8 @@ class Call {
 
  private:
   async::Task<> run_sender(async::Task<> sending);
+  void check_disk() const;
+  bool has_overfilled_disk(const Error& error) const;
 
   Services& services_;
   std::shared_ptr<Sandbox> sandbox_;

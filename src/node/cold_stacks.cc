@@ -53,7 +53,7 @@ Task<std::shared_ptr<ColdStacks::Outcome>> ColdStacks::try_stacking(const Refere
     co_return shared;
   }
   const auto outcome = tries_[references] = std::make_shared<Outcome>();
-  const std::function<void()> work = [&, stopping = services_.pulls.stopping()] {
+  const std::function<void()> work = [&, stopping = services_.stopping.get_token()] {
     if (stopping.stop_requested()) throw Error(Code::unavailable, "the node is stopping");
     try {
       outcome->stack = services_.images.stack(references);

@@ -43,7 +43,8 @@ class BoundedOutput : public async::Output {
 Task<> begin(Call& call, Type type, const FileSpec& spec) {
   validate(spec);
   const Setting setting = co_await call.setting();
-  const wire::FileRequest request = make_file_request(setting, spec);
+  wire::FileRequest request = make_file_request(setting, spec);
+  request.has_disk_limit = call.sandbox().record().spec.disk_limit_mb.has_value();
   const Attempt attempt{
       .type = type, .user = request.user, .path = request.path, .max_size = request.max_size};
   const std::string encoded = wire::encode(request);

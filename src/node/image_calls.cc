@@ -46,7 +46,7 @@ image::Image import_tree_or_archive(Services& services, const std::string& name,
                                     const image::Source& source) {
   image::name_for_new_image(name);  // Refused before the upload, which may take minutes.
   const std::unique_ptr<image::Staged> tree = services.images.stage("/", source);
-  if (auto image = oci::import_archive(services.images, name, *tree, services.pulls.stopping()))
+  if (auto image = oci::import_archive(services.images, name, *tree, services.stopping.get_token()))
     return *image;
   return services.images.import(name, *tree);
 }
@@ -98,7 +98,7 @@ Task<std::vector<image::Image>> list_images(Services& services) {
 Task<store::Collected> collect_garbage(Services& services, bool is_dry_run) {
   store::Collected collected;
   co_await services.collections.run([&] {
-    collected = services.images.collect(is_dry_run, services.pulls.stopping());
+    collected = services.images.collect(is_dry_run, services.stopping.get_token());
     if (!is_dry_run) services.backend.release_removed_images();
   });
   co_return collected;

@@ -72,6 +72,7 @@ Node::Node(Services& services) : services_(services) {
   for (Survivor& survivor : recover(services.records, services.backend)) {
     keep(std::move(survivor.record), std::move(survivor.instance));
   }
+  services.loop.spawn(services.monitor.run());
 }
 
 std::shared_ptr<Sandbox> Node::keep(Record record, std::shared_ptr<const backend::Instance> instance) {
@@ -139,9 +140,11 @@ Task<SandboxInfo> Node::create(const SandboxSpec& spec, const std::optional<std:
                                        [&] { give_up("its client hung up before it had started"); });
   const bool in_time = co_await sandbox->wait_until_running(async::from_seconds(timeout));
   if (in_time) co_return describe(*sandbox);
-  const std::string message = fmt::format("the sandbox did not start within {} s", timeout);
+  const std::string hindrance = sandbox->is_queued() ? services_.admission.hindrance() : "";
+  const std::string message = fmt::format("the sandbox did not start within {} s{}{}", timeout,
+                                          hindrance.empty() ? "" : ": ", hindrance);
   give_up(message);
-  throw Error(Code::deadline_exceeded, message);
+  throw Error(hindrance.empty() ? Code::deadline_exceeded : Code::overloaded, message);
 }
 
 std::shared_ptr<Sandbox> Node::find_live(const std::string& id) const {
@@ -180,7 +183,13 @@ Task<Record> Node::find_ended(const std::string& id) {
 
 Task<SandboxInfo> Node::inspect(const std::string& id) {
   if (const auto sandbox = find_live(id)) {
-    if (!sandbox->is_creating()) sandbox->end_if_layers_are_lost();
+    if (!sandbox->is_creating()) sandbox->end_if_storage_is_lost();
+    if (auto instance = sandbox->instance()) {
+      try {
+        co_await services_.disk_surveys.run([&] { std::exchange(instance, nullptr)->survey_disk(); });
+      } catch (const Error&) {  // NOLINT(bugprone-empty-catch): it has just ended.
+      }
+    }
     co_return describe(*sandbox);
   }
   Record record = co_await find_ended(id);
@@ -230,12 +239,14 @@ Task<std::vector<SandboxInfo>> Node::stop_job(const std::string& job) {
   co_return infos;
 }
 
+Task<std::shared_ptr<Sandbox>> Node::require_live(const std::string& id) {
+  if (auto sandbox = find_live(id)) co_return sandbox;
+  const Record record = co_await find_ended(id);
+  throw error_of_ended(record);
+}
+
 Task<SandboxInfo> Node::change(const std::string& id, Change change) {
-  const auto sandbox = find_live(id);
-  if (!sandbox) {
-    const Record record = co_await find_ended(id);
-    throw error_of_ended(record);
-  }
+  const auto sandbox = co_await require_live(id);
   co_await (*sandbox.*change)();
   co_return describe(*sandbox);
 }
@@ -251,13 +262,12 @@ Task<std::vector<SandboxInfo>> Node::change_job(const std::string& job, Change c
 }
 
 Task<std::unique_ptr<Call>> Node::call(const std::string& id, async::Cancellation& cancellation) {
-  if (auto sandbox = find_live(id))
-    co_return std::make_unique<Call>(services_, std::move(sandbox), cancellation);
-  const Record record = co_await find_ended(id);
-  throw error_of_ended(record);
+  auto sandbox = co_await require_live(id);
+  co_return std::make_unique<Call>(services_, std::move(sandbox), cancellation);
 }
 
 void Node::detach() {
+  services_.monitor.stop();
   for (const auto& [id, sandbox] : live_) sandbox->detach();
 }
 

@@ -23,7 +23,8 @@ class Node {
   async::Task<SandboxInfo> create(const SandboxSpec& spec, const std::optional<std::string>& key,
                                   double timeout, async::Cancellation& cancellation);
 
-  // These also answer for a sandbox that has ended. Stopping returns when nothing is left of it.
+  // These also answer for a sandbox that has ended. Inspecting surveys its disk first. Stopping returns when
+  // nothing is left of it.
   async::Task<SandboxInfo> inspect(const std::string& id);
   async::Task<SandboxInfo> stop(const std::string& id);
 
@@ -42,10 +43,7 @@ class Node {
   async::Task<std::unique_ptr<Call>> call(const std::string& id, async::Cancellation& cancellation);
 
   // From now on a call that is cut short leaves its command running, and pulls fail.
-  void begin_stopping() {
-    services_.is_stopping = true;
-    services_.pulls.stop();
-  }
+  void begin_stopping() { services_.stopping.request_stop(); }
 
   // Lets go of the sandboxes, which run on.
   void detach();
@@ -58,6 +56,7 @@ class Node {
   async::Task<> supervise(std::shared_ptr<Sandbox> sandbox);
   std::shared_ptr<Sandbox> find_live(const std::string& id) const;
   std::vector<std::shared_ptr<Sandbox>> find_live(const Filter& filter) const;
+  async::Task<std::shared_ptr<Sandbox>> require_live(const std::string& id);
   async::Task<std::optional<Record>> find_record(const std::string& id);
   async::Task<Record> find_ended(const std::string& id);
   std::string id_with(std::string_view digits) const;

@@ -29,7 +29,8 @@ Task<> prefetch(Services& services, Pausing::Instance instance, std::function<bo
   try {
     co_await services.prefetches.run([&] {
       const Pausing::Instance held = std::move(instance);  // Letting go of the last one may block.
-      if (is_wanted()) held->prefetch(is_wanted);
+      const auto is_affordable = [&] { return is_wanted() && !services.monitor.is_short_of_memory(); };
+      if (is_affordable()) held->prefetch(is_affordable);
     });
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): its faults bring the rest.
   }
@@ -43,7 +44,7 @@ std::optional<async::Duration> Pausing::since_pause() const {
 }
 
 std::function<bool()> Pausing::until_next_change() const {
-  return [changes = changes_, seen = changes_->load(), stopping = services_.pulls.stopping()] {
+  return [changes = changes_, seen = changes_->load(), stopping = services_.stopping.get_token()] {
     return *changes == seen && !stopping.stop_requested();
   };
 }

@@ -70,8 +70,6 @@ class Pulls::Impl {
     }
   }
 
-  std::stop_source stop;
-
  private:
   // Someone else's login was refused.
   static bool may_differ(const Pull& failed, const oci::PullRequest& request) {
@@ -131,7 +129,8 @@ class Pulls::Impl {
 
   Task<> run(std::shared_ptr<Pull> pull, async::Turnstile& turns) {
     const std::function<void()> work = [&] {
-      const std::stop_callback on_stop(stop.get_token(), [&] { pull->job.is_cancelled = true; });
+      const std::stop_callback on_stop(services_.stopping.get_token(),
+                                       [&] { pull->job.is_cancelled = true; });
       pull->result = puller_.pull(pull->remote, pull->request, pull->job);
       if (!pull->result.is_new) return;
       spdlog::info("pulled {}", pull->remote.text());
@@ -142,8 +141,9 @@ class Pulls::Impl {
       const async::Turnstile::Place place = co_await turns.enter();
       co_await threads_.run(work);
     } catch (const std::exception&) {
-      const Error error =
-          stop.stop_requested() ? Error(Code::unavailable, "the node is stopping") : current_error();
+      const Error error = services_.stopping.stop_requested()
+                              ? Error(Code::unavailable, "the node is stopping")
+                              : current_error();
       pull->error = error.within("pull " + pull->remote.text());
     }
     --unfinished_;
@@ -174,8 +174,6 @@ Task<oci::Pulled> Pulls::pull(const oci::PullRequest& request, const ReportProgr
   return impl_->pull(request, report, cancellation);
 }
 Task<> Pulls::pull_missing(const std::string& reference) { return impl_->pull_missing(reference); }
-void Pulls::stop() { impl_->stop.request_stop(); }
-std::stop_token Pulls::stopping() const { return impl_->stop.get_token(); }
 
 Task<oci::Pulled> pull_image(Services& services, const oci::PullRequest& request,
                              const ReportProgress& report, async::Cancellation& cancellation) {

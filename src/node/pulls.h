@@ -2,7 +2,6 @@
 
 #include <functional>
 #include <memory>
-#include <stop_token>
 #include <string>
 
 #include "async/cancellation.h"
@@ -15,7 +14,8 @@ struct Services;
 
 using ReportProgress = std::function<async::Task<>(const oci::Progress&)>;
 
-// The node's pulls: one of a name at a time, however many wait for it. It lives on the loop's thread.
+// The node's pulls: one of a name at a time, however many wait for it. All fail once the node is stopping. It
+// lives on the loop's thread.
 class Pulls {
  public:
   explicit Pulls(Services& services);
@@ -28,10 +28,6 @@ class Pulls {
 
   // For a creation. An image that has the name by now keeps it, and a failure stands for some seconds.
   async::Task<> pull_missing(const std::string& reference);
-
-  // Fails all pulls, now and later.
-  void stop();
-  std::stop_token stopping() const;
 
  private:
   class Impl;

@@ -61,4 +61,8 @@ Error error_of_ended(const Record& record) {
   return {Code::sandbox_stopped, "sandbox " + record.id + " was stopped: " + record.end->message};
 }
 
+Error agent_died(const Record& record) {
+  return {Code::sandbox_lost, "the agent of sandbox " + record.id + " died"};
+}
+
 }  // namespace dsec::node

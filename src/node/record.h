@@ -24,6 +24,10 @@ struct End {
   EndReason reason;
   std::string message;
   double at = 0;  // Unix seconds.
+
+  // Of its whole life. Null if it never ran, or ended while no node was there.
+  std::optional<uint64_t> peak_memory_bytes;
+  std::optional<double> cpu_seconds;
 };
 
 // What the node stores of a sandbox.
@@ -64,5 +68,7 @@ double booted_at();
 // For a record that has an end.
 SandboxInfo info_of_ended(Record record);
 Error error_of_ended(const Record& record);
+
+Error agent_died(const Record& record);
 
 }  // namespace dsec::node

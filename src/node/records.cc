@@ -9,7 +9,7 @@
 #include <boost/json/value_from.hpp>
 #include <boost/json/value_to.hpp>
 
-#include "base/text.h"
+#include "node/schema.h"
 
 namespace dsec::node {
 namespace {
@@ -17,61 +17,12 @@ namespace {
 namespace json = boost::json;
 using sql::Query;
 
-// The version of the data directory's layout as well as of these tables.
-constexpr int64_t kFormatVersion = 2;
-
 constexpr int64_t kKeptEnded = 100'000;
 constexpr uint64_t kEndsPerPruning = 1024;
 
-// Format 1, which a new file starts as too.
-constexpr const char* kSchema = R"(
-  CREATE TABLE node (id TEXT NOT NULL) STRICT;
-  CREATE TABLE sandboxes (
-    id TEXT PRIMARY KEY,
-    project TEXT NOT NULL DEFAULT '',  -- The root project.
-    backend TEXT NOT NULL,
-    container_image TEXT NOT NULL,
-    workspace TEXT,
-    memory_limit_mb INTEGER NOT NULL,
-    cpu_cores_limit REAL,
-    pids_limit INTEGER NOT NULL,
-    init_user TEXT NOT NULL,
-    workdir TEXT NOT NULL,
-    ttl_running_stop REAL NOT NULL,
-    job TEXT,
-    created_at REAL NOT NULL,
-    toolkits TEXT NOT NULL,  -- This and the next three are JSON.
-    image_digests TEXT NOT NULL,
-    env TEXT NOT NULL,
-    labels TEXT NOT NULL,
-    end_reason TEXT,
-    end_message TEXT,
-    ended_at REAL
-  ) STRICT;
-  CREATE INDEX sandboxes_by_end ON sandboxes (ended_at) WHERE ended_at IS NOT NULL;
-)";
-
-// From here on init_user and workdir are empty unless they were asked for. The last three are JSON.
-constexpr const char* kToFormat2 = R"(
-  ALTER TABLE sandboxes ADD COLUMN qos TEXT;
-  ALTER TABLE sandboxes ADD COLUMN image_user TEXT NOT NULL DEFAULT 'root';
-  ALTER TABLE sandboxes ADD COLUMN image_workdir TEXT NOT NULL DEFAULT '/';
-  ALTER TABLE sandboxes ADD COLUMN image_env TEXT NOT NULL DEFAULT '{}';
-  ALTER TABLE sandboxes ADD COLUMN image_entrypoint TEXT NOT NULL DEFAULT '[]';
-  ALTER TABLE sandboxes ADD COLUMN image_cmd TEXT NOT NULL DEFAULT '[]';
-  PRAGMA user_version = 2;
-)";
-
-// A node that doesn't know a table is none the worse for it, so these need no new format.
-constexpr const char* kLaterTables = R"(
-  CREATE TABLE IF NOT EXISTS precedents (sandbox TEXT, hash INTEGER, PRIMARY KEY (sandbox, hash)) STRICT, WITHOUT ROWID;
-  CREATE TRIGGER IF NOT EXISTS forget_precedents AFTER UPDATE OF ended_at ON sandboxes
-    BEGIN DELETE FROM precedents WHERE sandbox = new.id; END;
-)";
-
 constexpr const char* kColumns =
     "id, backend, container_image, workspace, memory_limit_mb, cpu_cores_limit, pids_limit, "
-    "ttl_running_stop, job, created_at, image_user, image_workdir, qos, "
+    "ttl_running_stop, job, created_at, image_user, image_workdir, qos, disk_limit_mb, "
     "init_user, workdir, "
     "toolkits, image_digests, env, labels, image_env, image_entrypoint, image_cmd";
 
@@ -80,7 +31,7 @@ auto plain_columns(auto& record) {
   auto& spec = record.spec;
   return std::tie(record.id, spec.backend, spec.container_image, spec.workspace, spec.memory_limit_mb,
                   spec.cpu_cores_limit, spec.pids_limit, spec.ttl_running_stop, spec.job, record.created_at,
-                  record.inherited.user, record.inherited.workdir, spec.qos);
+                  record.inherited.user, record.inherited.workdir, spec.qos, spec.disk_limit_mb);
 }
 auto asked_columns(auto& record) { return std::tie(record.spec.init_user, record.spec.workdir); }
 auto json_columns(auto& record) {
@@ -89,8 +40,9 @@ auto json_columns(auto& record) {
 }
 
 std::string select_where(const char* condition) {
-  return fmt::format("SELECT {}, end_reason, end_message, ended_at FROM sandboxes WHERE {}", kColumns,
-                     condition);
+  return fmt::format(
+      "SELECT {}, end_reason, end_message, ended_at, peak_memory_bytes, cpu_seconds FROM sandboxes WHERE {}",
+      kColumns, condition);
 }
 
 template <typename Value>
@@ -114,7 +66,7 @@ Record read_record(Query& row) {
   row.read(reason);
   if (reason) {
     record.end = End{end_reason_named(*reason)};
-    row.read(record.end->message, record.end->at);
+    row.read(record.end->message, record.end->at, record.end->peak_memory_bytes, record.end->cpu_seconds);
   }
   return record;
 }
@@ -137,30 +89,15 @@ double made_at(const std::string& path) {
 Records::Records(const std::string& path)
     : database_(made_private(path)), predates_boot_(made_at(path) < booted_at()) {
   database_.execute("PRAGMA locking_mode = EXCLUSIVE");  // No file lock for each statement.
-  create_or_check_schema(path);
-  database_.execute(kLaterTables);
+  prepare_schema(database_, path);
   node_id_ = database_.query("SELECT id FROM node").value<std::string>();
   database_.execute("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL");  // No fsync for each commit.
-}
-
-void Records::create_or_check_schema(const std::string& path) {
-  const auto version = database_.query("PRAGMA user_version").value<int64_t>();
-  if (version == 0) {
-    database_.execute(fmt::format("BEGIN; {} INSERT INTO node VALUES ('{}'); {} COMMIT", kSchema,
-                                  random_hex(4), kToFormat2));
-  } else if (version == 1) {
-    database_.execute(fmt::format("BEGIN; {} COMMIT", kToFormat2));
-  } else if (version != kFormatVersion) {
-    throw Error(Code::unreadable_data,
-                fmt::format("{} has format {}, and this dsec reads format {}; use a newer dsec", path,
-                            version, kFormatVersion));
-  }
 }
 
 void Records::add(const Record& record) {
   const std::lock_guard lock(mutex_);
   Query insert = database_.query(fmt::format(
-      "INSERT OR REPLACE INTO sandboxes ({}) VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
+      "INSERT OR REPLACE INTO sandboxes ({}) VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
       kColumns));
   std::apply([&](const auto&... value) { insert.bind(value...); }, plain_columns(record));
   std::apply([&](const auto&... value) { insert.bind(value.value_or("")...); }, asked_columns(record));
@@ -201,9 +138,9 @@ void Records::set_end(const std::string& id, const End& end) {
   const std::lock_guard lock(mutex_);
   database_
       .query(
-          "UPDATE sandboxes SET end_reason = ?, end_message = ?, ended_at = ?, env = '{}', image_env = '{}' "
-          "WHERE id = ?")
-      .bind(std::string(name_of(end.reason)), end.message, end.at, id)
+          "UPDATE sandboxes SET end_reason = ?, end_message = ?, ended_at = ?, env = '{}', image_env = '{}', "
+          "peak_memory_bytes = ?, cpu_seconds = ? WHERE id = ?")
+      .bind(std::string(name_of(end.reason)), end.message, end.at, end.peak_memory_bytes, end.cpu_seconds, id)
       .step();
   if (ends_++ % kEndsPerPruning != 0) return;
   database_

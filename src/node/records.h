@@ -37,8 +37,6 @@ class Records {
   std::vector<Record> last_ended(const Filter& filter, size_t most);
 
  private:
-  void create_or_check_schema(const std::string& path);
-
   std::mutex mutex_;
   sql::Database database_;
   std::string node_id_;

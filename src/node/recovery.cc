@@ -24,7 +24,7 @@ std::vector<Survivor> recover(Records& records, backend::Backend& backend) {
   for (Record& record : records.without_end()) {
     remains.erase(record.id);
     attempt(record.id, [&] {
-      auto instance = backend.adopt(record.id, record.image_digests);
+      auto instance = backend.adopt(record.id, record.image_digests, record.spec.limits());
       if (instance) return survivors.push_back({record, std::move(instance)});
       lost.push_back(record);
       remains.insert(record.id);

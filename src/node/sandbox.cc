@@ -13,7 +13,19 @@ using async::Task;
 
 // Also how late the stop of an idle sandbox can be, if its idle time is shorter than this.
 constexpr async::Duration kCheckInterval = std::chrono::seconds(1);
+constexpr uint64_t kLongestAgoUs = uint64_t{1} << 50;  // More would overflow the clock.
 constexpr async::Duration kPingPatience = std::chrono::seconds(3);
+
+Sandbox::Activity::Activity(Sandbox& sandbox) : sandbox_(sandbox) {
+  if (sandbox_.activities_++ == 0) sandbox_.services_.monitor.note_calls(*sandbox_.vitals_, true);
+  if (sandbox_.exit_ && !std::exchange(sandbox_.is_checking_, true))
+    sandbox_.exit_->wake(async::Ready::to_read);
+}
+
+Sandbox::Activity::~Activity() {
+  if (--sandbox_.activities_ == 0) sandbox_.services_.monitor.note_calls(*sandbox_.vitals_, false);
+  sandbox_.last_active_ = Clock::now();
+}
 
 Sandbox::Sandbox(Services& services, Record record, std::shared_ptr<const backend::Instance> instance)
     : commands(instance ? 1 : 0),
@@ -43,11 +55,21 @@ Task<> Sandbox::live() {
   gone_.set();
 }
 
+Task<> Sandbox::wait_for_admission() {
+  const std::string job = record_.spec.job.value_or("");
+  const uint64_t memory_limit = record_.spec.limits().memory_bytes;
+  services_.monitor.wake();
+  is_queued_ = true;
+  pass_ = co_await services_.admission.enter(job, memory_limit, ending_);
+  is_queued_ = false;
+}
+
 Task<> Sandbox::start() {
   const std::vector<std::string> images = record_.spec.images();
   std::shared_ptr<const image::Stack> fetched;  // Held, so that the start finds it at hand.
   if (services_.images.nearness(images) != image::Nearness::at_hand)
     fetched = co_await services_.cold_stacks.get(images, ending_);
+  co_await wait_for_admission();
   // The record comes last, or the next node could adopt a sandbox that is half made.
   bool needs_preparing = false;
   Record stored = record_;
@@ -64,6 +86,7 @@ Task<> Sandbox::start() {
     }
     if (!needs_preparing) services_.records.add(stored);
   });
+  if (pass_) pass_->note_started();
   record_.image_digests = stored.image_digests;
   if (started) record_.inherit(started->base_defaults());
   precedents = Precedents(record_.setting(), {});
@@ -96,6 +119,10 @@ Task<> Sandbox::prepare() {
 // Calls don't move the timer. An idle sandbox wakes once for each idle time, and a busy one at each check.
 Task<> Sandbox::watch() {
   exit_.emplace(services_.loop, instance_->exit_fd());
+  vitals_->instance = instance_;
+  vitals_->yields = record_.spec.limits().cpu_class == backend::CpuClass::best_effort;
+  services_.monitor.add(vitals_);
+  if (activities_ > 0) services_.monitor.note_calls(*vitals_, true);
   settled_.set();
   last_active_ = Clock::now();
   const async::Duration idle_time = async::from_seconds(record_.spec.ttl_running_stop);
@@ -111,12 +138,13 @@ Task<> Sandbox::watch() {
     const bool was_woken =
         co_await exit_->wait(async::Ready::to_read, is_checking_ ? kCheckInterval : idle_left);
     if (wait_readable(instance_->exit_fd(), {})) co_return end(EndReason::lost, "its agent died");
-    if (end_if_layers_are_lost()) co_return;
+    if (!was_woken && end_if_storage_is_lost()) co_return;
     if (is_checking_ && !was_woken) free_agent();
   }
 }
 
-// A client that was cut off from its command is not idle, and only the agent knows of that one.
+// Only the agent knows of a client that was cut off from its command. Computing counts while a spawned
+// process runs, and not after that, or a loop that a command left behind would keep its sandbox for ever.
 Task<> Sandbox::end_if_idle() {
   const Clock::time_point idle_since = last_active_;
   std::optional<wire::Status> status;
@@ -127,13 +155,27 @@ Task<> Sandbox::end_if_idle() {
   if (activities_ > 0 || last_active_ != idle_since || is_detached_) co_return;
   if (status && status->is_awaited) {
     last_active_ = Clock::now() + kCheckInterval;
-  } else {
-    end(EndReason::idle, fmt::format("it was idle for {} s", record_.spec.ttl_running_stop));
+    co_return;
   }
+  if (status && status->since_spawned_us != wire::kUnlimited) {
+    const std::chrono::microseconds since_spawned(
+        std::min<uint64_t>(status->since_spawned_us, kLongestAgoUs));
+    const Clock::time_point computed_at = vitals_->pulse.is_working ? Clock::now() : vitals_->computed_at;
+    last_active_ =
+        std::max(last_active_, std::min<Clock::time_point>(computed_at, Clock::now() - since_spawned));
+    if (last_active_ + async::from_seconds(record_.spec.ttl_running_stop) > Clock::now()) co_return;
+  }
+  end(EndReason::idle, fmt::format("it was idle for {} s", record_.spec.ttl_running_stop));
 }
 
 // The record goes first, or a node that died in between would leave a stopped sandbox looking lost.
 Task<> Sandbox::kill() {
+  try {
+    const backend::Usage usage = instance_->usage();
+    record_.end->peak_memory_bytes = usage.peak_memory_bytes;
+    record_.end->cpu_seconds = usage.cpu_seconds;
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): its cgroups were removed from the host.
+  }
   try {
     co_await services_.record_writes.run([&] { services_.records.set_end(record_.id, *record_.end); });
     end_is_stored_ = true;
@@ -154,12 +196,10 @@ void Sandbox::free_agent() const {
   }
 }
 
-void Sandbox::start_checking() {
-  if (exit_ && !std::exchange(is_checking_, true)) exit_->wake(async::Ready::to_read);
-}
-
 Task<> Sandbox::remove() {
   exit_.reset();
+  pass_.reset();
+  services_.monitor.remove(vitals_);
   if (record_.end->reason == EndReason::lost && !start_error_) {
     spdlog::warn("{}", error_of_ended(record_).what());
   }
@@ -186,9 +226,14 @@ void Sandbox::end(EndReason reason, std::string message) {
   if (exit_) exit_->wake(async::Ready::to_read);
 }
 
-bool Sandbox::end_if_layers_are_lost() {
-  if (!layers.are_lost()) return false;
-  end(EndReason::lost, LayerBlame::kLoss);
+bool Sandbox::end_if_storage_is_lost() {
+  if (layers.are_lost()) {
+    end(EndReason::lost, LayerBlame::kLoss);
+  } else if (instance_ && instance_->has_lost_writes()) {
+    end(EndReason::lost, "the node's disk was full or failing, and lost some of what the sandbox wrote");
+  } else {
+    return false;
+  }
   return true;
 }
 
@@ -196,7 +241,7 @@ Task<bool> Sandbox::has_level(uint32_t level) {
   if (level > 0 && !agent_level_) {
     const auto status = co_await ping(services_.loop, *instance_);
     if (record_.end) throw error_of_ended(record_);
-    if (!status) throw Error(Code::sandbox_lost, "the agent of sandbox " + record_.id + " died");
+    if (!status) throw agent_died(record_);
     agent_level_ = status->level;
   }
   co_return level <= agent_level_.value_or(0);

@@ -20,16 +20,10 @@ class Sandbox {
   // While one lives, the sandbox is not idle.
   class Activity {
    public:
-    explicit Activity(Sandbox& sandbox) : sandbox_(sandbox) {
-      ++sandbox_.activities_;
-      sandbox_.start_checking();
-    }
+    explicit Activity(Sandbox& sandbox);
     Activity(const Activity&) = delete;
     Activity& operator=(const Activity&) = delete;
-    ~Activity() {
-      --sandbox_.activities_;
-      sandbox_.last_active_ = async::Clock::now();
-    }
+    ~Activity();
 
    private:
     Sandbox& sandbox_;
@@ -44,8 +38,8 @@ class Sandbox {
   // Asks for the end. The first reason stands.
   void end(EndReason reason, std::string message);
 
-  // Ends it as lost if the process that served its layers has died. True if so.
-  bool end_if_layers_are_lost();
+  // Ends it as lost if the process that served its layers has died, or its disk has lost writes. True if so.
+  bool end_if_storage_is_lost();
 
   // Makes live() return and leave a running sandbox as it is, for the next node process.
   void detach();
@@ -69,6 +63,7 @@ class Sandbox {
   const Record& record() const { return record_; }
   SandboxInfo info() const;  // Without usage.
   bool is_creating() const { return state_ == State::creating; }
+  bool is_queued() const { return is_queued_; }
   bool record_is_stale() const { return !end_is_stored_ && !start_error_; }
 
   // Null before the start, and from the moment that the end is asked for.
@@ -81,6 +76,7 @@ class Sandbox {
   size_t creators = 0;  // The clients that wait for its start.
 
  private:
+  async::Task<> wait_for_admission();
   async::Task<> start();
   async::Task<> prepare();
   async::Task<> watch();
@@ -88,7 +84,6 @@ class Sandbox {
   async::Task<> kill();
   async::Task<> change_pause(async::Task<> change);
   async::Task<> remove();
-  void start_checking();
   void free_agent() const;
 
   Services& services_;
@@ -97,6 +92,8 @@ class Sandbox {
   std::shared_ptr<const backend::Instance> instance_;
   std::optional<uint32_t> agent_level_;  // Unknown for an adopted one, until it is asked.
   Pausing pausing_;
+  std::unique_ptr<Admission::Pass> pass_;
+  std::shared_ptr<Vitals> vitals_ = std::make_shared<Vitals>();
   std::optional<Error> start_error_;
   std::atomic<bool> is_wanted_ = true;  // Read by a start that has waited for its thread.
   async::Cancellation ending_;
@@ -106,6 +103,7 @@ class Sandbox {
   size_t activities_ = 0;
   async::Clock::time_point last_active_;
   bool is_checking_ = false;  // That the agent is not stuck, while something waits for it.
+  bool is_queued_ = false;
   bool is_detached_ = false;
   bool end_is_stored_ = false;
 };

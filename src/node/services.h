@@ -1,12 +1,15 @@
 #pragma once
 
 #include <algorithm>
+#include <stop_token>
 #include <thread>
 
 #include "async/loop.h"
 #include "async/pool.h"
 #include "backend/backend.h"
 #include "image/store.h"
+#include "node/capacity/admission.h"
+#include "node/capacity/monitor.h"
 #include "node/cold_stacks.h"
 #include "node/pulls.h"
 #include "node/records.h"
@@ -22,24 +25,30 @@ struct Services {
   image::Store& images;
   backend::Backend& backend;
   oci::Settings registries;
+  CapacitySettings capacity;
 
-  bool is_stopping = false;  // So its clients have not left: they are being hung up on.
+  std::stop_source stopping;  // Once that is asked for, its clients have not left: they are being hung up on.
 
   size_t cores = std::max(std::thread::hardware_concurrency(), 1U);
-  async::Pool starts{std::min<size_t>(2 * cores, 32)};  // More would only queue on the kernel's locks.
+  size_t starts_at_once = std::min<size_t>(2 * cores, 32);  // More would only queue on the kernel's locks.
+  async::Pool starts{starts_at_once};
   async::Pool removals{std::min<size_t>(4 * cores, 32)};
   async::Pool freezes{4};
   async::Pool reclaims{std::min<size_t>(cores, 8)};
   async::Pool prefetches{4};
   async::Pool lookups{4};
-  async::Pool inquiries{
-      4};  // Into whose fault a failure is. They read images, so they may wait for the store.
+  async::Pool looks{1};
+  async::Pool disk_surveys{2};
+  // Into whose fault a failure is. They read images, so they may wait for the store.
+  async::Pool inquiries{4};
   async::Pool record_writes{1};
   async::Pool imports{8};
   async::Pool image_lookups{16};  // With a shared store, each may take seconds.
   async::Pool collections{1};
   async::Pool tree_transfers{32};
 
+  Admission admission{starts_at_once, cores};
+  Monitor monitor{*this, capacity};
   Pulls pulls{*this};
   ColdStacks cold_stacks{*this};
 };

@@ -80,7 +80,8 @@ backend::Limits SandboxSpec::limits() const {
   return {.memory_bytes = memory_limit_mb * kMiB,
           .cpu_cores = cpu_cores_limit,
           .processes = static_cast<uint64_t>(pids_limit),
-          .cpu_class = cpu_class_of(qos)};
+          .cpu_class = cpu_class_of(qos),
+          .disk_bytes = disk_limit_mb ? std::optional<uint64_t>(*disk_limit_mb * kMiB) : std::nullopt};
 }
 
 std::vector<std::string> SandboxSpec::images() const {
@@ -105,6 +106,7 @@ void validate(const SandboxSpec& spec) {
   require_at_most("toolkits", spec.toolkits.size(), kMaxToolkits, "images");
   require_range<int64_t>("memory_limit_mb", spec.memory_limit_mb, 16, 1 << 24);
   if (spec.cpu_cores_limit) require_range<double>("cpu_cores_limit", *spec.cpu_cores_limit, 0.01, 4096);
+  if (spec.disk_limit_mb) require_range<int64_t>("disk_limit_mb", *spec.disk_limit_mb, 16, 1 << 22);
   require_range<int64_t>("pids_limit", spec.pids_limit, 1, 1 << 22);
   cpu_class_of(spec.qos);
   if (spec.init_user) require_name("init_user", *spec.init_user, kMaxNameBytes);

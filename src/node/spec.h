@@ -31,6 +31,7 @@ struct SandboxSpec {
   std::optional<std::string> job;
   Strings labels;
   std::optional<std::string> qos;
+  std::optional<int64_t> disk_limit_mb;
 
   std::vector<std::string> images() const;  // Lowest first.
   backend::Limits limits() const;

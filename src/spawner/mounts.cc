@@ -11,6 +11,7 @@
 #include <string>
 
 #include "base/error.h"
+#include "spawner/protocol.h"
 #include "wire/agent_start.h"
 
 namespace dsec::spawner {
@@ -95,6 +96,11 @@ void enter_sandbox_root(int root_mount, int dev_mount) {
 void mask_proc() {
   for (const char* path : kMaskedProcFiles) cover_if_present("/dev/null", path);
   for (const char* path : kMaskedProcDirectories) cover_if_present(kEmptyDirectory, path);
+  for (const auto& [name_in_dev, path] : {kMeminfo, kCpuinfo, kOnlineCores}) {
+    const std::string source = std::string("/dev/") + name_in_dev;
+    cover_if_present(source.c_str(), path);
+    ::unlink(source.c_str());
+  }
   make_read_only("/proc/sys");
   make_read_only("/proc/1");  // Or root could offer the agent to the host's OOM killer.
 }

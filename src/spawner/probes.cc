@@ -82,6 +82,12 @@ void exceed_cpu() {
           "a command ran at full speed, far past its CPU limit");
 }
 
+void exceed_disk() {
+  const Fd file = make_nameless_file();
+  require(::fallocate(file.get(), 0, 0, 32 * kMiB) < 0 && errno == ENOSPC,
+          "a command took twice its disk limit");
+}
+
 void use_terminal() {
   int keyboard = -1;
   int device = -1;
@@ -108,11 +114,14 @@ void make_refused_call() {
   require(result < 0 && errno == EPERM, "a forbidden system call reached the kernel");
 }
 
-constexpr std::pair<std::string_view, void (*)()> kProbes[] = {
-    {"command", write_as_mapped_root}, {"memory", exceed_memory},
-    {"pids", exceed_processes},        {"cpu", exceed_cpu},
-    {"terminal", use_terminal},        {"loopback", use_loopback},
-    {"seccomp", make_refused_call}};
+constexpr std::pair<std::string_view, void (*)()> kProbes[] = {{"command", write_as_mapped_root},
+                                                               {"memory", exceed_memory},
+                                                               {"pids", exceed_processes},
+                                                               {"cpu", exceed_cpu},
+                                                               {"disk", exceed_disk},
+                                                               {"terminal", use_terminal},
+                                                               {"loopback", use_loopback},
+                                                               {"seccomp", make_refused_call}};
 
 }  // namespace
 

@@ -21,6 +21,15 @@ inline constexpr int kControlFd = 3;
 
 inline constexpr const char* kHostname = "sandbox";
 
+// A file that the node may put in the /dev mount, to lie over one of the kernel's.
+struct StandIn {
+  const char* name_in_dev;
+  const char* path;
+};
+inline constexpr StandIn kMeminfo{"meminfo", "/proc/meminfo"};
+inline constexpr StandIn kCpuinfo{"cpuinfo", "/proc/cpuinfo"};
+inline constexpr StandIn kOnlineCores{"online", "/sys/devices/system/cpu/online"};
+
 struct Request {
   bool cgroup_v1 = false;
 

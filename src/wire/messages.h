@@ -37,6 +37,11 @@
 //   stop_clock                                          done
 //   start_clock                                         done
 //
+// From level 3, read_file and write_file with `lends`. The node answers `failure` if the file was not copied:
+//
+//   either          FileRequest                         done, with the open file
+//                                 done                  done
+//
 // A tree is entry frames, each file's followed by its data. `prepare` checks that the user exists,
 // and makes the path a directory.
 namespace dsec::wire {
@@ -46,13 +51,14 @@ inline constexpr int kScriptFd = 9;  // The highest that every sh can redirect.
 inline constexpr size_t kMaxListedEntries = 100'000;
 
 // An agent ignores the fields of a higher level than its own, so ask before relying on one.
-inline constexpr uint32_t kLevel = 2;
+inline constexpr uint32_t kLevel = 3;
 
 struct Status {
   uint32_t level = 0;
-  bool is_awaited = false;  // A reader that was cut off may still come back.
+  bool is_awaited = false;                 // A reader that was cut off may still come back.
+  uint64_t since_spawned_us = kUnlimited;  // From level 3: since a spawned process last ran.
 
-  auto fields() { return std::tie(level, is_awaited); }
+  auto fields() { return std::tie(level, is_awaited, since_spawned_us); }
 };
 
 enum class ProcessKind : uint8_t { command = 0, spawned = 1, shell = 2 };
@@ -182,7 +188,11 @@ struct FileRequest {
   int32_t mode = -1;               // For write_file. Negative for the default.
   uint64_t max_size = kUnlimited;  // For read_file.
 
-  auto fields() { return std::tie(path, user, mode, max_size); }
+  // From level 3.
+  bool has_disk_limit = false;  // So a full disk is not the node's.
+  bool lends = false;
+
+  auto fields() { return std::tie(path, user, mode, max_size, has_disk_limit, lends); }
 };
 
 Error too_large(const std::string& path, uint64_t max_size);

@@ -51,7 +51,7 @@ os.execv(sys.argv[2], sys.argv[2:])
         ({"env": {"A": "nul\0"}}, "invalid_argument", "env"),
         ({"labels": ["a=b"]}, "invalid_argument", "labels"),
         ({"labels": {"a": "\ud800"}}, "invalid_argument", "labels"),
-        ({"disk_limit_mb": 1024}, "unsupported", "disk_limit_mb"),
+        ({"disk_limit_mb": 1}, "invalid_argument", "disk_limit_mb"),
         ({"qos": "urgent"}, "invalid_argument", "qos"),
         ({"network_rules": {"*": False}}, "unsupported", "network_rules"),
         ({"protected_paths": ["/tests"]}, "unsupported", "protected_paths"),

@@ -83,12 +83,18 @@ def test_the_commands_own_flags_are_not_taken(dsec, words):
 def test_every_flag_of_create_arrives(dsec, node, make_image, unique):
     workspace, first, second = (make_image(member("who", who)) for who in (b"w", b"1", b"2"))
     flags = f"""--workspace {workspace} --toolkit {first} --toolkit {second} --backend container -m 0.5g
-        --cpus 1.5 --pids-limit 099 -u nobody -w /tmp -e A=x=y -e PASSED -e UNSET --job {unique}
-        -l k=v,w --label bare --ttl 600 --create-timeout 60"""
+        --disk-limit 1g --cpus 1.5 --pids-limit 099 -u nobody -w /tmp -e A=x=y -e PASSED -e UNSET
+        --job {unique} -l k=v,w --label bare --ttl 600 --create-timeout 60"""
     sandbox_id = dsec("create", *flags.split(), DEBIAN, env=node.env | {"PASSED": "on"}).strip()
 
     info = json.loads(dsec("inspect", sandbox_id))
-    expected = {"memory_limit_mb": 512, "cpu_cores_limit": 1.5, "pids_limit": 99, "ttl_running_stop": 600}
+    expected = {
+        "memory_limit_mb": 512,
+        "disk_limit_mb": 1024,
+        "cpu_cores_limit": 1.5,
+        "pids_limit": 99,
+        "ttl_running_stop": 600,
+    }
     expected |= {"id": sandbox_id, "job": unique, "labels": {"k": "v,w", "bare": ""}}
     assert {key: info[key] for key in expected} == expected
     show = ["sh", "-c", 'echo $(id -un) $PWD $A $PASSED ${UNSET-unset} "$(cat /who)"']

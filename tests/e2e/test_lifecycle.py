@@ -191,6 +191,31 @@ def test_only_commands_and_file_calls_hold_off_the_idle_stop(create):
         sandbox.run_shell("true")
 
 
+def test_a_spawned_process_holds_off_the_idle_stop_while_it_works_and_a_stray_loop_does_not(create):
+    idle = 1.5 * SLOWDOWN
+    working, waiting, stray = (create(BUSYBOX, ttl_running_stop=idle, cpu_cores_limit=0.2) for _ in range(3))
+    loop = "while :; do :; done"
+    began = time.time()
+    working.spawn(loop, timeout=2 * idle)
+    waiting.spawn("sleep 999")
+    sh(stray, f"{loop} &")
+    eventually(lambda: waiting.info().end_reason == stray.info().end_reason == "idle")
+    assert eventually(lambda: working.info().ended_at) > began + 2.5 * idle
+
+
+def test_usage_is_kept_after_the_end_and_through_a_restart(own_node):
+    with own_node.client() as client:
+        sandbox = client.run_container(DSecContainerRunArgs(BUSYBOX))
+        sh(sandbox, "dd if=/dev/zero of=/dev/null bs=20M count=20")
+        running = sandbox.info()
+        final = sandbox.stop().final_usage
+        assert running.final_usage is None
+        assert final.peak_memory_bytes > 20 << 20
+        assert final.cpu_seconds >= running.usage.cpu_seconds > 0
+        own_node.restart()
+        assert (sandbox.info().usage, sandbox.info().final_usage) == (None, final)
+
+
 async def test_a_command_that_meets_the_idle_stop_runs_whole_or_not_at_all(async_client, unique):
     async def race(n):
         sandbox = await async_client.run_container(

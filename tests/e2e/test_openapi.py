@@ -199,6 +199,7 @@ def test_every_operation_answers_as_documented(api, registry, unique):
     assert api("stat", id, path="/d/big")["mode"] == 0o600
     assert api("readFile", id, path="/d/big") == big
     assert api("readFile", id, accept=STREAM, path="/d/big") == (big, b"", {})
+    api("lendFile", id, headers={"Upgrade": "tcp"}, path="/d/big")
     api("uploadTree", id, tar_of(member("small", b"x")), path="/d")
     assert [entry["name"] for entry in api("listDir", id, path="/d")["entries"]] == ["big", "small"]
     for path, names in [("/d", [".", "big", "small"]), ("/d/big", ["big"])]:

@@ -6,11 +6,11 @@ import sys
 
 import pytest
 
-from support import BUSYBOX, REPO, busybox_members, fails, sh, tar_of
+from support import BUSYBOX, MIB, REPO, busybox_members, fails, sh, tar_of
 
 pytestmark = pytest.mark.long
 
-RELEASES = ["adcd26c", "389f6fc"]
+RELEASES = ["adcd26c", "389f6fc", "d474f31"]
 
 
 @pytest.fixture(params=RELEASES)
@@ -65,8 +65,14 @@ print(sandbox.id, sandbox.run_shell("sleep 999 & cat f", stdin="").stdout)
         old = client.attach(old_id)
         assert sh(old, "cat f -; echo $A; pidof sleep | wc -w", stdin=" ") == "kept 1\n1\n"
         assert old.read_file("f") == b"kept"
-        with fails("unsupported", naming="older dsec"):
-            old.pause()
+        if release.name in RELEASES[:2]:
+            with fails("unsupported", naming="older dsec"):
+                old.pause()
+        else:
+            assert old.pause().state == "paused"
+        (tmp_path / "large").write_bytes(bytes(9 * MIB))  # Its agent can't lend a file.
+        old.upload(tmp_path / "large", "large")
+        assert old.info().usage.disk_bytes > old.stat("large").size == 9 * MIB
         if release.name == RELEASES[0]:
             assert_lacks_level_1(node, old)
         else:

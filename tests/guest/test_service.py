@@ -128,14 +128,7 @@ def swap(host, mebibytes):
 def test_a_pause_swaps_memory_out_through_a_restart_and_a_resume_brings_it_back(host, client, mebibytes):
     size = mebibytes << 20
     with swap(host, 4 * mebibytes), start_sandbox(client, memory_limit_mb=2 * mebibytes) as sandbox:
-        sh(sandbox, "mkfifo /full /go; head -c 1048576 /dev/urandom > /piece")
-        pieces = f"for n in $(seq {mebibytes}); do cat /piece; done"
-        # dd holds its one block until the pipe has taken all of it.
-        holder = sandbox.spawn(f"""
-            {pieces} | dd bs={size} count=1 iflag=fullblock |
-                {{ dd bs=1 count=1; : > /full; cat /go; cat; }} | md5sum
-        """)
-        sh(sandbox, "cat /full")
+        assert_intact = hold(sandbox, mebibytes)
         assert sandbox.info().usage.memory_bytes > size
         usage = sandbox.pause().usage
         assert min(usage.reclaimed_bytes, usage.swap_bytes) > 0.9 * size > 9 * usage.memory_bytes
@@ -144,8 +137,86 @@ def test_a_pause_swaps_memory_out_through_a_restart_and_a_resume_brings_it_back(
         assert sandbox.info().state == "paused"
         sandbox.resume()
         eventually(lambda: sandbox.info().usage.memory_bytes > 0.9 * size, PATIENCE)
-        assert sh(sandbox, f": > /go; {pieces} | md5sum") == holder.wait().stdout
+        assert_intact()
         assert sandbox.run_shell("exec tail /dev/zero").outcome == "out_of_memory"
+
+
+def hold(sandbox, mebibytes):
+    """Fills that much memory, and returns a function that checks it."""
+    sh(sandbox, "mkfifo /full /go; head -c 1048576 /dev/urandom > /piece")
+    pieces = f"for n in $(seq {mebibytes}); do cat /piece; done"
+    # dd holds its one block until the pipe has taken all of it.
+    holder = sandbox.spawn(f"""
+        {pieces} | dd bs={mebibytes << 20} count=1 iflag=fullblock |
+            {{ dd bs=1 count=1; : > /full; cat /go; cat; }} | md5sum
+    """)
+    sh(sandbox, "cat /full")
+
+    def assert_intact():
+        assert sh(sandbox, f": > /go; {pieces} | md5sum") == holder.wait().stdout
+
+    return assert_intact
+
+
+@contextmanager
+def configured(host, toml):
+    host.configure(toml)
+    try:
+        yield
+    finally:
+        host.run("dsec ls -q | xargs -r dsec stop")
+        host.configure("")
+
+
+@pytest.mark.long
+def test_the_longest_idle_give_up_their_memory_first_and_one_at_work_keeps_it(host, client):
+    def swapped(sandbox):
+        return sandbox.info().usage.swap_bytes >> 20
+
+    with swap(host, 256), configured(host, "capacity.memory_mb = 135"):
+        working, oldest, newer, newest = (start_sandbox(client) for _ in range(4))
+        checks = [hold(working, 30)]
+        working.spawn("while :; do :; done")
+        checks += [hold(oldest, 30), hold(newer, 30)]
+        assert [swapped(each) for each in (working, oldest, newer)] == [0, 0, 0]
+        checks.append(hold(newest, 30))
+        eventually(lambda: swapped(oldest) > 10, PATIENCE)
+        assert (swapped(working), swapped(newest), oldest.info().state) == (0, 0, "running")
+        assert swapped(newer) < swapped(oldest)
+        for check in checks:
+            check()
+
+
+@pytest.mark.parametrize("allowance", [48, pytest.param(300, marks=pytest.mark.long)])
+def test_sandboxes_touch_twice_the_nodes_memory_in_turns_and_none_is_killed(host, client, allowance):
+    if host.cgroup_version == 2:
+        groups, limit = "/sys/fs/cgroup/small", "/sys/fs/cgroup/small/memory.max"
+    else:
+        groups = "/sys/fs/cgroup/{memory,cpu,pids}/small"
+        limit = "/sys/fs/cgroup/memory/small/memory.limit_in_bytes"
+    host.run(f"mkdir -p {groups}; echo {allowance}M > {limit}")
+    with swap(host, 4 * allowance), configured(host, 'cgroup_parent = "/small"'):
+        sandboxes, checks = [], []
+        for _ in range(6):
+            sandboxes.append(start_sandbox(client))
+            checks.append(hold(sandboxes[-1], allowance // 3))
+        assert "/small/" in cgroups_named(host, sandboxes[0])[0]
+        assert sum(each.info().usage.swap_bytes for each in sandboxes) > allowance << 20
+        for check in checks:
+            check()
+    host.run(f"rmdir {groups}")
+
+
+def test_a_disk_limit_and_a_size_hold_through_a_restart(host, client):
+    with start_sandbox(client, disk_limit_mb=16, cpu_cores_limit=1, memory_limit_mb=64) as sandbox:
+        host.run("systemctl restart dsec")
+        assert "No space left" in sandbox.run_shell("dd if=/dev/zero of=/f bs=1M count=20").stderr
+        assert sh(sandbox, "sync; rm /f; nproc; head -n 1 /proc/meminfo").split()[:3] == [
+            "1",
+            "MemTotal:",
+            "65536",
+        ]
+    eventually(lambda: "disk.ext4" not in host.run("losetup --list"), PATIENCE)
 
 
 def test_a_sandbox_goes_on_loading_its_image_after_a_restart(host, client, tmp_path):

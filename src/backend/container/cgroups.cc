@@ -10,6 +10,7 @@
 #include <csignal>
 #include <thread>
 
+#include "backend/container/host_memory.h"
 #include "base/accounts.h"
 #include "base/error.h"
 #include "base/files.h"
@@ -128,6 +129,17 @@ std::optional<double> Cgroups::cpu_seconds(const std::string& id) const {
   return static_cast<double>(read_number_at(root(kCpuTime), id + "/cpuacct.usage")) / 1e9;
 }
 
+uint64_t Cgroups::processes(const std::string& id) const {
+  return read_number_at(root(kPids), id + "/pids.current");
+}
+
+HostMemory Cgroups::host_memory() const {
+  std::unique_lock lock(placing_);
+  const std::string path = roots_[kMemory].path;
+  lock.unlock();
+  return measure_host_memory(path, v1_);
+}
+
 MemoryGroup Cgroups::memory(const std::string& id) const {
   return {open_at(root(kMemory), id, O_PATH | O_DIRECTORY), v1_};
 }
@@ -136,7 +148,7 @@ Usage Cgroups::usage(const std::string& id) const {
   const MemoryGroup group = memory(id);
   return {.memory_bytes = group.bytes(),
           .peak_memory_bytes = group.peak_bytes(),
-          .processes = read_number_at(root(kPids), id + "/pids.current"),
+          .processes = processes(id),
           .swap_bytes = group.swapped_bytes(),
           .cpu_seconds = cpu_seconds(id)};
 }
@@ -161,12 +173,12 @@ void Cgroups::kill_commands(const std::string& id) const {
 void Cgroups::freeze(const std::string& id) const {
   v1_ ? freezer_.freeze(id, [&] { return commands(id); })
       : write_control_at(root(kPids), id + "/cgroup.freeze", "1");
-  memory(id).allow_swap(true);
+  memory(id).limit_swap(UINT64_MAX);
 }
 
 void Cgroups::thaw(const std::string& id) const {
   if (v1_) return freezer_.thaw(id);
-  memory(id).allow_swap(false);
+  memory(id).limit_swap(0);
   write_control_at(root(kPids), id + "/cgroup.freeze", "0");
 }
 

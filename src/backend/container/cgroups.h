@@ -30,13 +30,16 @@ class Cgroups {
   // Returns the descriptors that the agent needs, from wire::kCommandGroupsFd on.
   std::vector<Fd> create(const std::string& id, const Limits& limits) const;
   Usage usage(const std::string& id) const;
+  std::optional<double> cpu_seconds(const std::string& id) const;
+  uint64_t processes(const std::string& id) const;
+  HostMemory host_memory() const;
   void stop_yielding(const std::string& id) const;  // Ends best effort, if it can.
   MemoryGroup memory(const std::string& id) const;
   std::vector<pid_t> commands(const std::string& id) const;  // Their processes.
   void kill_commands(const std::string& id) const;           // One pass, which a fork can outrun.
   void remove(const std::string& id) const;                  // Its processes must have ended.
 
-  // Of the commands. Only while they are frozen may they be swapped out.
+  // Of the commands. While they are frozen they may be swapped out.
   void freeze(const std::string& id) const;
   void thaw(const std::string& id) const;
   bool is_frozen(const std::string& id) const;  // False if there is no such sandbox.
@@ -51,12 +54,11 @@ class Cgroups {
   int root(Controller controller) const { return roots_[v1_ ? controller : 0].dir.get(); }
   void limit_cpu(const std::string& id, double cores) const;
   void set_class(const std::string& id, CpuClass cpu_class) const;
-  std::optional<double> cpu_seconds(const std::string& id) const;
 
   CgroupPlace place_;
   bool v1_;
   FreezerV1 freezer_{place_};
-  std::mutex placing_;
+  mutable std::mutex placing_;
   std::vector<Root> roots_;  // On v1, one for each Controller.
 };
 

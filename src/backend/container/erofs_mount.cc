@@ -9,6 +9,7 @@
 #include <algorithm>
 
 #include "backend/container/fs_context.h"
+#include "backend/container/loop_device.h"
 #include "base/text.h"
 
 namespace dsec::backend {
@@ -16,27 +17,14 @@ namespace {
 
 constexpr unsigned long kReadAheadSectors = 256;  // 128 KiB, as in a mount by file.
 
-Fd attach_loop_device(const Device& backing) {
-  const Fd control(::open("/dev/loop-control", O_RDWR | O_CLOEXEC));
-  if (!control) {
-    throw Error(Code::missing_feature,
-                system_error("layers need loop devices here: /dev/loop-control").what());
-  }
-  loop_config config{.fd = static_cast<uint32_t>(backing.file.get())};
-  config.info.lo_flags = LO_FLAGS_READ_ONLY | LO_FLAGS_AUTOCLEAR;
+Fd attach_to_loop(const Device& backing) {
+  uint32_t flags = LO_FLAGS_READ_ONLY;
   if (backing.is_on_demand) {
     // Otherwise it reads one page at a time, and a read that waits for the store holds up those behind it.
     check(::fcntl(backing.file.get(), F_SETFL, O_DIRECT), "ask for direct reads");
-    config.info.lo_flags |= LO_FLAGS_DIRECT_IO;
+    flags |= LO_FLAGS_DIRECT_IO;
   }
-  // Asking for a free device doesn't reserve it.
-  constexpr int kAttempts = 100;
-  for (int attempt = 1;; ++attempt) {
-    const int number = check(::ioctl(control.get(), LOOP_CTL_GET_FREE), "find a free loop device");
-    Fd device = open_at(AT_FDCWD, "/dev/loop" + std::to_string(number), O_RDONLY);
-    if (::ioctl(device.get(), LOOP_CONFIGURE, &config) == 0) return device;
-    if (errno != EBUSY || attempt == kAttempts) throw system_error("set up a loop device");
-  }
+  return attach_loop_device(backing.file.get(), flags).fd;
 }
 
 // By descriptor, because the kernel takes only short paths here, and shows them to sandboxes.
@@ -64,7 +52,7 @@ Fd mount_unmapped(const std::vector<Device>& devices, bool force_loop_devices) {
   }
   std::vector<Device> loops;
   loops.reserve(devices.size());
-  for (const Device& device : devices) loops.push_back({attach_loop_device(device)});
+  for (const Device& device : devices) loops.push_back({attach_to_loop(device)});
   // Files take their read-ahead from the first device, where it may be some MiB: all of it would be fetched.
   if (is_on_demand) {
     check(::ioctl(loops[0].file.get(), BLKRASET, kReadAheadSectors), "set a loop device's read-ahead");

@@ -1,7 +1,10 @@
 #include "backend/container/memory_group.h"
 
+#include <algorithm>
 #include <thread>
 
+#include "backend/container/kernel_text.h"
+#include "backend/container/signal_ticker.h"
 #include "base/error.h"
 #include "base/files.h"
 #include "base/units.h"
@@ -11,7 +14,8 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr uint64_t kStepBytes = 64 * kMiB;  // Of a reclaim on v2. v1 can only do all at once.
+constexpr uint64_t kStepBytes = 16 * kMiB;  // Of a reclaim on v2.
+constexpr auto kStepTime = 50ms;            // On v1, where it would go on until nothing is left.
 constexpr auto kDiskInterval = 10ms;
 constexpr auto kDiskPatience = 10s;
 
@@ -35,7 +39,7 @@ bool MemoryGroup::write_if_present(const char* file, const std::string& value) c
 void MemoryGroup::set_limit(uint64_t bytes) const {
   const std::string limit = std::to_string(bytes);
   write_control_at(directory_.get(), v1_ ? "memory.limit_in_bytes" : "memory.max", limit);
-  allow_swap(false);
+  limit_swap(0);
   if (v1_ && !write_if_present("memory.memsw.limit_in_bytes", limit)) {
     write_control_at(directory_.get(), "memory.swappiness", "0");
   }
@@ -47,20 +51,39 @@ uint64_t MemoryGroup::swapped_bytes() const {
   return v1_ ? read("memory.stat", "swap") : read(file);
 }
 
-// No more than the limit, or each pause would add to what a sandbox can hold.
-void MemoryGroup::allow_swap(bool is_allowed) const {
-  if (!v1_) write_if_present("memory.swap.max", std::to_string(is_allowed ? read("memory.max") : 0));
+uint64_t MemoryGroup::limit() const {
+  const std::string text = read_file_at(directory_.get(), v1_ ? "memory.limit_in_bytes" : "memory.max");
+  return text.starts_with("max") ? UINT64_MAX : std::stoull(text);
+}
+
+MemoryGroup::Breakdown MemoryGroup::breakdown() const {
+  const std::string text = read_file_at(directory_.get(), "memory.stat");
+  const auto field = [&](const std::string& key) { return field_of(text, v1_ ? "total_" + key : key); };
+  const uint64_t kernel = field("kernel");
+  return {.anonymous = field(v1_ ? "rss" : "anon"),
+          .shared = field("shmem"),
+          .kernel = kernel - std::min(field("slab_reclaimable"), kernel),
+          .cached = field("active_file") + field("inactive_file")};
+}
+
+// No more than the limit on memory, or each pause would add to what a sandbox can hold.
+void MemoryGroup::limit_swap(uint64_t bytes) const {
+  if (!v1_) write_if_present("memory.swap.max", std::to_string(bytes > 0 ? std::min(bytes, limit()) : 0));
 }
 
 // False if the kernel has found no more.
 bool MemoryGroup::reclaim_a_step() const {
   try {
-    write_control_at(directory_.get(), v1_ ? "memory.force_empty" : "memory.reclaim",
-                     std::to_string(kStepBytes));
-    return !v1_;
-  } catch (const Error& error) {
-    if (error.os_error() != EAGAIN) throw;
+    if (!v1_) {
+      write_control_at(directory_.get(), "memory.reclaim", std::to_string(kStepBytes));
+      return true;
+    }
+    const SignalTicker ticker(kStepTime);
+    write_control_at(directory_.get(), "memory.force_empty", "0");
     return false;
+  } catch (const Error& error) {
+    if (error.os_error() != EAGAIN && error.os_error() != EINTR) throw;
+    return error.os_error() == EINTR;
   }
 }
 

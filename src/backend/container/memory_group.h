@@ -8,19 +8,30 @@
 
 namespace dsec::backend {
 
-// The cgroup that accounts for one sandbox's memory.
+// The cgroup that accounts for one sandbox's memory, or one above it.
 class MemoryGroup {
  public:
+  struct Breakdown {
+    uint64_t anonymous = 0;
+    uint64_t shared = 0;
+    uint64_t kernel = 0;  // What it can't drop. v1 doesn't tell that from the rest, and gives 0.
+    uint64_t cached = 0;
+
+    uint64_t held() const { return anonymous + shared + kernel; }
+  };
+
   MemoryGroup(Fd directory, bool v1) : directory_(std::move(directory)), v1_(v1) {}
 
   void set_limit(uint64_t bytes) const;
+  uint64_t limit() const;
 
   uint64_t bytes() const { return read(v1_ ? "memory.usage_in_bytes" : "memory.current"); }
   uint64_t peak_bytes() const { return read(v1_ ? "memory.max_usage_in_bytes" : "memory.peak"); }
   uint64_t swapped_bytes() const;
+  Breakdown breakdown() const;
 
-  // v2 limits swap apart from memory, so a running sandbox has none. v1 limits their sum, and ignores this.
-  void allow_swap(bool is_allowed) const;
+  // v2 limits swap apart from memory, so a sandbox at work has none. v1 limits their sum, and ignores this.
+  void limit_swap(uint64_t bytes) const;
 
   // Returns by how much bytes() has fallen.
   uint64_t reclaim(const std::function<bool()>& is_wanted) const;

@@ -69,9 +69,9 @@ void write_system_files(tree::Sink& sink) {
 }
 
 Fd mount_root(const std::string& lowerdir, int disk) {
-  const Fd upper = ensure_directory_at(disk, "upper", 0755);
+  const Fd upper = ensure_directory_at(disk, kUpperDirectory, 0755);
   const Fd work = ensure_directory_at(disk, "work", 0700);
-  give_to_root_inside(disk, "upper");
+  give_to_root_inside(disk, kUpperDirectory);
   FsContext overlay("overlay");
   Fd root;
   try {

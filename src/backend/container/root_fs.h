@@ -9,6 +9,8 @@
 // The file systems of a container that only the host's root can make. All are detached mounts.
 namespace dsec::backend {
 
+inline constexpr const char* kUpperDirectory = "upper";  // Within a disk.
+
 // The layer on top of every container: mount points, and the files that name the host.
 void write_system_files(tree::Sink& sink);
 

@@ -9,6 +9,7 @@
 #include <csignal>
 
 #include "backend/container/spawn_helper.h"
+#include "backend/container/threads.h"
 #include "base/files.h"
 #include "base/on_failure.h"
 #include "base/process.h"
@@ -76,6 +77,11 @@ void SpawnerProcess::end() {
 Fd SpawnerProcess::id_map() {
   const std::lock_guard lock(mutex_);
   return duplicate(id_map_.get());
+}
+
+Cores SpawnerProcess::cores() {
+  const std::lock_guard lock(mutex_);
+  return cores_of(pid_);
 }
 
 Fd SpawnerProcess::begin_container() {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "backend/container/cgroups.h"
+#include "backend/container/core_map.h"
 #include "base/fd.h"
 #include "spawner/protocol.h"
 
@@ -22,6 +23,8 @@ class SpawnerProcess {
 
   // A user namespace with the sandboxes' id map.
   Fd id_map();
+
+  Cores cores();  // Those that a new container has.
 
   // `make_fds` gives the request's descriptors, and runs while the container makes its namespaces.
   // Returns the agent's pidfd once it serves. After a failure, no process of the container runs on.

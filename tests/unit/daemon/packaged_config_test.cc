@@ -30,6 +30,7 @@ TEST(PackagedConfig, ShowsTheDefaultsButForItsExamples) {
   shown.cgroup_parent = shown.tls_certificate = shown.tls_key = "";
   shown.store.url = shown.store.endpoint = shown.store.region = "";
   shown.cache_mb = 0;
+  shown.capacity = {};
   shown.images.docker_config = shown.images.ca_file = "";
   shown.images.mirrors.clear();
   EXPECT_EQ(shown, Config());

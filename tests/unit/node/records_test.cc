@@ -23,7 +23,8 @@ Record full_record(const std::string& id) {
                  .ttl_running_stop = 2.5,
                  .job = "job '" + id,
                  .labels = {{"é", "\"\n"}},
-                 .qos = "best_effort"};
+                 .qos = "best_effort",
+                 .disk_limit_mb = 77};
   record.inherit({{"A=1"}, "bob", "/app", {"init", "--"}, {"serve"}});
   return record;
 }
@@ -64,10 +65,12 @@ TEST(Records, AnEndIsKeptAndTheEnvironmentIsNot) {
   const test::Scratch scratch;
   Records records(scratch / "db");
   records.add(full_record("a"));
-  records.set_end("a", {EndReason::idle, "why", 3});
+  records.set_end("a", {EndReason::idle, "why", 3, 4096, 0.5});
   const Record record = *records.find("a");
   EXPECT_EQ(record.end->reason, EndReason::idle);
   EXPECT_EQ(record.end->message, "why");
+  EXPECT_EQ(record.end->peak_memory_bytes, 4096);
+  EXPECT_EQ(record.end->cpu_seconds, 0.5);
   EXPECT_TRUE(record.setting().env.empty());
   EXPECT_TRUE(records.without_end().empty());
 }

@@ -1,0 +1,89 @@
+#include "node/capacity/admission.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/units.h"
+
+namespace dsec::node {
+namespace {
+
+using namespace std::chrono_literals;
+using async::Clock;
+
+constexpr size_t kMostWaiting = 16384;
+constexpr auto kClaimTime = 3s;
+constexpr uint64_t kLeastClaim = kMiB / 2;
+constexpr auto kLongestCatchUp = 200ms;  // Of a trickle, between two updates.
+
+}  // namespace
+
+struct Admission::Waiter {
+  uint64_t memory_limit;
+  async::Event decided;
+  std::unique_ptr<Pass> pass;
+};
+
+Admission::Pass::~Pass() {
+  admission_.drop_claim(claim_);
+  is_starting_ ? note_started() : admission_.let_in();
+}
+
+void Admission::Pass::note_started() {
+  is_starting_ = false;
+  ++admission_.free_places_;
+  admission_.let_in();
+}
+
+Admission::Admission(size_t at_once, size_t trickle_a_second)
+    : free_places_(at_once), trickle_gap_(async::from_seconds(1.0 / static_cast<double>(trickle_a_second))) {}
+
+async::Task<std::unique_ptr<Admission::Pass>> Admission::enter(const std::string& job, uint64_t memory_limit,
+                                                               async::Cancellation& cancellation) {
+  if (queue_.size() == kMostWaiting)
+    throw Error(Code::overloaded, fmt::format("{} sandboxes are already waiting to start", kMostWaiting));
+  Waiter waiter{memory_limit};
+  queue_.push(job, &waiter);
+  const async::Cancellation::Hook hook(cancellation, [&] {
+    if (!waiter.decided.is_set()) queue_.erase(job, &waiter);
+    waiter.decided.set();
+  });
+  let_in();
+  co_await waiter.decided.wait();
+  co_return std::move(waiter.pass);
+}
+
+void Admission::update(Conditions conditions) {
+  conditions_ = std::move(conditions);
+  let_in();
+}
+
+void Admission::let_in() {
+  const Clock::time_point now = Clock::now();
+  while (!claims_.empty() && claims_.begin()->second.until <= now) drop_claim(claims_.begin()->first);
+  while (!queue_.empty() && free_places_ > 0 && !lacks_memory()) {
+    if (!conditions_.strain.empty()) {
+      if (now < trickles_at_) return;
+      trickles_at_ = std::max<Clock::time_point>(trickles_at_, now - kLongestCatchUp) + trickle_gap_;
+    }
+    Waiter& waiter = *queue_.pop();
+    const auto bytes =
+        static_cast<int64_t>(std::min(std::max(conditions_.usual_bytes, kLeastClaim), waiter.memory_limit));
+    claims_.emplace(++claims_made_, Claim{now + kClaimTime, bytes});
+    claimed_ += bytes;
+    --free_places_;
+    waiter.pass = std::make_unique<Pass>(*this, claims_made_);
+    waiter.decided.set();
+  }
+}
+
+void Admission::drop_claim(uint64_t number) {
+  if (const auto claim = claims_.extract(number)) claimed_ -= claim.mapped().bytes;
+}
+
+std::string Admission::hindrance() const {
+  return lacks_memory() ? conditions_.memory_bound + " has no memory to spare" : conditions_.strain;
+}
+
+}  // namespace dsec::node

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+
+#include "async/cancellation.h"
+#include "async/event.h"
+#include "node/capacity/fair_queue.h"
+
+namespace dsec::node {
+
+// Decides when each new sandbox may start. It lives on the loop's thread.
+//
+// A lack of memory holds them all, since it would cost rollouts. Strain only slows them to a trickle, since
+// the code in one sandbox can cause it.
+class Admission {
+ public:
+  struct Conditions {
+    int64_t spare_bytes = INT64_MAX;
+    uint64_t usual_bytes = 0;  // What a sandbox here holds.
+    std::string memory_bound;
+    std::string strain;  // Empty if there is none.
+  };
+
+  // A sandbox's right to start. Measurements lag, so for its first seconds it counts as a usual one.
+  class Pass {
+   public:
+    Pass(Admission& admission, uint64_t claim) : admission_(admission), claim_(claim) {}
+    Pass(const Pass&) = delete;
+    Pass& operator=(const Pass&) = delete;
+    ~Pass();
+
+    void note_started();  // Lets the next one begin.
+
+   private:
+    Admission& admission_;
+    uint64_t claim_;
+    bool is_starting_ = true;
+  };
+
+  Admission(size_t at_once, size_t trickle_a_second);
+
+  // Null after a cancellation. Throws Code::overloaded if too many wait.
+  async::Task<std::unique_ptr<Pass>> enter(const std::string& job, uint64_t memory_limit,
+                                           async::Cancellation& cancellation);
+
+  // Needed several times a second while any wait.
+  void update(Conditions conditions);
+  bool has_waiters() const { return !queue_.empty(); }
+
+  std::string hindrance() const;  // Empty if they wait only for their turn.
+
+ private:
+  struct Waiter;
+  struct Claim {
+    async::Clock::time_point until;
+    int64_t bytes;
+  };
+
+  void let_in();
+  void drop_claim(uint64_t number);
+  bool lacks_memory() const { return conditions_.spare_bytes < claimed_; }
+
+  size_t free_places_;
+  async::Duration trickle_gap_;
+  async::Clock::time_point trickles_at_;
+  Conditions conditions_;
+  FairQueue<Waiter*> queue_;
+  std::map<uint64_t, Claim> claims_;  // Oldest first.
+  uint64_t claims_made_ = 0;
+  int64_t claimed_ = 0;
+};
+
+}  // namespace dsec::node

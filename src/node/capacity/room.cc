@@ -1,0 +1,29 @@
+#include "node/capacity/room.h"
+
+#include <algorithm>
+#include <vector>
+
+#include "base/units.h"
+
+namespace dsec::node {
+
+Room room_in(const backend::HostMemory& memory, uint64_t allowance, size_t cores) {
+  std::vector<Room> rooms;
+  const auto add = [&](const std::string& name, uint64_t capacity, int64_t available) {
+    const uint64_t margin = std::min<uint64_t>(capacity / 10, cores * 256 * kMiB);
+    rooms.push_back({name, available, static_cast<int64_t>(margin)});
+  };
+  for (const auto& bound : memory.bounds)
+    add(bound.name, bound.capacity, static_cast<int64_t>(bound.available));
+  if (allowance > 0) {
+    add("the node's allowance", allowance,
+        static_cast<int64_t>(allowance) - static_cast<int64_t>(memory.held_by_sandboxes));
+  }
+  // A small bound with room to spare must not hide a large one that has none.
+  return std::ranges::min(rooms, {}, [](const Room& room) {
+    return std::tuple(room.for_new_sandboxes() >= 0, !room.is_short(), room.is_restored(),
+                      room.before_reclaim());
+  });
+}
+
+}  // namespace dsec::node
