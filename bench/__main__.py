@@ -5,10 +5,24 @@ import platform
 import subprocess
 from collections.abc import Awaitable, Callable
 from dataclasses import asdict, fields, replace
+from pathlib import Path
 
 from examples.harness.node import BASE_TAR, Node, run_on_temporary_node
 
-from bench import burst, classes, composition, conversion, density, latency, link, throughput
+from bench import (
+    burst,
+    classes,
+    composition,
+    conversion,
+    density,
+    latency,
+    link,
+    pausing,
+    scale,
+    suite,
+    throughput,
+    transfer,
+)
 from bench.report import Report
 from bench.setting import TINY, Setting, Sizes
 from libdsec import DSecContainerRunArgs
@@ -17,15 +31,26 @@ from libdsec import DSecContainerRunArgs
 MEASURES: dict[str, Callable[[Setting], Awaitable[Report]]] = {
     "idle-memory": density.idle_memory,
     "background-memory": density.background_memory,
+    "live": scale.live,
+    "wake-ups": density.wake_ups,
     "create": latency.create,
+    "sustained": scale.sustained,
+    "bystander": scale.bystander,
     "command": latency.command,
     "kept-shell": latency.kept_shell,
     "classes": classes.classes,
+    "suite": suite.suite,
+    "transfer": transfer.transfer,
+    "pause": pausing.pause,
     "forward": throughput.forward,
     "convert": conversion.convert,
     "burst": burst.burst,
     "layers": composition.layers,
 }
+
+
+IMAGE_MEASURES = ["convert", "burst", "layers"]
+GROUPS = {"node": [name for name in MEASURES if name not in IMAGE_MEASURES], "images": IMAGE_MEASURES}
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -35,7 +60,9 @@ def parse_arguments() -> argparse.Namespace:
         epilog="\n".join(["measures:", *(f"  {name:18} {run.__doc__}" for name, run in MEASURES.items())]),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    parser.add_argument("measures", nargs="*", metavar="MEASURE", help="which to run (default: all)")
+    parser.add_argument(
+        "measures", nargs="*", metavar="MEASURE", help="which to run, or `node` or `images` (default: all)"
+    )
     parser.add_argument("--rounds", type=int, default=300, help="samples of each timing (default 300)")
     parser.add_argument("--sandboxes", type=int, default=200, help="idle sandboxes (default 200)")
     for size in fields(Sizes):
@@ -44,7 +71,13 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--tiny", action="store_true", help="sizes that only show that the measures work")
     parser.add_argument("--no-pulls", action="store_true", help="leave out the burst's slow peers")
     parser.add_argument("--json", action="store_true", help="print the figures as JSON")
+    parser.add_argument("--chart", type=Path, metavar="FILE", help="also draw the timings, as .svg or .png")
     arguments = parser.parse_args()
+    arguments.measures = [name for word in arguments.measures for name in GROUPS.get(word, [word])]
+    if arguments.chart and (
+        arguments.chart.suffix not in (".svg", ".png") or not arguments.chart.parent.is_dir()
+    ):
+        parser.error("--chart takes a name that ends in .svg or .png, in a directory that exists")
     if unknown := set(arguments.measures) - set(MEASURES):
         parser.error(f"no such measure: {', '.join(sorted(unknown))}")
     if min(arguments.rounds, arguments.sandboxes) < 2:
@@ -82,6 +115,7 @@ async def main(node: Node, arguments: argparse.Namespace) -> int:
         arguments.sandboxes,
         arguments.sizes,
         not arguments.no_pulls,
+        node.pid,
     )
     reports = {}
     for name, measure in MEASURES.items():
@@ -94,6 +128,10 @@ async def main(node: Node, arguments: argparse.Namespace) -> int:
         print(json.dumps({"version": 1, "host": host, "measures": measures}, indent=2))
     else:
         print(host, *reports.values(), sep="\n\n")
+    if arguments.chart:
+        from bench import chart  # Late, or its library would count as memory and slow every fork.
+
+        chart.draw(list(reports.values()), host, arguments.chart)
     return 0
 
 

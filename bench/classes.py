@@ -7,7 +7,7 @@ from typing import Literal
 
 from examples.harness.figures import Timing
 
-from bench.race import Contender, take_turns
+from bench.race import Contender, check, take_turns
 from bench.report import Report
 from bench.setting import Setting
 
@@ -34,8 +34,7 @@ async def classes(setting: Setting) -> Report:
             result = await sandbox.exec(_WORK)
             seconds = time.perf_counter() - began
             await setting.client.job(job).pause()
-            if result.exit_code != 0:
-                raise RuntimeError(f"the job failed: {result}")
+            check(result)
             return seconds
 
         return run

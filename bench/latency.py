@@ -2,27 +2,24 @@
 
 import time
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 
-from bench import peers
-from bench.race import Contender, program, race
+from bench import docker, peers
+from bench.race import Contender, check, program, race
 from bench.report import Report
 from bench.setting import Setting
 from libdsec import Result
 
 
-def _check(result: Result) -> None:
-    if result.exit_code != 0:
-        raise RuntimeError(f"a command failed: {result}")
-
-
 async def create(setting: Setting) -> Report:
-    """Create plus first command, beside bubblewrap and runc."""
+    """Create plus first command, beside bubblewrap, runc and Docker."""
     argv = ["/bin/true"]
 
-    async def dsec() -> float:
+    async def dsec(disk_limit_mb: int | None = None) -> float:
+        args = replace(setting.sandbox, disk_limit_mb=disk_limit_mb)
         began = time.perf_counter()
-        async with await setting.client.run_container(setting.sandbox) as sandbox:
-            _check(await sandbox.exec(argv))
+        async with await setting.client.run_container(args) as sandbox:
+            check(await sandbox.exec(argv))
             return time.perf_counter() - began
 
     # A peer's time runs to its exit, which holds its clean-up, so this row is the like-for-like one.
@@ -31,13 +28,16 @@ async def create(setting: Setting) -> Report:
         await dsec()
         return time.perf_counter() - began
 
-    contenders = {
-        "dsec": dsec,
-        "dsec, with the stop": dsec_with_stop,
-        "bubblewrap": peers.bubblewrap(setting, argv),
-        "runc": peers.runc(setting, argv),
-    }
-    return await race("Create plus first command", contenders, setting.rounds, rest=0.03)
+    async with docker.daemon(setting.scratch) as (docker_name, peer):
+        contenders: dict[str, Contender] = {
+            "dsec": dsec,
+            "dsec, with the stop": dsec_with_stop,
+            "dsec, with a disk limit": lambda: dsec(10240),
+            "bubblewrap": peers.bubblewrap(setting, argv),
+            "runc": peers.runc(setting, argv),
+            docker_name: lambda: peer.run(argv),
+        }
+        return await race("Create plus first command", contenders, setting.rounds, rest=0.03)
 
 
 async def command(setting: Setting) -> Report:
@@ -46,7 +46,7 @@ async def command(setting: Setting) -> Report:
 
     async def dsec() -> float:
         began = time.perf_counter()
-        _check(await sandbox.run_shell("true"))
+        check(await sandbox.run_shell("true"))
         return time.perf_counter() - began
 
     contenders = {"dsec": dsec, "local bash": program(["bash", "-c", "true"])}
@@ -61,7 +61,7 @@ async def kept_shell(setting: Setting) -> Report:
     def timed(run: Callable[[str], Awaitable[Result]], command: str) -> Contender:
         async def contender() -> float:
             began = time.perf_counter()
-            _check(await run(command))
+            check(await run(command))
             return time.perf_counter() - began
 
         return contender

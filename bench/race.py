@@ -10,11 +10,22 @@ from collections.abc import Awaitable, Callable, Sequence
 from examples.harness.figures import Timing, show_progress
 
 from bench.report import Report
+from libdsec import Result
 
 # Does its work once, and returns the seconds that count.
 Contender = Callable[[], Awaitable[float]]
 
 WARM_UP_ROUNDS = 5
+
+
+def check(result: Result) -> None:
+    if result.exit_code != 0:
+        raise RuntimeError(f"a command failed: {result}")
+
+
+def timing_row(seconds: Sequence[float]) -> dict[str, float]:
+    timing = Timing.of(seconds)
+    return {"median ms": timing.median, "p99 ms": timing.p99}
 
 
 async def take_turns(

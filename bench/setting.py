@@ -8,7 +8,7 @@ from libdsec import DSecClient, DSecContainerRunArgs
 
 @dataclass(frozen=True)
 class Sizes:
-    """Of the measures of images. Each is an option, with `help` as its text."""
+    """Each is an option, with `help` as its text."""
 
     images: int = field(default=16, metadata={"help": "images in a burst"})
     image_mb: int = field(default=1000, metadata={"help": "the size of each, in steps of 200"})
@@ -17,9 +17,14 @@ class Sizes:
     workspace_mb: int = field(default=200, metadata={"help": "filler in the large workspace"})
     layer_mb: int = field(default=5000, metadata={"help": "the large layer to convert"})
     files: int = field(default=1_000_000, metadata={"help": "in the layer of small files"})
+    live: int = field(default=1000, metadata={"help": "sandboxes alive at once, and twice a burst of them"})
+    file_mb: int = field(default=1024, metadata={"help": "the file to move"})
+    paused_mb: int = field(default=200, metadata={"help": "memory of the sandbox to pause"})
 
 
-TINY = Sizes(images=2, image_mb=200, per_image=1, runs=1, layer_mb=200, files=1000)
+TINY = Sizes(
+    images=2, image_mb=200, per_image=1, runs=1, layer_mb=200, files=1000, live=20, file_mb=16, paused_mb=20
+)
 
 
 @dataclass(frozen=True)
@@ -32,3 +37,4 @@ class Setting:
     sandboxes: int
     sizes: Sizes
     with_pulls: bool
+    node_pid: int

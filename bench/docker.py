@@ -1,0 +1,104 @@
+"""A Docker daemon of the benchmarks' own: a private socket, and no bridge or firewall rule."""
+
+import asyncio
+import json
+import os
+import subprocess
+import time
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import aiohttp
+from examples.harness.node import BASE_TAR, BUILD
+
+_PROGRAMS = BUILD / "tools/docker"
+_START_SECONDS = 60
+
+# It writes to these places whatever its settings say, and would change the host's kernel options.
+_CONFINE = """
+    for place in /run /opt; do mount -t tmpfs none $place; done
+    mount -t overlay -o lowerdir=/etc,upperdir="$0/etc",workdir="$0/work" none /etc
+    mount --bind -o ro /proc/sys /proc/sys
+    exec dockerd --config-file "$0/daemon.json"
+"""
+
+
+class Docker:
+    """Called over its API, which spares it the start of its client."""
+
+    def __init__(self, session: aiohttp.ClientSession) -> None:
+        self._session = session
+
+    async def call(self, method: str, path: str, **body: Any) -> Any:
+        async with self._session.request(method, f"http://docker{path}", **body) as response:
+            text = await response.text()
+            if response.status >= 400:
+                raise RuntimeError(f"Docker refused {method} {path}: {text}")
+            return json.loads(text.splitlines()[-1]) if text.strip() else None
+
+    async def run(self, argv: Sequence[str]) -> float:
+        """The seconds until the command has ended. The container's removal is not among them."""
+        began = time.perf_counter()
+        request = {"Image": "base", "Cmd": list(argv), "HostConfig": {"NetworkMode": "none"}}
+        container = f"/containers/{(await self.call('POST', '/containers/create', json=request))['Id']}"
+        try:
+            await self.call("POST", f"{container}/start")
+            if (ending := await self.call("POST", f"{container}/wait"))["StatusCode"] != 0:
+                raise RuntimeError(f"a command failed in Docker: {ending}")
+            return time.perf_counter() - began
+        finally:
+            await self.call("DELETE", f"{container}?force=true")
+
+
+@asynccontextmanager
+async def daemon(scratch: Path) -> AsyncIterator[tuple[str, Docker]]:
+    """Gives its name with its version. It has the demo's base as the image "base"."""
+    if not (_PROGRAMS / "dockerd").exists():
+        raise SystemExit("dockerd is missing; `scripts/setup --bench` unpacks it")
+    home = scratch / f"docker-{os.urandom(2).hex()}"
+    for name in ("etc", "work"):
+        (home / name).mkdir(parents=True)
+    cgroup = f"dsec-bench-{os.getpid()}"
+    settings = {
+        "hosts": [f"unix://{home}/socket"],
+        "data-root": f"{home}/data",
+        "exec-opts": ["native.cgroupdriver=cgroupfs"],
+        "cgroup-parent": f"/{cgroup}",
+        "bridge": "none",
+    } | dict.fromkeys(("iptables", "ip6tables", "ip-forward", "ip-masq"), False)
+    (home / "daemon.json").write_text(json.dumps(settings))
+    with (home / "log").open("wb") as log:
+        process = subprocess.Popen(
+            ["unshare", "--mount", "--net", "sh", "-ec", _CONFINE, home],
+            env={"PATH": f"{_PROGRAMS}:/usr/sbin:/usr/bin"},
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            start_new_session=True,
+        )
+    try:
+        async with aiohttp.ClientSession(connector=aiohttp.UnixConnector(str(home / "socket"))) as session:
+            docker = Docker(session)
+            version = await _wait_until_serving(docker, process, home / "log")
+            with BASE_TAR.open("rb") as tar:
+                await docker.call("POST", "/images/create?fromSrc=-&repo=base", data=tar)
+            os.sync()
+            yield f"Docker {version.partition('+')[0]}", docker
+    finally:
+        process.terminate()
+        process.wait()
+        for pattern in (cgroup, f"*/{cgroup}"):
+            for path in Path("/sys/fs/cgroup").glob(pattern):
+                with suppress(OSError):
+                    path.rmdir()
+
+
+async def _wait_until_serving(docker: Docker, process: subprocess.Popen[bytes], log: Path) -> str:
+    deadline = time.monotonic() + _START_SECONDS
+    while process.poll() is None and time.monotonic() < deadline:
+        with suppress(aiohttp.ClientError):
+            return str((await docker.call("GET", "/version"))["Version"])
+        await asyncio.sleep(0.1)
+    raise SystemExit(f"Docker didn't start:\n{log.read_text()[-3000:]}")
