@@ -114,10 +114,10 @@ async def upgrade(transport: Transport, channel: Channel, url: URL) -> bytes:
     while b"\r\n\r\n" not in answer and len(answer) < _MAX_ANSWER:
         answer += await _more(channel)
     head, _, rest = answer.partition(b"\r\n\r\n")
-    line, _, fields = head.partition(b"\r\n")
+    line, _, header_lines = head.partition(b"\r\n")
     try:
         status = int(line.split()[1])
-        headers = http.client.parse_headers(io.BytesIO(fields))
+        headers = http.client.parse_headers(io.BytesIO(header_lines))
         size = min(int(headers.get("Content-Length", 0)), _MAX_ANSWER)
     except (IndexError, ValueError, http.client.HTTPException):
         raise transport.foreign(0, "not HTTP") from None

@@ -76,6 +76,11 @@ class Instance {
   // Whether the host has failed to store something that a command was told had been written.
   virtual bool has_lost_writes() const = 0;
 
+  // Whether it shares the host's disk, and that is nearly full. Only then is the second worth asking: whether
+  // its writes would fail for what others have written. That may block.
+  virtual bool is_near_full_disk() const = 0;
+  virtual bool is_crowded_out() const = 0;
+
   // Between them these keep its cores, its swap and what it is told of its size in step with its work. Tend
   // it about twice a second while it works, and now and then while it has processes. That may block.
   virtual void note_calls(bool are_in_progress) const = 0;  // Never throws.

@@ -124,6 +124,19 @@ Task<> Call::await_done() { co_await receive(kDone); }
 
 void Call::check_layers(const wire::Exit& exit) const { sandbox_->layers.check(exit); }
 
+Task<> Call::check_room(const wire::Exit& exit) {
+  const auto instance = sandbox_->instance();
+  if (exit.exit_code == 0 || !instance || !instance->is_near_full_disk()) co_return;
+  bool is_crowded_out = false;
+  try {
+    co_await services_.disk_surveys.run([&] { is_crowded_out = instance->is_crowded_out(); });
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): it has just ended.
+  }
+  if (!is_crowded_out) co_return;
+  throw Error(Code::disk_full,
+              fmt::format("the command ended with code {} while the node's disk was full", exit.exit_code));
+}
+
 void Call::check_pauses(const Error& error) const {
   const auto since_pause = sandbox_->since_pause();
   if (error.code() != Code::response_timed_out || !since_pause ||

@@ -50,6 +50,9 @@ class Call {
   void check_layers(const wire::Exit& exit) const;
   void check_layers(const Error& error) const;
 
+  // Throws Code::disk_full if the command failed while others had filled the disk that it shares.
+  async::Task<> check_room(const wire::Exit& exit);
+
   // Throws a timeout of the node's own as the request's fault, if the sandbox was paused during the call.
   void check_pauses(const Error& error) const;
 

@@ -153,6 +153,9 @@ def test_a_full_disk_is_named_and_passes(new_node, tmp_path):
         assert "No space left" in filler.run_shell(fill).stderr
         with fails("disk_full", fault="platform", errno=errno.ENOSPC):
             neighbour.write_file("/more", bytes(8 * MIB))
+        with fails("disk_full", fault="platform", naming="code 1"):
+            neighbour.run_shell("head -c 8388608 /dev/zero > /more")
+        assert filler.run_shell("exit 3").exit_code == 3
         with fails("disk_full", fault="platform"):
             client.run_container(args)
         assert sh(filler, "echo answers") == "answers\n"

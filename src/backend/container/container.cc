@@ -56,6 +56,9 @@ class Container : public Instance, private ContainerParts {
     }
   }
 
+  bool is_near_full_disk() const override { return !limits.disk_bytes && is_nearly_full(home); }
+  bool is_crowded_out() const override { return backend::is_crowded_out(open_home().get(), survey_); }
+
   void note_calls(bool are_in_progress) const override {
     try {
       caretaker->note_calls(are_in_progress);

@@ -7,6 +7,7 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <vector>
 
 #include "backend/container/fs_context.h"
@@ -14,6 +15,7 @@
 #include "backend/container/root_fs.h"
 #include "base/error.h"
 #include "base/files.h"
+#include "base/units.h"
 
 namespace dsec::backend {
 namespace {
@@ -58,6 +60,11 @@ std::optional<uint64_t> add_up(Fd top, size_t& entries) {
     }
   }
   return bytes;
+}
+
+// A program that has run out of room may have removed what it was writing.
+uint64_t least_room_on(const struct statvfs& disk) {
+  return std::min<uint64_t>(disk.f_blocks * disk.f_frsize / 100, 64 * kMiB);
 }
 
 }  // namespace
@@ -127,6 +134,25 @@ void DiskSurvey::take(int home) {
 std::optional<uint64_t> DiskSurvey::bytes() const {
   const std::lock_guard lock(mutex_);
   return bytes_;
+}
+
+bool is_nearly_full(const std::string& home) {
+  struct statvfs disk{};
+  return ::statvfs(home.c_str(), &disk) == 0 &&
+         (disk.f_bavail * disk.f_frsize < least_room_on(disk) || (disk.f_files > 0 && disk.f_favail == 0));
+}
+
+// An overlay writes as the host's root, whose reserve statvfs can't tell from the file system's own.
+bool is_crowded_out(int home, DiskSurvey& survey) {
+  struct statvfs disk{};
+  check(::fstatvfs(home, &disk), "measure the node's disk");
+  {
+    const Fd trial(::openat(home, ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600));
+    if (trial && ::fallocate(trial.get(), 0, 0, static_cast<off_t>(least_room_on(disk))) == 0) return false;
+    if (errno != ENOSPC) return false;
+  }
+  survey.take(home);
+  return survey.bytes().value_or(UINT64_MAX) < disk.f_blocks * disk.f_frsize / 10;
 }
 
 }  // namespace dsec::backend

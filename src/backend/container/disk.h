@@ -39,4 +39,9 @@ class DiskSurvey {
   std::chrono::steady_clock::time_point stands_until_;
 };
 
+// These two are for a disk with no limit. The second spares a sandbox that has written a tenth of the host's
+// disk, or more than can be counted: or else filling it would escape a bad reward.
+bool is_nearly_full(const std::string& home);
+bool is_crowded_out(int home, DiskSurvey& survey);
+
 }  // namespace dsec::backend
