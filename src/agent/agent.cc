@@ -76,6 +76,7 @@ void Agent::turn() {
   runners_.watch(polls);
   polls.wait();
 
+  runners_.table().sweep();
   // Steps that open descriptors come last, or a new one could inherit a closed one's events.
   if (polls.events(child_signals_.get()) != 0) reap();
   runners_.advance(polls);

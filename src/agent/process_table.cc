@@ -10,6 +10,8 @@ namespace {
 constexpr size_t kMaxStandingAlone = 1024;
 constexpr size_t kMaxForgotten = 65536;
 constexpr std::chrono::seconds kSweepSlack(5);  // So that one wake-up serves many.
+constexpr size_t kMostLeftLying = 16;           // So little is not worth one, and goes at the next call.
+constexpr uint64_t kMostBytesLeftLying = 64 << 10;
 
 size_t hash_of(const std::string& id) { return std::hash<std::string>()(id); }
 
@@ -77,7 +79,14 @@ void ProcessTable::note_node_is_here() {
 }
 
 void ProcessTable::watch(PollSet& polls) const {
-  if (!delivered_.ended.empty()) polls.wake_at(delivered_.ended.front().kept_until + kSweepSlack);
+  if (delivered_.bytes > kMostBytesLeftLying || delivered_.ended.size() > kMostLeftLying)
+    polls.wake_at(delivered_.ended.front().kept_until + kSweepSlack);
+}
+
+void ProcessTable::sweep() {
+  while (!delivered_.ended.empty() && delivered_.ended.front().kept_until <= Clock::now()) {
+    forget_oldest(delivered_);
+  }
 }
 
 void ProcessTable::advance() {
@@ -85,9 +94,7 @@ void ProcessTable::advance() {
     if (process->has_ended()) put(process->is_delivered ? delivered_ : undelivered_, process);
     return process->has_ended();
   });
-  while (!delivered_.ended.empty() && delivered_.ended.front().kept_until <= Clock::now()) {
-    forget_oldest(delivered_);
-  }
+  sweep();
 }
 
 void ProcessTable::note_delivered(const std::shared_ptr<Process>& process) {

@@ -25,6 +25,7 @@ class ProcessTable {
   void note_node_is_here();
   void watch(PollSet& polls) const;
   void advance();
+  void sweep();  // Forgets the delivered results whose time is up.
 
   // Its result has gone to the node. That may yet die with it, so it is kept for the caller's patience.
   void note_delivered(const std::shared_ptr<Process>& process);
