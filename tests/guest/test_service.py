@@ -160,12 +160,12 @@ def hold(sandbox, mebibytes):
 
 @contextmanager
 def configured(host, toml):
+    host.run(f"dsec ls -q | xargs -r dsec stop; cp {CONFIG} /run/packaged.toml")
     host.configure(toml)
     try:
         yield
     finally:
-        host.run("dsec ls -q | xargs -r dsec stop")
-        host.configure("")
+        host.run(f"dsec ls -q | xargs -r dsec stop; cp /run/packaged.toml {CONFIG}; systemctl restart dsec")
 
 
 @pytest.mark.long
@@ -180,7 +180,7 @@ def test_the_longest_idle_give_up_their_memory_first_and_one_at_work_keeps_it(ho
         checks += [hold(oldest, 30), hold(newer, 30)]
         assert [swapped(each) for each in (working, oldest, newer)] == [0, 0, 0]
         checks.append(hold(newest, 30))
-        eventually(lambda: swapped(oldest) > 10, PATIENCE)
+        eventually(lambda: swapped(oldest) > 10, 60)
         assert (swapped(working), swapped(newest), oldest.info().state) == (0, 0, "running")
         assert swapped(newer) < swapped(oldest)
         for check in checks:

@@ -60,10 +60,15 @@ void vacate_top() {
   }
 }
 
+// A group has only the controllers that its parent passes on, and systemd's top often keeps `cpu` back.
 void prepare_parent_v2(const std::string& path) {
   try {
     enable_controllers(path);
   } catch (const Error& error) {
+    if (error.os_error() == ENOENT && path != kMountPoint && exists_at(AT_FDCWD, path)) {
+      prepare_parent_v2((std::filesystem::path(path) / "..").lexically_normal().parent_path());
+      return enable_controllers(path);
+    }
     if (error.os_error() != EBUSY || path != kMountPoint) throw;
     vacate_top();
     enable_controllers(path);

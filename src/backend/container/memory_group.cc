@@ -60,8 +60,11 @@ MemoryGroup::Breakdown MemoryGroup::breakdown() const {
   const std::string text = read_file_at(directory_.get(), "memory.stat");
   const auto field = [&](const std::string& key) { return field_of(text, v1_ ? "total_" + key : key); };
   const uint64_t kernel = field("kernel");
-  return {.anonymous = field(v1_ ? "rss" : "anon"),
-          .shared = field("shmem"),
+  const uint64_t shared = field("shmem");
+  // A page on its way to swap is no longer mapped, and only these lists still have it.
+  const uint64_t listed = field("active_anon") + field("inactive_anon");
+  return {.anonymous = std::max(field(v1_ ? "rss" : "anon"), listed - std::min(shared, listed)),
+          .shared = shared,
           .kernel = kernel - std::min(field("slab_reclaimable"), kernel),
           .cached = field("active_file") + field("inactive_file")};
 }
