@@ -601,8 +601,8 @@ paths:
       summary: On a Unix socket, get a regular file of the sandbox's disk as an open descriptor.
       description: |
         The file is opened as by `readFile`, or made and emptied as by `writeFile`. After the 101 the node sends
-        one byte with it attached. The client sends `y` when it has copied all, or else shuts its direction
-        down. The node answers `y` if the copy stands, and closes; by then a new file that was given up is
+        one byte with it attached. The client sends `y` within an hour, when it has copied all, or else shuts
+        its direction down. The node answers `y` if the copy stands, and closes; by then a new file that was given up is
         gone. After any failure, use those two operations, which name its cause and fault.
       parameters:
         - { name: Upgrade, in: header, required: true, schema: { const: tcp } }

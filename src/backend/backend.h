@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -8,6 +9,7 @@
 #include <vector>
 
 #include "base/fd.h"
+#include "base/units.h"
 #include "image/image.h"
 
 namespace dsec::cache {
@@ -27,6 +29,9 @@ struct Limits {
   uint64_t processes = 0;
   CpuClass cpu_class = CpuClass::ordinary;
   std::optional<uint64_t> disk_bytes;
+
+  // No kill frees /dev/shm, so this leaves the memory for a command that does.
+  uint64_t shm_bytes() const { return memory_bytes - std::min<uint64_t>(memory_bytes / 2, 32 * kMiB); }
 };
 
 struct Usage {
@@ -41,6 +46,7 @@ struct Usage {
 // What a sandbox has been doing since it was last tended.
 struct Pulse {
   bool is_working = false;  // Computing, or waiting for a core or a disk.
+  bool is_busy = false;     // For at least half of the time.
   bool has_processes = false;
   uint64_t swappable_bytes = 0;
 };
@@ -71,15 +77,15 @@ class Instance {
   virtual int exit_fd() const = 0;
   virtual void kill() const = 0;  // A frozen one may end only when it is thawed.
   virtual Usage usage() const = 0;
-  virtual void survey_disk() const = 0;  // May block.
+  virtual void survey_disk() const = 0;  // For one with no limit. May block.
 
   // Whether the host has failed to store something that a command was told had been written.
   virtual bool has_lost_writes() const = 0;
 
-  // Whether it shares the host's disk, and that is nearly full. Only then is the second worth asking: whether
-  // its writes would fail for what others have written. That may block.
+  // Whether it shares the host's disk, and that is nearly full. Then the second says whether it is
+  // clear of having filled it, by the last survey. That may block.
   virtual bool is_near_full_disk() const = 0;
-  virtual bool is_crowded_out() const = 0;
+  virtual bool has_written_little() const = 0;
 
   // Between them these keep its cores, its swap and what it is told of its size in step with its work. Tend
   // it about twice a second while it works, and now and then while it has processes. That may block.

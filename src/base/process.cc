@@ -57,6 +57,13 @@ pid_t pid_of(int pidfd) {
   return static_cast<pid_t>(read_number_at(AT_FDCWD, "/proc/self/fdinfo/" + std::to_string(pidfd), "Pid:"));
 }
 
+Fd open_root_of(int pidfd) {
+  Fd root = open_at(AT_FDCWD, "/proc/" + std::to_string(pid_of(pidfd)) + "/root", O_RDONLY | O_DIRECTORY);
+  // While it lives, the number was still its own.
+  if (wait_readable(pidfd, {})) throw system_error("enter a process's root", ESRCH);
+  return root;
+}
+
 std::vector<pid_t> cgroup_members(int dir, const std::string& group) {
   const std::string lines = read_file_at(dir, group + "/cgroup.procs");
   std::vector<pid_t> members;

@@ -25,6 +25,7 @@ std::vector<char*> pointers_to(const std::vector<std::string>& strings);
 Fd try_open_pidfd(pid_t pid);
 pid_t pid_of(int pidfd);       // Throws if it has ended.
 void kill_process(int pidfd);  // No error if it has ended.
+Fd open_root_of(int pidfd);    // For reading. Throws if it has ended.
 
 // The processes of the cgroup `group` in `dir`, but for PID 1.
 std::vector<pid_t> cgroup_members(int dir, const std::string& group);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <csignal>
 
 #include "base/process.h"
 
@@ -14,6 +15,10 @@ using async::Task;
 namespace {
 
 constexpr std::array kDone{wire::Type::done};
+constexpr std::chrono::seconds kSurveyPatience(60);
+constexpr std::chrono::seconds kRecent(60);  // The disk's state now says nothing of an end long past.
+
+bool is_in_memory(const Attempt& attempt) { return attempt.path.starts_with("/dev/"); }
 
 }  // namespace
 
@@ -114,10 +119,12 @@ Task<> Call::note_success() {
 }
 
 // No command has filled it, or this upload alone would have.
-bool Call::has_overfilled_disk(const Error& error) const {
-  const std::optional<uint64_t> limit = sandbox_->record().spec.limits().disk_bytes;
-  return limit && error.code() == Code::file_error && error.os_error() == ENOSPC &&
-         (sandbox_->commands == 0 || (agent_ && agent_->bytes_sent() > *limit / 10 * 9));
+bool Call::never_had_room(const Error& error) const {
+  if (error.code() != Code::file_error || error.os_error() != ENOSPC) return false;
+  const backend::Limits limits = sandbox_->record().spec.limits();
+  const uint64_t room = is_in_memory(attempt_) ? limits.shm_bytes() : limits.disk_bytes.value_or(UINT64_MAX);
+  const uint64_t weight = std::max(agent_ ? agent_->bytes_sent() : 0, tree_weight.load());
+  return sandbox_->commands == 0 || weight > room / 10 * 9;
 }
 
 Task<> Call::await_done() { co_await receive(kDone); }
@@ -126,13 +133,16 @@ void Call::check_layers(const wire::Exit& exit) const { sandbox_->layers.check(e
 
 Task<> Call::check_room(const wire::Exit& exit) {
   const auto instance = sandbox_->instance();
-  if (exit.exit_code == 0 || !instance || !instance->is_near_full_disk()) co_return;
-  bool is_crowded_out = false;
+  if (exit.exit_code == 0 || exit.exit_code == 128 + SIGKILL || !instance) co_return;
+  const std::chrono::steady_clock::time_point ended(std::chrono::microseconds(exit.ended_us));
+  if (ended < std::chrono::steady_clock::now() - kRecent || !instance->is_near_full_disk()) co_return;
+  co_await sandbox_->survey_disk(kSurveyPatience);
+  bool is_innocent = false;
   try {
-    co_await services_.disk_surveys.run([&] { is_crowded_out = instance->is_crowded_out(); });
+    co_await services_.inquiries.run([&] { is_innocent = instance->has_written_little(); });
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): it has just ended.
   }
-  if (!is_crowded_out) co_return;
+  if (!is_innocent) co_return;
   throw Error(Code::disk_full,
               fmt::format("the command ended with code {} while the node's disk was full", exit.exit_code));
 }
@@ -192,7 +202,10 @@ Task<> Call::fail_for_silence() {
 Task<> Call::fail(const Error& error) {
   check_disk();
   check_layers(error);
-  if (has_overfilled_disk(error)) throw error.blamed_on(Fault::request).within("disk_limit_mb is too small");
+  if (never_had_room(error)) {
+    throw error.blamed_on(Fault::request)
+        .within(is_in_memory(attempt_) ? "memory_limit_mb is too small" : "disk_limit_mb is too small");
+  }
   const std::optional<Fault> certain = certain_fault(attempt_, error);
   if (certain == Fault::platform && error.fault() != Fault::platform)
     throw Error(Code::internal, error.what(), error.os_error());

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <optional>
 
@@ -66,10 +67,12 @@ class Call {
   // error of `sending` cancels it.
   async::Task<> exchange(async::Input& input, async::Task<> sending, async::Task<> receiving);
 
+  std::atomic<uint64_t> tree_weight = 0;  // What the upload so far would take of a disk.
+
  private:
   async::Task<> run_sender(async::Task<> sending);
   void check_disk() const;
-  bool has_overfilled_disk(const Error& error) const;
+  bool never_had_room(const Error& error) const;
 
   Services& services_;
   std::shared_ptr<Sandbox> sandbox_;

@@ -81,7 +81,6 @@ Task<wire::Exit> run_command(Call& call, const CommandSpec& spec, async::Input* 
     if (spec.argv.empty()) throw as_shell_error(error);
     throw;
   }
-  co_await call.check_room(exit);
   co_return exit;
 }
 

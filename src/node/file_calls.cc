@@ -1,5 +1,6 @@
 #include "node/file_calls.h"
 
+#include <algorithm>
 #include <array>
 
 #include "node/requests.h"
@@ -40,6 +41,24 @@ class BoundedOutput : public async::Output {
   uint64_t size_ = 0;
 };
 
+// Even an empty file takes an inode, and a limited disk has one for each block.
+class WeighingSink : public tree::Sink {
+ public:
+  WeighingSink(Call& call, tree::Sink& sink) : call_(call), sink_(sink) {}
+
+  void begin(const tree::Entry& entry) override {
+    constexpr uint64_t kBlock = 4096;
+    call_.tree_weight += std::max<uint64_t>((entry.size + kBlock - 1) / kBlock, 1) * kBlock;
+    sink_.begin(entry);
+  }
+  void write(std::string_view data) override { sink_.write(data); }
+  void finish() override { sink_.finish(); }
+
+ private:
+  Call& call_;
+  tree::Sink& sink_;
+};
+
 Task<> begin(Call& call, Type type, const FileSpec& spec) {
   validate(spec);
   const Setting setting = co_await call.setting();
@@ -78,9 +97,10 @@ void tar_to_frames(Call& call, async::Input& input) {
   const auto sender = wire::make_tree_sender([&](std::string_view frames) {
     if (!loop.block_on(call.agent().send_encoded(frames))) throw AgentHungUp();
   });
+  WeighingSink sink(call, *sender);
   try {
-    tar::read([&](std::span<char> buffer) { return loop.block_on(input.read(buffer)); }, *sender);
-    sender->finish();
+    tar::read([&](std::span<char> buffer) { return loop.block_on(input.read(buffer)); }, sink);
+    sink.finish();
   } catch (const AgentHungUp&) {  // NOLINT(bugprone-empty-catch): its last frame says why.
   }
 }

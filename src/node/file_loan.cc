@@ -12,6 +12,8 @@ namespace dsec::node {
 using async::Task;
 using wire::Type;
 
+constexpr async::Duration kLongestLoan = std::chrono::hours(1);
+
 Task<> lend_file(Call& call, const FileSpec& spec, bool for_writing,
                  const std::function<Task<async::Stream*>()>& accept) {
   validate(spec);
@@ -39,7 +41,7 @@ Task<> lend_file(Call& call, const FileSpec& spec, bool for_writing,
     client = co_await accept();
     co_await client->offer_descriptor(opened.descriptor.get());
     opened.descriptor.reset();
-    co_await client->read_some(answer);
+    co_await client->read_some(answer, kLongestLoan);
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the agent must still hear that it was given up.
   }
   auto closing = agent.ask(answer[0] == 'y' ? Type::done : Type::failure);

@@ -15,6 +15,7 @@ using async::Task;
 
 constexpr size_t kMaxListedEnded = 1000;
 constexpr size_t kIdDigits = 16;
+constexpr std::chrono::seconds kSurveyPatience(1);  // Then the last figure will do.
 
 bool was_cancelled(const Record& record) { return record.end && record.end->reason == EndReason::cancelled; }
 
@@ -184,12 +185,7 @@ Task<Record> Node::find_ended(const std::string& id) {
 Task<SandboxInfo> Node::inspect(const std::string& id) {
   if (const auto sandbox = find_live(id)) {
     if (!sandbox->is_creating()) sandbox->end_if_storage_is_lost();
-    if (auto instance = sandbox->instance()) {
-      try {
-        co_await services_.disk_surveys.run([&] { std::exchange(instance, nullptr)->survey_disk(); });
-      } catch (const Error&) {  // NOLINT(bugprone-empty-catch): it has just ended.
-      }
-    }
+    co_await sandbox->survey_disk(kSurveyPatience);
     co_return describe(*sandbox);
   }
   Record record = co_await find_ended(id);

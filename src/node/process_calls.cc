@@ -112,6 +112,7 @@ Task<std::optional<wire::Exit>> relay_output(Call& call, uint64_t max_output, as
       const auto exit = wire::decode<wire::Exit>(frame.payload);
       require_known(exit);
       call.check_layers(exit);
+      co_await call.check_room(exit);
       co_return exit;
     }
     const bool is_error = frame.type == Type::error_output;

@@ -7,6 +7,7 @@
 #include "node/recovery.h"
 
 namespace dsec::node {
+namespace {
 
 using async::Clock;
 using async::Task;
@@ -15,6 +16,20 @@ using async::Task;
 constexpr async::Duration kCheckInterval = std::chrono::seconds(1);
 constexpr uint64_t kLongestAgoUs = uint64_t{1} << 50;  // More would overflow the clock.
 constexpr async::Duration kPingPatience = std::chrono::seconds(3);
+constexpr async::Duration kLongestUnaskedWork = std::chrono::hours(24);
+
+Task<> survey(Services& services, std::weak_ptr<const backend::Instance> instance,
+              std::shared_ptr<async::Event> is_over) {
+  try {
+    co_await services.disk_surveys.run([&] {
+      if (const auto held = instance.lock()) held->survey_disk();
+    });
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): it has just ended.
+  }
+  is_over->set();
+}
+
+}  // namespace
 
 Sandbox::Activity::Activity(Sandbox& sandbox) : sandbox_(sandbox) {
   if (sandbox_.activities_++ == 0) sandbox_.services_.monitor.note_calls(*sandbox_.vitals_, true);
@@ -24,7 +39,7 @@ Sandbox::Activity::Activity(Sandbox& sandbox) : sandbox_(sandbox) {
 
 Sandbox::Activity::~Activity() {
   if (--sandbox_.activities_ == 0) sandbox_.services_.monitor.note_calls(*sandbox_.vitals_, false);
-  sandbox_.last_active_ = Clock::now();
+  sandbox_.last_active_ = sandbox_.last_call_ = Clock::now();
 }
 
 Sandbox::Sandbox(Services& services, Record record, std::shared_ptr<const backend::Instance> instance)
@@ -120,6 +135,8 @@ Task<> Sandbox::prepare() {
 Task<> Sandbox::watch() {
   exit_.emplace(services_.loop, instance_->exit_fd());
   vitals_->instance = instance_;
+  vitals_->job = record_.spec.job.value_or("");
+  vitals_->began = Clock::now();
   vitals_->yields = record_.spec.limits().cpu_class == backend::CpuClass::best_effort;
   services_.monitor.add(vitals_);
   if (activities_ > 0) services_.monitor.note_calls(*vitals_, true);
@@ -144,7 +161,7 @@ Task<> Sandbox::watch() {
 }
 
 // Only the agent knows of a client that was cut off from its command. Computing counts while a spawned
-// process runs, and not after that, or a loop that a command left behind would keep its sandbox for ever.
+// process runs, and only so long, or a loop that a command left behind would keep its sandbox for ever.
 Task<> Sandbox::end_if_idle() {
   const Clock::time_point idle_since = last_active_;
   std::optional<wire::Status> status;
@@ -162,7 +179,8 @@ Task<> Sandbox::end_if_idle() {
         std::min<uint64_t>(status->since_spawned_us, kLongestAgoUs));
     const Clock::time_point computed_at = vitals_->pulse.is_working ? Clock::now() : vitals_->computed_at;
     last_active_ =
-        std::max(last_active_, std::min<Clock::time_point>(computed_at, Clock::now() - since_spawned));
+        std::max(last_active_, std::min<Clock::time_point>({computed_at, Clock::now() - since_spawned,
+                                                            last_call_ + kLongestUnaskedWork}));
     if (last_active_ + async::from_seconds(record_.spec.ttl_running_stop) > Clock::now()) co_return;
   }
   end(EndReason::idle, fmt::format("it was idle for {} s", record_.spec.ttl_running_stop));
@@ -279,6 +297,16 @@ Task<> Sandbox::store_precedents(std::vector<int64_t> hashes) {
     co_await services_.record_writes.run([&] { services_.records.add_precedents(record_.id, hashes); });
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): they still hold until a restart.
   }
+}
+
+Task<> Sandbox::survey_disk(async::Duration patience) {
+  if (!instance() || record_.spec.disk_limit_mb) co_return;
+  if (!survey_is_over_ || survey_is_over_->is_set()) {
+    survey_is_over_ = std::make_shared<async::Event>();
+    services_.loop.spawn(survey(services_, instance_, survey_is_over_));
+  }
+  const std::shared_ptr<async::Event> is_over = survey_is_over_;
+  co_await is_over->wait(patience);
 }
 
 void Sandbox::detach() {

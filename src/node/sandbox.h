@@ -60,6 +60,9 @@ class Sandbox {
 
   async::Task<> store_precedents(std::vector<int64_t> hashes);
 
+  // Joins a survey that is under way. It goes on when the time is up.
+  async::Task<> survey_disk(async::Duration patience);
+
   const Record& record() const { return record_; }
   SandboxInfo info() const;  // Without usage.
   bool is_creating() const { return state_ == State::creating; }
@@ -94,6 +97,7 @@ class Sandbox {
   Pausing pausing_;
   std::unique_ptr<Admission::Pass> pass_;
   std::shared_ptr<Vitals> vitals_ = std::make_shared<Vitals>();
+  std::shared_ptr<async::Event> survey_is_over_;
   std::optional<Error> start_error_;
   std::atomic<bool> is_wanted_ = true;  // Read by a start that has waited for its thread.
   async::Cancellation ending_;
@@ -102,6 +106,7 @@ class Sandbox {
   async::Event gone_;
   size_t activities_ = 0;
   async::Clock::time_point last_active_;
+  async::Clock::time_point last_call_ = async::Clock::now();
   bool is_checking_ = false;  // That the agent is not stuck, while something waits for it.
   bool is_queued_ = false;
   bool is_detached_ = false;

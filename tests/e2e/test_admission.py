@@ -79,6 +79,19 @@ async def test_a_waiting_burst_is_let_in_by_turns_and_those_that_leave_it_never_
         assert len(node.sandbox_dirs()) == len(started) == 43
 
 
+async def test_a_jobs_first_burst_does_not_outrun_the_measurements(new_node):
+    node = node_with(new_node, "memory_mb = 128")
+
+    async def rollout(client):
+        sandbox = await start(client, 5, job="new")
+        await sandbox.run_shell(FILL)
+
+    async with DSecClient(node.endpoint) as client:
+        outcomes = await asyncio.gather(*(rollout(client) for _ in range(12)), return_exceptions=True)
+    assert 2 <= outcomes.count(None) <= 4
+    assert {error.code for error in outcomes if error} == {"overloaded"}
+
+
 @pytest.mark.parametrize(("qos", "is_slowed"), [(None, True), ("best_effort", False)])
 def test_a_crowded_cpu_slows_new_sandboxes_to_a_trickle_unless_the_crowd_yields(new_node, qos, is_slowed):
     node = node_with(new_node, "busy_sandboxes = 2")

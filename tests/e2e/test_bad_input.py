@@ -155,6 +155,8 @@ def test_a_full_disk_is_named_and_passes(new_node, tmp_path):
             neighbour.write_file("/more", bytes(8 * MIB))
         with fails("disk_full", fault="platform", naming="code 1"):
             neighbour.run_shell("head -c 8388608 /dev/zero > /more")
+        with fails("disk_full", fault="platform"):
+            neighbour.spawn("exit 1").wait()
         assert filler.run_shell("exit 3").exit_code == 3
         with fails("disk_full", fault="platform"):
             client.run_container(args)
@@ -163,6 +165,11 @@ def test_a_full_disk_is_named_and_passes(new_node, tmp_path):
         assert node.sandbox_dirs() == {info.id for info in client.list()} == {filler.id, neighbour.id}
 
         assert filler.stop().state == "stopped"
+        eventually(lambda: shutil.disk_usage(node.data_view).free > free // 2)
+        hider = client.run_container(args)
+        hide = "exec 3> /f; rm /f; sleep 999 & cat /dev/zero >&3; sync /proc/self/fd/3; cat /dev/zero >&3"
+        assert "No space left" in hider.run_shell(hide).stderr
+        hider.stop()
         eventually(lambda: shutil.disk_usage(node.data_view).free > free // 2)
         assert sh(client.run_container(args), "echo again") == "again\n"
 

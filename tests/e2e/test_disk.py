@@ -47,6 +47,17 @@ def test_an_upload_that_could_never_fit_is_the_requests_fault(create, tmp_path):
         assert "new" not in [entry.name for entry in sandbox.list_dir("/") if entry.type == "file"]
 
 
+def test_so_is_a_tree_of_too_many_files_or_one_too_large_for_dev_shm(create, tmp_path):
+    sandbox = create(BUSYBOX, disk_limit_mb=16, memory_limit_mb=16)
+    sh(sandbox, "true")
+    for number in range(5000):
+        (tmp_path / str(number)).touch()
+    with fails("file_error", naming="disk_limit_mb", errno=errno.ENOSPC):
+        sandbox.upload(tmp_path, "/new")
+    with fails("file_error", naming="memory_limit_mb", errno=errno.ENOSPC):
+        sandbox.write_file("/dev/shm/f", bytes(10 * MIB))
+
+
 def test_a_limited_disk_behaves_like_any_other(create):
     sandbox = create(disk_limit_mb=64)
     script = """

@@ -187,6 +187,13 @@ def test_the_longest_idle_give_up_their_memory_first_and_one_at_work_keeps_it(ho
             check()
 
 
+def test_what_a_sandbox_takes_quietly_between_calls_can_be_reclaimed(host, client):
+    with swap(host, 64), configured(host, "capacity.memory_mb = 16"):
+        sandbox = start_sandbox(client, cpu_cores_limit=1)
+        sandbox.spawn("dd if=/dev/zero of=/dev/shm/f bs=1M count=20; exec sleep 999")
+        eventually(lambda: sandbox.info().usage.swap_bytes > 5 << 20, 60)
+
+
 @pytest.mark.parametrize("allowance", [48, pytest.param(300, marks=pytest.mark.long)])
 def test_sandboxes_touch_twice_the_nodes_memory_in_turns_and_none_is_killed(host, client, allowance):
     if host.cgroup_version == 2:

@@ -35,7 +35,7 @@ uint64_t size_for(uint64_t room) {
 
 void run_mke2fs(int file, uint64_t room) {
   const pid_t pid = spawn_helper(
-      {find_mke2fs(), "-qF", "-m0", "-b" + std::to_string(kDiskBlockBytes),
+      {find_mke2fs(), "-qF", "-Tdefault", "-m0", "-b" + std::to_string(kDiskBlockBytes),
        "-I" + std::to_string(kInodeBytes), "-N" + std::to_string(inodes_for(room)), "-O", kFeatures,
        "-G64",  // Fewer groups to a cluster make more blocks to copy, and more make the first mkdir slow.
        "-Elazy_itable_init=1,num_backup_sb=0,nodiscard", path_of_fd(kFirstHelperFd)},

@@ -1,6 +1,7 @@
 #include "backend/container/caretaker.h"
 
 #include <fcntl.h>
+#include <linux/openat2.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -11,6 +12,7 @@
 #include "backend/container/size_files.h"
 #include "backend/container/threads.h"
 #include "base/error.h"
+#include "base/process.h"
 #include "spawner/protocol.h"
 
 namespace dsec::backend {
@@ -21,6 +23,8 @@ using spawner::kMeminfo;
 using spawner::kOnlineCores;
 
 constexpr double kLeastWork = 0.02;  // Of a core. Less is a timer, or a server's heartbeat.
+constexpr double kLeastBusy = 0.5;
+constexpr double kNearlyAll = 0.9;
 constexpr size_t kMostInspected = 256;
 constexpr size_t kMostMovedAtOnce = 32;  // As a call begins. The rest follow when it is next tended.
 
@@ -52,30 +56,31 @@ void Caretaker::write_size_files(int dev) {
 }
 
 // Commands inherit the agent's cores.
-void Caretaker::take_new(pid_t agent) {
-  agent_ = agent;
+void Caretaker::take_new(int pidfd) {
+  pidfd_ = pidfd;
   cpu_seconds_ = 0;
-  if (seat_ && !pin(agent_, seat_->cores())) throw system_error("pin the sandbox to its cores");
+  if (seat_ && !pin(pid_of(pidfd_), seat_->cores())) throw system_error("pin the sandbox to its cores");
 }
 
 // One that an older node started has all the cores, and keeps them.
-void Caretaker::take_adopted(pid_t agent) {
-  agent_ = agent;
+void Caretaker::take_adopted(int pidfd) {
+  pidfd_ = pidfd;
   may_swap_.reset();
   is_frozen_ = host_.cgroups.is_frozen(id_);
-  Cores cores = cores_of(agent_);
+  Cores cores = cores_of(pid_of(pidfd_));
   if (pinned_cores_ > 0 && cores.size() == pinned_cores_) seat_.emplace(host_.cores, std::move(cores));
 }
 
 // Nothing inside can unmount these or move their parents. In an older node's sandbox they are the kernel's.
 void Caretaker::rewrite(const char* path, const std::string& text) const {
-  const Fd file(::open(("/proc/" + std::to_string(agent_) + "/root" + path).c_str(), O_WRONLY | O_CLOEXEC));
+  const Fd file = try_open_resolving(open_root_of(pidfd_).get(), path, O_WRONLY | O_NONBLOCK,
+                                     RESOLVE_IN_ROOT | RESOLVE_NO_SYMLINKS);
   if (file && ::write(file.get(), text.data(), text.size()) > 0)
     std::ignore = ::ftruncate(file.get(), static_cast<off_t>(text.size()));
 }
 
 void Caretaker::settle(double demand) {
-  if (seat_ && seat_->set_demand(demand) && pin(agent_, seat_->cores())) {
+  if (seat_ && seat_->set_demand(demand) && pin(pid_of(pidfd_), seat_->cores())) {
     rewrite(kOnlineCores.path, online_text(seat_->cores()));
     threads_lag_ = true;
   }
@@ -131,7 +136,7 @@ double Caretaker::measure_demand(size_t most, bool counts_cpu_time, bool& has_co
   has_computed = !cpu_seconds_ || cpu_seconds_ != before;
   const double used =
       counts_cpu_time && before && cpu_seconds_ ? (*cpu_seconds_ - *before) / time.count() : 0;
-  if (used >= (pinned_cores_ > 0 ? static_cast<double>(most) : kLeastWork)) return used;
+  if (used >= static_cast<double>(most) * kNearlyAll) return used;
   size_t at_work = 0;
   for (const pid_t thread : threads_of(host_.cgroups.commands(id_), kMostInspected)) {
     if (is_at_work(thread) && ++at_work == most) break;
@@ -139,10 +144,20 @@ double Caretaker::measure_demand(size_t most, bool counts_cpu_time, bool& has_co
   return std::max(static_cast<double>(at_work), used < kLeastWork ? 0 : used);
 }
 
+void Caretaker::measure_memory() {
+  const MemoryGroup::Breakdown use = host_.cgroups.memory(id_).breakdown();
+  swappable_bytes_ = use.anonymous + use.shared;
+  rewrite(kMeminfo.path, meminfo_text(memory_bytes_, use));
+}
+
 Pulse Caretaker::tend() {
   const std::lock_guard tending(tending_);
   std::unique_lock lock(mutex_);
-  if (is_frozen_) return {};
+  if (is_frozen_) {
+    lock.unlock();
+    measure_memory();
+    return {.swappable_bytes = swappable_bytes_};
+  }
   // The time of a call that is over says nothing of what runs now.
   const bool counts_cpu_time = std::exchange(had_calls_, has_calls_) == has_calls_;
   const bool is_in_call = has_calls_;
@@ -150,19 +165,18 @@ Pulse Caretaker::tend() {
 
   bool has_computed = false;
   const double demand = measure_demand(std::max<size_t>(pinned_cores_, 1), counts_cpu_time, has_computed);
-  if (has_computed || !counts_cpu_time) {
-    const MemoryGroup::Breakdown use = host_.cgroups.memory(id_).breakdown();
-    swappable_bytes_ = use.anonymous + use.shared;
-    rewrite(kMeminfo.path, meminfo_text(memory_bytes_, use));
-  }
+  const bool may_have_grown = has_computed || !counts_cpu_time;
+  if (may_have_grown) measure_memory();
 
   lock.lock();
   if (is_frozen_) return {};
+  if (may_have_grown && may_swap_ == true) may_swap_.reset();  // So that its right to swap grows too.
   if (!is_in_call && !had_calls_) unasked_demand_ = demand;
   if (is_in_call == has_calls_) settle(demand);
   lock.unlock();
   move_threads(SIZE_MAX);
   return {.is_working = demand > 0,
+          .is_busy = demand >= kLeastBusy,
           .has_processes = host_.cgroups.processes(id_) > 0,
           .swappable_bytes = swappable_bytes_};
 }

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <sys/types.h>
-
 #include <chrono>
 #include <mutex>
 #include <optional>
@@ -32,8 +30,9 @@ class Caretaker {
 
   // Puts the texts that tell a new container its size into its /dev, for spawner/mounts.cc.
   void write_size_files(int dev);
-  void take_new(pid_t agent);
-  void take_adopted(pid_t agent);
+  // The agent's pidfd must stay open.
+  void take_new(int pidfd);
+  void take_adopted(int pidfd);
 
   void note_calls(bool are_in_progress);
   void note_frozen(bool is_frozen);
@@ -42,6 +41,7 @@ class Caretaker {
  private:
   double measure_demand(size_t most, bool counts_cpu_time, bool& has_computed);
   void rewrite(const char* path, const std::string& text) const;
+  void measure_memory();
   void settle(double demand);
   void move_threads(size_t most);
 
@@ -49,7 +49,7 @@ class Caretaker {
   const std::string id_;
   const size_t pinned_cores_;
   const uint64_t memory_bytes_;
-  pid_t agent_ = 0;
+  int pidfd_ = -1;
 
   std::mutex tending_;  // Guards the next three.
   std::chrono::steady_clock::time_point tended_at_ = std::chrono::steady_clock::now();

@@ -4,6 +4,7 @@
 #include <linux/openat2.h>
 
 #include "backend/container/disk.h"
+#include "backend/container/disk_survey.h"
 #include "backend/container/root_fs.h"
 #include "backend/container/stall_watch.h"
 #include "backend/container/swap_prefetch.h"
@@ -45,9 +46,7 @@ class Container : public Instance, private ContainerParts {
     }
     return usage;
   }
-  void survey_disk() const override {
-    if (!limits.disk_bytes) survey_.take(open_home().get());
-  }
+  void survey_disk() const override { survey_.take(open_home().get()); }
   bool has_lost_writes() const override {
     try {
       return limits.disk_bytes && backend::has_lost_writes(open_home().get(), open_root().get());
@@ -57,7 +56,9 @@ class Container : public Instance, private ContainerParts {
   }
 
   bool is_near_full_disk() const override { return !limits.disk_bytes && is_nearly_full(home); }
-  bool is_crowded_out() const override { return backend::is_crowded_out(open_home().get(), survey_); }
+  bool has_written_little() const override {
+    return survey_.is_small_part(open_home().get(), cgroups_.commands(id));
+  }
 
   void note_calls(bool are_in_progress) const override {
     try {
@@ -110,10 +111,7 @@ class Container : public Instance, private ContainerParts {
 
  private:
   Fd open_home() const { return open_at(AT_FDCWD, home, O_PATH | O_DIRECTORY); }
-  Fd open_root() const {
-    return open_at(AT_FDCWD, "/proc/" + std::to_string(pid_of(pidfd.get())) + "/root",
-                   O_RDONLY | O_DIRECTORY);
-  }
+  Fd open_root() const { return open_root_of(pidfd.get()); }
 
   const Cgroups& cgroups_;
   mutable StallWatch stall_watch_;

@@ -17,7 +17,6 @@
 #include "base/on_failure.h"
 #include "base/process.h"
 #include "base/sockets.h"
-#include "base/units.h"
 #include "cache/reliance.h"
 
 namespace dsec::backend {
@@ -111,8 +110,7 @@ std::vector<Fd> ContainerBackend::furnish(const ContainerParts& parts) {
       limits.disk_bytes ? make_limited_disk(home.get(), *limits.disk_bytes, blank_disks_) : Fd();
   std::vector<Fd> fds;
   fds.push_back(mount_root(parts.layers->lowerdir(), limited ? limited.get() : home.get()));
-  // No kill frees /dev/shm, so leave the memory for a command that does.
-  fds.push_back(mount_dev(limits.memory_bytes - std::min(limits.memory_bytes / 2, 32 * kMiB)));
+  fds.push_back(mount_dev(limits.shm_bytes()));
   parts.caretaker->write_size_files(fds.back().get());
   fds.push_back(bind_unix(parts.home + "/" + kAgentSocket));
   fds.push_back(open_at(home.get(), "output", O_RDWR | O_CREAT | O_NOATIME, 0600));
@@ -128,9 +126,8 @@ std::unique_ptr<Instance> ContainerBackend::start(const std::string& id,
   parts.reliance = parts.layers->begin_reading();
   const OnFailure undo([&] { remove(id); });
   parts.pidfd = spawner_.start({.cgroup_v1 = cgroups_.is_v1()}, [&] { return furnish(parts); });
-  const pid_t agent = pid_of(parts.pidfd.get());
-  parts.caretaker->take_new(agent);
-  if (limits.cpu_class == CpuClass::latency_sensitive) keep_off_shared_cores(agent);
+  parts.caretaker->take_new(parts.pidfd.get());
+  if (limits.cpu_class == CpuClass::latency_sensitive) keep_off_shared_cores(pid_of(parts.pidfd.get()));
   return make_container(cgroups_, std::move(parts));
 }
 
@@ -154,7 +151,7 @@ std::unique_ptr<Instance> ContainerBackend::adopt(const std::string& id,
   ContainerParts parts = begin_parts(id, limits);
   parts.pidfd = find_agent(id);
   if (!parts.pidfd) return nullptr;
-  parts.caretaker->take_adopted(pid_of(parts.pidfd.get()));
+  parts.caretaker->take_adopted(parts.pidfd.get());
   if (const std::string file = id + "/" + kRelianceFile; exists_at(sandboxes_.get(), file)) {
     parts.reliance = std::make_shared<cache::Reliance>(cache_.ledger(), read_file_at(sandboxes_.get(), file));
   }

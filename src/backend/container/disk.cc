@@ -8,7 +8,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <vector>
 
 #include "backend/container/fs_context.h"
 #include "backend/container/loop_device.h"
@@ -23,49 +22,6 @@ namespace {
 constexpr const char* kImageFile = "disk.ext4";
 constexpr const char* kDeviceFile = "disk.device";
 constexpr const char* kMountPoint = "disk";
-
-constexpr size_t kMostSurveyed = 1'000'000;
-constexpr size_t kDeepestSurveyed = 128;
-constexpr size_t kQuicklySurveyed = 10'000;
-
-// The sandbox may be changing the tree, so what has gone or become a link is passed over.
-std::optional<uint64_t> add_up(Fd top, size_t& entries) {
-  std::vector<std::pair<Fd, std::vector<std::string>>> open;
-  const auto enter = [&](Fd directory) {
-    std::vector<std::string> names = names_in(directory.get(), kMostSurveyed - entries);
-    entries += names.size();
-    open.emplace_back(std::move(directory), std::move(names));
-  };
-  uint64_t bytes = 0;
-  for (enter(std::move(top)); !open.empty();) {
-    auto& [parent, names] = open.back();
-    if (names.empty()) {
-      open.pop_back();
-      continue;
-    }
-    const std::string name = std::move(names.back());
-    names.pop_back();
-    struct stat status{};
-    if (::fstatat(parent.get(), name.c_str(), &status, AT_SYMLINK_NOFOLLOW) < 0) continue;
-    const bool is_directory = S_ISDIR(status.st_mode);
-    bytes += status.st_blocks * 512 / (is_directory || status.st_nlink == 0 ? 1 : status.st_nlink);
-    if (!is_directory) continue;
-    if (open.size() == kDeepestSurveyed) return std::nullopt;
-    Fd child(::openat(parent.get(), name.c_str(), O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
-    try {
-      if (child) enter(std::move(child));
-    } catch (const Error& error) {
-      if (error.code() == Code::limit_exceeded) entries = kMostSurveyed;
-      if (error.os_error() != ENOENT) return std::nullopt;
-    }
-  }
-  return bytes;
-}
-
-// A program that has run out of room may have removed what it was writing.
-uint64_t least_room_on(const struct statvfs& disk) {
-  return std::min<uint64_t>(disk.f_blocks * disk.f_frsize / 100, 64 * kMiB);
-}
 
 }  // namespace
 
@@ -112,47 +68,12 @@ bool has_lost_writes(int home, int root) {
          read_number_at(AT_FDCWD, "/sys/fs/ext4/" + read_file_at(home, kDeviceFile) + "/errors_count") > 0;
 }
 
-void DiskSurvey::take(int home) {
-  using Clock = std::chrono::steady_clock;
-  const auto began = Clock::now();
-  std::unique_lock lock(mutex_);
-  if (began < stands_until_) return;
-  lock.unlock();
-  size_t entries = 0;
-  std::optional<uint64_t> bytes;
-  try {
-    bytes = add_up(open_at(home, kUpperDirectory, O_PATH | O_DIRECTORY), entries);
-  } catch (const Error& error) {
-    if (error.code() != Code::limit_exceeded) throw;
-    entries = kMostSurveyed;
-  }
-  lock.lock();
-  bytes_ = bytes;
-  if (entries > kQuicklySurveyed) stands_until_ = began + 10 * (Clock::now() - began);
-}
-
-std::optional<uint64_t> DiskSurvey::bytes() const {
-  const std::lock_guard lock(mutex_);
-  return bytes_;
-}
-
-bool is_nearly_full(const std::string& home) {
+// Some room counts as none, since a program that has run out may have removed what it was writing.
+bool is_nearly_full(const std::string& directory) {
   struct statvfs disk{};
-  return ::statvfs(home.c_str(), &disk) == 0 &&
-         (disk.f_bavail * disk.f_frsize < least_room_on(disk) || (disk.f_files > 0 && disk.f_favail == 0));
-}
-
-// An overlay writes as the host's root, whose reserve statvfs can't tell from the file system's own.
-bool is_crowded_out(int home, DiskSurvey& survey) {
-  struct statvfs disk{};
-  check(::fstatvfs(home, &disk), "measure the node's disk");
-  {
-    const Fd trial(::openat(home, ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600));
-    if (trial && ::fallocate(trial.get(), 0, 0, static_cast<off_t>(least_room_on(disk))) == 0) return false;
-    if (errno != ENOSPC) return false;
-  }
-  survey.take(home);
-  return survey.bytes().value_or(UINT64_MAX) < disk.f_blocks * disk.f_frsize / 10;
+  if (::statvfs(directory.c_str(), &disk) < 0) return false;
+  const uint64_t least = std::min<uint64_t>(disk.f_blocks * disk.f_frsize / 100, 64 * kMiB);
+  return disk.f_bavail * disk.f_frsize < least || (disk.f_files > 0 && disk.f_favail == 0);
 }
 
 }  // namespace dsec::backend

@@ -1,9 +1,6 @@
 #pragma once
 
-#include <chrono>
 #include <cstdint>
-#include <mutex>
-#include <optional>
 #include <string>
 
 #include "backend/container/blank_disks.h"
@@ -25,23 +22,6 @@ uint64_t bytes_on_limited_disk(int root);
 // A sparse file fails a write long after the program was told that it worked, if the host's disk is full.
 bool has_lost_writes(int home, int root);
 
-// Adds up the files of a disk with no limit. Safe across threads.
-class DiskSurvey {
- public:
-  void take(int home);  // Of a large tree, only so often that this takes a tenth of a core.
-
-  // Null before the first, and for a tree that is too large or too deep.
-  std::optional<uint64_t> bytes() const;
-
- private:
-  mutable std::mutex mutex_;
-  std::optional<uint64_t> bytes_;
-  std::chrono::steady_clock::time_point stands_until_;
-};
-
-// These two are for a disk with no limit. The second spares a sandbox that has written a tenth of the host's
-// disk, or more than can be counted: or else filling it would escape a bad reward.
-bool is_nearly_full(const std::string& home);
-bool is_crowded_out(int home, DiskSurvey& survey);
+bool is_nearly_full(const std::string& directory);  // Of the host.
 
 }  // namespace dsec::backend

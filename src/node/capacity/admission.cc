@@ -13,13 +13,14 @@ using namespace std::chrono_literals;
 using async::Clock;
 
 constexpr size_t kMostWaiting = 16384;
-constexpr auto kClaimTime = 3s;
 constexpr uint64_t kLeastClaim = kMiB / 2;
-constexpr auto kLongestCatchUp = 200ms;  // Of a trickle, between two updates.
+constexpr uint64_t kStrangersClaim = 64 * kMiB;  // About a Python with its test runner.
+constexpr auto kLongestCatchUp = 200ms;          // Of a trickle, between two updates.
 
 }  // namespace
 
 struct Admission::Waiter {
+  const std::string& job;
   uint64_t memory_limit;
   async::Event decided;
   std::unique_ptr<Pass> pass;
@@ -43,10 +44,10 @@ async::Task<std::unique_ptr<Admission::Pass>> Admission::enter(const std::string
                                                                async::Cancellation& cancellation) {
   if (queue_.size() == kMostWaiting)
     throw Error(Code::overloaded, fmt::format("{} sandboxes are already waiting to start", kMostWaiting));
-  Waiter waiter{memory_limit};
-  queue_.push(job, &waiter);
+  Waiter waiter{job, memory_limit};
+  const auto place = queue_.push(job, &waiter);
   const async::Cancellation::Hook hook(cancellation, [&] {
-    if (!waiter.decided.is_set()) queue_.erase(job, &waiter);
+    if (!waiter.decided.is_set()) queue_.erase(job, place);
     waiter.decided.set();
   });
   let_in();
@@ -68,9 +69,10 @@ void Admission::let_in() {
       trickles_at_ = std::max<Clock::time_point>(trickles_at_, now - kLongestCatchUp) + trickle_gap_;
     }
     Waiter& waiter = *queue_.pop();
-    const auto bytes =
-        static_cast<int64_t>(std::min(std::max(conditions_.usual_bytes, kLeastClaim), waiter.memory_limit));
-    claims_.emplace(++claims_made_, Claim{now + kClaimTime, bytes});
+    const auto habit = habits_.find(waiter.job);
+    const uint64_t usual = habit == habits_.end() ? kStrangersClaim : std::max(habit->second, kLeastClaim);
+    const auto bytes = static_cast<int64_t>(std::min(usual, waiter.memory_limit));
+    claims_.emplace(++claims_made_, Claim{now + kYouth, bytes});
     claimed_ += bytes;
     --free_places_;
     waiter.pass = std::make_unique<Pass>(*this, claims_made_);

@@ -18,12 +18,15 @@ class Admission {
  public:
   struct Conditions {
     int64_t spare_bytes = INT64_MAX;
-    uint64_t usual_bytes = 0;  // What a sandbox here holds.
     std::string memory_bound;
     std::string strain;  // Empty if there is none.
   };
 
-  // A sandbox's right to start. Measurements lag, so for its first seconds it counts as a usual one.
+  // What each job's sandboxes hold, once they are no longer young.
+  using Habits = std::map<std::string, uint64_t, std::less<>>;
+  static constexpr std::chrono::seconds kYouth{3};
+
+  // A sandbox's right to start. Measurements lag, so while it is young it counts as a usual one of its job.
   class Pass {
    public:
     Pass(Admission& admission, uint64_t claim) : admission_(admission), claim_(claim) {}
@@ -47,6 +50,7 @@ class Admission {
 
   // Needed several times a second while any wait.
   void update(Conditions conditions);
+  void learn(Habits habits) { habits_ = std::move(habits); }
   bool has_waiters() const { return !queue_.empty(); }
 
   std::string hindrance() const;  // Empty if they wait only for their turn.
@@ -66,6 +70,7 @@ class Admission {
   async::Duration trickle_gap_;
   async::Clock::time_point trickles_at_;
   Conditions conditions_;
+  Habits habits_;
   FairQueue<Waiter*> queue_;
   std::map<uint64_t, Claim> claims_;  // Oldest first.
   uint64_t claims_made_ = 0;

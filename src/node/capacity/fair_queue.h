@@ -1,6 +1,5 @@
 #pragma once
 
-#include <algorithm>
 #include <list>
 #include <map>
 #include <string>
@@ -11,14 +10,16 @@ namespace dsec::node {
 template <typename Item>
 class FairQueue {
  public:
+  using Place = typename std::list<Item>::iterator;
+
   bool empty() const { return size_ == 0; }
   size_t size() const { return size_; }
 
-  void push(const std::string& job, Item item) {
+  Place push(const std::string& job, Item item) {
     const auto [found, is_new] = by_job_.try_emplace(job);
     if (is_new) found->second = turns_.insert(turns_.end(), {job, {}});
-    found->second->items.push_back(std::move(item));
     ++size_;
+    return found->second->items.insert(found->second->items.end(), std::move(item));
   }
 
   Item pop() {
@@ -30,10 +31,7 @@ class FairQueue {
   }
 
   // It must be there.
-  void erase(const std::string& job, const Item& item) {
-    const auto line = by_job_.at(job);
-    take_out(line, std::ranges::find(line->items, item));
-  }
+  void erase(const std::string& job, Place place) { take_out(by_job_.at(job), place); }
 
  private:
   struct Line {
@@ -42,7 +40,7 @@ class FairQueue {
   };
   using Turn = typename std::list<Line>::iterator;
 
-  void take_out(Turn line, typename std::list<Item>::iterator item) {
+  void take_out(Turn line, Place item) {
     line->items.erase(item);
     --size_;
     if (!line->items.empty()) return;

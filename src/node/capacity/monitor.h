@@ -18,10 +18,13 @@ struct Vitals {
   using Time = async::Clock::time_point;
 
   std::weak_ptr<const backend::Instance> instance;
+  std::string job;
+  Time began = async::Clock::now();
   bool yields = false;                  // Its work holds nobody up.
   std::atomic<bool> has_calls = false;  // Read by a reclaim.
-  bool is_drained = false;              // It has given what it can since it last worked.
+  Time drained_until;                   // It has given what it can, for now.
   backend::Pulse pulse;
+  uint64_t most_bytes = 0;  // That it has been seen to hold.
   Time computed_at;
   Time idle_since = async::Clock::now();
   Time tend_at = idle_since;
@@ -45,7 +48,9 @@ class Monitor {
 
  private:
   async::Task<> look();
+  async::Task<> tend_those_due();
   void judge(const backend::HostMemory& memory);
+  void learn_habits();
   async::Task<> rest();
   async::Task<> reclaim();
   async::Task<> reclaim_from(Vitals& vitals);
@@ -59,6 +64,9 @@ class Monitor {
   std::atomic<bool> is_short_ = false;
   async::Event woken_;
   async::Clock::time_point warns_again_at_;
+  async::Clock::time_point measured_at_;
+  async::Clock::time_point learns_again_at_;
+  bool is_behind_ = false;
   bool is_dozing_ = false;
   bool is_reclaiming_ = false;
   std::atomic<bool> is_stopped_ = false;

@@ -9,12 +9,13 @@ namespace {
 
 TEST(FairQueue, JobsTakeTurnsAndKeepTheirOrder) {
   FairQueue<int> queue;
-  for (const int item : {1, 2, 3, 4}) queue.push("many", item);
-  queue.push("gone", 5);
-  queue.push("few", 6);
-  queue.push("few", 7);
-  queue.erase("gone", 5);
-  queue.erase("many", 2);
+  queue.push("many", 1);
+  const auto second = queue.push("many", 2);
+  for (const int item : {3, 4}) queue.push("many", item);
+  const auto only = queue.push("gone", 5);
+  for (const int item : {6, 7}) queue.push("few", item);
+  queue.erase("gone", only);
+  queue.erase("many", second);
   std::vector<int> order;
   while (!queue.empty()) order.push_back(queue.pop());
   EXPECT_THAT(order, testing::ElementsAre(1, 6, 3, 7, 4));
