@@ -28,18 +28,19 @@ from bench.setting import TINY, Setting, Sizes
 from libdsec import DSecContainerRunArgs
 
 # In the order that they run. Memory is first, while the kernel has nothing of other measures to free.
+# Timings precede "live", after which every new cgroup costs the kernel a little more until it reboots.
 MEASURES: dict[str, Callable[[Setting], Awaitable[Report]]] = {
     "idle-memory": density.idle_memory,
     "background-memory": density.background_memory,
-    "live": scale.live,
     "wake-ups": density.wake_ups,
     "create": latency.create,
-    "sustained": scale.sustained,
-    "bystander": scale.bystander,
     "command": latency.command,
     "kept-shell": latency.kept_shell,
+    "sustained": scale.sustained,
     "classes": classes.classes,
     "suite": suite.suite,
+    "live": scale.live,
+    "bystander": scale.bystander,
     "transfer": transfer.transfer,
     "pause": pausing.pause,
     "forward": throughput.forward,
