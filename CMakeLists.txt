@@ -35,6 +35,7 @@ find_package(Threads REQUIRED)
 find_package(tomlplusplus CONFIG REQUIRED)
 pkg_check_modules(fuse3 REQUIRED IMPORTED_TARGET fuse3)
 pkg_check_modules(libseccomp REQUIRED libseccomp)
+pkg_check_modules(network REQUIRED IMPORTED_TARGET libbpf>=1.1 libmnl ldns)
 pkg_check_modules(libsystemd REQUIRED IMPORTED_TARGET libsystemd)
 
 include(cmake/Folders.cmake)
@@ -43,8 +44,8 @@ if(DSEC_TESTS)
   enable_testing()
 endif()
 
-foreach(folder base async sql digest tree tar wire agent spawner http web logins store image cache oci backend node
-        api daemon cli)
+foreach(folder base async sql digest tree tar wire agent spawner http web logins store image cache oci net backend
+        node api daemon cli)
   add_subdirectory(src/${folder})
 endforeach()
 

@@ -5,9 +5,7 @@ import time
 from dataclasses import replace
 from typing import Literal
 
-from examples.harness.figures import Timing
-
-from bench.race import Contender, check, take_turns
+from bench.race import Contender, check, ratio_by_round, take_turns, timing_row
 from bench.report import Report
 from bench.setting import Setting
 
@@ -46,18 +44,13 @@ async def classes(setting: Setting) -> Report:
     }
     try:
         contenders = {name: await contender(name, *arm) for name, arm in arms.items()}
-        rounds = max(setting.rounds // 5, 2)
+        rounds = max(setting.rounds // 3, 2)
         samples = await take_turns("CPU classes", contenders, rounds)
     finally:
         for job in arms:
             await setting.client.job(job).stop()
-    timings = {name: Timing.of(seconds) for name, seconds in samples.items()}
     rows = {
-        name: {
-            "median ms": timing.median,
-            "p99 ms": timing.p99,
-            "median/alone": timing.median / timings["alone"].median,
-        }
-        for name, timing in timings.items()
+        name: timing_row(seconds) | {"over alone": ratio_by_round(seconds, samples["alone"])}
+        for name, seconds in samples.items()
     }
     return Report(f"A job beside {busy} busy sandboxes ({rounds} rounds)", rows)

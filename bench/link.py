@@ -5,19 +5,29 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 MEGABYTES_A_SECOND = 125
 
+SERVER_ADDRESS = "203.0.113.2"
+SERVER_NAME = "server.test"
+
 _CLONE_NEWNET = 0x40000000
+_CLONE_NEWNS = 0x20000
 
 
 def enter_own_network() -> None:
-    """Leaves this thread, and all that it starts, with nothing but a loopback."""
-    if ctypes.CDLL(None, use_errno=True).unshare(_CLONE_NEWNET) != 0:
+    """Leaves this thread, and all that it starts, with nothing but a loopback, and a name for one server."""
+    if ctypes.CDLL(None, use_errno=True).unshare(_CLONE_NEWNET | _CLONE_NEWNS) != 0:
         sys.exit(f"can't make a network namespace, which needs root: {os.strerror(ctypes.get_errno())}")
     subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
+    subprocess.run(["mount", "--make-rprivate", "/"], check=True)
+    with tempfile.NamedTemporaryFile("w", buffering=1) as hosts:
+        hosts.write(f"127.0.0.1 localhost\n{SERVER_ADDRESS} {SERVER_NAME}\n")
+        os.chmod(hosts.name, 0o644)
+        subprocess.run(["mount", "--bind", hosts.name, "/etc/hosts"], check=True)
 
 
 @contextmanager

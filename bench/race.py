@@ -1,9 +1,11 @@
 """Times contenders in turns, so that the machine's moods fall on all of them alike."""
 
 import asyncio
+import operator
 import os
 import random
 import shutil
+import statistics
 import time
 from collections.abc import Awaitable, Callable, Sequence
 
@@ -26,6 +28,11 @@ def check(result: Result) -> None:
 def timing_row(seconds: Sequence[float]) -> dict[str, float]:
     timing = Timing.of(seconds)
     return {"median ms": timing.median, "p99 ms": timing.p99}
+
+
+def ratio_by_round(ours: Sequence[float], theirs: Sequence[float]) -> float:
+    """A shared machine's speed drifts by more than a small difference, so each run is set against its own round's."""
+    return statistics.median(map(operator.truediv, ours, theirs))
 
 
 async def take_turns(

@@ -1,6 +1,7 @@
 """Both ends of a bulk transfer over TCP. The same file runs on the host and in a sandbox.
 
-`serve` prints its port. `up PORT BYTES` and `down PORT BYTES` move that much, and print the seconds.
+`serve [ADDRESS]` prints its port. `up PORT BYTES [HOST]` and `down PORT BYTES [HOST]` move that much, and print the
+seconds. The request is HTTP, which a rule on a name asks for.
 """
 
 import socket
@@ -24,12 +25,15 @@ def receive(connection: socket.socket, size: int) -> None:
         size -= count
 
 
-def serve() -> None:
-    with socket.create_server(("127.0.0.1", 0)) as listener:
+def serve(address: str = "127.0.0.1") -> None:
+    with socket.create_server((address, 0)) as listener:
         print(listener.getsockname()[1], flush=True)
         while True:
             with listener.accept()[0] as connection:
-                direction, size = connection.recv(32, socket.MSG_WAITALL).split()
+                header = b""
+                while not header.endswith(b"\r\n\r\n"):
+                    header += connection.recv(1)
+                _, direction, size = header.split()[1].split(b"/")
                 if direction == b"up":
                     receive(connection, int(size))
                     connection.sendall(b"!")
@@ -37,11 +41,12 @@ def serve() -> None:
                     send(connection, int(size))
 
 
-def transfer(direction: str, port: int, size: int) -> float:
+def transfer(direction: str, port: int, size: int, host: str = "127.0.0.1") -> float:
     """From before the connection until the receiver has the last byte."""
     began = time.perf_counter()
-    with socket.create_connection(("127.0.0.1", port)) as connection:
-        connection.sendall(f"{direction} {size}".ljust(32).encode())
+    with socket.create_connection((host, port)) as connection:
+        fields = f"Host: {host}\r\nContent-Length: {size if direction == 'up' else 0}\r\n"
+        connection.sendall(f"POST /{direction}/{size} HTTP/1.1\r\n{fields}\r\n".encode())
         if direction == "up":
             send(connection, size)
         receive(connection, 1 if direction == "up" else size)
@@ -50,6 +55,6 @@ def transfer(direction: str, port: int, size: int) -> float:
 
 if __name__ == "__main__":
     if sys.argv[1] == "serve":
-        serve()
+        serve(*sys.argv[2:])
     else:
-        print(transfer(sys.argv[1], int(sys.argv[2]), int(sys.argv[3])))
+        print(transfer(sys.argv[1], int(sys.argv[2]), int(sys.argv[3]), *sys.argv[4:]))

@@ -1,12 +1,10 @@
 """What the sandbox costs a program that runs in it."""
 
-import operator
-import statistics
 import subprocess
 import time
 from dataclasses import replace
 
-from bench.race import check, program, take_turns, timing_row
+from bench.race import check, program, ratio_by_round, take_turns, timing_row
 from bench.report import Report
 from bench.setting import Setting
 from bench.work import project_and_toolkit, tests_command
@@ -33,6 +31,5 @@ async def suite(setting: Setting) -> Report:
     rounds = max(setting.rounds // 4, 2)
     samples = await take_turns("The demo's test suite", contenders, rounds)
     rows = {name: timing_row(seconds) for name, seconds in samples.items()}
-    # The machine's speed drifts by more than the difference, so each run is set against its own round's.
-    rows["dsec"]["over the host"] = statistics.median(map(operator.truediv, *samples.values()))
+    rows["dsec"]["over the host"] = ratio_by_round(samples["dsec"], samples["the host"])
     return Report(f"The demo's test suite ({rounds} rounds)", rows)

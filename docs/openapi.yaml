@@ -267,6 +267,43 @@ paths:
         "200": { $ref: "#/components/responses/Sandbox" }
         default: { $ref: "#/components/responses/Error" }
 
+  /v1/sandboxes/{id}/network/rules:
+    parameters: [{ $ref: "#/components/parameters/Id" }]
+    put:
+      operationId: setNetworkRules
+      summary: Replace a sandbox's rules, and cut the connections that these don't allow. A pause goes on.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [network_rules]
+              properties:
+                network_rules: { $ref: "#/components/schemas/NetworkRules", type: object }
+      responses:
+        "200": { $ref: "#/components/responses/Sandbox" }
+        default: { $ref: "#/components/responses/Error" }
+
+  /v1/sandboxes/{id}/network/refusals:
+    parameters: [{ $ref: "#/components/parameters/Id" }]
+    get:
+      operationId: listNetworkRefusals
+      summary: What a sandbox tried and did not reach since it first had rules. It may have ended.
+      responses:
+        "200":
+          description: Oldest first.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [refusals]
+                properties:
+                  refusals: { type: array, maxItems: 256, items: { $ref: "#/components/schemas/NetworkRefusal" } }
+        default: { $ref: "#/components/responses/Error" }
+
   /v1/sandboxes/{id}/exec:
     parameters: [{ $ref: "#/components/parameters/Id" }]
     post:
@@ -779,9 +816,7 @@ components:
       type: object
       additionalProperties: false
       required: [container_image]
-      description: |
-        `network_rules` and `protected_paths` are reserved, and refused
-        with the code `unsupported` unless null or empty.
+      description: "`protected_paths` is reserved, and refused with the code `unsupported` unless null or empty."
       properties:
         backend: { enum: [container, null], default: container }
         container_image: { type: string, description: Pulled if the node lacks it. }
@@ -817,6 +852,7 @@ components:
           description: Seconds with no call in progress, and no spawned process at work, before it is stopped.
         job: { type: [string, "null"], minLength: 1, maxLength: 256 }
         labels: { $ref: "#/components/schemas/Strings" }
+        network_rules: { $ref: "#/components/schemas/NetworkRules" }
         key:
           type: [string, "null"]
           minLength: 1
@@ -837,7 +873,7 @@ components:
       required: [id, state, backend, container_image, workspace, toolkits, image_digests, memory_limit_mb,
                  cpu_cores_limit, pids_limit, init_user, workdir, ttl_running_stop, job, labels, created_at,
                  ended_at, end_reason, end_message, usage, entrypoint, cmd, qos, seconds_since_pause,
-                 disk_limit_mb, final_usage]
+                 disk_limit_mb, final_usage, network_rules]
       properties:
         id: { type: string }
         state: { enum: [creating, running, paused, stopping, stopped, failed] }
@@ -897,6 +933,27 @@ components:
           properties:
             peak_memory_bytes: { type: integer }
             cpu_seconds: { type: [number, "null"] }
+        network_rules: { $ref: "#/components/schemas/NetworkRules", type: object }
+
+    NetworkRules:
+      type: [object, "null"]
+      maxProperties: 256
+      additionalProperties: { type: boolean }
+      description: What may be reached; false wins. With none there is no network. network.md has the keys.
+
+    NetworkRefusal:
+      type: object
+      additionalProperties: false
+      required: [host, port, protocol, cause, reason, count, first_at, last_at]
+      properties:
+        host: { type: string, description: "A name or an address, as the sandbox gave it." }
+        port: { type: [integer, "null"] }
+        protocol: { enum: [tcp, udp, dns, other] }
+        cause: { enum: [rules, limit, unreachable] }
+        reason: { type: string }
+        count: { type: integer }
+        first_at: { type: number }
+        last_at: { type: number }
 
     Name: { type: [string, "null"], pattern: "^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$" }
 

@@ -64,7 +64,7 @@ def temporary_node(config: str = "") -> Iterator[Node]:
     endpoint = f"unix://{directory}/dsec.sock"
     log = directory / "node.log"
     (directory / "scratch").mkdir()
-    (directory / "dsec.toml").write_text(f'[images]\ndefault_registry = ""\n{config}')
+    (directory / "dsec.toml").write_text(f'[images]\ndefault_registry = ""\n[network]\nproxy = ""\n{config}')
     serve = [str(PROGRAM), "serve", f"--config={directory}/dsec.toml", f"--data-dir={directory}/data"]
     with log.open("wb") as output:
         # In a session of its own, so that Ctrl-C doesn't take it away before its sandboxes are stopped.

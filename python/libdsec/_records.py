@@ -118,6 +118,21 @@ class SandboxInfo:
     seconds_since_pause: float | None = None
     disk_limit_mb: int | None = None
     final_usage: FinalUsage | None = None
+    network_rules: dict[str, bool] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class NetworkRefusal:
+    """Something that a sandbox tried to reach, `count` times, and did not. Times are Unix seconds."""
+
+    host: str
+    port: int | None
+    protocol: Literal["tcp", "udp", "dns", "other"]
+    cause: Literal["rules", "limit", "unreachable"]
+    reason: str
+    count: int
+    first_at: float
+    last_at: float
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,8 +9,17 @@ from functools import partial
 from yarl import URL
 
 from . import _web, _websocket
-from ._arguments import AnyPath, check_port, check_seconds, check_size, local_path, query, segment
-from ._body import Body, Data, data_body
+from ._arguments import (
+    AnyPath,
+    check_port,
+    check_seconds,
+    check_size,
+    encode_fields,
+    local_path,
+    query,
+    segment,
+)
+from ._body import Body, Data, data_body, json_body
 from ._closing import Closing
 from ._commands import MAX_OUTPUT, run_command, start_process
 from ._destination import Made
@@ -21,7 +30,16 @@ from ._loan import WORTH_A_LOAN, can_borrow, download_by_loan, upload_by_loan
 from ._pack import file_pieces, inspect_source, tar_pieces
 from ._process import Process, command_fields
 from ._receive import Incoming
-from ._records import FileInfo, ProcessInfo, Result, SandboxInfo, process_info, record, sandbox_info
+from ._records import (
+    FileInfo,
+    NetworkRefusal,
+    ProcessInfo,
+    Result,
+    SandboxInfo,
+    process_info,
+    record,
+    sandbox_info,
+)
 from ._shell import Shell
 from ._transport import Transport
 from ._tunnel import wait_for_server
@@ -298,6 +316,22 @@ class Sandbox(Closing):
         """What lies at the path. A link is described, not followed."""
         target = self._at("stat", path, user)
         return await self._transport.call("GET", target, lambda reply: record(FileInfo, reply))
+
+    async def set_network_rules(self, rules: Mapping[str, bool]) -> SandboxInfo:
+        """Replaces its rules, and cuts the connections that these don't allow. A pause goes on.
+
+        After an error the old rules stay.
+        """
+        body = json_body(encode_fields({"network_rules": rules}))
+        return await self._transport.call("PUT", f"{self._target}/network/rules", sandbox_info, body)
+
+    async def network_refusals(self) -> list[NetworkRefusal]:
+        """What it tried and did not reach since it first had rules, oldest first. It may have ended."""
+        return await self._transport.call(
+            "GET",
+            f"{self._target}/network/refusals",
+            lambda reply: [record(NetworkRefusal, each) for each in reply["refusals"]],
+        )
 
     async def pause(self) -> SandboxInfo:
         """Freezes its processes and their timeouts, and pushes its memory to swap.

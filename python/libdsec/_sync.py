@@ -251,6 +251,8 @@ class SyncSandbox(_Block[Sandbox]):
     download = _blocking(Sandbox.download)
     list_dir = _blocking(Sandbox.list_dir)
     stat = _blocking(Sandbox.stat)
+    set_network_rules = _blocking(Sandbox.set_network_rules)
+    network_refusals = _blocking(Sandbox.network_refusals)
     pause = _blocking(Sandbox.pause)
     resume = _blocking(Sandbox.resume)
     stop = _blocking(Sandbox.stop)

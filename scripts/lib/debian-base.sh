@@ -5,6 +5,10 @@
 readonly DEBIAN_SUITE=bookworm
 readonly DEBIAN_KEYRING=/usr/share/keyrings/debian-archive-keyring.gpg
 readonly UBUNTU_KEYRING=/usr/share/keyrings/ubuntu-archive-keyring.gpg
+readonly WITHOUT_MANUALS=(
+  '--dpkgopt=path-exclude=/usr/share/doc/*' '--dpkgopt=path-exclude=/usr/share/locale/*'
+  '--dpkgopt=path-exclude=/usr/share/man/*'
+)
 
 apt_source() {
   if [[ $1 == noble ]]; then
@@ -51,8 +55,10 @@ make_test_base() {
   debian_base test-base --include=python3,git,less,procps,gdb,strace,libcap2-bin,acl,attr,passwd,login
 }
 
+make_network_base() {
+  debian_base network-base --include=curl,git,iputils-ping,npm,python3-pip "${WITHOUT_MANUALS[@]}"
+}
+
 make_demo_base() {
-  debian_base demo-base --include=python3,git,procps \
-    --dpkgopt='path-exclude=/usr/share/doc/*' --dpkgopt='path-exclude=/usr/share/locale/*' \
-    --dpkgopt='path-exclude=/usr/share/man/*'
+  debian_base demo-base --include=python3,git,procps "${WITHOUT_MANUALS[@]}"
 }

@@ -145,6 +145,8 @@ void Agent::answer(Connection& connection, const wire::Frame& request) {
     } else if (request.type == wire::Type::start_clock) {
       Clock::start();
       connection.queue(wire::Type::done);
+    } else if (request.type == wire::Type::keep_network) {
+      connection.queue(wire::Type::done, wire::encode(wire::KeptNetwork{runners_.network().keep()}));
     } else if (ProcessCall::serves(request.type)) {
       ProcessCall& call = process_calls_.emplace_back(std::move(connection), request, runners_);
       if (call.only_watches() && watchers() > kMaxWatchers) {

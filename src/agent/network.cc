@@ -53,8 +53,14 @@ int Network::hold() {
   return namespace_.get();
 }
 
+int Network::keep() {
+  const int held = hold();
+  is_kept_ = true;
+  return held;
+}
+
 void Network::no_process_is_left() {
-  if (namespace_ && !drop_at_) drop_at_ = Clock::now() + kLinger;
+  if (namespace_ && !is_kept_ && !drop_at_) drop_at_ = Clock::now() + kLinger;
 }
 
 void Network::watch(PollSet& polls) const {

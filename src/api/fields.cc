@@ -87,6 +87,13 @@ void Fields::convert(std::string_view name, const Json& given, std::map<std::str
   }
 }
 
+void Fields::convert(std::string_view name, const Json& given, std::map<std::string, bool>& value) {
+  if (!given.is_object()) throw wrong_type(name, "an object whose values are true or false", given);
+  for (const auto& field : given.get_object()) {
+    convert(fmt::format("{}[{}]", name, quote(field.key())), field.value(), value[std::string(field.key())]);
+  }
+}
+
 void Fields::convert(std::string_view name, const Json& given,
                      std::vector<std::pair<std::string, std::string>>& value) {
   if (!given.is_array()) throw wrong_type(name, "a list of pairs", given);

@@ -38,6 +38,7 @@ class Fields {
   static void convert(std::string_view name, const Json& given, double& value);
   static void convert(std::string_view name, const Json& given, std::vector<std::string>& value);
   static void convert(std::string_view name, const Json& given, std::map<std::string, std::string>& value);
+  static void convert(std::string_view name, const Json& given, std::map<std::string, bool>& value);
   static void convert(std::string_view name, const Json& given,
                       std::vector<std::pair<std::string, std::string>>& value);
   template <typename Value>

@@ -70,6 +70,7 @@ json::object object_of(const node::SandboxInfo& info) {
     object["final_usage"] = {{"peak_memory_bytes", *record.end->peak_memory_bytes},
                              {"cpu_seconds", or_null(record.end->cpu_seconds)}};
   }
+  object["network_rules"] = json::value_from(record.network.rules);
   return object;
 }
 
@@ -168,7 +169,8 @@ SandboxRequest parse_sandbox_request(std::string_view text) {
   fields.take("qos", spec.qos);
   fields.take("key", request.key);
   fields.take("timeout", request.timeout);
-  for (const char* name : {"network_rules", "protected_paths"}) fields.refuse(name);
+  fields.take("network_rules", spec.network_rules);
+  fields.refuse("protected_paths");
   fields.require_no_others();
   return request;
 }

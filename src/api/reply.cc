@@ -33,6 +33,7 @@ int status_of(const Error& error) {
     case Code::unavailable:
     case Code::overloaded:
     case Code::store_unavailable:
+    case Code::network_unavailable:
     case Code::host_out_of_memory:
       return 503;
     case Code::registry_unavailable:

@@ -1,6 +1,7 @@
 #include <array>
 
 #include "api/body.h"
+#include "api/fields.h"
 #include "api/messages.h"
 #include "api/route.h"
 #include "base/text.h"
@@ -47,6 +48,23 @@ Task<> stop(Context& context) {
   co_await context.reply.json(200, to_json(info));
 }
 
+Task<> set_network_rules(Context& context) {
+  const std::string text = co_await read_json(context.exchange);
+  Fields fields(text);
+  std::optional<net::Rules> rules;
+  fields.take("network_rules", rules);
+  fields.require_no_others();
+  if (!rules) throw Error(Code::invalid_argument, "network_rules is missing; give {} for no network");
+  const auto info = co_await context.node.set_network_rules(context.subject, *rules);
+  co_await context.reply.json(200, to_json(info));
+}
+
+Task<> network_refusals(Context& context) {
+  const std::string list = co_await context.node.network_refusals(context.subject);
+  const std::string text = R"({"refusals":)" + list + "}";
+  co_await context.reply.json(200, text);
+}
+
 Task<> stop_job(Context& context) {
   const auto infos = co_await context.node.stop_job(context.subject);
   co_await context.reply.json(200, to_json(infos));
@@ -71,6 +89,8 @@ constexpr std::array kRoutes{
     Route{"DELETE", "v1/sandboxes/*", "", stop},
     Route{"POST", "v1/sandboxes/*/pause", "", change<&node::Sandbox::pause>},
     Route{"POST", "v1/sandboxes/*/resume", "", change<&node::Sandbox::resume>},
+    Route{"PUT", "v1/sandboxes/*/network/rules", "", set_network_rules},
+    Route{"GET", "v1/sandboxes/*/network/refusals", "", network_refusals},
     Route{"POST", "v1/jobs/*/pause", "", change_job<&node::Sandbox::pause>},
     Route{"POST", "v1/jobs/*/resume", "", change_job<&node::Sandbox::resume>},
     Route{"POST", "v1/jobs/*/stop", "", stop_job},

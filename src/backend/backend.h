@@ -73,6 +73,8 @@ class Instance {
   // A non-blocking connection to the agent, for one call. Throws Code::sandbox_lost if it has gone.
   virtual Fd connect() const = 0;
 
+  virtual Fd open_agents_descriptor(int number) const = 0;
+
   // Readable once every process of the sandbox has ended.
   virtual int exit_fd() const = 0;
   virtual void kill() const = 0;  // A frozen one may end only when it is thawed.
@@ -141,6 +143,9 @@ class Backend {
   virtual std::vector<std::string> ids() const = 0;
 
   virtual HostMemory measure_memory() const = 0;
+
+  // Moves a process that serves sandboxes to where it outlives the node, as they do.
+  virtual void place_helper(int pid) = 0;
 
   // Lets go of removed images that no sandbox uses, so that their disk space returns.
   virtual void release_removed_images() = 0;

@@ -54,6 +54,7 @@ constexpr auto kMeanings = std::to_array<Meaning>({
     {Code::registry_unavailable, "registry_unavailable", Fault::platform, true},
     {Code::digest_mismatch, "digest_mismatch", Fault::platform, true},
     {Code::registry_denied, "registry_denied", Fault::request, false},
+    {Code::network_unavailable, "network_unavailable", Fault::platform, true},
 });
 
 static_assert([] {

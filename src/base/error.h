@@ -52,6 +52,7 @@ enum class Code {
   registry_unavailable,
   digest_mismatch,
   registry_denied,
+  network_unavailable,
 };
 
 std::string_view name_of(Code code);

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <linux/sched.h>
 #include <poll.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -57,11 +58,25 @@ pid_t pid_of(int pidfd) {
   return static_cast<pid_t>(read_number_at(AT_FDCWD, "/proc/self/fdinfo/" + std::to_string(pidfd), "Pid:"));
 }
 
-Fd open_root_of(int pidfd) {
-  Fd root = open_at(AT_FDCWD, "/proc/" + std::to_string(pid_of(pidfd)) + "/root", O_RDONLY | O_DIRECTORY);
+static Fd open_in_proc(int pidfd, const std::string& name, int flags) {
+  Fd file = open_at(AT_FDCWD, "/proc/" + std::to_string(pid_of(pidfd)) + "/" + name, flags);
   // While it lives, the number was still its own.
-  if (wait_readable(pidfd, {})) throw system_error("enter a process's root", ESRCH);
-  return root;
+  if (wait_readable(pidfd, {})) throw system_error("open a process's " + name, ESRCH);
+  return file;
+}
+
+Fd open_root_of(int pidfd) { return open_in_proc(pidfd, "root", O_RDONLY | O_DIRECTORY); }
+
+Fd open_descriptor_of(int pidfd, int number) {
+  return open_in_proc(pidfd, "fd/" + std::to_string(number), O_RDONLY);
+}
+
+uint64_t raise_file_limit() {
+  rlimit files{};
+  check(::getrlimit(RLIMIT_NOFILE, &files), "read the limit on open files");
+  files.rlim_cur = files.rlim_max;
+  check(::setrlimit(RLIMIT_NOFILE, &files), "raise the limit on open files");
+  return files.rlim_cur;
 }
 
 std::vector<pid_t> cgroup_members(int dir, const std::string& group) {

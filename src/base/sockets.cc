@@ -13,7 +13,6 @@
 namespace dsec {
 namespace {
 
-constexpr size_t kMaxPacketBytes = 4096;
 constexpr size_t kMaxPacketFds = 16;
 
 struct alignas(cmsghdr) Control {
@@ -75,8 +74,8 @@ void send_packet(int socket, std::string_view bytes, std::span<const int> fds) {
   check(TEMP_FAILURE_RETRY(::sendmsg(socket, &message, MSG_NOSIGNAL)), "send");
 }
 
-Packet receive_packet(int socket) {
-  Packet packet{.bytes = std::string(kMaxPacketBytes, '\0')};
+Packet receive_packet(int socket, size_t most_bytes) {
+  Packet packet{.bytes = std::string(most_bytes, '\0')};
   iovec part{packet.bytes.data(), packet.bytes.size()};
   Control control;
   msghdr message{

@@ -25,8 +25,10 @@ struct Packet {
   std::vector<Fd> fds;
 };
 
-// A packet holds up to 4 KiB and 16 descriptors.
+inline constexpr size_t kMaxPacketBytes = 4096;
+
+// A packet holds up to 16 descriptors.
 void send_packet(int socket, std::string_view bytes, std::span<const int> fds = {});
-Packet receive_packet(int socket);
+Packet receive_packet(int socket, size_t most_bytes = kMaxPacketBytes);
 
 }  // namespace dsec

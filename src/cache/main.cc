@@ -1,7 +1,4 @@
-#include <fcntl.h>
 #include <malloc.h>
-#include <sched.h>
-#include <sys/mount.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -9,8 +6,8 @@
 #include <cstring>
 #include <thread>
 
-#include "base/files.h"
 #include "base/sockets.h"
+#include "base/spawn_helper.h"
 #include "cache/file_system.h"
 #include "cache/launch.h"
 #include "cache/prefetcher.h"
@@ -19,20 +16,6 @@ namespace dsec::cache {
 namespace {
 
 using namespace std::chrono_literals;
-
-// The node's mounts hold this process's files open. If it held them in turn, neither would ever end.
-void let_go_of(const std::string& layer_mounts) {
-  check(::unshare(CLONE_NEWNS), "make a mount namespace");
-  check(::chdir("/"), "leave the node's mounts");
-  check(::umount2(layer_mounts.c_str(), MNT_DETACH), "drop the node's mounts");
-}
-
-void shelter_from_oom_killer() {
-  try {
-    write_control_at(AT_FDCWD, "/proc/self/oom_score_adj", "-999");
-  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): it keeps the node's score, far below a command's.
-  }
-}
 
 void listen_to_node(Prefetcher& prefetcher) {
   for (std::string ids; !(ids = receive_packet(kControlFd).bytes).empty();) {
@@ -60,8 +43,8 @@ void repeat(Clock::duration interval, const std::function<void()>& step) {
 
 // Ends the process itself, since threads that wait for the store still use all that is here.
 [[noreturn]] void run(const Launch& launch) {
-  let_go_of(launch.layer_mounts);
-  shelter_from_oom_killer();
+  // The node's mounts hold this process's files open. If it held them in turn, neither would ever end.
+  settle_as_helper(launch.layer_mounts);
   Sources sources(launch.data_dir, launch.store);
   sources.ledger.announce(launch.generation);
   sources.files.take_stock();

@@ -71,6 +71,8 @@ class Parser {
     add_running_commands();
     add_process_commands();
     add_managing_commands();
+    add_network_commands(
+        *app_.add_subcommand("network", "Manage what a sandbox may reach")->require_subcommand(0, 1));
   }
 
   Action parse(Words words) {
@@ -253,6 +255,21 @@ class Parser {
     add_ids_or_job(add(app_, "stop", "End sandboxes, and remove their disks", [](auto& client, auto& values) {
       return values.filter.job ? change(client, values, "stop") : stop_sandboxes(client, values.names);
     }));
+  }
+
+  void add_network_commands(CLI::App& network) {
+    CLI::App& set = add(network, "set", "Replace a sandbox's rules; with none, it has no network",
+                        [](auto& client, auto& values) {
+                          return set_network_rules(client, values.name, values.sandbox.network);
+                        });
+    set.add_option("ID", values_->name, "The sandbox")->required();
+    add_network_flags(set, values_->sandbox.network);
+
+    CLI::App& refusals =
+        add(network, "refusals", "List what a sandbox tried and did not reach",
+            [](auto& client, auto& values) { return list_refusals(client, values.name, values.list); });
+    refusals.add_option("ID", values_->name, "The sandbox")->required();
+    add_list_flags(refusals, values_->list);
   }
 
   void add_ids_or_job(CLI::App& command) {

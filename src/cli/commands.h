@@ -51,6 +51,11 @@ struct Context {
   std::vector<std::string> env;  // KEY=VALUE, or KEY for this process's value.
 };
 
+struct NetworkRules {
+  std::vector<std::string> allowed;
+  std::vector<std::string> denied;
+};
+
 struct SandboxOptions {
   std::string image;
   std::optional<std::string> workspace;
@@ -65,6 +70,7 @@ struct SandboxOptions {
   std::optional<double> create_timeout;
   std::optional<std::string> job;
   std::vector<std::string> labels;
+  NetworkRules network;
   Context context;
 };
 
@@ -115,6 +121,9 @@ int stop_sandboxes(const Client& client, const std::vector<std::string>& ids);
 // `change` is "pause" or "resume", or for a job also "stop".
 int change_sandboxes(const Client& client, const std::vector<std::string>& ids, const std::string& change);
 int change_job(const Client& client, const std::string& job, const std::string& change);
+
+int set_network_rules(const Client& client, const std::string& id, const NetworkRules& rules);
+int list_refusals(const Client& client, const std::string& id, const ListOptions& options);
 
 int exec_command(const Client& client, const std::string& id, const ExecOptions& options);
 int run_command(const Client& client, SandboxOptions sandbox, ExecOptions command);

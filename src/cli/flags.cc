@@ -56,6 +56,11 @@ void add_context_flags(CLI::App& app, Context& context) {
   add_repeated(app, "-e,--env", "KEY[=VALUE]", context.env, "Set a variable, or pass one on");
 }
 
+void add_network_flags(CLI::App& app, NetworkRules& rules) {
+  add_repeated(app, "--allow", "RULE", rules.allowed, "Let it reach a mirror, service, domain, CIDR or '*'");
+  add_repeated(app, "--deny", "RULE", rules.denied, "Keep it from one, whatever is allowed");
+}
+
 void add_sandbox_flags(CLI::App& app, SandboxOptions& sandbox) {
   app.add_option("IMAGE", sandbox.image, "The base")->required();
   add_text(app, "--workspace", "IMAGE", sandbox.workspace, "Lay this over the base");
@@ -66,6 +71,7 @@ void add_sandbox_flags(CLI::App& app, SandboxOptions& sandbox) {
   add_number(app, "--cpus", "CORES", sandbox.cpus, "CPU limit");
   add_number(app, "--pids-limit", "N", sandbox.pids_limit, "Most processes and threads");
   add_text(app, "--qos", "CLASS", sandbox.qos, "Its claim on a busy CPU: best_effort or latency_sensitive");
+  add_network_flags(app, sandbox.network);
   add_context_flags(app, sandbox.context);
   add_text(app, "--job", "NAME", sandbox.job, "The job that it belongs to");
   add_repeated(app, "-l,--label", "KEY=VALUE", sandbox.labels, "Label it");

@@ -57,6 +57,13 @@ int64_t parse_mebibytes(std::string_view size) {
   return static_cast<int64_t>(*mebibytes);
 }
 
+json::object rules_of(const NetworkRules& rules) {
+  json::object object;
+  for (const std::string& rule : rules.allowed) object[rule] = true;
+  for (const std::string& rule : rules.denied) object[rule] = false;
+  return object;
+}
+
 json::object sandbox_request(const SandboxOptions& options) {
   json::object request;
   request["container_image"] = options.image;
@@ -75,6 +82,7 @@ json::object sandbox_request(const SandboxOptions& options) {
   set(request, "timeout", options.create_timeout);
   set(request, "job", options.job);
   request["labels"] = pairs_of(options.labels, [](const char*) { return ""; });
+  request["network_rules"] = rules_of(options.network);
   return request;
 }
 

@@ -11,6 +11,7 @@ namespace dsec::cli {
 // A size as Docker writes it ("512m", "1.5g", "2GiB", or bytes), in whole MiB.
 int64_t parse_mebibytes(std::string_view size);
 
+boost::json::object rules_of(const NetworkRules& rules);
 boost::json::object sandbox_request(const SandboxOptions& options);
 boost::json::object command_request(const ExecOptions& options);
 

@@ -47,6 +47,11 @@ void set_capacity(const Value& value, Config& config) {
   config.capacity.*field = (value.*kind)();
 }
 
+template <auto field, auto kind>
+void set_network(const Value& value, Config& config) {
+  config.network.*field = (value.*kind)();
+}
+
 constexpr std::array kKeys{
     Key{"data_dir", set<&Config::data_dir, &Value::path>},
     Key{"listen", set<&Config::listen, &Value::urls>},
@@ -61,6 +66,12 @@ constexpr std::array kKeys{
     Key{"images.insecure_registries", set_images<&oci::Settings::insecure_registries, &Value::registries>},
     Key{"images.ca_file", set_images<&oci::Settings::ca_file, &Value::path>},
     Key{"images.patience", set_images<&oci::Settings::patience, &Value::seconds>},
+    Key{"network.addresses", set_network<&net::Settings::addresses, &Value::sandbox_addresses>},
+    Key{"network.closed", set_network<&net::Settings::closed, &Value::closed_ranges>},
+    Key{"network.mirrors", set_network<&net::Settings::mirrors, &Value::package_mirrors>},
+    Key{"network.services", set_network<&net::Settings::services, &Value::services>},
+    Key{"network.proxy", set_network<&net::Settings::proxy, &Value::proxy_or_none>},
+    Key{"network.no_proxy", set_network<&net::Settings::no_proxy, &Value::proxy_exceptions>},
     Key{"store.url", set_store<&store::Settings::url, &Value::place>},
     Key{"store.endpoint", set_store<&store::Settings::endpoint, &Value::text>},
     Key{"store.region", set_store<&store::Settings::region, &Value::text>},
@@ -149,6 +160,11 @@ class Reader {
       oci::check_mirrors(config_.images);
     } catch (const Error& error) {
       throw mistake_at(file_, places_.at("images.mirrors"), error.what());
+    }
+    for (const auto& [name, place] : config_.network.services) {
+      if (!config_.network.mirrors.contains(name) && !net::default_mirrors().contains(name)) continue;
+      throw mistake_at(file_, places_.at("network.services"),
+                       quote(name) + " names both a service and a mirror");
     }
     if (config_.tls_certificate.empty() == config_.tls_key.empty()) return config_;
     throw mistake_at(file_, places_.at(config_.tls_key.empty() ? "tls.certificate" : "tls.key"),

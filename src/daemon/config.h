@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "net/settings.h"
 #include "node/capacity/settings.h"
 #include "oci/settings.h"
 #include "store/objects.h"
@@ -25,6 +26,7 @@ struct Config {
   uint64_t cache_mb = 0;  // 0 for a share of the disk.
   oci::Settings images;
   node::CapacitySettings capacity;
+  net::Settings network;
   bool loop_devices = false;
   std::string tls_certificate;  // Both or neither.
   std::string tls_key;

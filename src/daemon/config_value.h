@@ -11,6 +11,8 @@
 #include "base/text.h"
 #include "daemon/config.h"
 #include "daemon/listen_url.h"
+#include "net/grant.h"
+#include "net/proxy.h"
 
 namespace dsec::daemon {
 
@@ -120,6 +122,45 @@ struct Value {
     }
     return found;
   }
+
+  net::Range sandbox_addresses() const { return parsed(net::parse_sandbox_addresses, text()); }
+
+  std::vector<net::Range> closed_ranges() const {
+    std::vector<net::Range> found = list(net::parse_range);
+    if (found.size() > net::kMaxClosedRanges)
+      throw must_be(fmt::format("at most {} ranges", net::kMaxClosedRanges));
+    return found;
+  }
+
+  // By the names that network rules use.
+  template <typename Read>
+  auto named(const Read& read) const {
+    if (!node.is_table()) throw must_be(fmt::format("a table, begun by [{}]", name));
+    std::map<std::string, decltype(read(*this))> found;
+    for (const auto& [key, item] : *node.as_table()) {
+      const std::string whole_name = fmt::format("{}.{}", name, key.str());
+      const Value value{file, whole_name, item};
+      if (!found.emplace(value.parsed(net::parse_rule_name, std::string(key.str())), read(value)).second)
+        throw mistake_at(file, key.source(), whole_name + " is given twice");
+    }
+    return found;
+  }
+
+  std::map<std::string, std::vector<net::Target>> package_mirrors() const {
+    return named([](const Value& hosts) { return hosts.list(net::parse_mirror_host); });
+  }
+
+  std::map<std::string, net::HostAndPort> services() const {
+    return named([](const Value& place) { return place.parsed(net::parse_service, place.text()); });
+  }
+
+  std::string proxy_or_none() const {
+    if (node.value<std::string>() == "") return "";
+    parsed(net::parse_proxy, text());
+    return text();
+  }
+
+  std::vector<std::string> proxy_exceptions() const { return list(net::parse_proxy_exception); }
 };
 
 }  // namespace dsec::daemon

@@ -31,14 +31,6 @@ void require_fit_host(const Config& config) {
   }
 }
 
-rlim_t raise_file_limit() {
-  rlimit files{};
-  check(::getrlimit(RLIMIT_NOFILE, &files), "read the limit on open files");
-  files.rlim_cur = files.rlim_max;
-  check(::setrlimit(RLIMIT_NOFILE, &files), "raise the limit on open files");
-  return files.rlim_cur;
-}
-
 http::Limits http_limits(const Config& config, rlim_t open_files) {
   constexpr rlim_t kMostStrangers = 1024;
   return {.header_timeout = async::from_seconds(config.header_timeout),
@@ -118,7 +110,10 @@ void serve(const Config& config) {
   DataDirectory data(config, std::move(lock));
 
   async::Loop loop;
-  node::Services services{loop, data.records, data.images, *data.backend, config.images, config.capacity};
+  node::GatewayKeeper gateway(
+      loop, {config.data_dir, config.network, [&](pid_t pid) { data.backend->place_helper(pid); }});
+  node::Services services{loop,          data.records,    data.images,    *data.backend,
+                          config.images, config.capacity, config.network, gateway};
   node::Node node(services);
   const auto handle = [&](http::Exchange& exchange) {
     return api::handle(node, services, entrances.admin_token(), exchange);

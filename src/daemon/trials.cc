@@ -52,16 +52,18 @@ std::vector<Trial> sandbox_trials() {
       {"terminal", "terminal", "", "a sandbox opened one, and read from it",
        sysctl_command("kernel.pty.max", "$(($(sysctl -n kernel.pty.max) + 4096))")},
       {"loopback", "loopback", "", "a sandbox connected to itself", kSeeKernelLog},
+      {"network rules", "loopback", "--deny=*", "a sandbox got a link with a filter, and nothing was sent",
+       "modprobe -a veth sch_ingress cls_bpf", true},
       {"seccomp filter", "seccomp", "", "a forbidden system call was refused",
        "boot a kernel built with CONFIG_SECCOMP_FILTER"},
   };
 }
 
 std::string find_programs() {
-  for (const char* name : {"dsec", "dsec-cache", "dsec-spawner", "dsec-agent"}) {
+  for (const char* name : {"dsec", "dsec-cache", "dsec-gateway", "dsec-spawner", "dsec-agent"}) {
     check(::access(sibling_program(name).c_str(), X_OK), sibling_program(name));
   }
-  return "all five lie side by side";
+  return "all six lie side by side";
 }
 
 // A user namespace with the sandboxes' ids.
@@ -187,6 +189,7 @@ std::vector<Finding> run_trials(const Config& config, uint64_t sandboxes) {
   trial.data_dir = parent / (".dsec-doctor-" + random_hex(4));
   trial.cgroup_parent = config.cgroup_parent;
   trial.loop_devices = config.loop_devices;
+  trial.network.proxy = config.network.proxy;
 
   backend::enter_private_mounts();
   if (::mkdir(trial.data_dir.c_str(), 0700) < 0) {

@@ -129,7 +129,10 @@ bool Call::never_had_room(const Error& error) const {
 
 Task<> Call::await_done() { co_await receive(kDone); }
 
-void Call::check_layers(const wire::Exit& exit) const { sandbox_->layers.check(exit); }
+void Call::check_exit(const wire::Exit& exit) const {
+  sandbox_->layers.check(exit);
+  sandbox_->link.check(exit);
+}
 
 Task<> Call::check_room(const wire::Exit& exit) {
   const auto instance = sandbox_->instance();

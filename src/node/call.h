@@ -48,7 +48,7 @@ class Call {
   async::Task<> note_success();  // For a last reply that came another way.
 
   // These throw the platform's error if a failed or stalled read of the sandbox's layers may lie behind it.
-  void check_layers(const wire::Exit& exit) const;
+  void check_exit(const wire::Exit& exit) const;  // That, and its network.
   void check_layers(const Error& error) const;
 
   // Throws Code::disk_full if the command failed while others had filled the disk that it shares.

@@ -42,12 +42,6 @@ void add_usage(SandboxInfo& info, const std::shared_ptr<const backend::Instance>
   }
 }
 
-SandboxInfo describe(const Sandbox& sandbox) {
-  SandboxInfo info = sandbox.info();
-  add_usage(info, sandbox.instance());
-  return info;
-}
-
 struct JobChange {
   size_t unfinished = 0;
   async::Event over;
@@ -69,10 +63,17 @@ void sort_by_age(std::vector<SandboxInfo>& infos) {
 
 }  // namespace
 
+SandboxInfo Node::describe(const Sandbox& sandbox) {
+  SandboxInfo info = sandbox.info();
+  add_usage(info, sandbox.instance());
+  return info;
+}
+
 Node::Node(Services& services) : services_(services) {
   for (Survivor& survivor : recover(services.records, services.backend)) {
     keep(std::move(survivor.record), std::move(survivor.instance));
   }
+  take_links_over();
   services.loop.spawn(services.monitor.run());
 }
 
@@ -94,8 +95,9 @@ std::string Node::id_with(std::string_view digits) const {
   return fmt::format("sb-{}-{}", services_.records.node_id(), digits.substr(0, kIdDigits));
 }
 
-std::shared_ptr<Sandbox> Node::begin_creating(std::string id, const SandboxSpec& spec) {
-  Record record{.id = std::move(id), .spec = spec, .created_at = unix_now()};
+std::shared_ptr<Sandbox> Node::begin_creating(std::string id, const SandboxSpec& spec,
+                                              const Network& network) {
+  Record record{.id = std::move(id), .spec = spec, .created_at = unix_now(), .network = network};
   unstored_ends_.erase(record.id);
   return keep(std::move(record), nullptr);
 }
@@ -112,7 +114,11 @@ Task<std::shared_ptr<Sandbox>> Node::find_or_begin_creating(const std::string& i
     }
     const std::optional<Record> record = co_await find_record(id);
     if (find_live(id)) continue;
-    if (!record || was_cancelled(*record)) co_return begin_creating(id, spec);
+    if (!record || was_cancelled(*record)) {
+      const Network network = co_await plan_network(spec.network_rules, spec.job);
+      if (find_live(id)) continue;
+      co_return begin_creating(id, spec, network);
+    }
     require_same_request(*record, spec);
     throw record->end ? error_of_ended(*record) : not_adopted(id);
   }
@@ -128,7 +134,8 @@ Task<SandboxInfo> Node::create(const SandboxSpec& spec, const std::optional<std:
   if (key) {
     sandbox = co_await find_or_begin_creating(id, spec);
   } else {
-    sandbox = begin_creating(id, spec);
+    const Network network = co_await plan_network(spec.network_rules, spec.job);
+    sandbox = begin_creating(id, spec, network);
   }
 
   ++sandbox->creators;
@@ -265,6 +272,7 @@ Task<std::unique_ptr<Call>> Node::call(const std::string& id, async::Cancellatio
 void Node::detach() {
   services_.monitor.stop();
   for (const auto& [id, sandbox] : live_) sandbox->detach();
+  services_.gateway.let_go(live_.empty());
 }
 
 }  // namespace dsec::node

@@ -32,6 +32,10 @@ class Node {
   using Change = async::Task<> (Sandbox::*)();
   async::Task<SandboxInfo> change(const std::string& id, Change change);
 
+  // After an error the old rules stay. The second gives a JSON list, for a sandbox that has ended too.
+  async::Task<SandboxInfo> set_network_rules(const std::string& id, const net::Rules& rules);
+  async::Task<std::string> network_refusals(const std::string& id);
+
   // Oldest first.
   async::Task<std::vector<SandboxInfo>> list(const Filter& filter, bool with_ended);
   async::Task<std::vector<SandboxInfo>> stop_job(const std::string& job);
@@ -50,7 +54,7 @@ class Node {
 
  private:
   std::shared_ptr<Sandbox> keep(Record record, std::shared_ptr<const backend::Instance> instance);
-  std::shared_ptr<Sandbox> begin_creating(std::string id, const SandboxSpec& spec);
+  std::shared_ptr<Sandbox> begin_creating(std::string id, const SandboxSpec& spec, const Network& network);
   async::Task<std::shared_ptr<Sandbox>> find_or_begin_creating(const std::string& id,
                                                                const SandboxSpec& spec);
   async::Task<> supervise(std::shared_ptr<Sandbox> sandbox);
@@ -60,6 +64,12 @@ class Node {
   async::Task<std::optional<Record>> find_record(const std::string& id);
   async::Task<Record> find_ended(const std::string& id);
   std::string id_with(std::string_view digits) const;
+  static SandboxInfo describe(const Sandbox& sandbox);
+
+  void take_links_over();
+  std::shared_ptr<Sandbox> find_peer(const std::optional<std::string>& job, const std::string& name) const;
+  // Also links the sandboxes that the rules name.
+  async::Task<Network> plan_network(const net::Rules& rules, const std::optional<std::string>& job);
 
   Services& services_;
   std::map<std::string, std::shared_ptr<Sandbox>> live_;

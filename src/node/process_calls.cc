@@ -58,7 +58,7 @@ Task<std::vector<wire::ProcessInfo>> list_processes(Call& call) {
 Task<wire::ProcessInfo> inspect_process(Call& call, const std::string& id, bool awaits_end) {
   const wire::Control request{id, awaits_end ? Action::wait : Action::inspect};
   wire::ProcessInfo info = co_await control(call, request);
-  if (info.has_ended) call.check_layers(info.exit);
+  if (info.has_ended) call.check_exit(info.exit);
   co_return info;
 }
 
@@ -111,7 +111,7 @@ Task<std::optional<wire::Exit>> relay_output(Call& call, uint64_t max_output, as
     if (frame.type == Type::exit) {
       const auto exit = wire::decode<wire::Exit>(frame.payload);
       require_known(exit);
-      call.check_layers(exit);
+      call.check_exit(exit);
       co_await call.check_room(exit);
       co_return exit;
     }

@@ -30,6 +30,12 @@ struct End {
   std::optional<double> cpu_seconds;
 };
 
+struct Network {
+  net::Rules rules;
+  bool is_linked = false;           // It stays so, whatever its rules become.
+  std::vector<std::string> grants;  // What the rules meant when they were set.
+};
+
 // What the node stores of a sandbox.
 struct Record {
   std::string id;
@@ -42,6 +48,8 @@ struct Record {
   Setting inherited;
   std::vector<std::string> entrypoint;
   std::vector<std::string> cmd;
+
+  Network network;
 
   void inherit(const image::Defaults& defaults);
   Setting setting() const { return settle(spec, inherited); }

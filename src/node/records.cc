@@ -24,7 +24,8 @@ constexpr const char* kColumns =
     "id, backend, container_image, workspace, memory_limit_mb, cpu_cores_limit, pids_limit, "
     "ttl_running_stop, job, created_at, image_user, image_workdir, qos, disk_limit_mb, "
     "init_user, workdir, "
-    "toolkits, image_digests, env, labels, image_env, image_entrypoint, image_cmd";
+    "toolkits, image_digests, env, labels, image_env, image_entrypoint, image_cmd, "
+    "first_network_rules, network_rules, is_linked, network_grants";
 
 // kColumns, in three parts.
 auto plain_columns(auto& record) {
@@ -36,7 +37,8 @@ auto plain_columns(auto& record) {
 auto asked_columns(auto& record) { return std::tie(record.spec.init_user, record.spec.workdir); }
 auto json_columns(auto& record) {
   return std::tie(record.spec.toolkits, record.image_digests, record.spec.env, record.spec.labels,
-                  record.inherited.env, record.entrypoint, record.cmd);
+                  record.inherited.env, record.entrypoint, record.cmd, record.spec.network_rules,
+                  record.network.rules, record.network.is_linked, record.network.grants);
 }
 
 std::string select_where(const char* condition) {
@@ -97,7 +99,7 @@ Records::Records(const std::string& path)
 void Records::add(const Record& record) {
   const std::lock_guard lock(mutex_);
   Query insert = database_.query(fmt::format(
-      "INSERT OR REPLACE INTO sandboxes ({}) VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
+      "INSERT OR REPLACE INTO sandboxes ({}) VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
       kColumns));
   std::apply([&](const auto&... value) { insert.bind(value...); }, plain_columns(record));
   std::apply([&](const auto&... value) { insert.bind(value.value_or("")...); }, asked_columns(record));
@@ -109,6 +111,27 @@ void Records::add(const Record& record) {
 void Records::remove(const std::string& id) {
   const std::lock_guard lock(mutex_);
   database_.query("DELETE FROM sandboxes WHERE id = ?").bind(id).step();
+}
+
+void Records::set_network(const std::string& id, const Network& network) {
+  const auto text = [](const auto& value) { return json::serialize(json::value_from(value)); };
+  const std::lock_guard lock(mutex_);
+  database_.query("UPDATE sandboxes SET network_rules = ?, is_linked = ?, network_grants = ? WHERE id = ?")
+      .bind(text(network.rules), text(network.is_linked), text(network.grants), id)
+      .step();
+}
+
+void Records::set_refusals(const std::string& id, const std::string& refusals) {
+  const std::lock_guard lock(mutex_);
+  database_.query("UPDATE sandboxes SET network_refusals = ? WHERE id = ?").bind(refusals, id).step();
+}
+
+std::optional<std::string> Records::refusals(const std::string& id) {
+  const std::lock_guard lock(mutex_);
+  Query query = database_.query("SELECT network_refusals FROM sandboxes WHERE id = ?");
+  std::optional<std::string> found;
+  if (query.bind(id).step()) query.read(found);
+  return found;
 }
 
 void Records::add_precedents(const std::string& id, const std::vector<int64_t>& hashes) {

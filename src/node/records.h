@@ -25,6 +25,10 @@ class Records {
   void add(const Record& record);  // Replaces one of the same id.
   void remove(const std::string& id);
 
+  void set_network(const std::string& id, const Network& network);
+  void set_refusals(const std::string& id, const std::string& refusals);
+  std::optional<std::string> refusals(const std::string& id);
+
   void add_precedents(const std::string& id, const std::vector<int64_t>& hashes);
   std::vector<int64_t> precedents(const std::string& id);
 

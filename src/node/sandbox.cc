@@ -16,6 +16,7 @@ using async::Task;
 constexpr async::Duration kCheckInterval = std::chrono::seconds(1);
 constexpr uint64_t kLongestAgoUs = uint64_t{1} << 50;  // More would overflow the clock.
 constexpr async::Duration kPingPatience = std::chrono::seconds(3);
+constexpr async::Duration kLongestRetryPause = std::chrono::seconds(30);
 constexpr async::Duration kLongestUnaskedWork = std::chrono::hours(24);
 
 Task<> survey(Services& services, std::weak_ptr<const backend::Instance> instance,
@@ -47,6 +48,7 @@ Sandbox::Sandbox(Services& services, Record record, std::shared_ptr<const backen
       precedents(record.setting(),
                  instance ? services.records.precedents(record.id) : std::vector<int64_t>()),
       layers(instance ? instance->reliance() : nullptr, instance != nullptr),
+      link(services, record.id),
       services_(services),
       record_(std::move(record)),
       state_(instance ? State::running : State::creating),
@@ -68,6 +70,7 @@ Task<> Sandbox::live() {
   co_await remove();
   settled_.set();
   gone_.set();
+  is_let_go_.set();
 }
 
 Task<> Sandbox::wait_for_admission() {
@@ -87,6 +90,7 @@ Task<> Sandbox::start() {
   co_await wait_for_admission();
   // The record comes last, or the next node could adopt a sandbox that is half made.
   bool needs_preparing = false;
+  const bool needs_link = record_.network.is_linked;
   Record stored = record_;
   std::shared_ptr<const backend::Instance> started;
   co_await services_.starts.run([&] {
@@ -99,7 +103,7 @@ Task<> Sandbox::start() {
       needs_preparing =
           setting.user != "root" || (setting.workdir != "/" && !started->has_directory(setting.workdir));
     }
-    if (!needs_preparing) services_.records.add(stored);
+    if (!needs_preparing && !needs_link) services_.records.add(stored);
   });
   if (pass_) pass_->note_started();
   record_.image_digests = stored.image_digests;
@@ -108,10 +112,13 @@ Task<> Sandbox::start() {
   instance_ = std::move(started);
   if (instance_) layers = LayerBlame(instance_->reliance(), false);
   agent_level_ = wire::kLevel;
-  if (needs_preparing) {
-    if (!record_.end) co_await prepare();
-    co_await services_.record_writes.run([&] { services_.records.add(stored); });
+  if (needs_preparing && !record_.end) co_await prepare();
+  if (needs_link && !record_.end) {
+    const auto turn = co_await link.wait_for_turn();
+    co_await link.apply(*instance_, record_.network.grants);
   }
+  if (needs_preparing || needs_link)
+    co_await services_.record_writes.run([&] { services_.records.add(stored); });
   if (record_.end) throw error_of_ended(record_);
   state_ = State::running;
 }
@@ -221,6 +228,7 @@ Task<> Sandbox::remove() {
   if (record_.end->reason == EndReason::lost && !start_error_) {
     spdlog::warn("{}", error_of_ended(record_).what());
   }
+  const std::string refusals = co_await link.remove();
   auto instance = std::move(instance_);
   bool stored = end_is_stored_;
   // The disk goes first, since its room may be what the record needs.
@@ -231,6 +239,8 @@ Task<> Sandbox::remove() {
                start_error_ ? services_.records.remove(record_.id)
                             : services_.records.set_end(record_.id, *record_.end);
              });
+    if (refusals != kNoRefusals)
+      attempt(record_.id, [&] { services_.records.set_refusals(record_.id, refusals); });
   });
   end_is_stored_ = stored;
 }
@@ -292,6 +302,51 @@ Task<> Sandbox::change_pause(Task<> change) {
   if (exit_) exit_->wake(async::Ready::to_read);
 }
 
+Task<> Sandbox::store_network(const Network& network) {
+  co_await services_.record_writes.run([&] { services_.records.set_network(record_.id, network); });
+}
+
+// The record goes first, so that the next node finishes what this one began.
+Task<> Sandbox::change_network(const Network* wanted) {
+  const Activity activity(*this);
+  co_await wait_until_running(async::kForever);
+  const bool can_be_linked = co_await has_level(3);
+  const auto turn = co_await link.wait_for_turn();
+  if (record_.end) throw error_of_ended(record_);
+  if (wanted == nullptr ? record_.network.is_linked : !wanted->is_linked && !record_.network.is_linked)
+    co_return;
+  if (!can_be_linked)
+    throw Error(Code::unsupported,
+                "sandbox " + record_.id + " was started by an older dsec, which has no network rules");
+  Network network = wanted == nullptr ? record_.network : *wanted;
+  network.is_linked = true;
+  co_await store_network(network);
+  std::optional<Error> failure;
+  try {
+    co_await link.apply(*instance_, network.grants);
+    record_.network = std::move(network);
+    co_return;
+  } catch (const Error& error) {
+    failure = record_.end ? error_of_ended(record_) : error;
+  }
+  co_await store_network(record_.network);
+  throw Error(*failure);
+}
+
+Task<> Sandbox::restore_link() {
+  for (async::Duration pause = kCheckInterval; !is_detached_;
+       pause = std::min(2 * pause, kLongestRetryPause)) {
+    try {
+      const auto turn = co_await link.wait_for_turn();
+      if (instance()) co_await link.apply(*instance_, record_.network.grants);
+      co_return;
+    } catch (const std::exception& error) {
+      if (!record_.end) spdlog::warn("{} has no network yet: {}", record_.id, error.what());
+    }
+    co_await is_let_go_.wait(pause);
+  }
+}
+
 Task<> Sandbox::store_precedents(std::vector<int64_t> hashes) {
   try {
     co_await services_.record_writes.run([&] { services_.records.add_precedents(record_.id, hashes); });
@@ -311,6 +366,7 @@ Task<> Sandbox::survey_disk(async::Duration patience) {
 
 void Sandbox::detach() {
   is_detached_ = true;
+  is_let_go_.set();
   if (exit_) exit_->wake(async::Ready::to_read);
 }
 

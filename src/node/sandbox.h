@@ -10,6 +10,7 @@
 #include "node/pausing.h"
 #include "node/precedents.h"
 #include "node/record.h"
+#include "node/sandbox_link.h"
 #include "node/services.h"
 
 namespace dsec::node {
@@ -55,6 +56,13 @@ class Sandbox {
   bool is_paused() const { return pausing_.is_paused(); }
   std::optional<async::Duration> since_pause() const { return pausing_.since_pause(); }
 
+  // Likewise, but a pause goes on. With null it keeps its rules, and only gets a link. After an error it has
+  // the old ones.
+  async::Task<> change_network(const Network* wanted);
+
+  // Gives the gateway the stored rules, and keeps trying. Never throws.
+  async::Task<> restore_link();
+
   // Whether its agent is new enough. It must be running.
   async::Task<bool> has_level(uint32_t level);
 
@@ -76,6 +84,7 @@ class Sandbox {
   uint64_t commands = 0;
   Precedents precedents;
   LayerBlame layers;
+  SandboxLink link;
   size_t creators = 0;  // The clients that wait for its start.
 
  private:
@@ -86,6 +95,7 @@ class Sandbox {
   async::Task<> end_if_idle();
   async::Task<> kill();
   async::Task<> change_pause(async::Task<> change);
+  async::Task<> store_network(const Network& network);
   async::Task<> remove();
   void free_agent() const;
 
@@ -104,6 +114,7 @@ class Sandbox {
   std::optional<async::Watch> exit_;
   async::Event settled_;  // It runs, or is gone.
   async::Event gone_;
+  async::Event is_let_go_;  // It is gone, or detached.
   size_t activities_ = 0;
   async::Clock::time_point last_active_;
   async::Clock::time_point last_call_ = async::Clock::now();

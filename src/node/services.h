@@ -11,6 +11,7 @@
 #include "node/capacity/admission.h"
 #include "node/capacity/monitor.h"
 #include "node/cold_stacks.h"
+#include "node/gateway_keeper.h"
 #include "node/pulls.h"
 #include "node/records.h"
 #include "oci/settings.h"
@@ -26,6 +27,8 @@ struct Services {
   backend::Backend& backend;
   oci::Settings registries;
   CapacitySettings capacity;
+  net::Settings network;
+  GatewayKeeper& gateway;
 
   std::stop_source stopping;  // Once that is asked for, its clients have not left: they are being hung up on.
 

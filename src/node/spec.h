@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "backend/backend.h"
+#include "net/grant.h"
 #include "wire/messages.h"
 
 // What callers ask for, in any protocol, with the defaults. validate() holds each to its limits, and
@@ -32,6 +33,7 @@ struct SandboxSpec {
   Strings labels;
   std::optional<std::string> qos;
   std::optional<int64_t> disk_limit_mb;
+  net::Rules network_rules;  // The first ones.
 
   std::vector<std::string> images() const;  // Lowest first.
   backend::Limits limits() const;

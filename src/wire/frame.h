@@ -33,6 +33,7 @@ enum class Type : uint8_t {
   connect = 14,
   stop_clock = 15,
   start_clock = 16,
+  keep_network = 17,
 
   data = 64,
   error_output = 65,

@@ -42,6 +42,10 @@
 //   either          FileRequest                         done, with the open file
 //                                 done                  done
 //
+// Also from level 3. From then on the commands' network namespace stays, and the node may link it:
+//
+//   keep_network                                        done, with a KeptNetwork
+//
 // A tree is entry frames, each file's followed by its data. `prepare` checks that the user exists,
 // and makes the path a directory.
 namespace dsec::wire {
@@ -147,6 +151,12 @@ struct Connect {
   uint16_t port = 0;
 
   auto fields() { return std::tie(port); }
+};
+
+struct KeptNetwork {
+  int32_t descriptor = -1;  // The agent's.
+
+  auto fields() { return std::tie(descriptor); }
 };
 
 enum class Outcome : uint8_t { exited = 0, signaled = 1, timed_out = 2, out_of_memory = 3 };

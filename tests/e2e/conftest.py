@@ -7,7 +7,7 @@ from contextlib import ExitStack, closing
 
 import pytest
 
-pytest.register_assert_rewrite("on_demand", "support")
+pytest.register_assert_rewrite("on_demand", "support", "world")
 
 from libdsec import DSecClient, DSecContainerRunArgs  # noqa: E402
 from registry import Registry  # noqa: E402
@@ -15,7 +15,8 @@ from registry_proxy import Proxy  # noqa: E402
 from seaweed import WEED, Seaweed  # noqa: E402
 from service import ServiceNode  # noqa: E402
 from stores import DirectoryStore, S3Store  # noqa: E402
-from support import BASE_TAR, DEBIAN, DSEC, SLOWDOWN, Node  # noqa: E402
+from support import BASE_TAR, DEBIAN, DSEC, SLOWDOWN, Node, member  # noqa: E402
+from world import ECHO, FORBIDDEN, MODEL, TOOLS, TOOLS_TAR, World  # noqa: E402
 
 AS_SERVICE = os.environ.get("DSEC_TEST_SERVICE") == "1"
 
@@ -193,3 +194,57 @@ def make_image(node):
         return node.import_members(f"layer-{next(_serial)}", *members, at=at).name
 
     return make
+
+
+@pytest.fixture(scope="session")
+def _world(_can_run_nodes, tmp_path_factory):
+    with World(tmp_path_factory.mktemp("world")) as world:
+        yield world
+
+
+@pytest.fixture
+def world(_world):
+    _world.forget()
+    return _world
+
+
+@pytest.fixture(scope="session")
+def _world_node(_world):
+    config = f"""
+        [network]
+        closed = "{FORBIDDEN}/32"
+        [network.mirrors]
+        pypi = "https://pypi.test/simple"
+        npm = ["npm.test"]
+        apt = ["apt.test"]
+        company = ["company.test"]
+        [network.services]
+        model = "127.0.0.1:{MODEL}"
+        echo = "localhost:{ECHO}"
+    """
+    node = Node(**_world.node_options(config))
+    try:
+        with node.start().client() as client:
+            client.images.import_(TOOLS_TAR, TOOLS)
+        node.import_members("certificate", member("world.pem", _world.certificate.read_bytes()))
+        yield node
+    finally:
+        node.close()
+
+
+@pytest.fixture
+def world_node(_world_node, world):
+    """A node on the host of `world`, with TOOLS. Tests share it, and may restart it."""
+    yield _world_node
+    if _world_node.process is None:
+        _world_node.start()
+    _world_node.stop_sandboxes()
+
+
+@pytest.fixture
+def ruled(world_node):
+    """Starts a sandbox there, with these network rules."""
+    with world_node.client() as client:
+        yield lambda rules=None, **fields: client.run_container(
+            DSecContainerRunArgs(TOOLS, toolkits=["certificate"], network_rules=rules, **fields)
+        )

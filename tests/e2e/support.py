@@ -304,7 +304,7 @@ class Node:
                 finally:
                     self.terminate()
                 assert not any(root.exists() for root in cgroup_roots)
-                assert self.cache_processes() == []
+                assert self.cache_processes() + self.gateway_processes() == []
             assert not crashed, self.log
             assert not _SANITIZER_REPORT.search(self.log), self.log
         finally:
@@ -330,6 +330,10 @@ class Node:
     def cache_processes(self):
         """The pids of the dsec-cache processes on its data directory."""
         command = ["pgrep", "-f", f"/dsec-cache .* {re.escape(str(self.data_dir))}/mounts "]
+        return [int(pid) for pid in subprocess.run(command, capture_output=True).stdout.split()]
+
+    def gateway_processes(self):
+        command = ["pgrep", "-f", f"/dsec-gateway {re.escape(str(self.data_dir))}/mounts$"]
         return [int(pid) for pid in subprocess.run(command, capture_output=True).stdout.split()]
 
     def client_options(self, over="unix"):

@@ -53,7 +53,7 @@ os.execv(sys.argv[2], sys.argv[2:])
         ({"labels": {"a": "\ud800"}}, "invalid_argument", "labels"),
         ({"disk_limit_mb": 1}, "invalid_argument", "disk_limit_mb"),
         ({"qos": "urgent"}, "invalid_argument", "qos"),
-        ({"network_rules": {"*": False}}, "unsupported", "network_rules"),
+        ({"network_rules": {"*": 1}}, "invalid_argument", "network_rules['*']"),
         ({"protected_paths": ["/tests"]}, "unsupported", "protected_paths"),
     ],
     ids=ascii,

@@ -15,7 +15,15 @@ from support import BUILD, DSEC, REPO, SLOWDOWN, eventually, sh
 pytestmark = pytest.mark.usefixtures("_can_run_nodes")
 
 TRIALS = {"import", "layer mount", "writable disk", "node", "sandbox", "terminal", "loopback"}
-TRIALS |= {"memory limit", "pids limit", "cpu limit", "disk limit", "seccomp filter", "on demand"}
+TRIALS |= {
+    "memory limit",
+    "pids limit",
+    "cpu limit",
+    "disk limit",
+    "seccomp filter",
+    "on demand",
+    "network rules",
+}
 
 
 @pytest.fixture

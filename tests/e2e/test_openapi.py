@@ -209,6 +209,9 @@ def test_every_operation_answers_as_documented(api, registry, unique):
             assert [name.removeprefix("./") for name in archive.getnames()] == names
 
     assert api("removeImage", name) == image
+    assert api("setNetworkRules", id, {"network_rules": {"*": False}})["network_rules"] == {"*": False}
+    api("exec", id, {"command": "getent hosts a.test || nslookup a.test"})
+    assert api("listNetworkRefusals", id)["refusals"][0]["host"] == "a.test"
     assert api("pauseSandbox", id)["state"] == api("pauseJob", unique)["sandboxes"][0]["state"] == "paused"
     assert api("resumeJob", unique)["sandboxes"][0]["state"] == api("resumeSandbox", id)["state"] == "running"
     assert api("stopJob", unique)["sandboxes"] == [api("stopSandbox", id)]

@@ -7,9 +7,9 @@
 
 #include <algorithm>
 
-#include "backend/container/spawn_helper.h"
 #include "base/error.h"
 #include "base/files.h"
+#include "base/spawn_helper.h"
 #include "base/units.h"
 
 namespace dsec::backend {

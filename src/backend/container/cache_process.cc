@@ -9,11 +9,11 @@
 #include <csignal>
 
 #include "backend/container/fs_context.h"
-#include "backend/container/spawn_helper.h"
 #include "base/files.h"
 #include "base/on_failure.h"
 #include "base/process.h"
 #include "base/sockets.h"
+#include "base/spawn_helper.h"
 #include "base/text.h"
 #include "cache/pack_files.h"
 
@@ -23,13 +23,6 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr size_t kIdsInPacket = 64;
-
-// The store's credentials and proxies come from there.
-std::vector<std::string> own_environment() {
-  std::vector<std::string> variables;
-  for (char** variable = environ; *variable != nullptr; ++variable) variables.emplace_back(*variable);
-  return variables;
-}
 
 Fd open_fuse_device() {
   Fd device(::open("/dev/fuse", O_RDWR | O_CLOEXEC));
@@ -102,6 +95,7 @@ std::shared_ptr<const CacheProcess::Generation> CacheProcess::start() {
   argv.insert(argv.begin(), sibling_program("dsec-cache"));
   auto [ours, theirs] = make_packet_pair();
   static_assert(cache::kFuseFd == kFirstHelperFd && cache::kControlFd == kFirstHelperFd + 1);
+  // The store's credentials and proxies are in the environment.
   pid_ = spawn_helper(argv, own_environment(), {device.get(), theirs.get()});
   theirs.reset();
   if (!wait_readable(ours.get(), 120s)) throw Error(Code::overloaded, "dsec-cache took too long to start");

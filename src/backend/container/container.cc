@@ -29,6 +29,8 @@ class Container : public Instance, private ContainerParts {
     throw system_error("reach the sandbox's agent");
   }
 
+  Fd open_agents_descriptor(int number) const override { return open_descriptor_of(pidfd.get(), number); }
+
   int exit_fd() const override { return pidfd.get(); }
   void kill() const override {
     kill_process(pidfd.get());

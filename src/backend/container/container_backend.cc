@@ -38,6 +38,7 @@ class ContainerBackend : public Backend {
   void remove(const std::string& id) override;
   std::vector<std::string> ids() const override { return names_in(sandboxes_.get()); }
   HostMemory measure_memory() const override { return cgroups_.host_memory(); }
+  void place_helper(int pid) override { cgroups_.place_helper(pid); }
   void release_removed_images() override { layers_.trim(); }
   const cache::Counters* cache_counters() const override { return cache_.counters(); }
 

@@ -11,6 +11,7 @@
 #include "backend/container/fs_context.h"
 #include "base/accounts.h"
 #include "base/files.h"
+#include "net/ranges.h"
 #include "spawner/protocol.h"
 
 namespace dsec::backend {
@@ -65,7 +66,7 @@ void write_system_files(tree::Sink& sink) {
   add("etc/hostname", hostname + "\n");
   add("etc/hosts",
       "127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n127.0.1.1\t" + hostname + "\n");
-  add("etc/resolv.conf", "");
+  add("etc/resolv.conf", "nameserver " + net::dotted(net::kGatewayAddress) + "\n");
 }
 
 Fd mount_root(const std::string& lowerdir, int disk) {

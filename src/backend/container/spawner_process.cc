@@ -8,12 +8,12 @@
 #include <array>
 #include <csignal>
 
-#include "backend/container/spawn_helper.h"
 #include "backend/container/threads.h"
 #include "base/files.h"
 #include "base/on_failure.h"
 #include "base/process.h"
 #include "base/sockets.h"
+#include "base/spawn_helper.h"
 #include "wire/messages.h"
 
 namespace dsec::backend {

@@ -1,16 +1,19 @@
-#include "backend/container/spawn_helper.h"
+#include "base/spawn_helper.h"
 
 #include <fcntl.h>
+#include <sched.h>
 #include <spawn.h>
+#include <sys/mount.h>
 #include <unistd.h>
 
 #include <csignal>
 #include <cstring>
 
 #include "base/error.h"
+#include "base/files.h"
 #include "base/process.h"
 
-namespace dsec::backend {
+namespace dsec {
 
 pid_t spawn_helper(const std::vector<std::string>& argv, const std::vector<std::string>& environment,
                    const std::vector<int>& fds) {
@@ -47,4 +50,20 @@ pid_t spawn_helper(const std::vector<std::string>& argv, const std::vector<std::
   return pid;
 }
 
-}  // namespace dsec::backend
+std::vector<std::string> own_environment() {
+  std::vector<std::string> variables;
+  for (char** variable = environ; *variable != nullptr; ++variable) variables.emplace_back(*variable);
+  return variables;
+}
+
+void settle_as_helper(const std::string& layer_mounts) {
+  check(::unshare(CLONE_NEWNS), "make a mount namespace");
+  check(::chdir("/"), "leave the node's mounts");
+  check(::umount2(layer_mounts.c_str(), MNT_DETACH), "drop the node's mounts");
+  try {
+    write_control_at(AT_FDCWD, "/proc/self/oom_score_adj", "-999");
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): it keeps the node's score, far below a command's.
+  }
+}
+
+}  // namespace dsec

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-namespace dsec::backend {
+namespace dsec {
 
 inline constexpr int kFirstHelperFd = 3;
 
@@ -14,4 +14,10 @@ inline constexpr int kFirstHelperFd = 3;
 pid_t spawn_helper(const std::vector<std::string>& argv, const std::vector<std::string>& environment,
                    const std::vector<int>& fds);
 
-}  // namespace dsec::backend
+std::vector<std::string> own_environment();
+
+// For a helper that outlives the node, before it has threads. It lets go of the node's mounts, which would
+// otherwise last as long, and is among the last that the kernel kills for memory.
+void settle_as_helper(const std::string& layer_mounts);
+
+}  // namespace dsec

@@ -1,0 +1,125 @@
+#include "net/gateway/http_guard.h"
+
+#include <fmt/format.h>
+
+#include <boost/beast/http/write.hpp>
+#include <sstream>
+
+#include "async/pump.h"
+#include "base/error.h"
+#include "http/message_reader.h"
+#include "net/target.h"
+
+namespace dsec::net {
+namespace {
+
+namespace beast = boost::beast;
+using async::Task;
+using beast::http::field;
+using beast::http::verb;
+using Reader = http::MessageReader<true>;
+
+constexpr std::chrono::seconds kProxyPatience(60);
+
+Task<bool> write(async::Stream& stream, std::string_view first, std::string_view second = {},
+                 std::string_view third = {}) {
+  std::array parts{first, second, third};
+  co_return co_await stream.write(parts);
+}
+
+std::string host_of(const Reader::Parser& parser) {
+  const auto& request = parser.get();
+  // An absolute target would overrule Host. An unknown coding leaves the body's end in doubt.
+  if (request.count(field::host) != 1 || request.method() == verb::connect ||
+      (!request.target().starts_with('/') && request.target() != "*") ||
+      (request.count(field::transfer_encoding) > 0 && !parser.chunked()))
+    return {};
+  const std::string_view host = request[field::host];
+  const size_t colon = std::min(host.find(':'), host.size());
+  return host.find_first_not_of(":0123456789", colon) == std::string_view::npos
+             ? normal_name(host.substr(0, colon))
+             : "";
+}
+
+Task<bool> pass_body(Reader& reader, async::Stream& server, const beast::flat_buffer& received) {
+  const bool is_chunked = reader.parser().chunked();
+  std::string room;
+  while (!reader.parser().is_done()) {
+    room.resize(std::max(room.size(), received.size()));
+    beast::error_code error;
+    const size_t count = reader.parse(room, error);
+    if (error) throw Error(Code::invalid_argument, "a request's body is malformed: " + error.message());
+    const std::string chunk_header = is_chunked ? fmt::format("{:x}\r\n", count) : "";
+    bool goes_on = true;
+    if (count > 0) {
+      goes_on = co_await write(server, chunk_header, {room.data(), count}, is_chunked ? "\r\n" : "");
+    } else if (!reader.parser().is_done()) {
+      goes_on = co_await reader.receive(async::kForever);
+    }
+    if (!goes_on) co_return false;
+  }
+  if (is_chunked) co_return co_await write(server, "0\r\n\r\n");
+  co_return true;
+}
+
+}  // namespace
+
+Task<bool> HttpGuard::run(beast::flat_buffer& received) const {
+  for (bool is_first = true;; is_first = false) {
+    Reader reader(client, received);
+    beast::error_code error;
+    for (reader.parse({}, error); !error && !reader.parser().is_header_done(); reader.parse({}, error)) {
+      const bool has_more = co_await reader.receive(async::kForever);
+      if (!has_more) co_return true;
+    }
+    auto& request = reader.parser().get();
+    // A proxy would send its own password back.
+    const bool is_echoed = !authorization.empty() && request.method() == verb::trace;
+    if (!accept_name(error || is_echoed ? "" : host_of(reader.parser()))) co_return false;
+    if (error || is_echoed)
+      throw Error(Code::invalid_argument, "the client's request is no HTTP that can be passed on");
+
+    // Only the first answer can be told from a body without reading all. HTTP/2 could name other hosts.
+    const bool may_switch = is_first && beast::iequals(request[field::upgrade], "websocket") &&
+                            request.count(field::upgrade) == 1;
+    if (!may_switch) request.erase(field::upgrade);
+    if (!origin.empty())
+      request.target(origin + std::string(request.target() == "*" ? "" : request.target()));
+    if (!authorization.empty()) request.set(field::proxy_authorization, authorization);
+    const std::string header = (std::ostringstream() << request.base()).str();
+    bool goes_on = co_await write(server, header);
+    if (goes_on) goes_on = co_await pass_body(reader, server, received);
+    if (!goes_on) co_return !server.is_broken();
+    if (!may_switch) continue;
+    Task<bool> answer = has_switched();
+    const bool is_raw = co_await std::move(answer);
+    if (!is_raw) continue;
+    async::Pump pump(client, server);
+    co_return co_await pump.run({static_cast<const char*>(received.data().data()), received.size()});
+  }
+}
+
+Task<> ask_for_tunnel(async::Stream& proxy, std::string authority, std::string authorization) {
+  const std::string request =
+      fmt::format("CONNECT {0} HTTP/1.1\r\nHost: {0}\r\n{1}\r\n", authority,
+                  authorization.empty() ? "" : "Proxy-Authorization: " + authorization + "\r\n");
+  co_await write(proxy, request);
+  // By the byte, since the server's own may follow.
+  std::string answer;
+  while (!answer.ends_with("\r\n\r\n") && answer.size() < http::kMaxHeaderBytes) {
+    char byte = 0;
+    const size_t count = co_await proxy.read_some({&byte, 1}, kProxyPatience);
+    if (count == 0) break;
+    answer += byte;
+  }
+  beast::http::response_parser<beast::http::buffer_body> parser;
+  parser.skip(true);
+  parser.header_limit(http::kMaxHeaderBytes);
+  beast::error_code error;
+  parser.put(boost::asio::buffer(answer), error);
+  if (!parser.is_header_done()) throw Error(Code::unavailable, "the node's proxy gave no answer in HTTP");
+  if (const unsigned status = parser.get().result_int(); status / 100 != 2)
+    throw Error(Code::unavailable, fmt::format("the node's proxy answered {}", status));
+}
+
+}  // namespace dsec::net

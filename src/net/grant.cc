@@ -1,0 +1,153 @@
+#include "net/grant.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <array>
+#include <set>
+
+#include "base/error.h"
+#include "base/text.h"
+
+namespace dsec::net {
+namespace {
+
+using Kind = Grant::Kind;
+
+constexpr auto kKindNames =
+    std::to_array<std::string_view>({"everything", "addresses", "domain", "mirror", "service", "sandbox"});
+constexpr size_t kLineFields = 8;
+constexpr const char* kDockersHostName = "host.docker.internal";
+
+class Compiler {
+ public:
+  Compiler(const Settings& settings, const FindSandbox& find_sandbox)
+      : settings_(settings), find_sandbox_(find_sandbox) {}
+
+  void add_rule(const std::string& key, bool allows) {
+    const Target target = parse_target(key);
+    rule_ = {.allows = allows, .key = key};
+    switch (target.kind) {
+      case Target::Kind::everything:
+        return add(Kind::everything, target.subject, target.ports);
+      case Target::Kind::addresses:
+        return add_addresses(target);
+      case Target::Kind::domain:
+        return add_domain(target);
+      case Target::Kind::word:
+        return add_word(target);
+      case Target::Kind::sandbox:
+        return add_sandbox(target);
+    }
+  }
+
+  std::vector<Grant> take() { return std::move(grants_); }
+
+ private:
+  void add(Kind kind, const std::string& subject, const Ports& ports, const std::string& place = {}) {
+    if (grants_.size() == kMaxRules) {
+      throw Error(Code::limit_exceeded,
+                  fmt::format("there may be {} rules, with each host of a mirror counted as one", kMaxRules));
+    }
+    grants_.push_back({kind, rule_.allows, subject, ports, place, rule_.key});
+  }
+
+  void add_addresses(const Target& target) {
+    const Range range = parse_range(target.subject);
+    for (const auto& [closed, what] : kClosedRanges) {
+      if (!rule_.allows || !closed.contains(range)) continue;
+      throw Error(
+          Code::invalid_argument,
+          fmt::format("{} is {}, and no rule opens it; name a server of the host under [network.services] in "
+                      "the node's config, and a sandbox as sandbox:NAME",
+                      to_string(closed), what));
+    }
+    add(Kind::addresses, target.subject, target.ports);
+  }
+
+  // These would be looked up as any other name is, and never found.
+  void add_domain(const Target& target) {
+    const bool is_ours = target.subject == kDockersHostName ||
+                         std::ranges::any_of(settings_.services, [&](const auto& service) {
+                           return target.subject == service.first + ".internal";
+                         });
+    if (is_ours && rule_.allows)
+      throw Error(Code::invalid_argument, "name the service itself; " + known_words());
+    add(Kind::domain, target.subject, target.ports);
+  }
+
+  void add_word(const Target& target) {
+    const auto service = settings_.services.find(target.subject);
+    const auto& mirrors = settings_.mirrors.contains(target.subject) ? settings_.mirrors : default_mirrors();
+    if (service == settings_.services.end() && !mirrors.contains(target.subject))
+      throw Error(Code::invalid_argument, "this node has no such mirror or service; " + known_words());
+    if (target.ports != Ports())
+      throw Error(Code::invalid_argument, "a mirror or a service has its ports from the node's config");
+    if (service != settings_.services.end()) {
+      const auto& [host, port] = service->second;
+      for (const std::string& name : {service->first + ".internal", std::string(kDockersHostName)})
+        add(Kind::service, name, {port, port, Protocol::tcp}, host);
+      return;
+    }
+    for (const Target& host : mirrors.at(target.subject))
+      host.kind == Target::Kind::addresses ? add_addresses(host)
+                                           : add(Kind::mirror, host.subject, host.ports);
+  }
+
+  void add_sandbox(const Target& target) {
+    add(Kind::sandbox, normal_name(target.subject), target.ports,
+        rule_.allows ? find_sandbox_(target.subject) : "");
+  }
+
+  std::string known_words() const {
+    std::set<std::string> words;
+    for (const auto& mirror : default_mirrors()) words.insert(mirror.first);
+    for (const auto& mirror : settings_.mirrors) words.insert(mirror.first);
+    for (const auto& service : settings_.services) words.insert(service.first);
+    return fmt::format("it has {}", fmt::join(words, ", "));
+  }
+
+  const Settings& settings_;
+  const FindSandbox& find_sandbox_;
+  Grant rule_;
+  std::vector<Grant> grants_;
+};
+
+}  // namespace
+
+std::string to_line(const Grant& grant) {
+  return fmt::format("{} {} {} {} {} {} {} {}", grant.allows ? "allow" : "deny",
+                     kKindNames.at(static_cast<size_t>(grant.kind)), grant.subject, grant.ports.first,
+                     grant.ports.last, static_cast<int>(grant.ports.protocol), grant.place, grant.key);
+}
+
+Grant parse_grant(std::string_view line) {
+  const auto fields = split(line, ' ');
+  if (fields.size() >= kLineFields) {
+    const auto* const kind = std::ranges::find(kKindNames, fields[1]);
+    const auto first = parse_number<uint16_t>(fields[3]);
+    const auto last = parse_number<uint16_t>(fields[4]);
+    const auto protocol = parse_number<uint8_t>(fields[5]);
+    if (kind != kKindNames.end() && first && last && protocol) {
+      return {
+          static_cast<Kind>(kind - kKindNames.begin()),      fields[0] == "allow",   std::string(fields[2]),
+          {*first, *last, static_cast<Protocol>(*protocol)}, std::string(fields[6]), std::string(fields[7])};
+    }
+  }
+  throw Error(Code::unreadable_data, "a network rule is of an unknown form: " + quote(line));
+}
+
+std::vector<Grant> compile(const Rules& rules, const Settings& settings, const FindSandbox& find_sandbox) {
+  Compiler compiler(settings, find_sandbox);
+  for (const auto& [key, allows] : rules) {
+    try {
+      compiler.add_rule(key, allows);
+    } catch (const Error& error) {
+      throw error.within("the network rule " + quote(key));
+    }
+  }
+  return compiler.take();
+}
+
+}  // namespace dsec::net

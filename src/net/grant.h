@@ -1,0 +1,42 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "net/settings.h"
+
+namespace dsec::net {
+
+using Rules = std::map<std::string, bool>;
+
+inline constexpr size_t kMaxRules = 256;  // With each host of a mirror counted.
+inline constexpr size_t kMaxClosedRanges = 32;
+
+// A rule with the node's settings filled in, so that it means the same under other settings.
+struct Grant {
+  enum class Kind : uint8_t { everything, addresses, domain, mirror, service, sandbox };
+
+  Kind kind = Kind::everything;
+  bool allows = false;
+  std::string subject;  // A CIDR, or a pattern of names.
+  Ports ports;
+  std::string place;  // A service's host, or a sandbox's id.
+  std::string key;    // Of the rule that it came from.
+
+  bool operator==(const Grant&) const = default;
+};
+
+// Grants are stored, and sent to gateways of other releases, as lines that may only gain fields at the end.
+std::string to_line(const Grant& grant);
+Grant parse_grant(std::string_view line);
+
+// The id of the sandbox that a name means. Throws if there is none.
+using FindSandbox = std::function<std::string(const std::string& name)>;
+
+// Errors name the rule.
+std::vector<Grant> compile(const Rules& rules, const Settings& settings, const FindSandbox& find_sandbox);
+
+}  // namespace dsec::net

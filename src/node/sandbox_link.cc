@@ -1,0 +1,78 @@
+#include "node/sandbox_link.h"
+
+#include "node/agent_call.h"
+
+namespace dsec::node {
+namespace {
+
+using async::Clock;
+using async::Task;
+using Action = net::Request::Action;
+
+constexpr std::chrono::seconds kAgentPatience(30);
+constexpr std::chrono::seconds kTimeToNotice(1);
+
+}  // namespace
+
+Task<Fd> SandboxLink::borrow_namespace(const backend::Instance& instance) {
+  AgentCall call(services_.loop, instance, kAgentPatience);
+  co_await call.send(wire::Type::keep_network);
+  const auto reply = co_await call.receive();
+  if (!reply) throw Error(Code::sandbox_lost, "the sandbox's agent did not answer");
+  if (reply->type == wire::Type::failure) throw wire::decode_failure(reply->payload);
+  co_return instance.open_agents_descriptor(wire::decode<wire::KeptNetwork>(reply->payload).descriptor);
+}
+
+Task<> SandboxLink::apply(const backend::Instance& instance, const std::vector<std::string>& grants) {
+  net::Request request{.action = Action::change, .id = id_, .grants = grants};
+  if (is_up()) {
+    co_await services_.gateway.ask(request);
+    co_return;
+  }
+  const uint64_t generation = co_await services_.gateway.ensure();
+  const Fd network = co_await borrow_namespace(instance);
+  request.action = Action::link;
+  co_await services_.gateway.ask(request, network.get());
+  if (std::exchange(generation_, generation) != 0) note_loss();
+  if (lost_at_ != Time::max()) back_at_ = Clock::now();
+}
+
+void SandboxLink::take_over(bool is_still_linked) {
+  generation_ = is_still_linked ? services_.gateway.generation() : UINT64_MAX;
+  if (!is_still_linked) lost_at_ = Time();
+}
+
+void SandboxLink::note_loss() { lost_at_ = std::min(lost_at_, Clock::now() - kTimeToNotice); }
+
+void SandboxLink::check(const wire::Exit& exit) const {
+  if (exit.exit_code == 0 || generation_ == 0) return;
+  const Time began(std::chrono::microseconds(exit.began_us));
+  const Time ended(std::chrono::microseconds(exit.ended_us));
+  const bool is_down = !is_up();
+  if (ended < std::min(lost_at_, is_down ? Clock::now() - kTimeToNotice : Time::max())) return;
+  if (!is_down && began > back_at_) return;
+  throw Error(Code::network_unavailable,
+              "the command failed while dsec-gateway, which carries its traffic, was down");
+}
+
+Task<std::string> SandboxLink::refusals() {
+  if (generation_ == 0) co_return kNoRefusals;
+  const auto turn = co_await turns_.enter();
+  const net::Request request{.action = Action::report, .id = id_};
+  const net::Reply reply = co_await services_.gateway.ask(request);
+  co_return reply.refusals;
+}
+
+Task<std::string> SandboxLink::remove() {
+  const auto turn = co_await turns_.enter();
+  net::Reply reply{.refusals = kNoRefusals};
+  try {
+    const net::Request request{.action = Action::unlink, .id = id_};
+    if (is_up()) reply = co_await services_.gateway.ask(request);
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the gateway has died, or the next node's greeting
+                            // will do.
+  }
+  co_return reply.refusals;
+}
+
+}  // namespace dsec::node

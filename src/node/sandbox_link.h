@@ -1,0 +1,49 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "async/turnstile.h"
+#include "node/services.h"
+
+namespace dsec::node {
+
+// One sandbox's link to the gateway. It has none until it gets rules, or another's rules name it.
+class SandboxLink {
+ public:
+  SandboxLink(Services& services, std::string id) : services_(services), id_(std::move(id)) {}
+
+  // To hold across apply(), and the storing of what is applied.
+  async::Task<async::Turnstile::Place> wait_for_turn() { return turns_.enter(); }
+
+  // Makes the link if need be.
+  async::Task<> apply(const backend::Instance& instance, const std::vector<std::string>& grants);
+
+  // For a sandbox that an earlier node had linked, and when the gateway dies.
+  void take_over(bool is_still_linked);
+  void note_loss();
+
+  // Throws the platform's error for a command that failed while the link was down.
+  void check(const wire::Exit& exit) const;
+
+  async::Task<std::string> refusals();  // A JSON list.
+  async::Task<std::string> remove();    // The same. Never throws.
+
+ private:
+  using Time = async::Clock::time_point;
+
+  bool is_up() const { return generation_ != 0 && generation_ == services_.gateway.generation(); }
+  async::Task<Fd> borrow_namespace(const backend::Instance& instance);
+
+  Services& services_;
+  std::string id_;
+  async::Turnstile turns_{1};
+  uint64_t generation_ = 0;  // Of the gateway that it was last linked to.
+  Time lost_at_ = Time::max();
+  Time back_at_;
+};
+
+inline constexpr const char* kNoRefusals = "[]";
+
+}  // namespace dsec::node
