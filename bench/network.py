@@ -76,7 +76,7 @@ def _server_behind_veth() -> Iterator[int]:
 
 
 async def rates(setting: Setting) -> Report:
-    """One TCP stream each way under a CIDR rule and under a name, beside the same programs on a bare veth."""
+    """One TCP stream each way under a CIDR rule and under a name, beside the same on a bare veth."""
     rules = {"203.0.113.0/24": True, SERVER_NAME: True}
     sandbox = await setting.client.run_container(replace(setting.sandbox, network_rules=rules))
     await sandbox.upload(stream_peer.__file__, "/stream_peer.py")

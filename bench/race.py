@@ -31,7 +31,7 @@ def timing_row(seconds: Sequence[float]) -> dict[str, float]:
 
 
 def ratio_by_round(ours: Sequence[float], theirs: Sequence[float]) -> float:
-    """A shared machine's speed drifts by more than a small difference, so each run is set against its own round's."""
+    """A shared machine's speed drifts, so each run is set against the other's of its own round."""
     return statistics.median(map(operator.truediv, ours, theirs))
 
 

@@ -1,7 +1,7 @@
 """Both ends of a bulk transfer over TCP. The same file runs on the host and in a sandbox.
 
-`serve [ADDRESS]` prints its port. `up PORT BYTES [HOST]` and `down PORT BYTES [HOST]` move that much, and print the
-seconds. The request is HTTP, which a rule on a name asks for.
+`serve [ADDRESS]` prints its port. `up PORT BYTES [HOST]` and `down PORT BYTES [HOST]` move that much,
+and print the seconds. The request is HTTP, which a rule on a name asks for.
 """
 
 import socket

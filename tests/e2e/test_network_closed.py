@@ -27,13 +27,14 @@ FRAMES = """
 import socket, struct, sys
 
 def send(source, kind=0x800, options=b"", fragment=0):
-    header = struct.pack("!BBHHHBBH4s4s", 0x45 + len(options) // 4, 0, 30 + len(options), 1, fragment, 64, 17, 0,
-                         socket.inet_aton(source), socket.inet_aton(sys.argv[1])) + options
+    header = struct.pack("!BBHHHBBH4s4s", 0x45 + len(options) // 4, 0, 30 + len(options), 1, fragment,
+                         64, 17, 0, socket.inet_aton(source), socket.inet_aton(sys.argv[1])) + options
     total = sum(struct.unpack(f"!{len(header) // 2}H", header))
     header = header[:10] + struct.pack("!H", 0xFFFF - total % 0xFFFF) + header[12:]
     link = socket.socket(socket.AF_PACKET, socket.SOCK_RAW)
     link.bind(("eth0", 0))
-    link.send(link.getsockname()[4] * 2 + struct.pack("!H", kind) + header + struct.pack("!HHHH", 999, 7, 10, 0) + b"hi")
+    datagram = struct.pack("!HHHH", 999, 7, 10, 0) + b"hi"
+    link.send(link.getsockname()[4] * 2 + struct.pack("!H", kind) + header + datagram)
 """
 
 

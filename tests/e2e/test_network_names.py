@@ -109,10 +109,11 @@ def test_ordinary_http_passes_whole(ruled):
     assert python(
         sandbox, SEND, request(line="GET /socket HTTP/1.1", more="Upgrade: websocket\r\n"), "\1raw"
     ).endswith("\1raw")
+    sh(sandbox, "head -c 9000000 /dev/urandom > /f")
     for coding in ("", "-H Transfer-Encoding:chunked"):
         sh(
             sandbox,
-            f"head -c 9000000 /dev/urandom >/f; curl -s {coding} --data-binary @/f a.test | tail -c +15 | cmp - /f",
+            f"curl -s {coding} --data-binary @/f a.test | tail -c +15 | cmp - /f",
         )
 
 

@@ -100,7 +100,8 @@ def test_a_tiny_pool_of_addresses_is_used_again_with_no_stall(new_node, world):
     script = f"""
         (sleep 99 | nc -p 999 {SHARED} 7) >/dev/null 2>&1 &
         echo hi | nc -p 998 {SHARED} 7 && wget -qO- a.test &&
-        awk '/^TcpExt/ && !n {{ for (n = 1; $n != "TCPSynRetrans"; ++n); next }} /^TcpExt/ {{ print "", $n }}' /proc/net/netstat
+        awk '/^TcpExt/ && !n {{ for (n = 1; $n != "TCPSynRetrans"; ++n); next }}
+             /^TcpExt/ {{ print "", $n }}' /proc/net/netstat
     """
     with node.client() as client:
         with (

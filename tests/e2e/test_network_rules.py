@@ -164,8 +164,8 @@ def test_a_rule_names_a_sandbox_of_the_same_job(ruled):
             sandbox.set_network_rules({f"sandbox:{name}": True})
 
     sandbox.set_network_rules({f"sandbox:{server.id}": True})
-    answer = "import socket; s = socket.socket(type=2); s.bind(('', 9)); print(flush=True); s.sendto(*s.recvfrom(9))"
-    next(server.spawn(["python3", "-c", answer]).stream())
+    answer = "from socket import *; s = socket(type=2); s.bind(('', 9)); print(); s.sendto(*s.recvfrom(9))"
+    next(server.spawn(["python3", "-uc", answer]).stream())
     assert udp(sandbox, server.id, 9) == "reached"
     server.stop()
     assert tcp(sandbox, server.id, 8000) == "ECONNREFUSED"

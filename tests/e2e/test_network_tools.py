@@ -8,7 +8,7 @@ from support import member, sh, tar_of
 from world import refusals
 
 PIP = "pip install --break-system-packages --no-cache-dir --retries 0 --cert /world.pem -i https://pypi.test/simple"
-NPM = "mkdir -p /app && cd /app && npm install --registry https://npm.test --cafile /world.pem --fetch-retries 0 --no-audit"
+NPM = "cd /tmp && npm install --registry https://npm.test --cafile /world.pem --fetch-retries 0 --no-audit"
 
 
 def publish(world, path, data):
@@ -87,8 +87,10 @@ def test_apt_installs(ruled, world, tmp_path):
 
 def test_git_clones(ruled, world, tmp_path):
     script = f"""
-        git init -q . && echo yes > file && git add file && git -c user.name=n -c user.email=n@git.test commit -qm m
-        git clone -q --bare . {world.files}/git.test/repo && git -C {world.files}/git.test/repo update-server-info
+        git init -q && echo yes > file && git add file
+        git -c user.name=test -c user.email=test@git.test commit -qm first
+        git clone -q --bare . {world.files}/git.test/repo
+        git -C {world.files}/git.test/repo update-server-info
     """
     subprocess.run(["sh", "-ec", script], cwd=tmp_path, check=True)
     clone = "git -c http.sslCAInfo=/world.pem clone -q https://git.test/repo /clone && cat /clone/file"

@@ -173,7 +173,8 @@ class _Proxy(_Web):
     def do_CONNECT(self):
         host, port = self.path.split(":")
         if not self.admits() or port == "80":
-            return self.reply(403)
+            self.reply(403)
+            return
         known = {name: address for address, names in NAMES.items() for name in names.split()}
         with socket.create_connection(
             ((known | ONLY_THE_PROXY_KNOWS).get(host, SHARED), int(port))
@@ -226,9 +227,7 @@ class World(ExitStack):
     def _make_certificate(self):
         self.certificate, key = self.home / "certificate.pem", self.home / "key.pem"
         names = ",".join(f"DNS:{name}" for name in [*" ".join(NAMES.values()).split(), *ONLY_THE_PROXY_KNOWS])
-        command = (
-            "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=world -addext"
-        )
+        command = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=world -addext"
         arguments = [f"subjectAltName={names}", "-keyout", key, "-out", self.certificate]
         subprocess.run([*command.split(), *arguments], check=True, capture_output=True)
         self.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)

@@ -74,7 +74,7 @@ static __always_inline int is_within_rate(struct FilterLink* link, enum Meter me
 static __always_inline int is_allowed(const struct FilterLink* link, __u32 address, __u16 port,
                                       __u8 protocol) {
   // Only the gateway knows which name such an address stands for.
-  if ((address & DSEC_NAME_MASK) == DSEC_NAME_ADDRESSES) return 1;
+  if ((address & DSEC_RANGE_MASK) == DSEC_NAME_ADDRESSES) return 1;
   for (__u32 index = 0; index < DSEC_MAX_ROWS && index < link->row_count; ++index) {
     const struct FilterRow* row = &link->rows[index];
     if ((__u64)(address ^ row->first) >> (32 - row->prefix) == 0 && port >= row->first_port &&
@@ -84,8 +84,8 @@ static __always_inline int is_allowed(const struct FilterLink* link, __u32 addre
   return 0;
 }
 
-static __always_inline void report(struct __sk_buff* skb, __u8 is_refused) {
-  struct FilterEvent event = {.link = skb->ifindex, .is_refused = is_refused};
+static __always_inline void report(struct __sk_buff* skb, enum FilterFate fate) {
+  struct FilterEvent event = {.link = skb->ifindex, .fate = fate};
   __u64 size = skb->len - ETH_HLEN;
   if (size > sizeof event.headers) size = sizeof event.headers;
   asm volatile("" : "+r"(size));  // Or the compiler drops the next check, which the verifier needs.
@@ -95,8 +95,15 @@ static __always_inline void report(struct __sk_buff* skb, __u8 is_refused) {
     bpf_ringbuf_output(&events, &event, sizeof event, 0);
 }
 
-static __always_inline void report_refusal(struct __sk_buff* skb, struct FilterLink* link) {
-  if (is_within_rate(link, REFUSALS, 200, 1000)) report(skb, 1);
+static __always_inline int refuse(struct __sk_buff* skb, struct FilterLink* link, enum FilterFate fate) {
+  if (is_within_rate(link, REFUSALS, 200, 1000)) report(skb, fate);
+  return fate == DSEC_REFUSED ? TC_ACT_OK : TC_ACT_SHOT;
+}
+
+// Whether the gateway's stack takes the address for its own, and so answers for it.
+static __always_inline int is_answered_for(__u32 address) {
+  return (address & DSEC_RANGE_MASK) != DSEC_SANDBOX_ADDRESSES && (address >> 24) != IN_LOOPBACKNET &&
+         (address >> 24) != 0 && address < INADDR_UNSPEC_GROUP;
 }
 
 static __always_inline int hand_to_relay(struct __sk_buff* skb, __u8 protocol) {
@@ -130,10 +137,8 @@ int judge(struct __sk_buff* skb) {
   const __u16 port = bpf_ntohs(packet.ends.ipv4.dport);
   const int is_tcp = packet.protocol == IPPROTO_TCP;
 
-  if (!is_tcp && packet.protocol != IPPROTO_UDP) {
-    if (address != DSEC_GATEWAY_ADDRESS) report_refusal(skb, link);
-    return TC_ACT_SHOT;
-  }
+  if (!is_tcp && packet.protocol != IPPROTO_UDP)
+    return address == DSEC_GATEWAY_ADDRESS ? TC_ACT_SHOT : refuse(skb, link, DSEC_DROPPED);
   // Queries, and answers to other sandboxes, whose connections come from this address.
   if (address == DSEC_GATEWAY_ADDRESS) {
     if (is_tcp) return TC_ACT_OK;
@@ -142,15 +147,15 @@ int judge(struct __sk_buff* skb) {
     return is_in_rate ? TC_ACT_OK : TC_ACT_SHOT;
   }
   if (!is_allowed(link, address, port, packet.protocol)) {
-    if (is_tcp && !packet.is_syn) return pass_if_unconnected(skb, &packet);
-    report_refusal(skb, link);
-    return (address >> 24) == IN_LOOPBACKNET ? TC_ACT_SHOT : TC_ACT_OK;
+    if (!is_tcp || packet.is_syn)
+      return refuse(skb, link, is_answered_for(address) ? DSEC_REFUSED : DSEC_DROPPED);
+    return is_answered_for(address) ? pass_if_unconnected(skb, &packet) : TC_ACT_SHOT;
   }
   if (!is_tcp)
     return is_within_rate(link, DATAGRAMS, 10000, 2000) ? hand_to_relay(skb, IPPROTO_UDP) : TC_ACT_SHOT;
   if (!packet.is_syn) return TC_ACT_OK;
   // Past the rate, TCP's own retries slow the sandbox down.
-  if (is_within_rate(link, CONNECTIONS, 400, 2000)) report(skb, 0);
+  if (is_within_rate(link, CONNECTIONS, 400, 2000)) report(skb, DSEC_HELD);
   return TC_ACT_SHOT;
 }
 

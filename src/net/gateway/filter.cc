@@ -4,14 +4,15 @@
 #include <bpf/libbpf.h>
 
 #include "base/error.h"
-#include "net/gateway/filter_maps.h"
 #include "net/gateway/filter_object.h"
 
 namespace dsec::net {
 namespace {
 
-static_assert(kNameAddresses.first == DSEC_NAME_ADDRESSES && kNameAddresses.mask() == DSEC_NAME_MASK &&
-              kGatewayAddress == DSEC_GATEWAY_ADDRESS && kSandboxAddresses.size() <= DSEC_MAX_LINKS);
+static_assert(kNameAddresses.first == DSEC_NAME_ADDRESSES && kNameAddresses.mask() == DSEC_RANGE_MASK &&
+              kSandboxAddresses.first == DSEC_SANDBOX_ADDRESSES &&
+              kSandboxAddresses.mask() == DSEC_RANGE_MASK && kGatewayAddress == DSEC_GATEWAY_ADDRESS &&
+              kSandboxAddresses.size() <= DSEC_MAX_LINKS);
 static_assert(kMaxRules + kMaxClosedRanges + kClosedRanges.size() + kPrivateRanges.size() <= DSEC_MAX_ROWS);
 
 }  // namespace
@@ -27,7 +28,7 @@ Filter::Filter()
   const auto receive = [](void* self, void* bytes, size_t) {
     const auto* const event = static_cast<const FilterEvent*>(bytes);
     static_cast<Filter*>(self)->handle_({event->link,
-                                         event->is_refused != 0,
+                                         static_cast<FilterFate>(event->fate),
                                          {reinterpret_cast<const char*>(&event->headers[0]), event->size}});
     return 0;
   };

@@ -4,6 +4,7 @@
 #include <memory>
 #include <string_view>
 
+#include "net/gateway/filter_maps.h"
 #include "net/policy.h"
 
 struct bpf_object;
@@ -16,7 +17,7 @@ class Filter {
  public:
   struct Event {
     uint32_t link = 0;
-    bool is_refused = false;
+    FilterFate fate = DSEC_HELD;
     std::string_view headers;
   };
 

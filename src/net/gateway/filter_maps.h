@@ -5,8 +5,9 @@
 
 #include <linux/types.h>
 
-#define DSEC_NAME_ADDRESSES 0xc6120000  // net/ranges.h has these three as well.
-#define DSEC_NAME_MASK 0xffff0000
+#define DSEC_NAME_ADDRESSES 0xc6120000  // net/ranges.h has these as well.
+#define DSEC_SANDBOX_ADDRESSES 0xc6130000
+#define DSEC_RANGE_MASK 0xffff0000  // Of both.
 #define DSEC_GATEWAY_ADDRESS 0xc6120001
 #define DSEC_RELAY_PORT 1  // On the gateway's loopback, which no sandbox can address.
 #define DSEC_MAX_ROWS 304
@@ -30,10 +31,15 @@ struct FilterLink {
   struct FilterRow rows[DSEC_MAX_ROWS];
 };
 
-// A packet that was refused, or a SYN that is held until its server has answered.
+enum FilterFate {
+  DSEC_HELD,     // A SYN, until its server has answered.
+  DSEC_REFUSED,  // And the kernel has said so.
+  DSEC_DROPPED,  // Refused too, but the gateway must say so.
+};
+
 struct FilterEvent {
   __u32 link;
-  __u8 is_refused;
+  __u8 fate;
   __u8 size;
   __u8 headers[DSEC_HEADER_BYTES];
 };

@@ -86,23 +86,27 @@ void Gateway::take_event(const Filter::Event& event) {
   const std::optional<Ends> ends = ends_of(event.headers);
   const auto link = ends ? link_at(ends->source.address) : nullptr;
   if (!ends || !link || link->index != event.link) return;
-  const auto& [address, port] = ends->destination;
-  if (ends->protocol == Protocol::other) {
-    const std::string name = link->names.name_at(address);
-    link->refusals.add({name.empty() ? dotted(address) : name, 0, "other", Refusal::Cause::rules,
-                        "only TCP and UDP are carried"});
-    if (const std::string answer = unreachable_for(event.headers, Unreachable::forbidden); !answer.empty())
-      shared_.site.send(answer);
-  } else if (event.is_refused) {
-    const Policy::Verdict verdict = link->policy.judge(ends->destination, ends->protocol);
-    link->refusals.add({dotted(address), port, name_of(ends->protocol), Refusal::Cause::rules,
-                        verdict ? "no rule allowed it yet" : verdict.refusal});
-  } else {
-    auto* const earlier = find_flow<TcpFlow>(*link, *ends);
-    if (earlier != nullptr && earlier->is_repeated_by(event.headers)) return;
-    if (earlier != nullptr) earlier->cut();
-    shared_.loop.spawn(Flow::live(std::make_unique<TcpFlow>(shared_, link, *ends, event.headers)));
-  }
+  if (event.fate != DSEC_HELD) return take_refusal(*link, *ends, event);
+  auto* const earlier = find_flow<TcpFlow>(*link, *ends);
+  if (earlier != nullptr && earlier->is_repeated_by(event.headers)) return;
+  if (earlier != nullptr) earlier->cut();
+  shared_.loop.spawn(Flow::live(std::make_unique<TcpFlow>(shared_, link, *ends, event.headers)));
+}
+
+void Gateway::take_refusal(Link& link, const Ends& ends, const Filter::Event& event) const {
+  const auto& [address, port] = ends.destination;
+  const bool is_carried = ends.protocol != Protocol::other;
+  const std::string name = link.names.name_at(address);
+  const std::string reason = is_carried ? link.policy.judge(ends.destination, ends.protocol).refusal
+                                        : "only TCP and UDP are carried";
+  link.refusals.add({name.empty() ? dotted(address) : name, port, name_of(ends.protocol),
+                     Refusal::Cause::rules, reason.empty() ? "no rule allowed it yet" : reason});
+  if (event.fate != DSEC_DROPPED) return;
+  const std::string answer =
+      ends.protocol == Protocol::tcp
+          ? reset_for(event.headers)
+          : unreachable_for(event.headers, is_carried ? Unreachable::port : Unreachable::forbidden);
+  if (!answer.empty()) shared_.site.send(answer);
 }
 
 bool Gateway::take_connection() {

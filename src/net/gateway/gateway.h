@@ -29,6 +29,7 @@ class Gateway {
   bool take_datagram();
   bool take_query();
   void take_event(const Filter::Event& event);
+  void take_refusal(Link& link, const Ends& ends, const Filter::Event& event) const;
   void set_grants(Link& link, std::vector<Grant> grants);
   Address free_address();
   std::shared_ptr<Link> link_at(Address address) const;

@@ -22,6 +22,7 @@ constexpr uint16_t kDnsPort = 53;
 // A new namespace copies some of these from the host.
 constexpr auto kKernelOptions = std::to_array<std::pair<const char*, const char*>>({
     {"ipv4/ip_forward", "0"},
+    {"ipv4/conf/default/forwarding", "0"},
     {"ipv4/conf/all/rp_filter", "0"},
     {"ipv4/conf/default/rp_filter", "0"},
     {"ipv4/conf/all/route_localnet", "0"},
