@@ -66,7 +66,8 @@ def _server_behind_veth() -> Iterator[int]:
                 ip link add near type veth peer name far netns {server.pid}
                 ip address add 203.0.113.1/24 dev near
                 ip link set near up
-                nsenter -t {server.pid} -n sh -ec 'ip address add {SERVER_ADDRESS}/24 dev far; ip link set far up'
+                nsenter -t {server.pid} -n ip address add {SERVER_ADDRESS}/24 dev far
+                nsenter -t {server.pid} -n ip link set far up
             """
             subprocess.run(["sh", "-ec", script], check=True)
             yield port

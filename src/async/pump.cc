@@ -31,11 +31,12 @@ void widen_if_local(int socket) {
 Task<bool> Pump::run(std::string_view first) {
   std::string buffer(kQuietBytes, '\0');
   bool is_taken = co_await write(first);
-  while (is_taken) {
-    const size_t count = co_await from_.read_some(buffer);
+  while (is_taken && left_ > 0) {
+    const size_t count = co_await from_.read_some({buffer.data(), allowed(buffer.size())});
     if (count == 0) break;
+    left_ -= count;
     is_taken = co_await write({buffer.data(), count});
-    if (!is_taken || count < buffer.size()) continue;
+    if (!is_taken || count < buffer.size() || left_ == 0) continue;
     Task<bool> burst = from_.tls_ || to_.tls_ ? copy_while_busy() : splice_while_busy();
     is_taken = co_await std::move(burst);
   }
@@ -52,11 +53,12 @@ Task<bool> Pump::copy_while_busy() {
   for (bool is_taken = true; is_taken;) {
     size_t count = 0;
     try {
-      count = co_await from_.read_some(buffer, kBusyPause);
+      if (left_ > 0) count = co_await from_.read_some({buffer.data(), allowed(buffer.size())}, kBusyPause);
     } catch (const Error& error) {
       if (error.code() != Code::deadline_exceeded) throw;
     }
     if (count == 0) co_return true;
+    left_ -= count;
     is_taken = co_await write({buffer.data(), count});
   }
   co_return false;
@@ -68,11 +70,12 @@ Task<bool> Pump::splice_while_busy() {
   const Pipe pipe = make_pipe();
   ::fcntl(pipe.write.get(), F_SETPIPE_SZ, kPipeBytes);  // If it is refused, the steps are only smaller.
   widen_if_local(to_.socket_.get());
-  for (bool has_waited = false; !from_.is_aborted_ && !from_.reading_is_suspended_;) {
-    const ssize_t count =
-        ::splice(from_.socket_.get(), nullptr, pipe.write.get(), nullptr, kPipeBytes, SPLICE_F_NONBLOCK);
+  for (bool has_waited = false; left_ > 0 && !from_.is_aborted_ && !from_.reading_is_suspended_;) {
+    const ssize_t count = ::splice(from_.socket_.get(), nullptr, pipe.write.get(), nullptr,
+                                   allowed(kPipeBytes), SPLICE_F_NONBLOCK);
     if (count > 0) {
       has_waited = false;
+      left_ -= count;
       const bool is_taken = co_await empty(pipe.read.get(), count);
       if (!is_taken) co_return false;
       co_await yield();

@@ -3,8 +3,22 @@
 import pytest
 
 from libdsec import DSecContainerRunArgs
-from support import BUSYBOX, sh, within
-from world import BANNER, OTHER, PRIVATE, PROXY, PROXY_PORT, SHARED, curl, python, refusals, tcp, udp
+from support import sh, within
+from world import (
+    BANNER,
+    OTHER,
+    PRIVATE,
+    PROXY,
+    PROXY_PORT,
+    SHARED,
+    TOOLS,
+    TOOLS_TAR,
+    curl,
+    python,
+    refusals,
+    tcp,
+    udp,
+)
 
 SEND = """
 import socket, sys, time
@@ -203,23 +217,15 @@ def test_a_node_goes_through_its_companys_proxy(new_node, world, from_config):
         if from_config
         else world.node_options(https_proxy=url, no_proxy="x, .other.test")
     )
-    node.import_busybox()
     with node.client() as client:
-        rules = {
-            "far.test": True,
-            "far.test:7/tcp": True,
-            "other.test": True,
-            "private.test": True,
-            PRIVATE + ":7": True,
-        }
-        sandbox = client.run_container(DSecContainerRunArgs(BUSYBOX, network_rules=rules))
-        assert sh(sandbox, "wget -qO- http://far.test/page") == "fetched http://far.test/page"
-        assert (
-            sh(sandbox, "(echo hi; sleep 1) | nc far.test 7")
-            == sh(sandbox, f"echo hi | nc {PRIVATE} 7")
-            == "hi\n"
+        client.images.import_(TOOLS_TAR, TOOLS)
+        rules = dict.fromkeys(
+            ["far.test", "far.test:7/tcp", "other.test", "private.test", f"{PRIVATE}:7"], True
         )
-        assert sh(sandbox, "wget -qO- http://other.test") == "this is other.test"
-        assert sh(sandbox, "wget -qO- https://far.test") == "this is far.test"
-        assert sandbox.run_shell("wget -qO- http://private.test").exit_code == 1
+        sandbox = client.run_container(DSecContainerRunArgs(TOOLS, network_rules=rules))
+        sandbox.upload(world.certificate, "/world.pem")
+        assert curl(sandbox, "far.test/page") == "fetched http://far.test/page"
+        assert tcp(sandbox, "far.test") == tcp(sandbox, PRIVATE) == "reached"
+        assert curl(sandbox, "https://far.test") == "this is far.test"
+        assert (curl(sandbox, "other.test"), curl(sandbox, "private.test")) == ("this is other.test", 7)
     assert world.proxied == ["GET http://far.test/page", "CONNECT far.test:7", "CONNECT far.test:443"]

@@ -227,7 +227,9 @@ class World(ExitStack):
     def _make_certificate(self):
         self.certificate, key = self.home / "certificate.pem", self.home / "key.pem"
         names = ",".join(f"DNS:{name}" for name in [*" ".join(NAMES.values()).split(), *ONLY_THE_PROXY_KNOWS])
-        command = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=world -addext"
+        command = (
+            "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=world -addext"
+        )
         arguments = [f"subjectAltName={names}", "-keyout", key, "-out", self.certificate]
         subprocess.run([*command.split(), *arguments], check=True, capture_output=True)
         self.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)

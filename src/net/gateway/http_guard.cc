@@ -41,25 +41,33 @@ std::string host_of(const Reader::Parser& parser) {
              : "";
 }
 
-Task<bool> pass_body(Reader& reader, async::Stream& server, const beast::flat_buffer& received) {
-  const bool is_chunked = reader.parser().chunked();
+Task<bool> pass_body(async::Stream& client, async::Stream& server, beast::flat_buffer& received,
+                     uint64_t size) {
+  const size_t at_hand = std::min<uint64_t>(received.size(), size);
+  async::Pump pump(client, server, size - at_hand);
+  const bool is_taken = co_await pump.run({static_cast<const char*>(received.data().data()), at_hand});
+  received.consume(at_hand);
+  co_return is_taken&& pump.has_taken_all();
+}
+
+// Without extensions or trailers.
+Task<bool> pass_chunks(Reader& reader, async::Stream& server, const beast::flat_buffer& received) {
   std::string room;
   while (!reader.parser().is_done()) {
     room.resize(std::max(room.size(), received.size()));
     beast::error_code error;
     const size_t count = reader.parse(room, error);
     if (error) throw Error(Code::invalid_argument, "a request's body is malformed: " + error.message());
-    const std::string chunk_header = is_chunked ? fmt::format("{:x}\r\n", count) : "";
+    const std::string chunk_header = fmt::format("{:x}\r\n", count);
     bool goes_on = true;
     if (count > 0) {
-      goes_on = co_await write(server, chunk_header, {room.data(), count}, is_chunked ? "\r\n" : "");
+      goes_on = co_await write(server, chunk_header, {room.data(), count}, "\r\n");
     } else if (!reader.parser().is_done()) {
       goes_on = co_await reader.receive(async::kForever);
     }
     if (!goes_on) co_return false;
   }
-  if (is_chunked) co_return co_await write(server, "0\r\n\r\n");
-  co_return true;
+  co_return co_await write(server, "0\r\n\r\n");
 }
 
 }  // namespace
@@ -88,7 +96,9 @@ Task<bool> HttpGuard::run(beast::flat_buffer& received) const {
     if (!authorization.empty()) request.set(field::proxy_authorization, authorization);
     const std::string header = (std::ostringstream() << request.base()).str();
     bool goes_on = co_await write(server, header);
-    if (goes_on) goes_on = co_await pass_body(reader, server, received);
+    const uint64_t size = reader.parser().content_length().value_or(0);
+    if (goes_on && size > 0) goes_on = co_await pass_body(client, server, received, size);
+    if (goes_on && reader.parser().chunked()) goes_on = co_await pass_chunks(reader, server, received);
     if (!goes_on) co_return !server.is_broken();
     if (!may_switch) continue;
     Task<bool> answer = has_switched();

@@ -26,6 +26,13 @@ constexpr int kInnerIndex = 2;
 // No wire is crossed, so a datagram is never split, and TCP is spared work.
 constexpr uint32_t kMtu = 65520;
 
+// From Linux 6.3, TCP hands over this much at a time. Older kernels pass the attribute over.
+constexpr uint16_t kIflaGsoIpv4MaxSize = 63;
+constexpr uint32_t kBatchBytes = 8 * kMtu;
+
+// The link loses nothing, so pacing would only cost. Every kernel has this one.
+void put_congestion_control(Message& metrics) { metrics.put_text(RTAX_CC_ALGO, "reno"); }
+
 // Both ends have the same, and neither asks for the other's.
 std::array<uint8_t, ETH_ALEN> hardware_address(Address address) {
   return {0x02,
@@ -73,6 +80,7 @@ void make_pair(const Netlink& gateway, const Netlink& sandbox, const Wire& wire)
     return end.put_text(IFLA_IFNAME, name)
         .put(IFLA_ADDRESS, hardware_address(wire.address))
         .put(IFLA_MTU, kMtu)
+        .put(kIflaGsoIpv4MaxSize, kBatchBytes)
         .put(IFLA_NUM_TX_QUEUES, 1)
         .put(IFLA_NUM_RX_QUEUES, 1);
   };
@@ -114,7 +122,8 @@ void raise_inner_end(const Netlink& sandbox, const Wire& wire) {
   sandbox.ask(Message(RTM_NEWROUTE, kNew,
                       route_header(0, RT_TABLE_MAIN, RT_SCOPE_UNIVERSE, RTN_UNICAST, RTNH_F_ONLINK))
                   .put_address(RTA_GATEWAY, kGatewayAddress)
-                  .put(RTA_OIF, kInnerIndex),
+                  .put(RTA_OIF, kInnerIndex)
+                  .nest(RTA_METRICS, put_congestion_control),
               "give a sandbox its route");
 }
 
@@ -126,7 +135,8 @@ void raise_outer_end(const Netlink& gateway, const Wire& wire) {
   gateway.ask(Message(RTM_NEWROUTE, NLM_F_CREATE | NLM_F_REPLACE,
                       route_header(32, RT_TABLE_LOCAL, RT_SCOPE_LINK, RTN_UNICAST))
                   .put_address(RTA_DST, wire.address)
-                  .put(RTA_OIF, index),
+                  .put(RTA_OIF, index)
+                  .nest(RTA_METRICS, put_congestion_control),
               "route to a sandbox");
 }
 
