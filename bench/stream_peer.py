@@ -4,6 +4,7 @@
 and print the seconds. The request is HTTP, which a rule on a name asks for.
 """
 
+import mmap
 import socket
 import sys
 import time
@@ -18,7 +19,8 @@ def send(connection: socket.socket, size: int) -> None:
 
 
 def receive(connection: socket.socket, size: int) -> None:
-    piece = bytearray(PIECE_BYTES)
+    # A bytearray begins 16 bytes into a page, where AMD's processors copy whole pages at a fraction of their speed.
+    piece = mmap.mmap(-1, PIECE_BYTES, mmap.MAP_PRIVATE)
     while size:
         if not (count := connection.recv_into(piece)):
             raise EOFError(f"{size} bytes are missing")

@@ -14,8 +14,18 @@ namespace {
 
 constexpr size_t kQuietBytes = 8 * kKiB;
 constexpr size_t kCopyBytes = 256 * kKiB;
+constexpr size_t kSmallCopyBytes = 32 * kKiB;
 constexpr size_t kPipeBytes = kMiB;
 constexpr auto kBusyPause = std::chrono::milliseconds(200);
+
+thread_local size_t pipes = 0;
+
+struct CountedPipe : Pipe {
+  CountedPipe() : Pipe(make_pipe()) { ++pipes; }
+  CountedPipe(const CountedPipe&) = delete;
+  CountedPipe& operator=(const CountedPipe&) = delete;
+  ~CountedPipe() { --pipes; }
+};
 
 // TCP sizes its own buffer. A Unix socket's would take a fifth of a pipe at a time.
 void widen_if_local(int socket) {
@@ -37,7 +47,9 @@ Task<bool> Pump::run(std::string_view first) {
     left_ -= count;
     is_taken = co_await write({buffer.data(), count});
     if (!is_taken || count < buffer.size() || left_ == 0) continue;
-    Task<bool> burst = from_.tls_ || to_.tls_ ? copy_while_busy() : splice_while_busy();
+    Task<bool> burst = from_.tls_ || to_.tls_ ? copy_while_busy(kCopyBytes)
+                       : pipes < kMaxPipes    ? splice_while_busy()
+                                              : copy_while_busy(kSmallCopyBytes);
     is_taken = co_await std::move(burst);
   }
   co_return is_taken;
@@ -48,8 +60,10 @@ Task<bool> Pump::write(std::string_view bytes) {
   co_return co_await to_.write(parts);
 }
 
-Task<bool> Pump::copy_while_busy() {
-  std::string buffer(kCopyBytes, '\0');
+Task<> Pump::give_way() { return turns_ == nullptr ? yield() : turns_->yield(); }
+
+Task<bool> Pump::copy_while_busy(size_t step) {
+  std::string buffer(step, '\0');
   for (bool is_taken = true; is_taken;) {
     size_t count = 0;
     try {
@@ -60,6 +74,7 @@ Task<bool> Pump::copy_while_busy() {
     if (count == 0) co_return true;
     left_ -= count;
     is_taken = co_await write({buffer.data(), count});
+    if (turns_ != nullptr) co_await give_way();
   }
   co_return false;
 }
@@ -67,7 +82,7 @@ Task<bool> Pump::copy_while_busy() {
 // splice() stands still at TCP's urgent data, and may call it the end. So whenever it gives nothing
 // although it should, an ordinary read decides.
 Task<bool> Pump::splice_while_busy() {
-  const Pipe pipe = make_pipe();
+  const CountedPipe pipe;
   ::fcntl(pipe.write.get(), F_SETPIPE_SZ, kPipeBytes);  // If it is refused, the steps are only smaller.
   widen_if_local(to_.socket_.get());
   for (bool has_waited = false; left_ > 0 && !from_.is_aborted_ && !from_.reading_is_suspended_;) {
@@ -78,7 +93,7 @@ Task<bool> Pump::splice_while_busy() {
       left_ -= count;
       const bool is_taken = co_await empty(pipe.read.get(), count);
       if (!is_taken) co_return false;
-      co_await yield();
+      co_await give_way();
       continue;
     }
     if (count < 0 && errno != EAGAIN) from_.is_broken_ = true;

@@ -13,6 +13,11 @@ Task<Turnstile::Place> Turnstile::enter() {
   co_return Place(this);
 }
 
+Task<> Turnstile::yield() {
+  const Place place = co_await enter();
+  co_await async::yield();
+}
+
 void Turnstile::Leave::operator()(Turnstile* turnstile) const {
   if (turnstile->queue_.empty()) {
     ++turnstile->free_;

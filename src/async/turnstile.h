@@ -19,6 +19,9 @@ class Turnstile {
 
   Task<Place> enter();
 
+  // Lets other tasks have a turn. Of those that share this, only so many go on in each round of the loop.
+  Task<> yield();
+
  private:
   size_t free_;
   std::list<Event*> queue_;

@@ -26,9 +26,18 @@ Error gone() {
   return {Code::network_unavailable, "dsec-gateway, which carries sandboxes' traffic, has ended"};
 }
 
+Fd process_at(int socket) {
+  ucred peer{};
+  socklen_t size = sizeof peer;
+  return ::getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) < 0 ? Fd() : try_open_pidfd(peer.pid);
+}
+
 std::string await_answer(int socket) {
-  if (!wait_readable(socket, kPatience))
-    throw Error(Code::network_unavailable, "dsec-gateway does not answer");
+  if (!wait_readable(socket, kPatience)) {
+    // Or it could still do what the node now reports as not done. The next one gets the stored rules.
+    if (const Fd process = process_at(socket)) kill_process(process.get());
+    throw gone();
+  }
   const auto frame = wire::receive(socket);
   if (!frame) throw gone();
   if (frame->type == wire::Type::failure) throw wire::decode_failure(frame->payload);
@@ -70,10 +79,7 @@ Fd Client::try_connect() const {
 Client::Session Client::join(const std::vector<std::string>& ids) const {
   Session session{try_connect()};
   if (!session.lifeline) return session;
-  ucred peer{};
-  socklen_t size = sizeof peer;
-  check(::getsockopt(session.lifeline.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size), "identify dsec-gateway");
-  session.process = try_open_pidfd(peer.pid);
+  session.process = process_at(session.lifeline.get());
   Request request = greeting_;
   request.ids = ids;
   try {

@@ -321,6 +321,8 @@ Task<> Sandbox::change_network(const Network* wanted) {
   Network network = wanted == nullptr ? record_.network : *wanted;
   network.is_linked = true;
   co_await store_network(network);
+  // From here on, a gateway that dies brings restore_link() in line behind this.
+  record_.network.is_linked = true;
   std::optional<Error> failure;
   try {
     co_await link.apply(*instance_, network.grants);
@@ -329,6 +331,7 @@ Task<> Sandbox::change_network(const Network* wanted) {
   } catch (const Error& error) {
     failure = record_.end ? error_of_ended(record_) : error;
   }
+  record_.network.is_linked = link.has_been_made();
   co_await store_network(record_.network);
   throw Error(*failure);
 }
@@ -338,7 +341,7 @@ Task<> Sandbox::restore_link() {
        pause = std::min(2 * pause, kLongestRetryPause)) {
     try {
       const auto turn = co_await link.wait_for_turn();
-      if (instance()) co_await link.apply(*instance_, record_.network.grants);
+      if (instance() && record_.network.is_linked) co_await link.apply(*instance_, record_.network.grants);
       co_return;
     } catch (const std::exception& error) {
       if (!record_.end) spdlog::warn("{} has no network yet: {}", record_.id, error.what());

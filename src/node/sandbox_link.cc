@@ -33,8 +33,9 @@ Task<> SandboxLink::apply(const backend::Instance& instance, const std::vector<s
   const Fd network = co_await borrow_namespace(instance);
   request.action = Action::link;
   co_await services_.gateway.ask(request, network.get());
-  if (std::exchange(generation_, generation) != 0) note_loss();
-  if (lost_at_ != Time::max()) back_at_ = Clock::now();
+  if (generation_ != 0) note_loss();
+  generation_ = generation;
+  if (lost_at_) past_outages_.emplace_back(*std::exchange(lost_at_, std::nullopt), Clock::now());
 }
 
 void SandboxLink::take_over(bool is_still_linked) {
@@ -42,15 +43,17 @@ void SandboxLink::take_over(bool is_still_linked) {
   if (!is_still_linked) lost_at_ = Time();
 }
 
-void SandboxLink::note_loss() { lost_at_ = std::min(lost_at_, Clock::now() - kTimeToNotice); }
+void SandboxLink::note_loss() {
+  if (!is_up()) lost_at_ = lost_at_.value_or(Clock::now() - kTimeToNotice);
+}
 
 void SandboxLink::check(const wire::Exit& exit) const {
   if (exit.exit_code == 0 || generation_ == 0) return;
   const Time began(std::chrono::microseconds(exit.began_us));
   const Time ended(std::chrono::microseconds(exit.ended_us));
-  const bool is_down = !is_up();
-  if (ended < std::min(lost_at_, is_down ? Clock::now() - kTimeToNotice : Time::max())) return;
-  if (!is_down && began > back_at_) return;
+  const bool met_this_outage = !is_up() && ended >= lost_at_.value_or(Clock::now() - kTimeToNotice);
+  const auto was_met = [&](const auto& outage) { return ended >= outage.first && began <= outage.second; };
+  if (!met_this_outage && std::ranges::none_of(past_outages_, was_met)) return;
   throw Error(Code::network_unavailable,
               "the command failed while dsec-gateway, which carries its traffic, was down");
 }

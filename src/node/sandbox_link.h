@@ -20,6 +20,8 @@ class SandboxLink {
   // Makes the link if need be.
   async::Task<> apply(const backend::Instance& instance, const std::vector<std::string>& grants);
 
+  bool has_been_made() const { return generation_ != 0; }
+
   // For a sandbox that an earlier node had linked, and when the gateway dies.
   void take_over(bool is_still_linked);
   void note_loss();
@@ -40,8 +42,8 @@ class SandboxLink {
   std::string id_;
   async::Turnstile turns_{1};
   uint64_t generation_ = 0;  // Of the gateway that it was last linked to.
-  Time lost_at_ = Time::max();
-  Time back_at_;
+  std::optional<Time> lost_at_;
+  std::vector<std::pair<Time, Time>> past_outages_;
 };
 
 inline constexpr const char* kNoRefusals = "[]";

@@ -37,6 +37,17 @@ def send(source, kind=0x800, options=b"", fragment=0):
     link.send(link.getsockname()[4] * 2 + struct.pack("!H", kind) + header + datagram)
 """
 
+# Never reading the echoes, it stalls more connections than the gateway has pipes.
+BULK = """
+import contextlib, socket, sys, time
+connections = [socket.create_connection((sys.argv[1], 7)) for _ in range(150)]
+while True:
+    time.sleep(0.01)
+    for connection in connections:
+        with contextlib.suppress(BlockingIOError):
+            connection.send(bytes(1 << 16), socket.MSG_DONTWAIT)
+"""
+
 
 def own_address(sandbox):
     return sh(sandbox, "hostname -I").strip()
@@ -165,6 +176,7 @@ for number in itertools.count():
 """
     noisy, quiet = ruled({"*": True}), ruled({"a.test": True, SHARED: True})
     talk = Conversation(quiet, SHARED)
+    noisy.spawn(["python3", "-c", BULK, SHARED])
     next(noisy.spawn(["python3", "-c", flood]).stream())
     with within(60):
         assert sh(quiet, "for n in $(seq 40); do curl -sS a.test; done") == "this is a.test" * 40

@@ -3,7 +3,7 @@
 import pytest
 
 from libdsec import DSecContainerRunArgs
-from support import sh, within
+from support import BUSYBOX, sh, within
 from world import (
     BANNER,
     OTHER,
@@ -228,4 +228,17 @@ def test_a_node_goes_through_its_companys_proxy(new_node, world, from_config):
         assert tcp(sandbox, "far.test") == tcp(sandbox, PRIVATE) == "reached"
         assert curl(sandbox, "https://far.test") == "this is far.test"
         assert (curl(sandbox, "other.test"), curl(sandbox, "private.test")) == ("this is other.test", 7)
+        sandbox.set_network_rules({"a.test:80/tcp": True})
+        for target in (f"@{PRIVATE}/", ".other.test/", "http://b.test/"):
+            assert python(sandbox, SEND, request(line=f"GET {target} HTTP/1.1")) == "cut"
     assert world.proxied == ["GET http://far.test/page", "CONNECT far.test:7", "CONNECT far.test:443"]
+
+
+def test_a_proxy_that_refuses_the_node_is_not_taken_for_the_rules(new_node, world):
+    node = new_node(**world.node_options(https_proxy=f"http://me:wrong@{PROXY}:{PROXY_PORT}"))
+    node.import_busybox()
+    with node.client() as client:
+        sandbox = client.run_container(DSecContainerRunArgs(BUSYBOX, network_rules={"far.test": True}))
+        sh(sandbox, "! wget http://far.test && ! wget https://far.test")
+        found = [(each.port, each.cause, each.reason) for each in sandbox.network_refusals()]
+    assert found == [(port, "unreachable", "the node's proxy answered 407") for port in (80, 443)]

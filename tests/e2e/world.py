@@ -172,9 +172,9 @@ class _Proxy(_Web):
 
     def do_CONNECT(self):
         host, port = self.path.split(":")
-        if not self.admits() or port == "80":
-            self.reply(403)
+        if not self.admits():
             return
+        assert port != "80"
         known = {name: address for address, names in NAMES.items() for name in names.split()}
         with socket.create_connection(
             ((known | ONLY_THE_PROXY_KNOWS).get(host, SHARED), int(port))

@@ -19,6 +19,7 @@
 #define FLAG_SYN 0x02
 #define FLAG_ACK 0x10
 #define DNS_PORT 53
+#define DATAGRAM_UNIT 2048
 #define TCP_FLAGS_OFFSET 13
 
 enum Meter { CONNECTIONS, QUERIES, DATAGRAMS, REFUSALS };
@@ -62,13 +63,21 @@ static __always_inline int parse(struct __sk_buff* skb, struct Packet* packet) {
 
 // Cores may race here, which lets a few more through.
 static __always_inline int is_within_rate(struct FilterLink* link, enum Meter meter, __u64 per_second,
-                                          __u64 burst) {
+                                          __u64 burst, __u64 cost) {
   const __u64 now = bpf_ktime_get_ns();
   const __u64 step = NANOSECONDS / per_second;
   const __u64 busy_until = link->busy_until[meter] > now ? link->busy_until[meter] : now;
   if (busy_until - now > burst * step) return 0;
-  link->busy_until[meter] = busy_until + step;
+  link->busy_until[meter] = busy_until + cost * step;
   return 1;
+}
+
+// One packet here can be many datagrams in the socket's buffer, or fill as much of it.
+static __always_inline int admits_datagram(struct __sk_buff* skb, struct FilterLink* link, int is_query) {
+  const __u32 unit = skb->gso_size != 0 && skb->gso_size < DATAGRAM_UNIT ? skb->gso_size : DATAGRAM_UNIT;
+  const __u64 cost = 1 + skb->len / unit;
+  return is_query ? is_within_rate(link, QUERIES, 500, 2000, cost)
+                  : is_within_rate(link, DATAGRAMS, 10000, 2000, cost);
 }
 
 static __always_inline int is_allowed(const struct FilterLink* link, __u32 address, __u16 port,
@@ -96,7 +105,7 @@ static __always_inline void report(struct __sk_buff* skb, enum FilterFate fate) 
 }
 
 static __always_inline int refuse(struct __sk_buff* skb, struct FilterLink* link, enum FilterFate fate) {
-  if (is_within_rate(link, REFUSALS, 200, 1000)) report(skb, fate);
+  if (is_within_rate(link, REFUSALS, 200, 1000, 1)) report(skb, fate);
   return fate == DSEC_REFUSED ? TC_ACT_OK : TC_ACT_SHOT;
 }
 
@@ -140,22 +149,18 @@ int judge(struct __sk_buff* skb) {
   if (!is_tcp && packet.protocol != IPPROTO_UDP)
     return address == DSEC_GATEWAY_ADDRESS ? TC_ACT_SHOT : refuse(skb, link, DSEC_DROPPED);
   // Queries, and answers to other sandboxes, whose connections come from this address.
-  if (address == DSEC_GATEWAY_ADDRESS) {
-    if (is_tcp) return TC_ACT_OK;
-    const int is_in_rate = port == DNS_PORT ? is_within_rate(link, QUERIES, 500, 2000)
-                                            : is_within_rate(link, DATAGRAMS, 10000, 2000);
-    return is_in_rate ? TC_ACT_OK : TC_ACT_SHOT;
-  }
+  if (address == DSEC_GATEWAY_ADDRESS)
+    return is_tcp || admits_datagram(skb, link, port == DNS_PORT) ? TC_ACT_OK : TC_ACT_SHOT;
   if (!is_allowed(link, address, port, packet.protocol)) {
     if (!is_tcp || packet.is_syn)
       return refuse(skb, link, is_answered_for(address) ? DSEC_REFUSED : DSEC_DROPPED);
     return is_answered_for(address) ? pass_if_unconnected(skb, &packet) : TC_ACT_SHOT;
   }
-  if (!is_tcp)
-    return is_within_rate(link, DATAGRAMS, 10000, 2000) ? hand_to_relay(skb, IPPROTO_UDP) : TC_ACT_SHOT;
+  if (!is_tcp) return admits_datagram(skb, link, 0) ? hand_to_relay(skb, IPPROTO_UDP) : TC_ACT_SHOT;
   if (!packet.is_syn) return TC_ACT_OK;
-  // Past the rate, TCP's own retries slow the sandbox down.
-  if (is_within_rate(link, CONNECTIONS, 400, 2000)) report(skb, DSEC_HELD);
+  // Past the rate, TCP's own retries slow the sandbox down. Each connection may hold a port of the host for a
+  // minute.
+  if (is_within_rate(link, CONNECTIONS, 200, 2000, 1)) report(skb, DSEC_HELD);
   return TC_ACT_SHOT;
 }
 

@@ -74,6 +74,8 @@ Policy::Verdict Flow::judge() const {
 }
 
 Task<> Flow::find_way() {
+  if (name_.empty() && kNameAddresses.contains(ends_.destination.address))
+    co_return refuse(Cause::unreachable, "the address stands for no name now; look the name up again");
   const Policy::Verdict verdict = judge();
   if (!verdict) co_return refuse(Cause::rules, verdict.refusal);
   const Grant::Kind kind = verdict.grant->kind;
@@ -93,8 +95,8 @@ Task<> Flow::find_way() {
 
   const bool is_proxied =
       ends_.protocol == Protocol::tcp && shared_.needs_proxy(host_) && !is_private(ends_.destination.address);
-  const Lookups::Result found =
-      co_await shared_.lookups.find(link_, host_, is_proxied ? kLookupPatienceBehindProxy : kLookupPatience);
+  const Lookups::Result found = co_await shared_.lookups.find(
+      link_, host_, is_proxied ? kLookupPatienceBehindProxy : kLookupPatience, kind == Grant::Kind::mirror);
   if (is_cut_) co_return;
   if (found.is_too_many) co_return refuse(Cause::limit, found.failure);
   if (found.addresses.empty() && !is_proxied) co_return refuse(Cause::unreachable, found.failure);
@@ -122,7 +124,7 @@ void Flow::keep_open_servers(const Grant& grant) {
 
 // Of a host that the node's own config names.
 Task<> Flow::look_up_servers(std::string host, uint16_t port) {
-  const Lookups::Result found = co_await shared_.lookups.find(link_, host, kLookupPatience);
+  const Lookups::Result found = co_await shared_.lookups.find(link_, host, kLookupPatience, true);
   servers_.clear();
   for (const Address address : found.addresses) servers_.push_back({address, port});
   if (servers_.empty()) refuse(found.is_too_many ? Cause::limit : Cause::unreachable, found.failure);
@@ -160,10 +162,14 @@ void Flow::judge_again() {
     refuse(Cause::rules, "the rules changed");
 }
 
-void Flow::refuse(Cause cause, std::string reason, const std::string& host) {
-  if (is_cut_) return;
+void Flow::note(Cause cause, std::string reason, const std::string& host) {
   link_->refusals.add({host.empty() ? host_ : host, ends_.destination.port, name_of(ends_.protocol), cause,
                        std::move(reason)});
+}
+
+void Flow::refuse(Cause cause, std::string reason, const std::string& host) {
+  if (is_cut_) return;
+  note(cause, std::move(reason), host);
   turn_away(Unreachable::port);
   cut();
 }

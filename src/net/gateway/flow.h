@@ -34,6 +34,8 @@ class Flow {
   virtual void turn_away(Unreachable why) = 0;  // Tells the sandbox, unless the flow is already open.
   virtual void interrupt() = 0;
 
+  void note(Refusal::Cause cause, std::string reason, const std::string& host = {});
+
   // These record a refusal, and cut the flow.
   void refuse(Refusal::Cause cause, std::string reason, const std::string& host = {});
   void give_up(int os_error);

@@ -17,6 +17,7 @@ namespace {
 using async::Task;
 
 constexpr std::chrono::seconds kGreetingPatience(60);
+constexpr size_t kArrivalsPerTurn = 256;  // Busy connections can make a round of the loop long.
 constexpr std::chrono::milliseconds kPauseAfterFailure(20);
 
 std::vector<Grant> parse_grants(const std::vector<std::string>& lines) {
@@ -63,7 +64,9 @@ Task<> Gateway::read_from(int fd, bool (Gateway::*take_one)()) {
   for (;;) {
     std::optional<bool> may_have_more;
     try {
-      may_have_more = (this->*take_one)();
+      size_t count = 1;
+      while (count < kArrivalsPerTurn && (this->*take_one)()) ++count;
+      may_have_more = count == kArrivalsPerTurn;
     } catch (const std::exception& error) {
       std::fprintf(stderr, "dsec-gateway: %s\n", error.what());
     }
@@ -176,7 +179,11 @@ Reply Gateway::greet(const Request& request, Fd lifeline) {
   addresses_ = parse_range(request.sandbox_addresses);
   closed_.resize(request.closed.size());
   std::ranges::transform(request.closed, closed_.begin(), parse_range);
-  shared_.proxy = parse_proxy(request.proxy);
+  try {
+    shared_.proxy = parse_proxy(request.proxy);
+  } catch (const Error& error) {  // The node must still be able to take rules back.
+    std::fprintf(stderr, "dsec-gateway: keeping the earlier proxy: %s\n", error.what());
+  }
   shared_.no_proxy = request.no_proxy;
 
   Reply reply;

@@ -27,13 +27,16 @@ Task<bool> write(async::Stream& stream, std::string_view first, std::string_view
   co_return co_await stream.write(parts);
 }
 
-std::string host_of(const Reader::Parser& parser) {
+// An absolute target would overrule Host, and any other could change the host that is put before it. An
+// unknown coding leaves the body's end in doubt.
+bool is_plain(const Reader::Parser& parser) {
   const auto& request = parser.get();
-  // An absolute target would overrule Host. An unknown coding leaves the body's end in doubt.
-  if (request.count(field::host) != 1 || request.method() == verb::connect ||
-      (!request.target().starts_with('/') && request.target() != "*") ||
-      (request.count(field::transfer_encoding) > 0 && !parser.chunked()))
-    return {};
+  return request.count(field::host) <= 1 && request.method() != verb::connect &&
+         (request.target().starts_with('/') || request.target() == "*") &&
+         (request.count(field::transfer_encoding) == 0 || parser.chunked());
+}
+
+std::string host_of(const Reader::Parser::value_type& request) {
   const std::string_view host = request[field::host];
   const size_t colon = std::min(host.find(':'), host.size());
   return host.find_first_not_of(":0123456789", colon) == std::string_view::npos
@@ -41,17 +44,16 @@ std::string host_of(const Reader::Parser& parser) {
              : "";
 }
 
-Task<bool> pass_body(async::Stream& client, async::Stream& server, beast::flat_buffer& received,
-                     uint64_t size) {
+Task<bool> pass_body(const HttpGuard& guard, beast::flat_buffer& received, uint64_t size) {
   const size_t at_hand = std::min<uint64_t>(received.size(), size);
-  async::Pump pump(client, server, size - at_hand);
+  async::Pump pump(guard.client, guard.server, &guard.turns, size - at_hand);
   const bool is_taken = co_await pump.run({static_cast<const char*>(received.data().data()), at_hand});
   received.consume(at_hand);
-  co_return is_taken&& pump.has_taken_all();
+  co_return is_taken ? pump.has_taken_all() : false;
 }
 
 // Without extensions or trailers.
-Task<bool> pass_chunks(Reader& reader, async::Stream& server, const beast::flat_buffer& received) {
+Task<bool> pass_chunks(const HttpGuard& guard, Reader& reader, const beast::flat_buffer& received) {
   std::string room;
   while (!reader.parser().is_done()) {
     room.resize(std::max(room.size(), received.size()));
@@ -61,13 +63,14 @@ Task<bool> pass_chunks(Reader& reader, async::Stream& server, const beast::flat_
     const std::string chunk_header = fmt::format("{:x}\r\n", count);
     bool goes_on = true;
     if (count > 0) {
-      goes_on = co_await write(server, chunk_header, {room.data(), count}, "\r\n");
+      goes_on = co_await write(guard.server, chunk_header, {room.data(), count}, "\r\n");
     } else if (!reader.parser().is_done()) {
       goes_on = co_await reader.receive(async::kForever);
     }
     if (!goes_on) co_return false;
+    co_await guard.turns.yield();
   }
-  co_return co_await write(server, "0\r\n\r\n");
+  co_return co_await write(guard.server, "0\r\n\r\n");
 }
 
 }  // namespace
@@ -83,9 +86,10 @@ Task<bool> HttpGuard::run(beast::flat_buffer& received) const {
     auto& request = reader.parser().get();
     // A proxy would send its own password back.
     const bool is_echoed = !authorization.empty() && request.method() == verb::trace;
-    if (!accept_name(error || is_echoed ? "" : host_of(reader.parser()))) co_return false;
-    if (error || is_echoed)
-      throw Error(Code::invalid_argument, "the client's request is no HTTP that can be passed on");
+    if (error || is_echoed || !is_plain(reader.parser()))
+      throw Error(Code::invalid_argument,
+                  "the request is no plain HTTP; for other protocols, end the rule in /tcp");
+    if (!accept_name(host_of(request))) co_return false;
 
     // Only the first answer can be told from a body without reading all. HTTP/2 could name other hosts.
     const bool may_switch = is_first && beast::iequals(request[field::upgrade], "websocket") &&
@@ -97,14 +101,15 @@ Task<bool> HttpGuard::run(beast::flat_buffer& received) const {
     const std::string header = (std::ostringstream() << request.base()).str();
     bool goes_on = co_await write(server, header);
     const uint64_t size = reader.parser().content_length().value_or(0);
-    if (goes_on && size > 0) goes_on = co_await pass_body(client, server, received, size);
-    if (goes_on && reader.parser().chunked()) goes_on = co_await pass_chunks(reader, server, received);
+    if (goes_on && size > 0) goes_on = co_await pass_body(*this, received, size);
+    if (goes_on && reader.parser().chunked()) goes_on = co_await pass_chunks(*this, reader, received);
     if (!goes_on) co_return !server.is_broken();
+    co_await turns.yield();  // Thousands may have come in one read.
     if (!may_switch) continue;
     Task<bool> answer = has_switched();
     const bool is_raw = co_await std::move(answer);
     if (!is_raw) continue;
-    async::Pump pump(client, server);
+    async::Pump pump(client, server, &turns);
     co_return co_await pump.run({static_cast<const char*>(received.data().data()), received.size()});
   }
 }

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "async/stream.h"
+#include "async/turnstile.h"
 
 namespace dsec::net {
 
@@ -13,8 +14,9 @@ namespace dsec::net {
 struct HttpGuard {
   async::Stream& client;
   async::Stream& server;
+  async::Turnstile& turns;
 
-  // The name is empty for what is no HTTP, or names no one host.
+  // The name is empty if the request has none.
   std::function<bool(const std::string& name)> accept_name;
 
   // Waits for the first answer, and says whether that is "101 Switching Protocols".
@@ -24,6 +26,7 @@ struct HttpGuard {
   std::string origin;
   std::string authorization;
 
+  // Throws Code::invalid_argument for what is no plain HTTP.
   // Up to the client's end. False if it stopped before that. `received` holds what has been read already.
   async::Task<bool> run(boost::beast::flat_buffer& received) const;
 };

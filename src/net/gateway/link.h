@@ -27,6 +27,7 @@ struct Link {
   std::map<Ends, Flow*> flows;  // Each enters and leaves by itself.
   size_t open_flows = 0;        // With those that have been cut, and are not yet over.
 
+  async::Turnstile turns{2};    // So that it gets as much of the loop with many busy flows as with two.
   async::Turnstile lookups{4};  // So that its slow names can't take all threads.
   size_t waiting_lookups = 0;
 };

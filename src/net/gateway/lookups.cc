@@ -37,10 +37,10 @@ std::shared_ptr<Lookups::Entry> Lookups::kept(const std::string& name) const {
   return found != entries_.end() && Clock::now() < found->second->expiry ? found->second : nullptr;
 }
 
-Task<> Lookups::fill(std::shared_ptr<Link> /*link*/, async::Turnstile::Place place, std::string name,
-                     std::shared_ptr<Entry> entry) {
+Task<> Lookups::fill(async::Pool& threads, std::shared_ptr<Link> /*link*/, async::Turnstile::Place place,
+                     std::string name, std::shared_ptr<Entry> entry) {
   Result result;
-  co_await threads_.run([&] { result = resolve(name); });
+  co_await threads.run([&] { result = resolve(name); });
   place.reset();  // While its link is still held.
   entry->expiry =
       Clock::now() + (result.addresses.empty() ? kKeepFailure : std::chrono::seconds(kSecondsToKeep));
@@ -48,7 +48,8 @@ Task<> Lookups::fill(std::shared_ptr<Link> /*link*/, async::Turnstile::Place pla
   entry->is_done.set();
 }
 
-Task<Lookups::Result> Lookups::find(std::shared_ptr<Link> link, std::string name, async::Duration patience) {
+Task<Lookups::Result> Lookups::find(std::shared_ptr<Link> link, std::string name, async::Duration patience,
+                                    bool is_from_config) {
   Result result;
   if (const auto address = parse_address(name)) {
     result.addresses.push_back(*address);
@@ -68,10 +69,10 @@ Task<Lookups::Result> Lookups::find(std::shared_ptr<Link> link, std::string name
     if (!entry) {
       if (entries_.size() >= kMaxEntries) entries_.clear();
       entry = entries_[name] = std::make_shared<Entry>();
-      loop_.spawn(fill(link, std::move(place), name, entry));
+      loop_.spawn(fill(is_from_config ? threads_for_config_ : threads_, link, std::move(place), name, entry));
     }
   }
-  const bool in_time = co_await entry->is_done.wait(patience);
+  const bool in_time = co_await entry->is_done.wait(entry->began + patience - Clock::now());
   --link->waiting_lookups;
   if (in_time) co_return entry->result;
   result.failure = "the node's resolver is slow to answer for " + name;

@@ -4,6 +4,7 @@
 #include <csignal>
 #include <thread>
 
+#include "async/pump.h"
 #include "base/on_failure.h"
 #include "base/process.h"
 #include "base/sockets.h"
@@ -16,8 +17,8 @@ namespace {
 using Action = Request::Action;
 
 constexpr int kCallsAtOnce = 8;  // So that a change of rules need not wait behind new links.
-constexpr size_t kOwnDescriptors = 256;
-constexpr size_t kDescriptorsPerFlow = 3;  // Two sockets, and a busy one has a pipe.
+constexpr size_t kOwnDescriptors = 256 + 2 * async::Pump::kMaxPipes;
+constexpr size_t kDescriptorsPerFlow = 2;
 
 // Takes the node's calls, on threads that may block.
 struct Reception {
@@ -91,7 +92,7 @@ async::Task<> serve_and_exit(Gateway& gateway) {
 
 void run(const std::string& layer_mounts, Fd& status) {
   settle_as_helper(layer_mounts);
-  const size_t descriptors = std::max<size_t>(raise_file_limit(), 2 * kOwnDescriptors);
+  const size_t descriptors = std::max<size_t>(raise_file_limit(), kOwnDescriptors + 256);
   Filter filter;
   const Site site(filter);
   async::Loop loop;

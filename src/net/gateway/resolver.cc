@@ -82,7 +82,8 @@ async::Task<> answer_query(Shared& shared, std::shared_ptr<Link> link, Endpoint 
 
   // Behind a proxy, the node may be unable to resolve what it can reach.
   if (verdict.grant->place.empty() && !shared.needs_proxy(name)) {
-    const Lookups::Result found = co_await shared.lookups.find(link, name, kPatience);
+    const bool is_mirror = verdict.grant->kind == Grant::Kind::mirror;
+    const Lookups::Result found = co_await shared.lookups.find(link, name, kPatience, is_mirror);
     if (found.addresses.empty()) {
       link->refusals.add({name, 0, "dns",
                           found.is_too_many ? Refusal::Cause::limit : Refusal::Cause::unreachable,

@@ -31,6 +31,7 @@ constexpr auto kKernelOptions = std::to_array<std::pair<const char*, const char*
     {"ipv4/tcp_max_tw_buckets",
      "0"},  // Or an address's next owner would wait out the last one's connections.
     {"ipv4/tcp_no_metrics_save", "1"},
+    {"ipv4/tcp_rmem", "4096 131072 2097152"},  // A link has no delay to make up for.
     {"ipv4/tcp_synack_retries", "2"},
     {"ipv4/tcp_syncookies", "0"},
     {"core/somaxconn", "65535"},

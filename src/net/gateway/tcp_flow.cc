@@ -4,6 +4,8 @@
 #include <netinet/tcp.h>
 #include <sys/socket.h>
 
+#include <algorithm>
+
 #include "async/pump.h"
 #include "base/error.h"
 #include "base/units.h"
@@ -22,12 +24,15 @@ constexpr std::chrono::seconds kHandshakePatience(8);
 constexpr std::chrono::seconds kNamingPatience(120);
 constexpr size_t kFirstReadBytes = 4 * kKiB;
 constexpr size_t kMaxHelloBytes = 64 * kKiB;
+constexpr int kUnsentBytes = 512 * kKiB;
 constexpr int kKeepAliveSeconds = 60;
 constexpr uint16_t kHttpPort = 80;
 constexpr uint16_t kHttpsPort = 443;
 
 void tune(int socket) {
   set_option(socket, IPPROTO_TCP, TCP_NODELAY, 1);  // The ends have gathered what they wanted to.
+  // With short queues the bytes are still in the cache when they are read, and a stalled flow holds less.
+  set_option(socket, IPPROTO_TCP, TCP_NOTSENT_LOWAT, kUnsentBytes);
   // A client's own probes end here, and a model may think for longer than a NAT on the way remembers.
   set_option(socket, SOL_SOCKET, SO_KEEPALIVE, 1);
   set_option(socket, IPPROTO_TCP, TCP_KEEPIDLE, kKeepAliveSeconds);
@@ -44,9 +49,21 @@ std::string_view view_of(const flat_buffer& buffer) {
   return {static_cast<const char*>(buffer.data().data()), buffer.size()};
 }
 
+std::string_view status_in(std::string_view answer) {
+  constexpr std::string_view kStart = "HTTP/1.1 ";
+  return answer.starts_with("HTTP/1.") && answer.size() > kStart.size() ? answer.substr(kStart.size(), 3)
+                                                                        : "";
+}
+
 Task<size_t> read_more(async::Stream& stream, flat_buffer& received) {
   const std::span room(static_cast<char*>(received.prepare(kFirstReadBytes).data()), kFirstReadBytes);
-  const size_t count = co_await stream.read_some(room, kNamingPatience);
+  size_t count = 0;
+  try {
+    count = co_await stream.read_some(room, kNamingPatience);
+  } catch (const Error& error) {
+    if (error.code() != Code::deadline_exceeded) throw;
+    throw Error(Code::invalid_argument, "the client named no host in two minutes");
+  }
   received.commit(count);
   co_return count;
 }
@@ -122,7 +139,8 @@ Task<> TcpFlow::carry() {
   is_syn_answered_ = true;
   shared_.site.send(repeat_of(syn_));
   co_await has_client_.wait(kHandshakePatience);
-  if (is_cut_ || !client_) co_return;
+  if (!client_) refuse(Refusal::Cause::unreachable, "the connection was not completed");
+  if (is_cut_) co_return;
 
   if (!is_checked || way_ != Way::through_proxy) begin_answers();
   try {
@@ -135,8 +153,10 @@ Task<> TcpFlow::carry() {
     client_->on_hangup([this] {
       if (!answers_are_over_.is_set()) cut();
     });
-  } catch (const std::exception& error) {
-    refuse(Refusal::Cause::unreachable, error.what());
+  } catch (const std::exception&) {
+    const Error error = current_error();
+    refuse(error.fault() == Fault::request ? Refusal::Cause::rules : Refusal::Cause::unreachable,
+           error.what());
   }
   if (has_begun_answers_) co_await answers_are_over_.wait();
   if (is_cut_ || server_->is_broken()) co_return;
@@ -175,7 +195,8 @@ Task<bool> TcpFlow::send_tls(flat_buffer& received) {
 }
 
 Task<bool> TcpFlow::send_http(flat_buffer& received) {
-  HttpGuard guard{*client_, *server_};
+  is_http_ = true;
+  HttpGuard guard{*client_, *server_, link_->turns};
   guard.accept_name = [this](const std::string& name) {
     if (!accept_name(name)) return false;
     is_named_ = true;
@@ -192,7 +213,7 @@ Task<bool> TcpFlow::send_http(flat_buffer& received) {
 }
 
 Task<bool> TcpFlow::send_rest(const flat_buffer& received) {
-  async::Pump pump(*client_, *server_);
+  async::Pump pump(*client_, *server_, &link_->turns);
   co_return co_await pump.run(view_of(received));
 }
 
@@ -206,16 +227,19 @@ void TcpFlow::begin_answers() {
 }
 
 Task<> TcpFlow::pass_answers() {
-  constexpr std::string_view kSwitching = "HTTP/1.1 101";
+  constexpr auto kProxyFailures = std::to_array<std::string_view>({"407", "502", "503", "504"});
   try {
     std::string first(kFirstReadBytes, '\0');
     const size_t count = co_await server_->read_some(first);
     first.resize(count);
-    is_switched_ = first.starts_with(kSwitching);
+    const std::string_view status = status_in(first);
+    is_switched_ = status == "101";
+    if (way_ == Way::through_proxy && is_http_ && std::ranges::count(kProxyFailures, status) > 0)
+      note(Refusal::Cause::unreachable, fmt::format("the node's proxy answered {}", status));
     has_answer_.set();
     if (count > 0 && !is_named_)
       accept_name("");  // The server speaks first, so this is neither TLS nor HTTP.
-    async::Pump pump(*server_, *client_);
+    async::Pump pump(*server_, *client_, &link_->turns);
     const bool is_delivered = co_await pump.run(first);
     if (!is_delivered || server_->is_broken()) cut();
     co_await client_->finish_writing();

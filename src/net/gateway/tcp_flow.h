@@ -42,6 +42,7 @@ class TcpFlow : public Flow {
 
   bool is_named_ = true;  // Until then nothing passes, either way.
   bool has_begun_answers_ = false;
+  bool is_http_ = false;
   bool is_switched_ = false;
   async::Event has_answer_;
   async::Event answers_are_over_;
