@@ -19,7 +19,7 @@ def send(connection: socket.socket, size: int) -> None:
 
 
 def receive(connection: socket.socket, size: int) -> None:
-    # A bytearray begins 16 bytes into a page, where AMD's processors copy whole pages at a fraction of their speed.
+    # A bytearray begins 16 bytes into a page. Some AMD processors copy whole pages to there at half speed.
     piece = mmap.mmap(-1, PIECE_BYTES, mmap.MAP_PRIVATE)
     while size:
         if not (count := connection.recv_into(piece)):
