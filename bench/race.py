@@ -1,7 +1,6 @@
 """Times contenders in turns, so that the machine's moods fall on all of them alike."""
 
 import asyncio
-import operator
 import os
 import random
 import shutil
@@ -32,7 +31,7 @@ def timing_row(seconds: Sequence[float]) -> dict[str, float]:
 
 def ratio_by_round(ours: Sequence[float], theirs: Sequence[float]) -> float:
     """A shared machine's speed drifts, so each run is set against the other's of its own round."""
-    return statistics.median(map(operator.truediv, ours, theirs))
+    return statistics.median(own / other for own, other in zip(ours, theirs, strict=True))
 
 
 async def take_turns(
