@@ -70,6 +70,9 @@ print(sandbox.id, sandbox.run_shell("sleep 999 & cat f", stdin="").stdout)
                 old.pause()
         else:
             assert old.pause().state == "paused"
+        with fails("unsupported", naming="older dsec"):
+            old.set_network_rules({"pypi": True})
+        assert (old.set_network_rules({}).network_rules, old.network_refusals()) == ({}, [])
         (tmp_path / "large").write_bytes(bytes(9 * MIB))  # Its agent can't lend a file.
         old.upload(tmp_path / "large", "large")
         assert old.info().usage.disk_bytes > old.stat("large").size == 9 * MIB

@@ -71,6 +71,24 @@ TEST(Config, AKeyInTwoLetterCasesIsNotSettledSilently) {
   EXPECT_TRUE(refuses("data_dir = 'a'\nDATA_DIR = 'b'", "data_dir is given twice"));
 }
 
+TEST(Config, MirrorsAndServicesAreNamedForRules) {
+  const net::Settings network =
+      parse_config(
+          "[Network.Mirrors]\r\nPyPI = 'https://Pypi.test/simple'\r\n[network.services]\r\nModel = "
+          "'localhost:8000'",
+          "f")
+          .network;
+  EXPECT_THAT(network.mirrors.at("pypi"), ElementsAre(net::parse_target("pypi.test:443")));
+  EXPECT_EQ(network.services.at("model"), (net::HostAndPort{"localhost", 8000}));
+  EXPECT_TRUE(
+      refuses("[network.services]\nmodel = '8000'", ":2: network.services.model: '8000' is not a name"));
+  EXPECT_TRUE(refuses("[network.services]\nnpm = 'a:1'", "'npm' names both a service and a mirror"));
+  EXPECT_TRUE(refuses("[network.mirrors]\n'a.b' = 'c.test'", "'a.b' can't be named in a rule"));
+  EXPECT_TRUE(refuses("[network.mirrors]\nall = '*'", "'*' is no host"));
+  EXPECT_TRUE(refuses("network.addresses = '10.0.0.0/8'", "within 198.19.0.0/16"));
+  EXPECT_TRUE(refuses("network.proxy = 'socks5://a:1'", "must be written http://"));
+}
+
 TEST(Config, TlsNeedsBothFilesWhichStartAtTheConfig) {
   const Config config = parse_config("[tls]\ncertificate = 'c.pem'\nkey = '/k.pem'", "/etc/dsec/dsec.toml");
   EXPECT_EQ(config.tls_certificate, "/etc/dsec/c.pem");
