@@ -11,8 +11,11 @@ namespace json = boost::json;
 Row refusal_row(const json::value& refusal) {
   const json::value& port = refusal.at("port");
   return {text_at(refusal, "host") + (port.is_null() ? "" : ":" + std::to_string(port.to_number<int>())),
-          text_at(refusal, "protocol"), std::to_string(refusal.at("count").to_number<uint64_t>()),
-          format_age(refusal.at("last_at").to_number<double>()), text_at(refusal, "reason")};
+          text_at(refusal, "protocol"),
+          std::to_string(refusal.at("count").to_number<uint64_t>()),
+          format_age(refusal.at("last_at").to_number<double>()),
+          text_at(refusal, "cause"),
+          text_at(refusal, "reason")};
 }
 
 }  // namespace
@@ -27,7 +30,7 @@ int set_network_rules(const Client& client, const std::string& id, const Network
 
 int list_refusals(const Client& client, const std::string& id, const ListOptions& options) {
   print_listing(client.call("GET", sandbox_target(id) + "/network/refusals").at("refusals"), options,
-                {"DESTINATION", "PROTOCOL", "TIMES", "LAST", "REASON"}, refusal_row);
+                {"DESTINATION", "PROTOCOL", "TIMES", "LAST", "CAUSE", "REASON"}, refusal_row);
   return 0;
 }
 

@@ -147,7 +147,11 @@ struct Value {
   }
 
   std::map<std::string, std::vector<net::Target>> package_mirrors() const {
-    return named([](const Value& hosts) { return hosts.list(net::parse_mirror_host); });
+    return named([](const Value& hosts) {
+      std::vector<net::Target> found = hosts.list(net::parse_mirror_host);
+      if (found.empty()) throw hosts.must_be("one host or more");
+      return found;
+    });
   }
 
   std::map<std::string, net::HostAndPort> services() const {
@@ -156,6 +160,7 @@ struct Value {
 
   std::string proxy_or_none() const {
     if (node.value<std::string>() == "") return "";
+    if (!node.is_string()) throw must_be("a URL, or \"\" for none");
     parsed(net::parse_proxy, text());
     return text();
   }

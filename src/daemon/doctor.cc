@@ -16,6 +16,7 @@
 #include "daemon/kernel_limits.h"
 #include "daemon/optional_features.h"
 #include "daemon/trials.h"
+#include "net/proxy.h"
 
 namespace dsec::daemon {
 namespace {
@@ -68,6 +69,13 @@ bool examine_and_print(const Config& config, uint64_t sandboxes, bool as_json) {
       read_file_at(AT_FDCWD, config.images.ca_file);
       return config.images.ca_file + " can be read";
     }));
+  }
+  if (const std::string proxy = net::proxy_url_of(config.network); !proxy.empty()) {
+    findings.push_back(examine("proxy", "set proxy under [network]", [&] {
+      net::require_usable_proxy(proxy);
+      return "sandboxes with network rules go through one, which was not tried";
+    }));
+    findings.back().is_met = true;  // Other sandboxes don't need it.
   }
   findings.push_back(check_swap());
   findings.push_back(check_core_scheduling());

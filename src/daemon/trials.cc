@@ -189,7 +189,7 @@ std::vector<Finding> run_trials(const Config& config, uint64_t sandboxes) {
   trial.data_dir = parent / (".dsec-doctor-" + random_hex(4));
   trial.cgroup_parent = config.cgroup_parent;
   trial.loop_devices = config.loop_devices;
-  trial.network.proxy = config.network.proxy;
+  trial.network.proxy = "";
 
   backend::enter_private_mounts();
   if (::mkdir(trial.data_dir.c_str(), 0700) < 0) {

@@ -92,12 +92,7 @@ Client::Session Client::join(const std::vector<std::string>& ids) const {
 }
 
 Client::Session Client::start() const {
-  try {
-    parse_proxy(greeting_.proxy);
-  } catch (const Error& error) {
-    throw Error(Code::missing_feature, error.what())
-        .within("the node's https_proxy, which network.proxy can replace");
-  }
+  require_usable_proxy(greeting_.proxy);
   ::unlink(socket_path().c_str());
   Pipe status = make_pipe();
   static_assert(kListenerFd == kFirstHelperFd && kStartFd == kFirstHelperFd + 1);

@@ -63,6 +63,9 @@ class Compiler {
                       "the node's config, and a sandbox as sandbox:NAME",
                       to_string(closed), what));
     }
+    if (rule_.allows &&
+        std::ranges::any_of(settings_.closed, [&](const Range& closed) { return closed.contains(range); }))
+      throw Error(Code::invalid_argument, "the node's config closes these addresses");
     add(Kind::addresses, target.subject, target.ports);
   }
 
@@ -86,8 +89,9 @@ class Compiler {
       throw Error(Code::invalid_argument, "a mirror or a service has its ports from the node's config");
     if (service != settings_.services.end()) {
       const auto& [host, port] = service->second;
-      for (const std::string& name : {service->first + ".internal", std::string(kDockersHostName)})
-        add(Kind::service, name, {port, port, Protocol::tcp}, host);
+      const Ports ports{port, port, Protocol::tcp};
+      add(Kind::service, service->first + ".internal", ports, host);
+      if (service_at_dockers_name(port) == service->first) add(Kind::service, kDockersHostName, ports, host);
       return;
     }
     for (const Target& host : mirrors.at(target.subject))
@@ -96,8 +100,15 @@ class Compiler {
   }
 
   void add_sandbox(const Target& target) {
-    add(Kind::sandbox, normal_name(target.subject), target.ports,
-        rule_.allows ? find_sandbox_(target.subject) : "");
+    add(Kind::sandbox, target.subject, target.ports, find_sandbox_(target.subject));
+  }
+
+  // Of several on one port, Docker's name means the first that is on the host's loopback, or else the first.
+  const std::string& service_at_dockers_name(uint16_t port) const {
+    const auto rank = [&](const auto& service) {
+      return std::pair(service.second.port != port, !is_loopback(service.second.host));
+    };
+    return std::ranges::min_element(settings_.services, {}, rank)->first;
   }
 
   std::string known_words() const {

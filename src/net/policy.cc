@@ -25,6 +25,8 @@ bool is_private(const Range& range) {
 }
 
 bool names(const Grant& grant, const std::string& name) {
+  // Such a name is never public, and is mostly a service for which the rule is missing.
+  if (grant.kind == Kind::everything && grant.allows && name.ends_with(".internal")) return false;
   return grant.kind != Kind::addresses && name_matches(grant.subject, name);
 }
 
@@ -114,6 +116,12 @@ Policy::Verdict Policy::judge(const std::string& name, uint16_t port, Protocol p
   const Grant* const grant =
       best_allowance(name, [&](const Ports& ports) { return ports.covers(port, protocol); });
   if (grant == nullptr) return {nullptr, kNoRule};
+  // A sandbox has two names.
+  const auto denial = std::ranges::find_if(grants_, [&](const Grant& other) {
+    return !other.allows && other.kind == Kind::sandbox && other.place == grant->place &&
+           other.ports.covers(port, protocol);
+  });
+  if (denial != grants_.end()) return {nullptr, forbidden_by(*denial)};
   if (protocol == Protocol::udp && needs_naming(*grant))
     return {nullptr, "UDP names no host, so it needs a rule that ends in /udp"};
   return {grant};

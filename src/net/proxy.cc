@@ -61,6 +61,7 @@ std::optional<Proxy> parse_proxy(std::string_view url) {
 }
 
 std::string parse_proxy_exception(std::string_view text) {
+  if (text.find('/') != std::string_view::npos) parse_range(text);
   if (text.find_first_of(", :") == std::string_view::npos) return std::string(text);
   throw Error(Code::invalid_argument,
               quote(text) + " is not one domain, address or CIDR; give several as a list");
@@ -77,6 +78,16 @@ std::vector<std::string> proxy_exceptions_of(const Settings& settings) {
   for (const std::string_view item : split(list, ','))
     exceptions.push_back(boost::algorithm::trim_copy(std::string(item)));
   return exceptions;
+}
+
+void require_usable_proxy(const std::string& url) {
+  try {
+    parse_proxy(url);
+  } catch (const Error& error) {
+    throw Error(Code::missing_feature, error.what())
+        .within(
+            "the proxy in the node's environment won't do, so set another under [network], or \"\" for none");
+  }
 }
 
 bool is_excepted(const std::vector<std::string>& exceptions, const std::string& host) {

@@ -24,6 +24,8 @@ std::string parse_proxy_exception(std::string_view text);  // Throws Code::inval
 std::string proxy_url_of(const Settings& settings);
 std::vector<std::string> proxy_exceptions_of(const Settings& settings);
 
+void require_usable_proxy(const std::string& url);  // For one from there. Throws Code::missing_feature.
+
 // As curl reads no_proxy: "*", a domain with all below it, an address or a CIDR.
 bool is_excepted(const std::vector<std::string>& exceptions, const std::string& host);
 

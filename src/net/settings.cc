@@ -1,5 +1,6 @@
 #include "net/settings.h"
 
+#include <algorithm>
 #include <boost/url/parse.hpp>
 
 #include "base/error.h"
@@ -31,6 +32,10 @@ const std::map<std::string, std::vector<Target>>& default_mirrors() {
   return mirrors;
 }
 
+bool is_loopback(const std::string& host) {
+  return host == "localhost" || parse_address(host).value_or(0) >> 24 == IN_LOOPBACKNET;
+}
+
 std::string parse_rule_name(std::string_view text) {
   std::string name = normal_name(text);
   if (is_host_name(name) && name.find('.') == std::string::npos && name != "sandbox") return name;
@@ -50,6 +55,12 @@ Target parse_mirror_host(std::string_view text) {
   } catch (const Error& error) {
     throw error.within(quote(key));
   }
+  const auto is_within = [&](const ClosedRange& closed) {
+    return closed.range.contains(parse_range(target.subject));
+  };
+  if (is_loopback(target.subject) ||
+      (target.kind == Target::Kind::addresses && std::ranges::any_of(kClosedRanges, is_within)))
+    throw mistake(key, "is closed to sandboxes; a mirror on the node itself goes under [network.services]");
   if (target.kind == Target::Kind::word) target.kind = Target::Kind::domain;
   if (target.kind == Target::Kind::domain || target.kind == Target::Kind::addresses) return target;
   throw mistake(key, "is no host");
@@ -59,7 +70,9 @@ HostAndPort parse_service(std::string_view text) {
   const size_t colon = text.rfind(':');
   HostAndPort service{normal_name(text.substr(0, colon)),
                       parse_number<uint16_t>(text.substr(colon + 1)).value_or(0)};
-  if (colon != std::string_view::npos && is_host_name(service.host) && service.port > 0) return service;
+  const bool is_numeric = service.host.find_first_not_of("0123456789.") == std::string::npos;
+  const bool is_host = is_numeric ? parse_address(service.host).has_value() : is_host_name(service.host);
+  if (colon != std::string_view::npos && is_host && service.port > 0) return service;
   throw mistake(text, "is not a name or an IPv4 address with a port, such as 127.0.0.1:8000");
 }
 

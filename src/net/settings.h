@@ -32,6 +32,8 @@ struct Settings {
 
 const std::map<std::string, std::vector<Target>>& default_mirrors();
 
+bool is_loopback(const std::string& host);
+
 // These throw Code::invalid_argument.
 std::string parse_rule_name(std::string_view text);  // Of a mirror or a service.
 Target parse_mirror_host(std::string_view text);     // As a rule names it, or a URL.

@@ -48,8 +48,19 @@ Ports take_ports(std::string_view& key) {
 // No top-level domain is a number.
 bool looks_like_addresses(std::string_view subject) {
   const std::string_view host = subject.substr(0, subject.find('/'));
-  return host.find('.') != std::string_view::npos &&
-         host.find_first_not_of("0123456789.*") == std::string_view::npos;
+  if (host.find('.') == std::string_view::npos) return false;
+  return parse_number<uint64_t>(host.substr(host.rfind('.') + 1)) ||
+         host.find_first_not_of("0123456789.*-") == std::string_view::npos;
+}
+
+void require_one_word(std::string_view key) {
+  if (key.empty()) throw mistake("it is empty");
+  if (key.find_first_of(", \t\r\n") != std::string_view::npos)
+    throw mistake("it has a space or a comma; give each rule by itself");
+  if (std::ranges::any_of(key, [](char byte) { return byte < ' ' || byte > '~'; }))
+    throw mistake(
+        "it has a character outside ASCII, which may be invisible; write such names in their xn-- form");
+  if (key.find("://") != std::string_view::npos) throw mistake("give a host and perhaps a port, not a URL");
 }
 
 void require_domain(const std::string& pattern) {
@@ -61,7 +72,7 @@ void require_domain(const std::string& pattern) {
     throw mistake(
         "a name has up to 253 letters, digits, '-', '_' and '*', with single dots between labels of up to "
         "63; "
-        "write others in their xn-- form, and subdomains as *.example.com");
+        "write subdomains as *.example.com");
   }
   if (std::cmp_greater(std::ranges::count(pattern, '*'), kMaxWildcards))
     throw mistake("a name holds at most four '*'");
@@ -71,7 +82,7 @@ void require_domain(const std::string& pattern) {
 
 Target parse_target(std::string_view key) {
   using Kind = Target::Kind;
-  if (key.find("://") != std::string_view::npos) throw mistake("give a host and perhaps a port, not a URL");
+  require_one_word(key);
   const bool is_sandbox = boost::algorithm::istarts_with(key, kSandboxPrefix);
   if (is_sandbox) key.remove_prefix(kSandboxPrefix.size());
   if (std::ranges::count(key, ':') > 1) throw mistake("it has too many colons; sandboxes have no IPv6");
@@ -80,7 +91,7 @@ Target parse_target(std::string_view key) {
   if (looks_like_addresses(key) && !is_sandbox) return {Kind::addresses, to_string(parse_range(key)), ports};
   const std::string name = normal_name(key);
   require_domain(name);
-  if (is_sandbox) return {Kind::sandbox, std::string(key), ports};
+  if (is_sandbox) return {Kind::sandbox, name, ports};
   return {name.find_first_of(".*") == std::string::npos ? Kind::word : Kind::domain, name, ports};
 }
 

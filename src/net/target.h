@@ -24,7 +24,7 @@ struct Target {
   enum class Kind : uint8_t { everything, addresses, domain, word, sandbox };
 
   Kind kind = Kind::everything;
-  std::string subject;  // In lower case, but for a sandbox's name.
+  std::string subject;  // In lower case.
   Ports ports;
 
   bool operator==(const Target&) const = default;

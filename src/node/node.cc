@@ -99,7 +99,9 @@ std::shared_ptr<Sandbox> Node::begin_creating(std::string id, const SandboxSpec&
                                               const Network& network) {
   Record record{.id = std::move(id), .spec = spec, .created_at = unix_now(), .network = network};
   unstored_ends_.erase(record.id);
-  return keep(std::move(record), nullptr);
+  auto sandbox = keep(std::move(record), nullptr);
+  introduce_peers(sandbox);
+  return sandbox;
 }
 
 // Nobody was ever given a sandbox whose creation was cancelled, so that doesn't use its key up.
@@ -115,7 +117,7 @@ Task<std::shared_ptr<Sandbox>> Node::find_or_begin_creating(const std::string& i
     const std::optional<Record> record = co_await find_record(id);
     if (find_live(id)) continue;
     if (!record || was_cancelled(*record)) {
-      const Network network = co_await plan_network(spec.network_rules, spec.job);
+      const Network network = co_await plan_network(spec);
       if (find_live(id)) continue;
       co_return begin_creating(id, spec, network);
     }
@@ -134,7 +136,7 @@ Task<SandboxInfo> Node::create(const SandboxSpec& spec, const std::optional<std:
   if (key) {
     sandbox = co_await find_or_begin_creating(id, spec);
   } else {
-    const Network network = co_await plan_network(spec.network_rules, spec.job);
+    const Network network = co_await plan_network(spec);
     sandbox = begin_creating(id, spec, network);
   }
 

@@ -67,9 +67,15 @@ class Node {
   static SandboxInfo describe(const Sandbox& sandbox);
 
   void take_links_over();
-  std::shared_ptr<Sandbox> find_peer(const std::optional<std::string>& job, const std::string& name) const;
-  // Also links the sandboxes that the rules name.
-  async::Task<Network> plan_network(const net::Rules& rules, const std::optional<std::string>& job);
+  void introduce_peers(const std::shared_ptr<Sandbox>& sandbox) const;
+  std::string find_peer(const std::optional<std::string>& job, const std::string& name,
+                        const Network& earlier) const;
+  // These also link the sandboxes that the rules name.
+  async::Task<Network> plan_network(const net::Rules& rules, const std::optional<std::string>& job,
+                                    Network earlier);
+  async::Task<Network> plan_network(const SandboxSpec& spec) {
+    return plan_network(spec.network_rules, spec.job, {});
+  }
 
   Services& services_;
   std::map<std::string, std::shared_ptr<Sandbox>> live_;

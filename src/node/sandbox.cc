@@ -167,9 +167,22 @@ Task<> Sandbox::watch() {
   }
 }
 
+// Their calls, and not their activity, or two that name each other would never be idle.
+Clock::time_point Sandbox::last_call_of_users() const {
+  Clock::time_point last;
+  for (const auto& [id, held] : users) {
+    const auto user = held.lock();
+    if (user && user->peers.contains(record_.id))
+      last = std::max(last, user->activities_ > 0 ? Clock::now() : user->last_call_);
+  }
+  return last;
+}
+
 // Only the agent knows of a client that was cut off from its command. Computing counts while a spawned
 // process runs, and only so long, or a loop that a command left behind would keep its sandbox for ever.
 Task<> Sandbox::end_if_idle() {
+  last_active_ = std::max(last_active_, last_call_of_users());
+  if (last_active_ + async::from_seconds(record_.spec.ttl_running_stop) > Clock::now()) co_return;
   const Clock::time_point idle_since = last_active_;
   std::optional<wire::Status> status;
   try {
@@ -289,7 +302,21 @@ Task<> Sandbox::pause() {
 Task<> Sandbox::resume() {
   const Activity activity(*this);
   co_await wait_until_running(async::kForever);
-  if (pausing_.is_paused()) co_await change_pause(pausing_.resume(instance_));
+  if (!pausing_.is_paused()) co_return;
+  co_await change_pause(pausing_.resume(instance_));
+  co_await resume_peers();
+}
+
+Task<> Sandbox::resume_peers() {
+  const auto held = peers;  // The rules may change meanwhile.
+  for (const auto& each : held) {
+    const auto peer = each.second.lock();
+    try {
+      if (peer && peer->is_paused()) co_await peer->resume();
+    } catch (const Error&) {
+      if (!peer->record_.end) throw;
+    }
+  }
 }
 
 Task<> Sandbox::change_pause(Task<> change) {

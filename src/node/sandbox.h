@@ -1,16 +1,17 @@
 #pragma once
 
 #include <atomic>
+#include <map>
 #include <memory>
 #include <optional>
 
 #include "async/event.h"
 #include "async/watch.h"
 #include "node/layer_blame.h"
+#include "node/network/sandbox_link.h"
 #include "node/pausing.h"
 #include "node/precedents.h"
 #include "node/record.h"
-#include "node/sandbox_link.h"
 #include "node/services.h"
 
 namespace dsec::node {
@@ -85,6 +86,9 @@ class Sandbox {
   Precedents precedents;
   LayerBlame layers;
   SandboxLink link;
+  // By id: those that its rules let it reach, which resume with it; and those whose rules have named it.
+  std::map<std::string, std::weak_ptr<Sandbox>> peers;
+  std::map<std::string, std::weak_ptr<Sandbox>> users;
   size_t creators = 0;  // The clients that wait for its start.
 
  private:
@@ -93,6 +97,8 @@ class Sandbox {
   async::Task<> prepare();
   async::Task<> watch();
   async::Task<> end_if_idle();
+  async::Clock::time_point last_call_of_users() const;
+  async::Task<> resume_peers();
   async::Task<> kill();
   async::Task<> change_pause(async::Task<> change);
   async::Task<> store_network(const Network& network);

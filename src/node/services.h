@@ -11,7 +11,7 @@
 #include "node/capacity/admission.h"
 #include "node/capacity/monitor.h"
 #include "node/cold_stacks.h"
-#include "node/gateway_keeper.h"
+#include "node/network/gateway_keeper.h"
 #include "node/pulls.h"
 #include "node/records.h"
 #include "oci/settings.h"

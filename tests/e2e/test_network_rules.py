@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from support import fails, sh, within
+from support import SLOWDOWN, eventually, fails, sh, within
 from world import (
     CLOSED,
     ECHO,
@@ -108,7 +108,9 @@ def test_rules_change_while_a_sandbox_stays_paused(ruled):
         ("10.0.0.0/33", "no IPv4 address or CIDR"),
         ("https://a.test", "not a URL"),
         ("127.0.0.1:8000", "[network.services]"),
-        ("sandbox:nobody", "0 live sandboxes"),
+        ("sandbox:nobody", "no live sandbox"),
+        ("203.0.113.1-203.0.113.15", "no IPv4 address or CIDR"),
+        ("203.0.113.30", "config closes"),
     ],
 )
 def test_a_bad_rule_is_refused_by_name_and_the_old_ones_stay(ruled, key, why):
@@ -160,7 +162,7 @@ def test_a_rule_names_a_sandbox_of_the_same_job(ruled):
     assert tcp(sandbox, "db", 8001) == "ECONNREFUSED"
     assert (tcp(server, "app", 8000), tcp(server, SHARED)) == ("unknown", "ECONNREFUSED")
     for name in ("other", stranger.id):
-        with fails("invalid_argument", naming="0 live sandboxes of the job 'mine'"):
+        with fails("invalid_argument", naming="no live sandbox of the job 'mine'"):
             sandbox.set_network_rules({f"sandbox:{name}": True})
 
     sandbox.set_network_rules({f"sandbox:{server.id}": True})
@@ -170,6 +172,29 @@ def test_a_rule_names_a_sandbox_of_the_same_job(ruled):
     server.stop()
     assert tcp(sandbox, server.id, 8000) == "ECONNREFUSED"
     assert "has ended" in refusals(sandbox)[server.id, 8000, "tcp"].reason
+
+
+def test_false_wins_by_either_name_of_a_sandbox_and_its_end_blocks_no_change(ruled):
+    server = ruled(job="job", labels={"name": "Db"})
+    next(server.spawn(SERVE).stream())
+    sandbox = ruled({"sandbox:DB": True, "*": True}, job="job")
+    assert curl(sandbox, "db:8000/hostname") == "sandbox\n"
+    sandbox.set_network_rules({"sandbox:db": True, f"sandbox:{server.id}:8000": False, "*": True})
+    assert curl(sandbox, "db:8000/hostname") == 7
+    server.stop()
+    sandbox.set_network_rules({"sandbox:db": True})
+    assert tcp(sandbox, SHARED) == "ECONNREFUSED"
+
+
+def test_a_named_sandbox_lives_and_resumes_with_the_one_that_names_it(ruled):
+    server = ruled(job="job", labels={"name": "db"}, ttl_running_stop=2 * SLOWDOWN)
+    sandbox = ruled({"sandbox:db": True}, job="job")
+    sh(sandbox, f"sleep {3 * SLOWDOWN}")
+    next(server.spawn(SERVE).stream())
+    server.pause()
+    sandbox.pause()
+    assert curl(sandbox, "db:8000/hostname") == "sandbox\n"
+    eventually(lambda: server.info().end_reason == "idle")
 
 
 def test_refusals_are_counted_and_outlast_the_sandbox(ruled):

@@ -66,13 +66,13 @@ def surviving(client):
 
 def test_network_rules_hold_through_a_restart(host, client):
     host.configure('network.services.web = "127.0.0.1:8000"')
-    host.run("systemd-run --unit=web python3 -m http.server --bind 127.0.0.1 --directory /proc/sys/kernel")
+    host.run("systemd-run --unit=web python3 -m http.server --bind 127.0.0.1 --directory /etc")
     try:
         with start_sandbox(client, network_rules={"web": True}) as sandbox:
-            fetch = "wget -qO- http://web.internal:8000/ostype"
-            eventually(lambda: sandbox.run_shell(fetch).stdout == "Linux\n", PATIENCE)
+            fetch = "wget -qO- http://web.internal:8000/hostname"
+            eventually(lambda: sandbox.run_shell(fetch).stdout == "guest\n", 120)
             host.run(KILL_AND_AWAIT_RESTART)
-            assert sh(sandbox, fetch) == "Linux\n"
+            assert sh(sandbox, fetch) == "guest\n"
             assert "refused" in sandbox.run_shell("wget http://203.0.113.1").stderr
             sandbox.set_network_rules({})
             assert "bad address" in sandbox.run_shell(fetch).stderr

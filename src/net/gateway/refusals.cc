@@ -13,7 +13,13 @@ void Refusals::add(Refusal refusal) {
       std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
   auto entry = std::ranges::find(entries_, refusal, &Entry::refusal);
   if (entry == entries_.end()) {
-    if (entries_.size() == kMaxEntries) entries_.erase(entries_.begin() + kMaxEntries / 2);
+    if (entries_.size() == kMaxEntries) {
+      const auto middle = entries_.begin() + kMaxEntries / 2;
+      const auto by_rules = std::find_if(middle, entries_.end(), [](const Entry& each) {
+        return each.refusal.cause == Refusal::Cause::rules;
+      });
+      entries_.erase(by_rules == entries_.end() ? middle : by_rules);
+    }
     entry = entries_.insert(entries_.end(), {std::move(refusal), 0, now});
   }
   ++entry->count;

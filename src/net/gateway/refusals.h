@@ -24,7 +24,7 @@ class Refusals {
  public:
   static constexpr size_t kMaxEntries = 256;
 
-  // When it is full, the first half stays, and the second holds the latest.
+  // When it is full, the first half stays, and the second holds the latest. Those by the rules go first.
   void add(Refusal refusal);
   std::string to_json() const;
 

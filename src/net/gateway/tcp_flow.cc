@@ -227,7 +227,7 @@ void TcpFlow::begin_answers() {
 }
 
 Task<> TcpFlow::pass_answers() {
-  constexpr auto kProxyFailures = std::to_array<std::string_view>({"407", "502", "503", "504"});
+  constexpr auto kProxyFailures = std::to_array<std::string_view>({"403", "407", "502", "503", "504"});
   try {
     std::string first(kFirstReadBytes, '\0');
     const size_t count = co_await server_->read_some(first);

@@ -85,6 +85,10 @@ TEST(Config, MirrorsAndServicesAreNamedForRules) {
   EXPECT_TRUE(refuses("[network.services]\nnpm = 'a:1'", "'npm' names both a service and a mirror"));
   EXPECT_TRUE(refuses("[network.mirrors]\n'a.b' = 'c.test'", "'a.b' can't be named in a rule"));
   EXPECT_TRUE(refuses("[network.mirrors]\nall = '*'", "'*' is no host"));
+  EXPECT_TRUE(refuses("network.mirrors.npm = []", "one host or more"));
+  EXPECT_TRUE(
+      refuses("network.mirrors.pypi = 'http://127.0.0.1:3141/simple'", "goes under [network.services]"));
+  EXPECT_TRUE(refuses("network.services.model = '127.0.0.256:80'", "is not a name or an IPv4 address"));
   EXPECT_TRUE(refuses("network.addresses = '10.0.0.0/8'", "within 198.19.0.0/16"));
   EXPECT_TRUE(refuses("network.proxy = 'socks5://a:1'", "must be written http://"));
 }

@@ -14,6 +14,7 @@ using testing::HasSubstr;
 
 std::vector<Grant> grants_of(const Rules& rules) {
   Settings settings;
+  settings.services["judge"] = {"judge.example", 8000};
   settings.services["model"] = {"127.0.0.1", 8000};
   return compile(rules, settings, [](const std::string& name) { return "id-of-" + name; });
 }
@@ -104,14 +105,24 @@ TEST(Policy, WildcardsMatchWholeNames) {
   EXPECT_TRUE(policy.judge_lookup("bad.example.com"));
 }
 
+TEST(Policy, DockersNameMeansTheHostsOwnOfTwoServicesOnOnePort) {
+  for (const bool allows_judge : {true, false}) {
+    const Policy policy = policy_of({{"judge", allows_judge}, {"model", true}});
+    const Policy::Verdict verdict = policy.judge("host.docker.internal", 8000, Protocol::tcp);
+    ASSERT_TRUE(verdict);
+    EXPECT_EQ(verdict.grant->place, "127.0.0.1");
+  }
+  EXPECT_FALSE(policy_of({{"*", true}, {"judge", true}}).judge_lookup("host.docker.internal"));
+}
+
 TEST(Rules, BadOnesSayWhy) {
-  const std::map<std::string, std::string> cases{{"", "a name has"},
-                                                 {"a b.com", "a name has"},
+  const std::map<std::string, std::string> cases{{"", "empty"},
+                                                 {"pypi,npm", "by itself"},
                                                  {"a..com", "a name has"},
                                                  {".a.com", "*.example.com"},
                                                  {"bücher.de", "xn--"},
                                                  {std::string(64, 'a') + ".com", "a name has"},
-                                                 {std::string("a\0.com", 6), "a name has"},
+                                                 {std::string("a\0.com", 6), "ASCII"},
                                                  {"*a*b*c*d*.com", "at most four"},
                                                  {"a.com/path", "a path can't"},
                                                  {"a.com:0", "a port from 1"},
@@ -132,7 +143,7 @@ TEST(Grants, TheStoredFormStays) {
   const auto grants =
       grants_of({{"sandbox:DB:5432/TCP", true}, {"*", false}, {"model", true}, {"npm", true}});
   EXPECT_EQ(to_line(grants.front()), "deny everything * 0 65535 0  *");
-  EXPECT_EQ(to_line(grants.back()), "allow sandbox db 5432 5432 6 id-of-DB sandbox:DB:5432/TCP");
+  EXPECT_EQ(to_line(grants.back()), "allow sandbox db 5432 5432 6 id-of-db sandbox:DB:5432/TCP");
   for (const Grant& grant : grants) EXPECT_EQ(parse_grant(to_line(grant) + " later"), grant);
   EXPECT_THROW(parse_grant("allow novelty * 0 65535 0  *"), Error);
 }

@@ -14,7 +14,18 @@ constexpr const char* kNameLabel = "name";
 
 bool is_named(const Record& record, const std::string& name) {
   const auto label = record.spec.labels.find(kNameLabel);
-  return record.id == name || (label != record.spec.labels.end() && label->second == name);
+  return record.id == name || (label != record.spec.labels.end() && net::normal_name(label->second) == name);
+}
+
+// By their names in the rules.
+std::map<std::string, std::string> peer_ids_in(const Network& network, bool with_denied) {
+  std::map<std::string, std::string> ids;
+  for (const std::string& line : network.grants) {
+    const net::Grant grant = net::parse_grant(line);
+    if (grant.kind == net::Grant::Kind::sandbox && (grant.allows || with_denied))
+      ids[grant.subject] = grant.place;
+  }
+  return ids;
 }
 
 Task<> restore_link(std::shared_ptr<Sandbox> sandbox) { co_await sandbox->restore_link(); }
@@ -36,12 +47,24 @@ void Node::take_links_over() {
   // Even a link that stands may lack the last rules that were stored.
   for (const std::string& id : ids) {
     live_.at(id)->link.take_over(linked.contains(id));
+    introduce_peers(live_.at(id));
     services_.loop.spawn(restore_link(live_.at(id)));
   }
 }
 
-std::shared_ptr<Sandbox> Node::find_peer(const std::optional<std::string>& job,
-                                         const std::string& name) const {
+void Node::introduce_peers(const std::shared_ptr<Sandbox>& sandbox) const {
+  sandbox->peers.clear();
+  for (const auto& [name, id] : peer_ids_in(sandbox->record().network, false)) {
+    const auto peer = find_live(id);
+    if (!peer) continue;
+    sandbox->peers[id] = peer;
+    std::erase_if(peer->users, [](const auto& user) { return user.second.expired(); });
+    peer->users[sandbox->record().id] = sandbox;
+  }
+}
+
+std::string Node::find_peer(const std::optional<std::string>& job, const std::string& name,
+                            const Network& earlier) const {
   if (!job)
     throw Error(Code::invalid_argument,
                 "only sandboxes of one job can reach each other, and this one has no job");
@@ -49,27 +72,27 @@ std::shared_ptr<Sandbox> Node::find_peer(const std::optional<std::string>& job,
   std::erase_if(found, [&](const auto& sandbox) {
     return sandbox->record().end || !is_named(sandbox->record(), name);
   });
-  if (found.size() == 1) return found.front();
-  throw Error(
-      Code::invalid_argument,
-      fmt::format(
-          "{} live sandboxes of the job {} have that as their id or as their label 'name', and one must",
-          found.size(), quote(*job)));
+  if (found.size() == 1) return found.front()->record().id;
+  // A peer's end must not stand in the way of tighter rules.
+  if (const auto ids = peer_ids_in(earlier, true); ids.contains(name)) return ids.at(name);
+  throw Error(Code::invalid_argument,
+              fmt::format("{} live sandbox of the job {} has that as its id or as its label 'name'",
+                          found.empty() ? "no" : "more than one", quote(*job)));
 }
 
-Task<Network> Node::plan_network(const net::Rules& rules, const std::optional<std::string>& job) {
-  std::vector<std::shared_ptr<Sandbox>> peers;
-  const net::FindSandbox find = [&](const std::string& name) {
-    return peers.emplace_back(find_peer(job, name))->record().id;
-  };
+Task<Network> Node::plan_network(const net::Rules& rules, const std::optional<std::string>& job,
+                                 Network earlier) {
+  const net::FindSandbox find = [&](const std::string& name) { return find_peer(job, name, earlier); };
   Network network{.rules = rules, .is_linked = !rules.empty()};
   for (const net::Grant& grant : net::compile(rules, services_.network, find))
     network.grants.push_back(to_line(grant));
-  for (const auto& peer : peers) {
+  const auto ids = peer_ids_in(network, false);
+  for (const auto& named : ids) {
+    const auto peer = find_live(named.second);
     try {
-      co_await peer->change_network(nullptr);
+      if (peer) co_await peer->change_network(nullptr);
     } catch (const Error& error) {
-      throw error.within("a network rule names " + peer->record().id);
+      if (!peer->record().end) throw error.within("a network rule names " + named.second);
     }
   }
   co_return network;
@@ -77,8 +100,10 @@ Task<Network> Node::plan_network(const net::Rules& rules, const std::optional<st
 
 Task<SandboxInfo> Node::set_network_rules(const std::string& id, const net::Rules& rules) {
   const auto sandbox = co_await require_live(id);
-  const Network network = co_await plan_network(rules, sandbox->record().spec.job);
+  Task<Network> planning = plan_network(rules, sandbox->record().spec.job, sandbox->record().network);
+  const Network network = co_await std::move(planning);
   co_await sandbox->change_network(&network);
+  introduce_peers(sandbox);
   co_return describe(*sandbox);
 }
 

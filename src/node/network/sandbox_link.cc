@@ -1,4 +1,4 @@
-#include "node/sandbox_link.h"
+#include "node/network/sandbox_link.h"
 
 #include "node/agent_call.h"
 

@@ -1,4 +1,4 @@
-#include "node/gateway_keeper.h"
+#include "node/network/gateway_keeper.h"
 
 #include <spdlog/spdlog.h>
 #include <sys/socket.h>
