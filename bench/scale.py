@@ -23,8 +23,8 @@ _TURNS = 3
 
 
 async def sustained(setting: Setting) -> Report:
-    """Create, run and stop without a rest, from four callers for each core, beside Docker."""
-    callers = 4 * len(os.sched_getaffinity(0))
+    """Create, run and stop without a rest, from eight callers for each core, beside Docker."""
+    callers = 8 * len(os.sched_getaffinity(0))
     seconds = max(setting.rounds / 30, 1)
 
     async def dsec() -> None:
