@@ -33,6 +33,10 @@ TEST(PackagedConfig, ShowsTheDefaultsButForItsExamples) {
   shown.capacity = {};
   shown.images.docker_config = shown.images.ca_file = "";
   shown.images.mirrors.clear();
+  shown.network.proxy.reset();
+  shown.network.no_proxy.reset();
+  shown.network.mirrors.clear();
+  shown.network.services.clear();
   EXPECT_EQ(shown, Config());
 }
 

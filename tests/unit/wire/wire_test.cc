@@ -52,7 +52,8 @@ TEST(Wire, Version1IsFixed) {
             "8900000000000000020000000000000001000000000000000201000000000000"
             "03000000000000000400000000000000");  // The times, which older agents don't send.
   EXPECT_EQ(to_hex(encode(FileRequest{"/a", "u", -1, 3})),
-            "02000000000000002f61010000000000000075ffffffffffffffff0300000000000000");
+            "02000000000000002f61010000000000000075ffffffffffffffff0300000000000000"
+            "00000000000000000000000000000000");  // Level 3's, which older agents pass over.
 }
 
 // A field that moves, or changes its width, shows as another string of numbers.
@@ -76,7 +77,12 @@ TEST(Wire, Level1IsFixed) {
       numbers_of(ProcessInfo{
           "a", ProcessKind::shell, "b", 3, true, 4, {5, 6}, true, {7, Outcome::timed_out, true, 8, 2, 3}}),
       "1a21b314561721823/122");
-  EXPECT_EQ(numbers_of(Status{2, true}), "21/16");
+}
+
+TEST(Wire, Level3IsFixed) {
+  EXPECT_EQ(numbers_of(Status{3, true, 4}), "314/24");  // Earlier levels have the first two.
+  EXPECT_EQ(numbers_of(FileRequest{"a", "b", 2, 3, true, true}), "1a1b2311/50");
+  EXPECT_EQ(numbers_of(KeptNetwork{7}), "7/8");
 }
 
 TEST(Wire, OlderAndNewerMessagesUnderstandEachOther) {
