@@ -138,7 +138,14 @@ def test_records_of_format_1_are_taken_over(own_node):
         with closing(sqlite3.connect(own_node.data_dir / "node.db")) as database:
             for column in ("user", "workdir", "env", "entrypoint", "cmd"):
                 database.execute(f"ALTER TABLE sandboxes DROP COLUMN image_{column}")
-            for column in ("qos", "disk_limit_mb", "peak_memory_bytes", "cpu_seconds"):
+            network = (
+                "first_network_rules",
+                "network_rules",
+                "network_grants",
+                "network_refusals",
+                "is_linked",
+            )
+            for column in ("qos", "disk_limit_mb", "peak_memory_bytes", "cpu_seconds", *network):
                 database.execute(f"ALTER TABLE sandboxes DROP COLUMN {column}")
             database.executescript("UPDATE sandboxes SET init_user = 'root'; PRAGMA user_version = 1")
         for _ in range(2):
