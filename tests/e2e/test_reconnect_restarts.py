@@ -1,6 +1,7 @@
 """Calls ride out a node that is killed, and nothing happens twice."""
 
 import asyncio
+import gc
 import hashlib
 import io
 import os
@@ -131,19 +132,21 @@ def test_a_call_gives_up_in_time_and_names_its_process(own_node, over, threads):
 
 
 def test_the_time_to_give_up_starts_anew_with_each_outage(own_node, threads):
-    with own_node.client(reconnect_timeout=2 * SLOWDOWN) as client:
+    with own_node.client(reconnect_timeout=5 * SLOWDOWN) as client:
         box = client.run_container(SMALL)
         silent = threads.submit(box.run_shell, f"touch /began; {GATE}")
         exists(box, "/began")
         for _ in range(3):
             own_node.kill()
-            time.sleep(0.8 * SLOWDOWN)
+            time.sleep(1.8 * SLOWDOWN)
             own_node.start()
             time.sleep(2.2)
         box.write_file("/go", "")
         assert silent.result().exit_code == 0
 
 
+# The refused connection may still await the node's end of TLS when its client's loop closes.
+@pytest.mark.filterwarnings("ignore:unclosed:ResourceWarning")
 def test_some_failures_are_not_worth_waiting_for(own_node):
     def list_with(over, **options):
         with own_node.client(over, **options) as client:
@@ -165,6 +168,8 @@ def test_some_failures_are_not_worth_waiting_for(own_node):
         for over in ("unix", "http", "https"):
             with unavailable():
                 list_with(over)
+    del refusal
+    gc.collect()
 
 
 def test_a_node_that_comes_back_as_another_is_not_waited_for(own_node):
