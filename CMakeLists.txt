@@ -45,7 +45,7 @@ if(DSEC_TESTS)
 endif()
 
 foreach(folder base async sql digest tree tar wire agent spawner http web logins store image cache oci net backend
-        node api daemon cli)
+        node dockerfile check builder api daemon cli)
   add_subdirectory(src/${folder})
 endforeach()
 

@@ -15,6 +15,7 @@ from bench import (
     composition,
     conversion,
     density,
+    environments,
     latency,
     link,
     network,
@@ -51,10 +52,12 @@ MEASURES: dict[str, Callable[[Setting], Awaitable[Report]]] = {
     "convert": conversion.convert,
     "burst": burst.burst,
     "layers": composition.layers,
+    "fork": environments.fork,
+    "build": environments.build,
 }
 
 
-IMAGE_MEASURES = ["convert", "burst", "layers"]
+IMAGE_MEASURES = ["convert", "burst", "layers", "fork", "build"]
 GROUPS = {"node": [name for name in MEASURES if name not in IMAGE_MEASURES], "images": IMAGE_MEASURES}
 
 

@@ -38,18 +38,25 @@ class Docker:
                 raise RuntimeError(f"Docker refused {method} {path}: {text}")
             return json.loads(text.splitlines()[-1]) if text.strip() else None
 
+    async def run_and_keep(self, argv: Sequence[str], image: str = "base") -> str:
+        """The container's id, once the command has ended."""
+        request = {"Image": image, "Cmd": list(argv), "HostConfig": {"NetworkMode": "none"}}
+        id = str((await self.call("POST", "/containers/create", json=request))["Id"])
+        await self.call("POST", f"/containers/{id}/start")
+        if (ending := await self.call("POST", f"/containers/{id}/wait"))["StatusCode"] != 0:
+            raise RuntimeError(f"a command failed in Docker: {ending}")
+        return id
+
+    async def remove(self, id: str) -> None:
+        await self.call("DELETE", f"/containers/{id}?force=true")
+
     async def run(self, argv: Sequence[str]) -> float:
         """The seconds until the command has ended. The container's removal is not among them."""
         began = time.perf_counter()
-        request = {"Image": "base", "Cmd": list(argv), "HostConfig": {"NetworkMode": "none"}}
-        container = f"/containers/{(await self.call('POST', '/containers/create', json=request))['Id']}"
-        try:
-            await self.call("POST", f"{container}/start")
-            if (ending := await self.call("POST", f"{container}/wait"))["StatusCode"] != 0:
-                raise RuntimeError(f"a command failed in Docker: {ending}")
-            return time.perf_counter() - began
-        finally:
-            await self.call("DELETE", f"{container}?force=true")
+        id = await self.run_and_keep(argv)
+        seconds = time.perf_counter() - began
+        await self.remove(id)
+        return seconds
 
 
 @asynccontextmanager

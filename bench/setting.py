@@ -15,7 +15,9 @@ class Sizes:
     per_image: int = field(default=3, metadata={"help": "sandboxes of each"})
     runs: int = field(default=3, metadata={"help": "of the test suite in each sandbox"})
     workspace_mb: int = field(default=200, metadata={"help": "filler in the large workspace"})
-    layer_mb: int = field(default=5000, metadata={"help": "the large layer to convert"})
+    layer_mb: int = field(
+        default=5000, metadata={"help": "the large layer to convert, and the image to fork"}
+    )
     files: int = field(default=1_000_000, metadata={"help": "in the layer of small files"})
     live: int = field(default=1000, metadata={"help": "sandboxes alive at once, and twice a burst of them"})
     file_mb: int = field(default=1024, metadata={"help": "the file to move"})

@@ -15,9 +15,9 @@ info:
 
     | Kind | Payload |
     |---|---|
-    | 1 | Data: stdout, the bytes of a file or tar, or a pull's progress |
-    | 2 | stderr |
-    | 3 | The end, as JSON: a command's `Exit`, a pull's `Pulled`, or `{}` |
+    | 1 | Data: stdout, the bytes of a file or tar, or lines that tell of progress |
+    | 2 | stderr, or the output of a build |
+    | 3 | The end, as JSON: a command's `Exit`, what the operation says, or `{}` |
     | 4 | The end, as JSON: an `Error` |
     | 5 | A preface, as JSON. Only operations that say so send one, as their first frame |
 
@@ -29,7 +29,7 @@ info:
 
     Every command is a process of its sandbox, and outlives the node. A client that gives it an `id`
     can send the same request again with `resume=true`: that starts the command if the first request
-    never did, and otherwise joins it. It never runs twice. A creation is repeated safely with its
+    never did, and otherwise joins it. It never runs twice. A creation or fork is repeated safely with its
     `key`, a write to stdin with its `writer`, and a signal with its `id`. All other operations but
     `request` and an image's import or removal can simply be repeated.
 
@@ -75,7 +75,7 @@ paths:
         default: { $ref: "#/components/responses/Error" }
     post:
       operationId: importImage
-      summary: Make an image from a tar, plain or compressed with gzip, zstd or xz.
+      summary: Make an image from a tar, plain or compressed with gzip, zstd, xz or bzip2.
       description: A `docker save` archive, or a tar of an OCI layout, gives the image that it holds.
       parameters:
         - { name: name, in: query, required: true, schema: { type: string }, description: "NAME[:TAG]" }
@@ -129,6 +129,97 @@ paths:
             application/vnd.dsec.stream: {}
         default: { $ref: "#/components/responses/Error" }
 
+  /v1/builds:
+    post:
+      operationId: buildImage
+      summary: Run a Dockerfile. Hanging up cancels it, and its finished steps stay cached.
+      requestBody:
+        required: true
+        description: >-
+          A `BuildRequest` on one line, and then the context as a tar, if there is one. The client applies
+          `.dockerignore`.
+        content:
+          application/octet-stream: {}
+      responses:
+        "200":
+          description: |
+            Each data frame is a `BuildStep` on a line of its own, and frames of kind 2 are the output of RUN.
+            The last frame has the `Image` as `image`; or after a dry run, the images of the FROM lines as `bases`.
+          content:
+            application/vnd.dsec.stream: {}
+        default: { $ref: "#/components/responses/Error" }
+
+  /v1/checks:
+    post:
+      operationId: checkImage
+      summary: Look for what would give a task's answer away, or slow the platform.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              $ref: "#/components/schemas/Stack"
+              unevaluatedProperties: false
+              properties:
+                projects:
+                  type: [array, "null"]
+                  maxItems: 64
+                  items: { type: string }
+                  description: The paths of the task's code. By default every git checkout, and the WORKDIR.
+                ignore: { $ref: "#/components/schemas/Patterns" }
+      responses:
+        "200":
+          description: What was found.
+          content:
+            application/json:
+              schema: { $ref: "#/components/schemas/Check" }
+        default: { $ref: "#/components/responses/Error" }
+
+  /v1/exports:
+    post:
+      operationId: exportImage
+      summary: Write the images as one, in an OCI archive that `docker load` takes too.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              $ref: "#/components/schemas/Stack"
+              unevaluatedProperties: false
+              properties:
+                name: { type: [string, "null"], description: "Its NAME[:TAG] there. By default the base's." }
+      responses:
+        "200":
+          description: The tar, in frames if `Accept` asks for those.
+          content:
+            application/x-tar: {}
+            application/vnd.dsec.stream: {}
+        default: { $ref: "#/components/responses/Error" }
+
+  /v1/pushes:
+    post:
+      operationId: pushImage
+      summary: Push the images to a registry, as one.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              $ref: "#/components/schemas/Stack"
+              unevaluatedProperties: false
+              required: [destination]
+              properties:
+                destination: { type: string, description: "REGISTRY/NAME[:TAG]" }
+                credentials: { $ref: "#/components/schemas/PullRequest/properties/credentials" }
+      responses:
+        "200":
+          description: |
+            Each data frame is a `PullProgress` on a line of its own, with bytes before compression and no total
+            of those. The last frame has the manifest's `digest`.
+          content:
+            application/vnd.dsec.stream: {}
+        default: { $ref: "#/components/responses/Error" }
+
   /v1/locate:
     post:
       operationId: locateImages
@@ -159,7 +250,8 @@ paths:
   /v1/gc:
     post:
       operationId: collectGarbage
-      summary: Remove the layers that no image or sandbox uses, here and in the shared store. It can take minutes.
+      summary: Remove the layers that no image or sandbox uses, here and in the shared store, and the caches of builds.
+      description: It can take minutes.
       parameters:
         - { name: dry_run, in: query, schema: { type: boolean, default: false }, description: Only count. }
       responses:
@@ -265,6 +357,70 @@ paths:
       summary: Let a paused sandbox go on. Succeeds if it is running.
       responses:
         "200": { $ref: "#/components/responses/Sandbox" }
+        default: { $ref: "#/components/responses/Error" }
+
+  /v1/sandboxes/{id}/fork:
+    parameters: [{ $ref: "#/components/parameters/Id" }]
+    post:
+      operationId: forkSandbox
+      summary: Start sandboxes with this one's settings, and its disk as it is now. All start, or none is left.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                count: { type: [integer, "null"], minimum: 1, maximum: 1024, default: 1 }
+                job: { type: [string, "null"], description: In place of this one's. }
+                labels: { $ref: "#/components/schemas/Strings", description: Over this one's. }
+                key: { type: [string, "null"], description: The same key gives the same forks of this sandbox. }
+                timeout: { type: [number, "null"], default: 300, description: Seconds within which all must run. }
+      responses:
+        "201": { $ref: "#/components/responses/Sandboxes" }
+        default: { $ref: "#/components/responses/Error" }
+
+  /v1/sandboxes/{id}/pack:
+    parameters: [{ $ref: "#/components/parameters/Id" }]
+    post:
+      operationId: packSandbox
+      summary: Make an image of the sandbox's disk as it is now, without build residue.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [name]
+              properties:
+                name: { type: string, description: "NAME[:TAG]" }
+                exclude: { $ref: "#/components/schemas/Patterns", description: Changes to leave out. }
+                keep: { $ref: "#/components/schemas/Patterns", description: Residue to keep. }
+                env: { $ref: "#/components/schemas/Strings", description: "For the image, over its base's." }
+      responses:
+        "201":
+          description: The image, and the first 1,000 paths that were left out.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [image, left_out, unlisted]
+                properties:
+                  image: { $ref: "#/components/schemas/Image" }
+                  left_out:
+                    type: array
+                    items:
+                      type: object
+                      additionalProperties: false
+                      required: [path, reason, size_bytes]
+                      properties:
+                        path: { type: string, description: "With all below it; or a variable, as $NAME." }
+                        reason: { enum: [excluded, history, credentials, cache, temporary, system, variable] }
+                        size_bytes: { type: integer }
+                  unlisted: { type: integer }
         default: { $ref: "#/components/responses/Error" }
 
   /v1/sandboxes/{id}/network/rules:
@@ -873,7 +1029,7 @@ components:
       required: [id, state, backend, container_image, workspace, toolkits, image_digests, memory_limit_mb,
                  cpu_cores_limit, pids_limit, init_user, workdir, ttl_running_stop, job, labels, created_at,
                  ended_at, end_reason, end_message, usage, entrypoint, cmd, qos, seconds_since_pause,
-                 disk_limit_mb, final_usage, network_rules]
+                 disk_limit_mb, final_usage, network_rules, forked_from]
       properties:
         id: { type: string }
         state: { enum: [creating, running, paused, stopping, stopped, failed] }
@@ -934,6 +1090,7 @@ components:
             peak_memory_bytes: { type: integer }
             cpu_seconds: { type: [number, "null"] }
         network_rules: { $ref: "#/components/schemas/NetworkRules", type: object }
+        forked_from: { type: [string, "null"], description: The id of the sandbox whose disk it began with. }
 
     NetworkRules:
       type: [object, "null"]
@@ -1065,7 +1222,7 @@ components:
     Image:
       type: object
       additionalProperties: false
-      required: [name, digest, created_at, size_bytes, layers, defaults, origin, platform, shared]
+      required: [name, digest, created_at, size_bytes, layers, defaults, origin, platform, shared, base_layers, config]
       properties:
         name: { type: string }
         digest: { type: string }
@@ -1099,6 +1256,80 @@ components:
         origin: { type: [string, "null"], description: The digest that its registry or archive knows it by. }
         platform: { type: [string, "null"], description: "What a Docker image was built for, such as linux/amd64." }
         shared: { type: boolean, description: "It is in the shared store, and not the node's own." }
+        base_layers:
+          type: integer
+          description: So many of the lowest layers are the base that it was packed on, and count only in a base.
+        config:
+          type: object
+          description: The rest of its Docker config, such as Labels. Only builds and exports use it.
+
+    Stack:
+      type: object
+      required: [image]
+      properties:
+        image: { type: string }
+        workspace: { type: [string, "null"] }
+        toolkits: { type: [array, "null"], items: { type: string } }
+
+    Patterns:
+      type: [array, "null"]
+      maxItems: 10000
+      items: { type: string, description: "As in a .dockerignore, but each begins with `/` or `**`." }
+
+    BuildRequest:
+      type: object
+      additionalProperties: false
+      required: [dockerfile]
+      properties:
+        dockerfile: { type: string, description: Its text. }
+        names: { type: [array, "null"], minItems: 1, maxItems: 64, items: { type: string } }
+        target: { type: [string, "null"], description: A stage. By default the last. }
+        build_args: { $ref: "#/components/schemas/Strings" }
+        labels: { $ref: "#/components/schemas/Strings", description: For the image. }
+        secrets: { $ref: "#/components/schemas/Strings", description: By id. }
+        cache: { type: [boolean, "null"], default: true }
+        pull: { type: [boolean, "null"], default: false, description: Even the bases that the node has. }
+        credentials: { $ref: "#/components/schemas/PullRequest/properties/credentials" }
+        network_rules: { $ref: "#/components/schemas/NetworkRules" }
+        memory_limit_mb: { type: [integer, "null"], default: 16384, description: This and the next four are each RUN's. }
+        cpu_cores_limit: { type: [number, "null"] }
+        disk_limit_mb: { type: [integer, "null"] }
+        qos: { type: [string, "null"] }
+        job: { type: [string, "null"] }
+        step_timeout: { type: [number, "null"], description: Seconds for each RUN. }
+        dry_run: { type: [boolean, "null"], default: false, description: Only read the Dockerfile. }
+
+    BuildStep:
+      type: object
+      additionalProperties: false
+      required: [line, instruction, state]
+      properties:
+        line: { type: integer }
+        instruction: { type: string, description: "On one line, and cut if it is long." }
+        state: { enum: [running, waiting, cached, done], description: Waiting is for another build. }
+
+    Check:
+      type: object
+      additionalProperties: false
+      required: [passed, findings, unlisted, projects, entries, size_bytes]
+      properties:
+        passed: { type: boolean, description: No finding is an error. }
+        findings:
+          type: array
+          description: The first 1,000, errors first.
+          items:
+            type: object
+            additionalProperties: false
+            required: [kind, severity, path, message]
+            properties:
+              kind: { type: string, description: Stable. The manual's page on environments lists them. }
+              severity: { enum: [error, warning] }
+              path: { type: string }
+              message: { type: string }
+        unlisted: { type: integer }
+        projects: { type: array, items: { type: string } }
+        entries: { type: integer }
+        size_bytes: { type: integer }
 
     PullRequest:
       type: object

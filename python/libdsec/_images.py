@@ -4,15 +4,22 @@ import asyncio
 import builtins
 import functools
 import stat
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
-from ._arguments import AnyPath, local_path, query, segment
-from ._body import Body
+from ._archives import save_archive
+from ._arguments import AnyPath, encode_fields, local_path, query, segment
+from ._body import Body, json_body
+from ._builds import build_request, follow_build
 from ._errors import DSecError
 from ._pack import file_pieces, inspect_source, tar_pieces
-from ._pulls import Logins, OnProgress, Puller
-from ._records import CacheInfo, Collected, ImageInfo, image_info, record
+from ._progress import follow
+from ._pulls import Logins, OnProgress, Puller, login_fields
+from ._records import BuildStep, CacheInfo, Check, Collected, ImageInfo, check, image_info, record
 from ._transport import Transport
+
+
+def _stack(image: str, workspace: str | None, toolkits: Sequence[str] | None) -> dict[str, object]:
+    return {"image": image, "workspace": workspace, "toolkits": toolkits}
 
 
 class Images:
@@ -69,8 +76,100 @@ class Images:
         puller = Puller(self._transport, platform, credentials, on_progress, force)
         return await puller.pull_many(names, jobs)
 
+    async def build(
+        self,
+        context: AnyPath | None,
+        name: str,
+        *,
+        dockerfile: AnyPath | None = None,
+        dockerfile_text: str | None = None,
+        target: str | None = None,
+        build_args: Mapping[str, str] | None = None,
+        labels: Mapping[str, str] | None = None,
+        secrets: Mapping[str, str] | None = None,
+        network_rules: Mapping[str, bool] | None = None,
+        cache: bool = True,
+        pull: bool = False,
+        credentials: Logins | None = None,
+        memory_limit_mb: int | None = None,
+        cpu_cores_limit: float | None = None,
+        disk_limit_mb: int | None = None,
+        qos: str | None = None,
+        job: str | None = None,
+        step_timeout: float | None = None,
+        on_step: Callable[[BuildStep], object] | None = None,
+        on_output: Callable[[bytes], object] | None = None,
+    ) -> ImageInfo:
+        """Runs a Dockerfile over a local directory or tar. That is the directory's own, unless one is given.
+
+        The limits and `network_rules` are those of each RUN. One that fails raises `build_failed`, whose
+        message ends with its last output.
+        """
+        fields = {
+            "names": [name],
+            "target": target,
+            "build_args": build_args,
+            "labels": labels,
+            "secrets": secrets,
+            "network_rules": network_rules,
+            "cache": cache,
+            "pull": pull,
+            "credentials": login_fields(credentials),
+            "memory_limit_mb": memory_limit_mb,
+            "cpu_cores_limit": cpu_cores_limit,
+            "disk_limit_mb": disk_limit_mb,
+            "qos": qos,
+            "job": job,
+            "step_timeout": step_timeout,
+        }
+        body = await asyncio.to_thread(build_request, context, dockerfile, dockerfile_text, fields)
+        return await follow_build(self._transport, body, on_step, on_output)
+
+    async def check(
+        self,
+        image: str,
+        *,
+        workspace: str | None = None,
+        toolkits: Sequence[str] | None = None,
+        projects: Sequence[str] | None = None,
+        ignore: Sequence[str] | None = None,
+    ) -> Check:
+        """Looks for what would give a task's answer away, or slow the platform.
+
+        `projects` are the paths of the task's code: by default every git checkout, and the WORKDIR.
+        """
+        fields = _stack(image, workspace, toolkits) | {"projects": projects, "ignore": ignore}
+        return await self._transport.call("POST", "/v1/checks", check, json_body(encode_fields(fields)))
+
+    async def export(
+        self,
+        image: str,
+        path: AnyPath,
+        *,
+        workspace: str | None = None,
+        toolkits: Sequence[str] | None = None,
+        name: str | None = None,
+    ) -> None:
+        """Writes an OCI archive, which `docker load` takes too, with all the images as one called `name`."""
+        body = json_body(encode_fields(_stack(image, workspace, toolkits) | {"name": name}))
+        await save_archive(self._transport, body, local_path("path", path))
+
+    async def push(
+        self,
+        image: str,
+        destination: str,
+        *,
+        workspace: str | None = None,
+        toolkits: Sequence[str] | None = None,
+        credentials: Logins | None = None,
+    ) -> str:
+        """Pushes to REGISTRY/NAME[:TAG], and gives the digest that the registry knows it by."""
+        fields = {"destination": destination, "credentials": login_fields(credentials)}
+        body = json_body(encode_fields(_stack(image, workspace, toolkits) | fields))
+        return await follow(self._transport, "/v1/pushes", body, lambda end: str(end["digest"]))
+
     async def gc(self, *, dry_run: bool = False) -> Collected:
-        """Removes the layers that no image or sandbox uses, from the node and its shared store."""
+        """Removes the layers that no image or sandbox uses, in the shared store too, and builds' caches."""
         target = f"/v1/gc{query(('dry_run', 'true' if dry_run else None))}"
         return await self._transport.call("POST", target, lambda reply: record(Collected, reply))
 

@@ -10,6 +10,7 @@ from urllib.parse import quote
 
 from ._body import PIECE_BYTES
 from ._errors import DSecError, local_file
+from ._ignored import Ignored
 
 _TAR_TYPES = {
     stat.S_IFREG: tarfile.REGTYPE,
@@ -45,11 +46,11 @@ def file_pieces(path: bytes, size: int, *, follow_link: bool = True) -> Iterator
             yield piece
 
 
-def tar_pieces(root: bytes, *, xattrs: bool) -> Iterator[bytes]:
+def tar_pieces(root: bytes, *, xattrs: bool, ignored: Ignored | None = None) -> Iterator[bytes]:
     """A pax tar of a directory, parents first and sorted by name. No link below `root` is followed."""
     batch: list[bytes] = []
     size = 0
-    for piece in _tar(root, xattrs):
+    for piece in _tar(root, xattrs, ignored):
         # Each piece costs a trip to a thread and a write, so small ones travel together.
         if batch and size + len(piece) > PIECE_BYTES:
             yield b"".join(batch)
@@ -59,9 +60,9 @@ def tar_pieces(root: bytes, *, xattrs: bool) -> Iterator[bytes]:
     yield b"".join(batch)
 
 
-def _tar(root: bytes, xattrs: bool) -> Iterator[bytes]:
+def _tar(root: bytes, xattrs: bool, ignored: Ignored | None) -> Iterator[bytes]:
     first_names: dict[tuple[int, int], str] = {}
-    for name, path, status in _walk(root):
+    for name, path, status in _walk(root, ignored):
         with local_file("read", path):
             member = _member(name, path, status)
             if status.st_nlink > 1 and not member.isdir():
@@ -77,17 +78,20 @@ def _tar(root: bytes, xattrs: bool) -> Iterator[bytes]:
     yield bytes(2 * tarfile.BLOCKSIZE)
 
 
-def _walk(root: bytes) -> Iterator[tuple[bytes, bytes, os.stat_result]]:
+def _walk(root: bytes, ignored: Ignored | None) -> Iterator[tuple[bytes, bytes, os.stat_result]]:
     # The path "root/." follows a root that is a link.
     pending = [b"."]
     while pending:
         name = pending.pop()
         path = os.path.join(root, name.removeprefix(b"./"))
+        is_ignored = ignored is not None and ignored.covers(name)
+        if is_ignored and ignored is not None and not ignored.may_spare_below(name):
+            continue
         with local_file("read", path):
             status = os.lstat(path)
             if stat.S_ISDIR(status.st_mode):
                 pending += (name + b"/" + child for child in sorted(os.listdir(path), reverse=True))
-        if stat.S_IFMT(status.st_mode) in _TAR_TYPES:
+        if stat.S_IFMT(status.st_mode) in _TAR_TYPES and not is_ignored:
             yield name, path, status
 
 

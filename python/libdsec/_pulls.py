@@ -1,15 +1,14 @@
 """Has a node fetch images from their registries."""
 
 import asyncio
-import inspect
-import json
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass, field
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from ._arguments import encode_fields
 from ._body import json_body
-from ._errors import DSecError, invalid_argument, unavailable
+from ._errors import DSecError, invalid_argument
+from ._progress import callback, follow, raising_what_callbacks_did
 from ._records import ImageInfo, PullProgress, image_info, record
 from ._transport import Transport
 
@@ -29,11 +28,13 @@ Logins: TypeAlias = Mapping[str, RegistryCredentials]
 OnProgress: TypeAlias = Callable[[PullProgress], object]
 
 
-class _CallbackFailed(Exception):
-    """Carries a caller's exception past the code that would take it for the connection's."""
-
-    def __init__(self, error: Exception) -> None:
-        self.error = error
+def login_fields(credentials: Logins | None) -> dict[str, dict[str, object]]:
+    logins = {} if credentials is None else credentials
+    if not isinstance(logins, Mapping) or not all(
+        isinstance(login, RegistryCredentials) for login in logins.values()
+    ):
+        raise invalid_argument("credentials must map each registry's host to a RegistryCredentials")
+    return {host: asdict(login) for host, login in logins.items()}
 
 
 class Puller:
@@ -45,28 +46,20 @@ class Puller:
         on_progress: OnProgress | None,
         force: bool,
     ) -> None:
-        logins = {} if credentials is None else credentials
-        if not isinstance(logins, Mapping) or not all(
-            isinstance(login, RegistryCredentials) for login in logins.values()
-        ):
-            raise invalid_argument("credentials must map each registry's host to a RegistryCredentials")
-        if on_progress is not None and (
-            not callable(on_progress) or inspect.iscoroutinefunction(on_progress)
-        ):
-            raise invalid_argument("on_progress must be a plain function")
         self._transport = transport
-        self._on_progress = on_progress
-        self._fields = {
-            "platform": platform,
-            "force": force,
-            "credentials": {host: asdict(login) for host, login in logins.items()},
-        }
+        self._on_progress = callback("on_progress", on_progress)
+        self._fields = {"platform": platform, "force": force, "credentials": login_fields(credentials)}
 
     async def pull(self, name: str) -> ImageInfo:
-        try:
+        with raising_what_callbacks_did():
             return await self._pull(name)
-        except _CallbackFailed as failure:
-            raise failure.error from failure.error.__cause__
+
+    async def _pull(self, name: str) -> ImageInfo:
+        def tell(line: dict[str, Any]) -> None:
+            self._on_progress(record(PullProgress, line, name=name))
+
+        body = json_body(encode_fields({"image": name} | self._fields))
+        return await follow(self._transport, "/v1/pulls", body, lambda end: image_info(end["image"]), tell)
 
     async def pull_many(self, names: Iterable[str], jobs: int) -> dict[str, ImageInfo | DSecError]:
         wanted = list(names) if isinstance(names, Iterable) and not isinstance(names, str) else None
@@ -88,37 +81,10 @@ class Puller:
 
         workers = [asyncio.create_task(work()) for _ in range(jobs)]
         try:
-            await asyncio.gather(*workers)
-        except _CallbackFailed as failure:
-            raise failure.error from failure.error.__cause__
+            with raising_what_callbacks_did():
+                await asyncio.gather(*workers)
         finally:
             for worker in workers:
                 worker.cancel()
             await asyncio.gather(*workers, return_exceptions=True)
         return {name: outcomes[name] for name in wanted}
-
-    async def _pull(self, name: str) -> ImageInfo:
-        body = json_body(encode_fields({"image": name} | self._fields))
-
-        async def attempt() -> ImageInfo:
-            async with self._transport.stream("POST", "/v1/pulls", body) as frames:
-                unfinished = b""
-                try:
-                    while pieces := await frames.read():
-                        *lines, unfinished = b"".join([unfinished, *(data for _, data in pieces)]).split(
-                            b"\n"
-                        )
-                        for line in lines:
-                            self._tell(record(PullProgress, json.loads(line), name=name))
-                    return image_info((frames.end or {})["image"])
-                except (ValueError, KeyError, TypeError):
-                    raise unavailable("the node's answer is damaged: it holds the wrong JSON") from None
-
-        return await self._transport.repeat(attempt, resumes=True)
-
-    def _tell(self, progress: PullProgress) -> None:
-        try:
-            if self._on_progress is not None:
-                self._on_progress(progress)
-        except Exception as error:
-            raise _CallbackFailed(error) from None

@@ -119,6 +119,7 @@ class SandboxInfo:
     disk_limit_mb: int | None = None
     final_usage: FinalUsage | None = None
     network_rules: dict[str, bool] = field(default_factory=dict)
+    forked_from: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -184,6 +185,56 @@ class ImageInfo:
     origin: str | None = None
     platform: str | None = None
     shared: bool = False
+    base_layers: int = 0
+    config: dict[str, Any] = field(default_factory=dict, hash=False)
+
+
+@dataclass(frozen=True, slots=True)
+class LeftOut:
+    """A path whose changes `pack_diff` left out, with all below it; or a variable, as $NAME."""
+
+    path: str
+    reason: Literal["excluded", "history", "credentials", "cache", "temporary", "system", "variable"]
+    size_bytes: int
+
+
+class PackedName(str):
+    """The name of an image that `pack_diff` made. `unlisted` counts the paths past the end of `left_out`."""
+
+    image: ImageInfo
+    left_out: list[LeftOut]
+    unlisted: int
+
+
+@dataclass(frozen=True, slots=True)
+class BuildStep:
+    """How far one instruction of a Dockerfile has come. "waiting" is for another build that runs the same."""
+
+    line: int
+    instruction: str
+    state: Literal["running", "waiting", "cached", "done"]
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """An "error" may give a task's answer away. `path` is absolute, or a variable as $NAME."""
+
+    kind: str
+    severity: Literal["error", "warning"]
+    path: str
+    message: str
+
+
+@dataclass(frozen=True, slots=True)
+class Check:
+    """What `images.check` found, errors first. It has `passed` if there is no error."""
+
+    passed: bool
+    findings: list[Finding]
+    unlisted: int
+    projects: list[str]
+    entries: int
+    size_bytes: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -251,3 +302,14 @@ def process_info(reply: dict[str, Any]) -> ProcessInfo:
 def image_info(reply: dict[str, Any]) -> ImageInfo:
     layers = [record(LayerInfo, layer) for layer in reply["layers"]]
     return record(ImageInfo, reply, layers=layers, defaults=record(ImageDefaults, reply.get("defaults", {})))
+
+
+def packed_name(reply: dict[str, Any]) -> PackedName:
+    name = PackedName(reply["image"]["name"])
+    name.image, name.unlisted = image_info(reply["image"]), reply["unlisted"]
+    name.left_out = [record(LeftOut, each) for each in reply["left_out"]]
+    return name
+
+
+def check(reply: dict[str, Any]) -> Check:
+    return record(Check, reply, findings=[record(Finding, each) for each in reply["findings"]])

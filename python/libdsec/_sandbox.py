@@ -5,6 +5,7 @@ import stat
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import partial
+from typing import Any
 
 from yarl import URL
 
@@ -16,6 +17,7 @@ from ._arguments import (
     check_size,
     encode_fields,
     local_path,
+    new_name,
     query,
     segment,
 )
@@ -33,9 +35,11 @@ from ._receive import Incoming
 from ._records import (
     FileInfo,
     NetworkRefusal,
+    PackedName,
     ProcessInfo,
     Result,
     SandboxInfo,
+    packed_name,
     process_info,
     record,
     sandbox_info,
@@ -343,6 +347,45 @@ class Sandbox(Closing):
     async def resume(self) -> SandboxInfo:
         """Succeeds if it is not paused."""
         return await self._transport.call("POST", f"{self._target}/resume", sandbox_info)
+
+    async def fork(
+        self,
+        n: int = 1,
+        *,
+        job: str | None = None,
+        labels: Mapping[str, str] | None = None,
+        timeout: float | None = None,
+        key: str | None = None,
+    ) -> list["Sandbox"]:
+        """Starts `n` sandboxes, or none, with this one's settings and its disk as it is now.
+
+        Processes are not copied. `labels` lie over this one's. The same `key` gives the same forks.
+        """
+        key = new_name() if key is None else key
+        body = json_body(
+            encode_fields({"count": n, "job": job, "labels": labels, "timeout": timeout, "key": key})
+        )
+
+        def handles(reply: dict[str, Any]) -> list[Sandbox]:
+            return [Sandbox(self._transport, each["id"]) for each in reply["sandboxes"]]
+
+        return await self._transport.call("POST", f"{self._target}/fork", handles, body)
+
+    async def pack_diff(
+        self,
+        name: str,
+        *,
+        exclude: Sequence[AnyPath] | None = None,
+        keep: Sequence[AnyPath] | None = None,
+        env: Mapping[str, str] | None = None,
+    ) -> PackedName:
+        """Makes an image of the disk as it is now. It serves as a base, or as a workspace over another base.
+
+        Changes under `exclude` are left out, and so is build residue unless it is under `keep`. Both are
+        patterns such as "/repo/build" or "**/*.log". The name that is returned has `left_out`.
+        """
+        body = json_body(encode_fields({"name": name, "exclude": exclude, "keep": keep, "env": env}))
+        return await self._transport.call("POST", f"{self._target}/pack", packed_name, body)
 
     async def stop(self) -> SandboxInfo:
         """Ends the sandbox and removes its disk. Succeeds if it has already ended."""

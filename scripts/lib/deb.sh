@@ -7,7 +7,7 @@ library_dependencies() (
   mkdir -p build/shlibdeps/debian/dsec/DEBIAN
   cd build/shlibdeps || exit
   touch debian/control
-  cp ../dsec ../dsec-daemon ../dsec-cache ../dsec-gateway debian/dsec
+  cp ../dsec ../dsec-daemon ../dsec-cache ../dsec-check ../dsec-gateway debian/dsec
   dpkg-shlibdeps -O debian/dsec/dsec* | sed 's/^shlibs:Depends=//'
 )
 

@@ -39,6 +39,12 @@ const json::value* Fields::find(std::string_view name) {
   return given == nullptr || given->is_null() ? nullptr : given;
 }
 
+void Fields::take_secret(std::string_view name, std::map<std::string, std::string>& value) try {
+  take(name, value);
+} catch (const Error&) {
+  throw Error(Code::invalid_argument, fmt::format("{} must be an object of strings", name));
+}
+
 void Fields::refuse(std::string_view name) {
   const json::value* given = find(name);
   if (given == nullptr || *given == json::array() || *given == json::object()) return;

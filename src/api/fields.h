@@ -21,6 +21,8 @@ class Fields {
     if (const auto* given = find(name)) convert(name, *given, value);
   }
 
+  void take_secret(std::string_view name, std::map<std::string, std::string>& value);  // No error shows it.
+
   // As it is, for one whose value no error may show. Null when it is left out.
   const boost::json::value* find(std::string_view name);
 

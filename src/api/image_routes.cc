@@ -2,6 +2,7 @@
 
 #include "api/messages.h"
 #include "api/route.h"
+#include "builder/builds.h"
 #include "node/image_calls.h"
 
 namespace dsec::api {
@@ -34,7 +35,10 @@ Task<> remove(Context& context) {
 
 Task<> collect(Context& context) {
   const bool is_dry_run = context.flag("dry_run", false);
-  const store::Collected collected = co_await node::collect_garbage(context.services, is_dry_run);
+  const store::Collected mounts = co_await context.builds.collect(is_dry_run);
+  store::Collected collected = co_await node::collect_garbage(context.services, is_dry_run);
+  collected.objects += mounts.objects;
+  collected.bytes += mounts.bytes;
   co_await context.reply.json(200, to_json(collected));
 }
 

@@ -1,6 +1,7 @@
 #include "api/messages.h"
 
 #include <array>
+#include <boost/json/parse.hpp>
 #include <boost/json/serialize.hpp>
 #include <boost/json/value_from.hpp>
 #include <boost/nowide/utf/convert.hpp>
@@ -17,11 +18,6 @@ constexpr auto kOutcomes = std::to_array<const char*>({"exited", "signaled", "ti
 constexpr auto kProcessKinds = std::to_array<const char*>({"command", "spawned", "shell"});
 constexpr auto kFileTypes = std::to_array<const char*>(
     {"file", "directory", "symlink", "file", "fifo", "char_device", "block_device", "socket"});
-
-// JSON holds only UTF-8; names in a sandbox can be any bytes.
-json::value as_text(std::string_view bytes) {
-  return json::string(boost::nowide::utf::convert_string<char>(bytes.data(), bytes.data() + bytes.size()));
-}
 
 template <typename Value>
 json::value or_null(const std::optional<Value>& value) {
@@ -71,6 +67,7 @@ json::object object_of(const node::SandboxInfo& info) {
                              {"cpu_seconds", or_null(record.end->cpu_seconds)}};
   }
   object["network_rules"] = json::value_from(record.network.rules);
+  object["forked_from"] = or_null(record.forked_from);
   return object;
 }
 
@@ -105,7 +102,9 @@ json::object object_of(const image::Image& image) {
           {"defaults", object_of(image.defaults)},
           {"origin", or_null(image.origin)},
           {"platform", or_null(image.platform)},
-          {"shared", image.is_shared}};
+          {"shared", image.is_shared},
+          {"base_layers", image.base_layers},
+          {"config", image.extras.empty() ? json::object() : json::parse(image.extras)}};
 }
 
 json::object object_of(const tree::Entry& entry) {
@@ -147,6 +146,10 @@ std::string listing(const char* name, const std::vector<Item>& items) {
 }
 
 }  // namespace
+
+json::value as_text(std::string_view bytes) {
+  return json::string(boost::nowide::utf::convert_string<char>(bytes.data(), bytes.data() + bytes.size()));
+}
 
 SandboxRequest parse_sandbox_request(std::string_view text) {
   Fields fields(text);

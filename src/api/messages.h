@@ -1,5 +1,6 @@
 #pragma once
 
+#include <boost/json/fwd.hpp>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -14,6 +15,9 @@
 
 // The JSON of docs/openapi.yaml.
 namespace dsec::api {
+
+// JSON holds only UTF-8; names in a sandbox can be any bytes.
+boost::json::value as_text(std::string_view bytes);
 
 struct SandboxRequest {
   node::SandboxSpec spec;

@@ -4,6 +4,7 @@
 #include "api/body.h"
 #include "api/fields.h"
 #include "api/messages.h"
+#include "api/registry_messages.h"
 #include "api/route.h"
 #include "base/text.h"
 #include "node/pulls.h"
@@ -18,52 +19,16 @@ using async::Task;
 
 constexpr size_t kMaxNames = 1000;
 
-Error wrong_credentials() {
-  return {Code::invalid_argument,
-          "credentials must map each registry's HOST[:PORT] to the strings username and password, or "
-          "identity_token"};
-}
-
-oci::Credentials parse_credentials(const json::value& given) {
-  if (!given.is_object()) throw wrong_credentials();
-  oci::Credentials credentials;
-  for (const auto& [key, value] : given.get_object()) {
-    std::string* const field = key == "username"         ? &credentials.username
-                               : key == "password"       ? &credentials.password
-                               : key == "identity_token" ? &credentials.identity_token
-                                                         : nullptr;
-    if (field == nullptr || !(value.is_string() || value.is_null())) throw wrong_credentials();
-    if (value.is_string()) *field = value.get_string();
-  }
-  return credentials;
-}
-
 oci::PullRequest parse_pull_request(std::string_view text) {
   Fields fields(text);
   oci::PullRequest request;
   fields.take("image", request.image);
   fields.take("platform", request.platform);
   fields.take("force", request.force);
-  const json::value* const credentials = fields.find("credentials");
+  request.credentials = take_credentials(fields);
   fields.require_no_others();
   if (request.image.empty()) throw Error(Code::invalid_argument, "image is empty");
-  if (credentials == nullptr) return request;
-  if (!credentials->is_object()) throw wrong_credentials();
-  for (const auto& [registry, entry] : credentials->get_object()) {
-    if (!oci::is_registry(registry)) throw wrong_credentials();
-    request.credentials[oci::canonical_registry(registry)] = parse_credentials(entry);
-  }
   return request;
-}
-
-Task<> send_progress(Reply& reply, oci::Progress progress) {
-  json::object object;
-  object["bytes_done"] = progress.bytes_done;
-  object["bytes_total"] = progress.bytes_total;
-  object["layers_done"] = progress.layers_done;
-  object["layers_total"] = progress.layers_total;
-  const std::string line = json::serialize(object) + '\n';
-  co_await reply.data().write(line);
 }
 
 Task<> pull(Context& context) {

@@ -28,6 +28,8 @@ int status_of(const Error& error) {
     case Code::process_exists:
     case Code::sandbox_stopped:
       return 409;
+    case Code::build_failed:
+      return 422;
     case Code::limit_exceeded:
       return 413;
     case Code::unavailable:

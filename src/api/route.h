@@ -10,12 +10,17 @@
 #include "http/exchange.h"
 #include "node/node.h"
 
+namespace dsec::builder {
+class Builds;
+}
+
 namespace dsec::api {
 
 // What a route's handler is given. Handlers translate, and leave all decisions to the node.
 struct Context {
   node::Node& node;
   node::Services& services;
+  builder::Builds& builds;
   http::Exchange& exchange;
   Reply& reply;
   std::string subject;  // The path's first `*`.
@@ -41,6 +46,7 @@ struct Route {
 };
 
 std::span<const Route> image_routes();
+std::span<const Route> build_routes();
 std::span<const Route> cache_routes();
 std::span<const Route> pull_routes();
 std::span<const Route> sandbox_routes();

@@ -17,6 +17,14 @@ class Reliance;
 struct Counters;
 }  // namespace dsec::cache
 
+namespace dsec::image {
+struct Snapshot;
+}
+
+namespace dsec::tree {
+class Sink;
+}
+
 // What the node needs of a kind of sandbox. Safe across threads.
 namespace dsec::backend {
 
@@ -65,6 +73,22 @@ struct HostMemory {
   double stalled_share = 0;  // Of the last seconds, in which all work waited for memory.
 };
 
+// What a sandbox's disk starts as.
+struct Origin {
+  std::shared_ptr<const image::Stack> stack;        // Its last image is the back end's own.
+  std::shared_ptr<const image::Snapshot> snapshot;  // On top. Null unless it is a fork, or a step of a build.
+
+  size_t given_images() const { return stack->images.size() - 1; }
+};
+
+// A stack's tree, mounted for reading while this lives.
+struct MountedTree {
+  Fd root;
+  Fd user_namespace;  // In which its files have the owners that a sandbox sees.
+  std::shared_ptr<const cache::Reliance> reliance;
+  std::shared_ptr<const void> mounts;
+};
+
 // A sandbox with a live agent. Destroying this object leaves the sandbox running.
 class Instance {
  public:
@@ -109,6 +133,14 @@ class Instance {
   virtual uint64_t reclaim(const std::function<bool()>& is_wanted) const = 0;
   virtual void prefetch(const std::function<bool()>& is_wanted) const = 0;  // From swap.
 
+  // These four may block. The first returns when a freeze has taken hold of every process.
+  virtual void await_stillness() const = 0;
+  virtual void send_changes(tree::Sink& sink) const = 0;  // Since its origin, as a layer.
+  virtual Origin origin() const = 0;                      // Throws if its images are gone.
+
+  // Mounts a directory of the host, whose owners are those of the sandbox's host ids, on one that exists.
+  virtual void attach_directory(int directory, const std::string& path, bool is_read_only) const = 0;
+
   // What the references meant at the start.
   virtual std::vector<std::string> image_digests() const = 0;
   virtual image::Defaults base_defaults() const = 0;
@@ -128,9 +160,14 @@ class Backend {
  public:
   virtual ~Backend() = default;
 
+  virtual Origin origin_of(const std::vector<std::string>& images) = 0;
+  virtual Origin origin_of(const image::Stack& images) = 0;
+
   // After a failure nothing is left.
-  virtual std::unique_ptr<Instance> start(const std::string& id, const std::vector<std::string>& images,
+  virtual std::unique_ptr<Instance> start(const std::string& id, const Origin& origin,
                                           const Limits& limits) = 0;
+
+  virtual MountedTree mount_tree(const image::Stack& images) = 0;
 
   // Takes over a sandbox that an earlier node process started. Null if it is not running.
   virtual std::unique_ptr<Instance> adopt(const std::string& id, const std::vector<std::string>& images,

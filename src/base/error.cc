@@ -55,6 +55,8 @@ constexpr auto kMeanings = std::to_array<Meaning>({
     {Code::digest_mismatch, "digest_mismatch", Fault::platform, true},
     {Code::registry_denied, "registry_denied", Fault::request, false},
     {Code::network_unavailable, "network_unavailable", Fault::platform, true},
+    {Code::invalid_dockerfile, "invalid_dockerfile", Fault::request, false},
+    {Code::build_failed, "build_failed", Fault::request, false},
 });
 
 static_assert([] {

@@ -53,6 +53,8 @@ enum class Code {
   digest_mismatch,
   registry_denied,
   network_unavailable,
+  invalid_dockerfile,
+  build_failed,
 };
 
 std::string_view name_of(Code code);

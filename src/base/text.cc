@@ -15,6 +15,16 @@ std::vector<std::string_view> split(std::string_view text, char separator) {
   return pieces;
 }
 
+std::string_view trim(std::string_view text) {
+  constexpr const char* kSpace = " \t\r\n\v\f";
+  text = text.substr(0, text.find_last_not_of(kSpace) + 1);
+  return text.substr(text.empty() ? 0 : text.find_first_not_of(kSpace));
+}
+
+std::string_view without_bom(std::string_view text) {
+  return text.substr(text.starts_with("\xEF\xBB\xBF") ? 3 : 0);
+}
+
 std::string to_hex(std::string_view bytes) {
   constexpr std::string_view kDigits = "0123456789abcdef";
   std::string hex;

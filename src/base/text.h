@@ -12,6 +12,9 @@ namespace dsec {
 // Keeps empty pieces.
 std::vector<std::string_view> split(std::string_view text, char separator);
 
+std::string_view trim(std::string_view text);  // Of ASCII's white space.
+std::string_view without_bom(std::string_view text);
+
 std::string to_hex(std::string_view bytes);
 
 // Hex digits of `bytes` bytes from the kernel's generator.

@@ -28,6 +28,11 @@ struct Values {
   AttachOptions attach;
   KillOptions kill;
   CopyOptions copy;
+  ForkOptions fork;
+  PackOptions pack;
+  BuildOptions build;
+  CheckOptions check;
+  ExportOptions exporting;
   std::string ports;
 };
 
@@ -40,6 +45,12 @@ int change(const Client& client, const Values& values, const std::string& how) {
 void refuse_docker_command(const Words& words) {
   static const std::map<std::string, std::string> kAdvice{
       {"pull", "use `dsec image pull`"},
+      {"build", "use `dsec image build`"},
+      {"commit", "use `dsec pack`"},
+      {"save", "use `dsec image export`"},
+      {"image save", "use `dsec image export`"},
+      {"push", "use `dsec image export IMAGE docker://REGISTRY/NAME`"},
+      {"image push", "use `dsec image export IMAGE docker://REGISTRY/NAME`"},
       {"images", "use `dsec image ls`"},
       {"rmi", "use `dsec image rm`"},
       {"import", "use `dsec image import`"},
@@ -67,10 +78,13 @@ class Parser {
     // main() hands these two to the daemon's program; they are here for --help.
     app_.add_subcommand("serve", "Run a node on this machine");
     app_.add_subcommand("doctor", "Say what this host offers, and how to get the rest");
-    add_image_commands(*app_.add_subcommand("image", "Manage images")->require_subcommand(0, 1));
+    CLI::App& image = *app_.add_subcommand("image", "Manage images")->require_subcommand(0, 1);
+    add_image_commands(image);
+    add_building_commands(image);
     add_running_commands();
     add_process_commands();
     add_managing_commands();
+    add_branching_commands();
     add_network_commands(
         *app_.add_subcommand("network", "Manage what a sandbox may reach")->require_subcommand(0, 1));
   }
@@ -136,7 +150,7 @@ class Parser {
     pull.add_flag("--json", values_->pull.json, "Print a JSON array at the end");
 
     CLI::App& collect =
-        add(image, "gc", "Remove the layers that no image or sandbox uses",
+        add(image, "gc", "Remove the layers that no image or sandbox uses, and builds' caches",
             [](auto& client, auto& values) { return collect_garbage(client, values.collect); });
     collect.add_flag("--dry-run", values_->collect.dry_run, "Only say how much that would free");
     collect.add_flag("--json", values_->collect.json, "Print a JSON object");
@@ -158,6 +172,72 @@ class Parser {
         [](auto& client, auto& values) { return remove_images(client, values.names); })
         .add_option("IMAGE", values_->names, "NAME[:TAG]")
         ->required();
+  }
+
+  void add_building_commands(CLI::App& image) {
+    BuildOptions& options = values_->build;
+    CLI::App& build =
+        add(image, "build", "Run a Dockerfile, and print the image's digest",
+            [](auto& client, auto& values) { return build_image(client, values.build, values.sandbox); });
+    build.add_option("CONTEXT", options.context, "A directory, a tar, or - for a tar on stdin")->required();
+    add_repeated(build, "-t,--tag", "NAME[:TAG]", options.names, "Name the image");
+    add_text(build, "-f,--file", "FILE", options.file,
+             "The Dockerfile (default CONTEXT/Dockerfile); - is stdin");
+    add_text(build, "--target", "STAGE", options.target, "Stop at this stage");
+    add_repeated(build, "--build-arg", "KEY[=VALUE]", options.arguments, "Set an ARG, or pass a variable on");
+    add_repeated(build, "--secret", "id=ID[,src=FILE|,env=KEY]", options.secrets, "Offer RUN a secret");
+    add_repeated(build, "-l,--label", "KEY=VALUE", values_->sandbox.labels, "Label the image");
+    build.add_flag("--no-cache", options.no_cache, "Run every step again");
+    build.add_flag("--pull", options.pull, "Ask the registries for newer bases");
+    add_limit_flags(build, values_->sandbox);
+    add_number(build, "--step-timeout", "SECONDS", options.step_timeout, "Fail a RUN after this long");
+    add_text(build, "--job", "NAME", values_->sandbox.job, "The job that its sandboxes belong to");
+    build.add_flag("--dry-run", options.dry_run, "Only read the Dockerfile, and print its bases");
+    build.add_flag("-q,--quiet", options.quiet, "Show only the output of a step that fails");
+
+    CLI::App& check =
+        add(image, "check", "Look for what gives an answer away; exit with 1 if there is any",
+            [](auto& client, auto& values) { return check_image(client, values.sandbox, values.check); });
+    add_image_flags(check, values_->sandbox);
+    add_repeated(check, "--project", "PATH", values_->check.projects,
+                 "The task's code (default every git checkout, and the WORKDIR)");
+    add_repeated(check, "--ignore", "PATTERN", values_->check.ignore, "Pass over these paths");
+    check.add_flag("--strict", values_->check.strict, "Exit with 1 for warnings too");
+    check.add_flag("--json", values_->check.json, "Print a JSON object");
+
+    CLI::App& exporting = add(
+        image, "export", "Write an image as OCI has it, or push it",
+        [](auto& client, auto& values) { return export_image(client, values.sandbox, values.exporting); });
+    add_image_flags(exporting, values_->sandbox);
+    exporting
+        .add_option("DESTINATION", values_->exporting.destination,
+                    "An archive's path, - for stdout, oci:DIRECTORY, or docker://REGISTRY/NAME[:TAG]")
+        ->required();
+    add_text(exporting, "-t,--tag", "NAME[:TAG]", values_->exporting.name,
+             "Its name in an archive or layout");
+  }
+
+  void add_branching_commands() {
+    CLI::App& fork =
+        add(app_, "fork", "Start sandboxes from another's disk, and print their ids",
+            [](auto& client, auto& values) { return fork_sandbox(client, values.name, values.fork); });
+    fork.add_option("ID", values_->name, "The sandbox")->required();
+    add_number(fork, "-n,--count", "N", values_->fork.count, "How many (default 1)");
+    add_text(fork, "--job", "NAME", values_->fork.job, "Their job, in place of the sandbox's");
+    add_repeated(fork, "-l,--label", "KEY=VALUE", values_->fork.labels,
+                 "Label them, over the sandbox's labels");
+    add_number(fork, "--create-timeout", "SECONDS", values_->fork.timeout,
+               "Give up on creating them after this");
+
+    CLI::App& pack =
+        add(app_, "pack", "Make an image of a sandbox's disk, and print its digest",
+            [](auto& client, auto& values) { return pack_sandbox(client, values.name, values.pack); });
+    pack.add_option("ID", values_->name, "The sandbox")->required();
+    pack.add_option("NAME", values_->pack.name, "NAME[:TAG]")->required();
+    add_repeated(pack, "--exclude", "PATTERN", values_->pack.exclude, "Leave out the changes to these paths");
+    add_repeated(pack, "--keep", "PATTERN", values_->pack.keep, "Keep these, though they look like residue");
+    add_repeated(pack, "-e,--env", "KEY[=VALUE]", values_->pack.env, "Set a variable in the image");
+    pack.add_flag("--json", values_->pack.json, "Print a JSON object");
   }
 
   void add_running_commands() {

@@ -104,6 +104,55 @@ struct CopyOptions {
   std::optional<std::string> user;
 };
 
+struct ForkOptions {
+  std::optional<int64_t> count;
+  std::optional<std::string> job;
+  std::vector<std::string> labels;
+  std::optional<double> timeout;
+};
+
+struct PackOptions {
+  std::string name;
+  std::vector<std::string> exclude;
+  std::vector<std::string> keep;
+  std::vector<std::string> env;
+  bool json = false;
+};
+
+struct BuildOptions {
+  std::string context;  // A directory, a tar, or "-" for a tar on stdin.
+  std::optional<std::string> file;
+  std::vector<std::string> names;
+  std::optional<std::string> target;
+  std::vector<std::string> arguments;  // As variables are given.
+  std::vector<std::string> secrets;
+  std::optional<double> step_timeout;
+  bool no_cache = false;
+  bool pull = false;
+  bool dry_run = false;
+  bool quiet = false;
+};
+
+struct CheckOptions {
+  std::vector<std::string> projects;
+  std::vector<std::string> ignore;
+  bool strict = false;
+  bool json = false;
+};
+
+struct ExportOptions {
+  std::string destination;  // A file, "-", oci:DIRECTORY or docker://NAME.
+  std::optional<std::string> name;
+};
+
+// Of `steps` these read only the limits, network, job and labels, and of `images` only those.
+int build_image(const Client& client, const BuildOptions& options, const SandboxOptions& steps);
+int check_image(const Client& client, const SandboxOptions& images, const CheckOptions& options);
+int export_image(const Client& client, const SandboxOptions& images, const ExportOptions& options);
+
+int fork_sandbox(const Client& client, const std::string& id, const ForkOptions& options);
+int pack_sandbox(const Client& client, const std::string& id, const PackOptions& options);
+
 int import_image(const Client& client, const ImportOptions& options);
 int pull_images(const Client& client, const PullOptions& options);
 int collect_garbage(const Client& client, const CollectOptions& options);

@@ -61,17 +61,25 @@ void add_network_flags(CLI::App& app, NetworkRules& rules) {
   add_repeated(app, "--deny", "RULE", rules.denied, "Keep it from one, whatever is allowed");
 }
 
-void add_sandbox_flags(CLI::App& app, SandboxOptions& sandbox) {
+void add_image_flags(CLI::App& app, SandboxOptions& sandbox) {
   app.add_option("IMAGE", sandbox.image, "The base")->required();
   add_text(app, "--workspace", "IMAGE", sandbox.workspace, "Lay this over the base");
   add_repeated(app, "--toolkit", "IMAGE", sandbox.toolkits, "Lay these over the workspace, lowest first");
-  add_text(app, "--backend", "NAME", sandbox.backend, "The kind of sandbox: container");
+}
+
+void add_limit_flags(CLI::App& app, SandboxOptions& sandbox) {
   add_size(app, "-m,--memory", sandbox.memory_mb, "Memory limit, such as 512m or 2g");
   add_size(app, "--disk-limit", sandbox.disk_mb, "Most that it may write, such as 10g");
   add_number(app, "--cpus", "CORES", sandbox.cpus, "CPU limit");
-  add_number(app, "--pids-limit", "N", sandbox.pids_limit, "Most processes and threads");
   add_text(app, "--qos", "CLASS", sandbox.qos, "Its claim on a busy CPU: best_effort or latency_sensitive");
   add_network_flags(app, sandbox.network);
+}
+
+void add_sandbox_flags(CLI::App& app, SandboxOptions& sandbox) {
+  add_image_flags(app, sandbox);
+  add_text(app, "--backend", "NAME", sandbox.backend, "The kind of sandbox: container");
+  add_number(app, "--pids-limit", "N", sandbox.pids_limit, "Most processes and threads");
+  add_limit_flags(app, sandbox);
   add_context_flags(app, sandbox.context);
   add_text(app, "--job", "NAME", sandbox.job, "The job that it belongs to");
   add_repeated(app, "-l,--label", "KEY=VALUE", sandbox.labels, "Label it");

@@ -32,6 +32,8 @@ void add_unsupported(CLI::App& app, const char* flag, const char* why);
 void add_list_flags(CLI::App& app, ListOptions& list);
 void add_context_flags(CLI::App& app, Context& context);
 void add_network_flags(CLI::App& app, NetworkRules& rules);
+void add_image_flags(CLI::App& app, SandboxOptions& sandbox);
+void add_limit_flags(CLI::App& app, SandboxOptions& sandbox);
 void add_sandbox_flags(CLI::App& app, SandboxOptions& sandbox);
 void add_command_flags(CLI::App& app, ExecOptions& exec);
 void add_detach_keys(CLI::App& app, std::string& keys);

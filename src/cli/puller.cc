@@ -24,25 +24,6 @@ constexpr std::chrono::minutes kLoginLifetime(5);
 // The node speaks at least every ten seconds.
 constexpr std::chrono::seconds kLongestSilence(60);
 
-json::value read_credentials(const std::string& registry) {
-  const auto found = logins::find(registry);
-  if (!found) return nullptr;
-  json::object credentials;
-  credentials[registry] = {{"username", found->username},
-                           {"password", found->password},
-                           {"identity_token", found->identity_token}};
-  json::error_code failure;
-  json::parse(json::serialize(credentials), failure);
-  if (failure) throw Error(Code::invalid_argument, "the credentials for " + registry + " are not UTF-8");
-  return credentials;
-}
-
-PullProgress parse_progress(std::string_view line) {
-  const json::value progress = json::parse(line);
-  const auto count = [&](const char* key) { return progress.at(key).to_number<uint64_t>(); };
-  return {count("bytes_done"), count("bytes_total"), count("layers_done"), count("layers_total")};
-}
-
 // Null if a pull would not let the creation succeed, which then says why.
 std::optional<Location> locate_missing_base(const Client& client, const SandboxOptions& sandbox) {
   const auto is_missing = [&](const std::string& reference) {
@@ -61,6 +42,25 @@ std::optional<Location> locate_missing_base(const Client& client, const SandboxO
 }
 
 }  // namespace
+
+json::value read_credentials(const std::string& registry) {
+  const auto found = logins::find(registry);
+  if (!found) return nullptr;
+  json::object credentials;
+  credentials[registry] = {{"username", found->username},
+                           {"password", found->password},
+                           {"identity_token", found->identity_token}};
+  json::error_code failure;
+  json::parse(json::serialize(credentials), failure);
+  if (failure) throw Error(Code::invalid_argument, "the credentials for " + registry + " are not UTF-8");
+  return credentials;
+}
+
+PullProgress parse_progress(std::string_view line) {
+  const json::value progress = json::parse(line);
+  const auto count = [&](const char* key) { return progress.at(key).to_number<uint64_t>(); };
+  return {count("bytes_done"), count("bytes_total"), count("layers_done"), count("layers_total")};
+}
 
 std::string describe_pull(const std::string& name, const PullProgress& progress) {
   if (progress.layers_total == 0) return "Pulling " + name;

@@ -22,6 +22,11 @@ struct PullProgress {
 
 std::string describe_pull(const std::string& name, const PullProgress& progress);
 
+// The caller's own login there, as the API's `credentials`; or null.
+boost::json::value read_credentials(const std::string& registry);
+
+PullProgress parse_progress(std::string_view line);
+
 // Has the node pull images, with the caller's own Docker credentials. Safe across threads.
 class Puller {
  public:

@@ -32,11 +32,15 @@ json::object pairs_of(const std::vector<std::string>& words, const char* (*bare)
   return pairs;
 }
 
-json::object variables_of(const Context& context) {
-  return pairs_of(context.env, [](const char* key) -> const char* { return std::getenv(key); });
+}  // namespace
+
+json::object variables_of(const std::vector<std::string>& words) {
+  return pairs_of(words, [](const char* key) -> const char* { return std::getenv(key); });
 }
 
-}  // namespace
+json::object labels_of(const std::vector<std::string>& words) {
+  return pairs_of(words, [](const char*) { return ""; });
+}
 
 int64_t parse_mebibytes(std::string_view size) {
   double number = 0;
@@ -77,11 +81,11 @@ json::object sandbox_request(const SandboxOptions& options) {
   set(request, "qos", options.qos);
   set(request, "init_user", options.context.user);
   set(request, "workdir", options.context.workdir);
-  request["env"] = variables_of(options.context);
+  request["env"] = variables_of(options.context.env);
   set(request, "ttl_running_stop", options.ttl);
   set(request, "timeout", options.create_timeout);
   set(request, "job", options.job);
-  request["labels"] = pairs_of(options.labels, [](const char*) { return ""; });
+  request["labels"] = labels_of(options.labels);
   request["network_rules"] = rules_of(options.network);
   return request;
 }
@@ -95,7 +99,7 @@ json::object command_request(const ExecOptions& options) {
   }
   set(request, "user", options.context.user);
   set(request, "cwd", options.context.workdir);
-  request["env"] = variables_of(options.context);
+  request["env"] = variables_of(options.context.env);
   set(request, "timeout", options.timeout);
   set(request, "max_output", options.max_output);
   return request;

@@ -12,6 +12,10 @@ namespace dsec::cli {
 int64_t parse_mebibytes(std::string_view size);
 
 boost::json::object rules_of(const NetworkRules& rules);
+boost::json::object variables_of(
+    const std::vector<std::string>& words);  // KEY=VALUE, or KEY for this process's.
+boost::json::object labels_of(const std::vector<std::string>& words);
+
 boost::json::object sandbox_request(const SandboxOptions& options);
 boost::json::object command_request(const ExecOptions& options);
 

@@ -5,7 +5,7 @@ dsec_folder(
 
 add_executable(dsec-daemon main.cc)
 target_link_libraries(dsec-daemon PRIVATE dsec_daemon CLI11::CLI11)
-add_dependencies(dsec-daemon dsec-agent dsec-cache dsec-gateway dsec-spawner)
+add_dependencies(dsec-daemon dsec-agent dsec-cache dsec-check dsec-gateway dsec-spawner)
 
 if(DSEC_TESTS)
   target_compile_definitions(daemon_test PRIVATE DSEC_PACKAGED_CONFIG="${PROJECT_SOURCE_DIR}/deploy/dsec.toml")

@@ -115,8 +115,9 @@ void serve(const Config& config) {
   node::Services services{loop,          data.records,    data.images,    *data.backend,
                           config.images, config.capacity, config.network, gateway};
   node::Node node(services);
+  builder::Builds builds(node, services, config.data_dir);
   const auto handle = [&](http::Exchange& exchange) {
-    return api::handle(node, services, entrances.admin_token(), exchange);
+    return api::handle(node, services, builds, entrances.admin_token(), exchange);
   };
   http::Server server(loop, handle, http_limits(config, open_files));
   for (const std::string& url : entrances.open_to(server)) {

@@ -108,7 +108,8 @@ bool try_mounts(const Config& config, bool has_store, std::vector<Finding>& find
   };
   const auto mount_layer = [&] {
     mounts.emplace(config.data_dir + "/mounts", make_id_map(), config.loop_devices, no_cache);
-    const std::string file = layer.emplace(*mounts, store->stack({kImage})).lowerdir() + "/program";
+    const std::string file =
+        layer.emplace(*mounts, backend::Origin{store->stack({kImage})}).lowerdir() + "/program";
     struct stat status{};
     check(::stat(file.c_str(), &status), "look at a layer");
     if (status.st_uid != kFirstHostId) throw Error(Code::missing_feature, "a layer's owners are not mapped");

@@ -19,6 +19,7 @@ struct Contents {
   std::string key;                          // Equal keys mean equal places.
   std::map<std::string, BlobPlace> places;  // By SHA-256. Metadata is always on the node.
   std::vector<FilePool::Pin> pins;
+  Packs packs;  // Of a shared image, with those of its metadata.
 };
 
 struct HeldImage {
@@ -32,6 +33,7 @@ struct StoredLayer {
   std::vector<FilePool::Pin> pins;
   Packs packs;
   std::unique_ptr<store::Catalog::Claim> claim;
+  std::shared_ptr<const Contents> origin;  // Of the image that it was taken from, which keeps its packs.
 };
 
 }  // namespace dsec::image

@@ -14,7 +14,9 @@ namespace {
 
 namespace json = boost::json;
 
-constexpr uint64_t kVersion = 1;
+// Only an image with base layers needs the second, so older nodes go on reading the others.
+constexpr uint64_t kFirstVersion = 1;
+constexpr uint64_t kVersionWithBaseLayers = 2;
 
 // Each gives `visit` the stored name and the place of every field.
 void fields_of(const Defaults* /*kind*/, auto& defaults, const auto& visit) {
@@ -65,7 +67,7 @@ void require_sound(const Described& described) {
   for (const LayerInfo& layer : described.image.layers) {
     if (!layer.digest.starts_with(kDigestPrefix) || !described.packs.contains(layer.file())) throw damaged();
   }
-  if (described.image.layers.empty()) throw damaged();
+  if (described.image.layers.size() <= described.image.base_layers) throw damaged();
 }
 
 }  // namespace
@@ -96,6 +98,7 @@ std::string digest_of(const Image& image) {
   if (!defaults.workdir.empty()) add("workdir", defaults.workdir);
   for (const std::string& word : defaults.entrypoint) add("entrypoint", word);
   for (const std::string& word : defaults.cmd) add("cmd", word);
+  if (image.base_layers > 0) add("base_layers", std::to_string(image.base_layers));
   return std::string(kDigestPrefix) + sha256_hex(text);
 }
 
@@ -112,17 +115,23 @@ std::string encode(const Described& described) {
   for (const LayerInfo& layer : described.image.layers) layers.push_back(to_json(layer));
   json::object packs;
   for (const auto& [file, pack] : described.packs) packs[file] = to_json(pack);
-  return json::serialize(json::object{{"version", kVersion},
-                                      {"layers", std::move(layers)},
-                                      {"packs", std::move(packs)},
-                                      {"defaults", to_json(described.image.defaults)},
-                                      {"origin", described.image.origin},
-                                      {"platform", described.image.platform}});
+  const Image& image = described.image;
+  json::object object{{"version", image.base_layers > 0 ? kVersionWithBaseLayers : kFirstVersion},
+                      {"layers", std::move(layers)},
+                      {"packs", std::move(packs)},
+                      {"defaults", to_json(image.defaults)},
+                      {"origin", image.origin},
+                      {"platform", image.platform}};
+  if (!image.extras.empty()) object["extras"] = image.extras;
+  if (image.base_layers > 0) object["base_layers"] = image.base_layers;
+  return json::serialize(object);
 }
 
 Described decode_described(std::string_view text) try {
   const json::value object = json::parse(text);
-  if (object.at("version") != kVersion) throw Error(Code::unreadable_data, "an image is from a newer dsec");
+  const json::value& version = object.at("version");
+  if (version != kFirstVersion && version != kVersionWithBaseLayers)
+    throw Error(Code::unreadable_data, "an image is from a newer dsec");
   Described described;
   Image& image = described.image;
   for (const json::value& layer : object.at("layers").as_array())
@@ -132,6 +141,8 @@ Described decode_described(std::string_view text) try {
   image.defaults = from_json<Defaults>(object.at("defaults"));
   image.origin = object.at("origin").as_string();
   image.platform = object.at("platform").as_string();
+  if (const auto* const extras = object.as_object().if_contains("extras")) image.extras = extras->as_string();
+  if (version == kVersionWithBaseLayers) image.base_layers = object.at("base_layers").to_number<uint64_t>();
   image.is_shared = true;
   require_sound(described);
   image.digest = digest_of(image);

@@ -89,6 +89,13 @@ bool FilePool::is_pinned(const std::string& sha256) {
   return pins_.contains(sha256);
 }
 
+std::set<std::string> FilePool::pinned() {
+  const std::lock_guard lock(mutex_);
+  std::set<std::string> files;
+  for (const auto& [file, count] : pins_) files.insert(file);
+  return files;
+}
+
 void FilePool::unpin(const std::string& sha256) noexcept {
   Fd doomed;  // Freeing a large file's blocks is slow. It happens when this closes, after the unlock.
   const std::lock_guard lock(mutex_);

@@ -43,7 +43,7 @@ class FilePool : public std::enable_shared_from_this<FilePool> {
   // `path` is absolute. `is_wanted` runs with the pool locked.
   FilePool(std::string path, std::function<bool(const std::string&)> is_wanted);
 
-  // Removes every other file, drafts too. For the start, before anything is pinned.
+  // Removes every other file, drafts too. For the start, before any is written.
   void keep_only(const std::set<std::string>& wanted);
 
   Pin pin(const std::string& sha256);
@@ -54,10 +54,12 @@ class FilePool : public std::enable_shared_from_this<FilePool> {
   std::optional<uint64_t> size_of(const std::string& sha256) const;
   bool holds(const std::string& sha256, uint64_t size) const { return size_of(sha256) == size; }
   bool is_pinned(const std::string& sha256);
+  std::set<std::string> pinned();
+
+  void sync(const std::string& sha256) const;  // Makes it durable.
 
  private:
   void unpin(const std::string& sha256) noexcept;
-  void sync(const std::string& sha256) const;
 
   std::string path_;
   Fd directory_;

@@ -1,49 +1,11 @@
 #include "image/fit.h"
 
 #include <algorithm>
-#include <ranges>
+
+#include "image/overlaid.h"
 
 namespace dsec::image {
 namespace {
-
-// One path of the lower layers, as overlayfs will show it.
-class Below {
- public:
-  explicit Below(std::span<FileTree> layers) {
-    for (FileTree& layer : layers | std::views::reverse) parts_.push_back({&layer, &layer.root()});
-  }
-
-  const Node* node() const { return parts_.empty() ? nullptr : parts_.front().node; }
-  bool is_directory() const { return node() != nullptr && node()->is_directory(); }
-  bool is_symlink() const { return node() != nullptr && node()->is_symlink(); }
-
-  Below child(std::string_view name) const {
-    Below result({});
-    if (!is_directory()) return result;
-    for (const auto& [layer, directory] : parts_) {
-      Node* const node = layer->child(*directory, name);
-      if (node == nullptr) continue;
-      if (node->is_directory() || (result.parts_.empty() && !node->is_whiteout())) {
-        result.parts_.push_back({layer, node});
-      }
-      if (!node->is_directory() || node->opaque) break;
-    }
-    return result;
-  }
-
-  Below at(const Path& path) const {
-    Below result = *this;
-    for (const std::string& name : path) result = result.child(name);
-    return result;
-  }
-
- private:
-  struct Part {
-    FileTree* layer;
-    Node* node;
-  };
-  std::vector<Part> parts_;  // Highest first. Several only for a directory.
-};
 
 // What mkdir gives under the usual umasks, and so no sign of intent.
 bool is_ordinary(const Node& directory) {
@@ -89,12 +51,12 @@ class Fitter {
     return names;
   }
 
-  bool move_off_links(Node& directory, const Below& below) {
+  bool move_off_links(Node& directory, const Overlaid& below) {
     bool moved = false;
     for (const std::string& name : subdirectories_of(directory)) {
       Node& child = *layer_.child(directory, name);
       if (child.opaque) continue;
-      const Below lower = below.child(name);
+      const Overlaid lower = below.child(name);
       path_.push_back(name);
       if (lower.is_directory()) moved |= move_off_links(child, lower);
       if (lower.is_symlink() && may_change(child)) moved |= move_to_target(directory, child);
@@ -140,10 +102,10 @@ class Fitter {
     }
   }
 
-  void inherit(Node& directory, const Below& below) {
+  void inherit(Node& directory, const Overlaid& below) {
     for (const auto& [name, child] : layer_.children(directory)) {
       if (!child->is_directory()) continue;
-      const Below lower = below.child(name);
+      const Overlaid lower = below.child(name);
       if (!lower.is_directory()) continue;
       path_.push_back(name);
       if (may_change(*child) && yields_to(*child, *lower.node(), path_))
@@ -164,7 +126,7 @@ class Fitter {
   }
 
   FileTree& layer_;
-  Below below_;
+  Overlaid below_;
   Lower kind_;
   Path path_;
   bool changed_ = false;

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <variant>
 #include <vector>
@@ -27,6 +29,12 @@ struct Defaults {
   std::vector<std::string> entrypoint;
   std::vector<std::string> cmd;
 
+  void set_variable(const std::string& name, const std::string& value) {
+    const auto has_name = [&](const std::string& pair) { return pair.starts_with(name + "="); };
+    const auto last = std::find_if(env.rbegin(), env.rend(), has_name);
+    (last == env.rend() ? env.emplace_back() : *last) = name + "=" + value;
+  }
+
   bool operator==(const Defaults&) const = default;
 };
 
@@ -40,9 +48,17 @@ struct Image {
   std::string origin;      // The digest that its registry or archive knows it by, if it came from one.
   std::string platform;    // Such as "linux/amd64", if it came with a config.
   bool is_shared = false;  // It is in the shared store.
+
+  // The rest of a Docker config, such as Labels, as a JSON object; or empty. It is only passed on to builds
+  // and exports, so the digest leaves it out.
+  std::string extras;
+
+  // So many of the lowest layers are the base that it was packed on. Over another image they are left out.
+  uint64_t base_layers = 0;
 };
 
 inline constexpr size_t kMostLayers = 256;
+inline constexpr size_t kMostExtrasBytes = size_t{256} << 10;
 
 // An absolute path on this node, or a pack of the shared store.
 using BlobPlace = std::variant<std::string, store::Pack>;
@@ -52,12 +68,16 @@ struct Volume {
   std::string key;
   std::string metadata_path;     // Absolute.
   std::vector<BlobPlace> blobs;  // In the order of the device table. May be empty.
+  size_t image = 0;              // Which of its stack's it comes from.
 };
+
+struct Contents;
 
 // Images fitted onto each other. Its files and packs stay for as long as it lives.
 struct Stack {
-  std::vector<Image> images;    // As asked for.
-  std::vector<Volume> volumes;  // Lowest first, for overlayfs. No key comes twice.
+  std::vector<Image> images;                              // As asked for.
+  std::vector<Volume> volumes;                            // Lowest first, for overlayfs. No key comes twice.
+  std::vector<std::shared_ptr<const Contents>> contents;  // Of each image.
 };
 
 }  // namespace dsec::image

@@ -44,6 +44,10 @@ constexpr std::array kMigrations{R"(
     data_bytes INTEGER NOT NULL,
     inodes INTEGER NOT NULL
   ) WITHOUT ROWID;
+)",
+                                 R"(
+  ALTER TABLE names ADD extras TEXT NOT NULL DEFAULT '';
+  ALTER TABLE names ADD base_layers INTEGER NOT NULL DEFAULT 0;
 )"};
 constexpr int64_t kVersion = kMigrations.size();
 
@@ -53,8 +57,8 @@ constexpr const char* kSpare = "";
 template <typename... Values>
 std::vector<Image> select(sql::Database& database, const std::string& condition, const Values&... values) {
   sql::Query query = database.query(
-      "SELECT name, image, created_at, origin, platform, defaults, digest, metadata_bytes, data_bytes, "
-      "inodes, source"
+      "SELECT name, image, created_at, origin, platform, defaults, extras, base_layers, digest, "
+      "metadata_bytes, data_bytes, inodes, source"
       " FROM names JOIN layers USING (image) WHERE " +
       condition + " ORDER BY name, position");
   query.bind(values...);
@@ -64,7 +68,8 @@ std::vector<Image> select(sql::Database& database, const std::string& condition,
     LayerInfo layer;
     std::optional<std::string> defaults;
     query.read(image.name, image.digest, image.created_at, image.origin, image.platform, defaults,
-               layer.digest, layer.metadata_bytes, layer.data_bytes, layer.inodes, layer.source);
+               image.extras, image.base_layers, layer.digest, layer.metadata_bytes, layer.data_bytes,
+               layer.inodes, layer.source);
     if (images.empty() || images.back().name != image.name) {
       if (defaults) image.defaults = decode_defaults(*defaults);
       images.push_back(std::move(image));
@@ -124,9 +129,9 @@ void Index::put(const Image& image, const std::vector<std::string>& files) {
   keep_reserve();
   slow_.transaction([&] {
     forget(image.name);
-    slow_.query("INSERT INTO names VALUES (?, ?, ?, ?, ?, ?)")
+    slow_.query("INSERT INTO names VALUES (?, ?, ?, ?, ?, ?, ?, ?)")
         .bind(image.name, image.digest, image.created_at, image.origin, image.platform,
-              encode(image.defaults))
+              encode(image.defaults), image.extras, image.base_layers)
         .step();
     int64_t position = 0;
     for (const LayerInfo& layer : image.layers) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <condition_variable>
+#include <functional>
 #include <mutex>
 #include <set>
 #include <string>
@@ -12,9 +13,11 @@ class KeyedMutex {
  public:
   class Lock {
    public:
-    Lock(KeyedMutex& owner, std::string key) : owner_(owner), key_(std::move(key)) {
-      std::unique_lock lock(owner_.mutex_);
-      owner_.freed_.wait(lock, [&] { return owner_.taken_.insert(key_).second; });
+    // `while_waiting` is called ten times a second, and may throw to give up.
+    Lock(
+        KeyedMutex& owner, std::string key, const std::function<void()>& while_waiting = [] {})
+        : owner_(owner), key_(std::move(key)) {
+      while (!owner_.take(key_)) while_waiting();
     }
     Lock(const Lock&) = delete;
     Lock& operator=(const Lock&) = delete;
@@ -30,6 +33,11 @@ class KeyedMutex {
   };
 
  private:
+  bool take(const std::string& key) {
+    std::unique_lock lock(mutex_);
+    return freed_.wait_for(lock, std::chrono::milliseconds(100), [&] { return taken_.insert(key).second; });
+  }
+
   std::mutex mutex_;
   std::condition_variable freed_;
   std::set<std::string> taken_;

@@ -59,12 +59,15 @@ void LayerBuilder::begin(const Entry& entry) {
     return charge(entry, 0, set_attributes(tree_, parent_for(entry, path), entry));
   }
   // Layers that Docker made on AUFS carry its bookkeeping.
-  if (path.starts_with(kAufsPrivate) && path != kOpaqueMarker) return;
+  const bool goes_by_name = entry.role == tree::Role::by_name;
+  if (goes_by_name && path.starts_with(kAufsPrivate) && path != kOpaqueMarker) return;
   Node& parent = parent_for(entry, path);
-  if (name.starts_with(kWhiteout)) return add_marker(entry, parent, name);
+  if (goes_by_name && name.starts_with(kWhiteout)) return add_marker(entry, parent, name);
+  if (entry.role == tree::Role::whiteout) return add_whiteout(parent, name);
 
   Node* const old = tree_.child(parent, name);
   if (old != nullptr && old->is_directory() && entry.kind == Kind::directory) {
+    old->opaque |= entry.role == tree::Role::opaque;
     return charge(entry, 0, set_attributes(tree_, *old, entry));
   }
   Node& node = entry.kind == Kind::hardlink ? linked_node(entry) : new_node(entry);
@@ -72,6 +75,7 @@ void LayerBuilder::begin(const Entry& entry) {
     node.opaque = node.is_directory() && old->is_whiteout();
     parent_ = nullptr;  // The way to it may have led through the old one.
   }
+  node.opaque |= entry.role == tree::Role::opaque;
   tree_.children(parent).insert_or_assign(std::string(name), &node);
 }
 
@@ -110,7 +114,8 @@ Node& LayerBuilder::make_directories(const Entry& entry, const Path& path) {
   Node* directory = &tree_.root();
   for (const std::string& name : path) {
     const size_t before = tree_.node_count();
-    const bool allowed = !name.starts_with(kWhiteout) && name.size() <= tree::kLongestName;
+    const bool is_marker = entry.role == tree::Role::by_name && name.starts_with(kWhiteout);
+    const bool allowed = !is_marker && name.size() <= tree::kLongestName;
     directory = allowed ? tree_.ensure_directory(*directory, name, cause) : nullptr;
     if (directory == nullptr) {
       throw refusal_of(entry, Code::invalid_archive, "lies under " + quote(name) + ", which is no directory");
@@ -135,6 +140,10 @@ void LayerBuilder::add_marker(const Entry& entry, Node& parent, std::string_view
   if (name.empty() || name == "." || name == "..") {
     throw refusal_of(entry, Code::invalid_archive, "is a whiteout that names nothing");
   }
+  add_whiteout(parent, name);
+}
+
+void LayerBuilder::add_whiteout(Node& parent, std::string_view name) {
   Node*& node = tree_.children(parent)[std::string(name)];
   if (node == nullptr) node = &tree_.add(S_IFCHR);
   if (node->is_directory()) {

@@ -33,6 +33,7 @@ class LayerBuilder final : public tree::Sink {
   Node& make_directories(const tree::Entry& entry, const Path& path);
   Node& parent_for(const tree::Entry& entry, std::string_view path);
   void add_marker(const tree::Entry& entry, Node& parent, std::string_view name);
+  void add_whiteout(Node& parent, std::string_view name);
   Node& linked_node(const tree::Entry& entry);
   Node& new_node(const tree::Entry& entry);
   void charge(const tree::Entry& entry, uint64_t entries, uint64_t text_bytes, uint64_t file_bytes = 0);

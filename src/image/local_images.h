@@ -34,9 +34,10 @@ class LocalImages {
   // Of the conversions that no image has come to use.
   store::Collected collect(bool is_dry_run);
 
- private:
   std::shared_ptr<const Contents> contents_of(const std::string& digest,
                                               std::vector<FilePool::Pin> pins) const;
+
+ private:
   std::shared_ptr<const Contents> pin_contents(const std::string& digest);
   void change_name(const std::string& name, const std::function<void()>& change);
 

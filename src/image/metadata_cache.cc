@@ -103,7 +103,8 @@ FilePool::Pin MetadataCache::fetch(const std::string& file, const store::Pack& p
 
 std::shared_ptr<const Contents> MetadataCache::hold(const Described& described, store::Objects& objects) {
   const Image& image = described.image;
-  Contents contents{.key = image.digest, .pins = std::vector<FilePool::Pin>(image.layers.size())};
+  Contents contents{
+      .key = image.digest, .pins = std::vector<FilePool::Pin>(image.layers.size()), .packs = described.packs};
   store::in_parallel(image.layers.size(), kLayersAtOnce, [&](size_t index) {
     const std::string file = image.layers[index].file();
     contents.pins[index] = fetch(file, described.packs.at(file), objects);

@@ -6,6 +6,7 @@
 #include "image/holds.h"
 #include "image/shared_names.h"
 #include "image/staged_layer.h"
+#include "image/upload.h"
 
 namespace dsec::image {
 
@@ -27,6 +28,10 @@ class SharedImages {
   std::vector<Image> list();
 
   StoredLayer upload(StagedLayer& staged) { return staged.upload_to(*objects_, catalog_); }
+  void upload(const std::map<std::string, int>& files, StoredLayer& layer, const FilePool& drafts) {
+    image::upload(files, layer, drafts, *objects_, catalog_);
+  }
+  std::shared_ptr<const Contents> hold(const Described& described) { return holds_.take(described); }
   void put(const Described& described);
   void erase(const std::string& name);
 

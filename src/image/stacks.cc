@@ -19,25 +19,28 @@ struct Stacks::Fitted {
 class Stacks::HeldStack : public Stack {
  public:
   HeldStack(Stacks& owner, std::vector<HeldImage> held)
-      : owner_(owner.weak_from_this()), held_(std::move(held)), fitted_(owner.fitted_for(held_)) {}
+      : owner_(owner.weak_from_this()), fitted_(owner.fitted_for(held)) {
+    for (HeldImage& each : held) {
+      images.push_back(std::move(each.image));
+      contents.push_back(std::move(each.contents));
+    }
+  }
   HeldStack(const HeldStack&) = delete;
   HeldStack& operator=(const HeldStack&) = delete;
 
   ~HeldStack() {
-    held_.clear();
+    contents.clear();
     if (const auto owner = owner_.lock(); owner && fitted_->is_orphan()) owner->sweep();
   }
 
   void fill(FilePool& pool) {
-    for (const HeldImage& held : held_) images.push_back(held.image);
     const std::lock_guard lock(fitted_->mutex);
-    if (fitted_->volumes.empty()) fitted_->volumes = volumes_for(held_, pool, fitted_->pins);
+    if (fitted_->volumes.empty()) fitted_->volumes = volumes_for(*this, pool, fitted_->pins);
     volumes = fitted_->volumes;
   }
 
  private:
   std::weak_ptr<Stacks> owner_;
-  std::vector<HeldImage> held_;
   std::shared_ptr<Fitted> fitted_;
 };
 

@@ -8,6 +8,7 @@
 #include "digest/sha256.h"
 #include "image/erofs_writer.h"
 #include "image/layer_builder.h"
+#include "image/upload.h"
 
 namespace dsec::image {
 namespace {
@@ -67,16 +68,7 @@ StoredLayer StagedLayer::upload_to(store::Objects& objects, store::Catalog& cata
   metadata.write(write_metadata(layer.info));
   std::map<std::string, int> files{{layer.info.file(), metadata.fd()}};
   for (const Blob& blob : tree_.blobs) files.emplace(blob.sha256, blob_.fd());
-
-  std::map<std::string, FilePool::Draft> packed;
-  std::vector<std::string> ids;
-  for (const auto& [sha256, file] : files) {
-    const FilePool::Draft& draft = packed.try_emplace(sha256, pool_).first->second;
-    ids.push_back((layer.packs[sha256] = store::write_pack(file, draft.fd())).id);
-  }
-  layer.claim = catalog.claim(ids);
-  // Even over one that is there, so that importing again repairs it.
-  for (const auto& [sha256, draft] : packed) objects.put_file(layer.packs[sha256].key(), draft.fd());
+  upload(files, layer, pool_, objects, catalog);
   return layer;
 }
 

@@ -12,9 +12,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "digest/sha256.h"
-#include "image/local_images.h"
-#include "image/shared_images.h"
-#include "image/stacks.h"
+#include "image/store_parts.h"
 
 namespace dsec::image {
 namespace {
@@ -64,36 +62,12 @@ Fd lock_directory(const std::string& path) {
 
 }  // namespace
 
-struct Store::Parts {
-  Parts(const std::string& directory, const Sharing& sharing)
-      : path(make_directory(directory)), lock(lock_directory(path)), local(path) {
-    check(::fsync(lock.get()), "sync " + path);
-    check(::fsync(open_at(lock.get(), "..", O_RDONLY).get()), "sync the parent of " + path);
-    if (sharing.objects) shared.emplace(path + "/shared", sharing, [this] { stacks->sweep(); });
-  }
-
-  std::unique_ptr<StagedLayer> stage(const std::string& at, const Source& source) const {
-    return std::make_unique<StagedLayer>(*local.pool(), at, source,
-                                         shared ? BlobUse::passing : BlobUse::kept);
-  }
-
-  std::shared_ptr<StoredLayer> keep(StagedLayer& staged) {
-    return std::make_shared<StoredLayer>(shared ? shared->upload(staged)
-                                                : staged.keep_in(*local.pool(), Durability::durable));
-  }
-
-  // A digest means the same everywhere, so the store needn't be asked for one that is here.
-  bool must_ask_store(const Reference& reference, bool has_local) const {
-    return shared && (reference.digest.empty() || !has_local);
-  }
-
-  std::string path;
-  Fd lock;
-  LocalImages local;
-  std::shared_ptr<Stacks> stacks = std::make_shared<Stacks>(local.pool());
-  std::optional<SharedImages> shared;
-  KeyedMutex converting;
-};
+Store::Parts::Parts(const std::string& directory, const Sharing& sharing)
+    : path(make_directory(directory)), lock(lock_directory(path)), local(path), objects(sharing.objects) {
+  check(::fsync(lock.get()), "sync " + path);
+  check(::fsync(open_at(lock.get(), "..", O_RDONLY).get()), "sync the parent of " + path);
+  if (objects) shared.emplace(path + "/shared", sharing, [this] { stacks->sweep(); });
+}
 
 Store::Store(const std::string& directory, const Sharing& sharing)
     : parts_(std::make_unique<Parts>(directory, sharing)) {}
@@ -108,9 +82,7 @@ std::unique_ptr<Staged> Store::stage(const std::string& at, const Source& source
   return parts_->stage(at, source);
 }
 
-Image Store::import(const std::string& name, Staged& staged) {
-  return assemble(name, {parts_->keep(dynamic_cast<StagedLayer&>(staged))});
-}
+Image Store::import(const std::string& name, Staged& staged) { return assemble(name, {keep(staged)}); }
 
 Image Store::import_internal(const Source& source) {
   FilePool& pool = *parts_->local.pool();
@@ -153,7 +125,9 @@ Image Store::assemble(const std::string& name, const std::vector<Layer>& layers,
                        .defaults = heritage.defaults,
                        .origin = heritage.origin,
                        .platform = heritage.platform,
-                       .is_shared = parts_->shared.has_value()}};
+                       .is_shared = parts_->shared.has_value(),
+                       .extras = heritage.extras,
+                       .base_layers = heritage.base_layers}};
   Image& image = described.image;
   std::vector<FilePool::Pin> pins;
   for (const Layer& layer : layers) {

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "base/fd.h"
 #include "image/image.h"
 #include "store/catalog.h"
 #include "tree/entry.h"
@@ -20,6 +21,10 @@ using Source = std::function<void(tree::Sink&)>;
 // A layer that is stored, and stays for as long as this is held.
 struct StoredLayer;
 using Layer = std::shared_ptr<const StoredLayer>;
+const LayerInfo& info_of(const Layer& layer);
+
+class Snapshots;
+class View;
 
 // A tree that has arrived on the disk and is no image yet. Without an import, it leaves nothing.
 class Staged {
@@ -47,6 +52,8 @@ struct Heritage {
   Defaults defaults;
   std::string origin;
   std::string platform;
+  std::string extras;
+  uint64_t base_layers = 0;
 };
 
 enum class Reuse { known_layers, nothing };
@@ -89,6 +96,15 @@ class Store {
   // Makes an image of the layers, lowest first. The name may be NAME@DIGEST, with the origin's digest.
   Image assemble(const std::string& name, const std::vector<Layer>& layers, const Heritage& heritage = {});
 
+  // The layers of an image that gives the same tree as the stack's first `images`, while the stack lives.
+  // With a shared store, it uploads those that only this node has.
+  std::vector<Layer> layers_of(const Stack& stack, size_t images);
+  Layer keep(Staged& staged);
+
+  // Layers that were made by keep(), under a digest of what made them. They last as converted ones do.
+  Layer recall(const std::string& key);  // Null if there is none.
+  void remember(const std::string& key, const Layer& layer);
+
   Image find(const std::string& reference) const;  // Throws Code::image_not_found.
   std::vector<Image> list() const;                 // Sorted by name.
 
@@ -109,6 +125,16 @@ class Store {
   // Resolves the references, lowest first, and fits each layer to those under it. Quick when the
   // same images were stacked before. Two volumes may share a blob. At most 256 references.
   std::shared_ptr<const Stack> stack(const std::vector<std::string>& references);
+
+  // As one image with no name and no defaults.
+  std::shared_ptr<const Stack> stack(const std::vector<Layer>& layers);
+
+  // With an image of import_internal() on top.
+  std::shared_ptr<const Stack> stack_over(const Stack& lower, const std::string& internal);
+
+  View view(std::vector<Volume> volumes) const;
+  Snapshots& snapshots();
+  Fd make_scratch_file() const;  // On the images' disk, with no name.
 
   // That of the farthest. This call and the next never block.
   Nearness nearness(const std::vector<std::string>& references);

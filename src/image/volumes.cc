@@ -45,15 +45,16 @@ class Stacker {
  public:
   Stacker(FilePool& pool, std::vector<FilePool::Pin>& pins) : pool_(pool), pins_(pins) {}
 
-  void add(const HeldImage& held) {
-    const std::vector<LayerInfo>& layers = held.image.layers;
+  void add(const Image& image, const Contents& contents) {
+    const std::vector<LayerInfo>& layers = image.layers;
     const size_t bottom = trees_.size();
-    for (size_t first = 0, end = 0; first < layers.size(); first = end) {
+    for (size_t first = bottom > 0 ? image.base_layers : 0, end = 0; first < layers.size(); first = end) {
       // A higher image is fitted as a whole.
       const bool takes_the_rest = bottom > 0 || volumes_.size() + 1 >= kMostBaseVolumes;
       end = takes_the_rest ? layers.size() : end_of_volume(layers, first);
-      add_volume(std::span(layers).subspan(first, end - first), *held.contents, bottom);
+      add_volume(std::span(layers).subspan(first, end - first), contents, bottom);
     }
+    ++images_;
   }
 
   std::vector<Volume> take() { return std::move(volumes_); }
@@ -61,7 +62,7 @@ class Stacker {
  private:
   // The image's own trees begin at `bottom`.
   void add_volume(std::span<const LayerInfo> layers, const Contents& contents, size_t bottom) {
-    Volume volume;
+    Volume volume{.image = images_};
     bool is_derived = layers.size() > 1;
     for (const LayerInfo& layer : layers) {
       volume.key = layer.file();
@@ -112,18 +113,19 @@ class Stacker {
   std::vector<FilePool::Pin>& pins_;
   std::vector<FileTree> trees_;
   std::vector<Volume> volumes_;
+  size_t images_ = 0;
 };
 
 }  // namespace
 
-std::vector<Volume> volumes_for(const std::vector<HeldImage>& images, FilePool& pool,
-                                std::vector<FilePool::Pin>& pins) {
+std::vector<Volume> volumes_for(const Stack& stack, FilePool& pool, std::vector<FilePool::Pin>& pins) {
   Stacker stacker(pool, pins);
-  for (const HeldImage& held : images) {
+  for (size_t index = 0; index < stack.images.size(); ++index) {
+    const Image& image = stack.images[index];
     try {
-      stacker.add(held);
+      stacker.add(image, *stack.contents[index]);
     } catch (const Error& error) {
-      throw error.within("image " + quote(held.image.name.empty() ? held.image.digest : held.image.name));
+      throw error.within("image " + quote(image.name.empty() ? image.digest : image.name));
     }
   }
   return stacker.take();

@@ -83,10 +83,7 @@ Task<> ColdStacks::pull_base(const std::string& base) {
   try {
     co_await services_.pulls.pull_missing(base);
   } catch (const Error& error) {
-    // Docker Hub denies what it doesn't have, and a short name may be a slip for an imported image's.
-    const bool is_denied = error.code() == Code::registry_denied && error.fault() == Fault::request;
-    if (!is_denied || oci::locate(base, "")) throw;
-    throw Error(Code::image_not_found, error.what()).within("there is no image " + quote(base));
+    throw as_failure_to_find(error, base);
   }
 }
 

@@ -6,6 +6,7 @@
 #include "node/original_view.h"
 #include "oci/archive.h"
 #include "tar/tar.h"
+#include "tree/relay.h"
 
 namespace dsec::node {
 
@@ -13,9 +14,9 @@ namespace {
 
 using async::Task;
 
-class Reowner : public tree::Sink {
+class Reowner : public tree::Relay {
  public:
-  Reowner(tree::Sink& sink, const std::string& owner) : sink_(sink) {
+  Reowner(tree::Sink& sink, const std::string& owner) : Relay(sink) {
     const auto ids = split(owner, ':');
     const auto uid = parse_number<uint32_t>(ids.front());
     const auto gid = parse_number<uint32_t>(ids.back());
@@ -31,13 +32,10 @@ class Reowner : public tree::Sink {
     tree::Entry owned = entry;
     owned.uid = uid_;
     owned.gid = gid_;
-    sink_.begin(owned);
+    Relay::begin(owned);
   }
-  void write(std::string_view data) override { sink_.write(data); }
-  void finish() override { sink_.finish(); }
 
  private:
-  tree::Sink& sink_;
   uint32_t uid_;
   uint32_t gid_;
 };

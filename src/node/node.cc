@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "digest/sha256.h"
+#include "image/snapshots.h"
 #include "node/recovery.h"
 
 namespace dsec::node {
@@ -16,8 +17,6 @@ using async::Task;
 constexpr size_t kMaxListedEnded = 1000;
 constexpr size_t kIdDigits = 16;
 constexpr std::chrono::seconds kSurveyPatience(1);  // Then the last figure will do.
-
-bool was_cancelled(const Record& record) { return record.end && record.end->reason == EndReason::cancelled; }
 
 void require_same_request(const Record& record, SandboxSpec spec, bool has_started = true) {
   if (record.end) spec.env = record.spec.env;  // Forgotten at the end.
@@ -73,12 +72,16 @@ Node::Node(Services& services) : services_(services) {
   for (Survivor& survivor : recover(services.records, services.backend)) {
     keep(std::move(survivor.record), std::move(survivor.instance));
   }
+  services.images.snapshots().begin_collecting();
   take_links_over();
   services.loop.spawn(services.monitor.run());
 }
 
-std::shared_ptr<Sandbox> Node::keep(Record record, std::shared_ptr<const backend::Instance> instance) {
-  auto sandbox = std::make_shared<Sandbox>(services_, std::move(record), std::move(instance));
+Node::~Node() { services_.images.snapshots().end_collecting(); }
+
+std::shared_ptr<Sandbox> Node::keep(Record record, std::shared_ptr<const backend::Instance> instance,
+                                    const backend::Origin& origin) {
+  auto sandbox = std::make_shared<Sandbox>(services_, std::move(record), std::move(instance), origin);
   live_.emplace(sandbox->record().id, sandbox);
   services_.loop.spawn(supervise(sandbox));
   return sandbox;
@@ -95,20 +98,33 @@ std::string Node::id_with(std::string_view digits) const {
   return fmt::format("sb-{}-{}", services_.records.node_id(), digits.substr(0, kIdDigits));
 }
 
-std::shared_ptr<Sandbox> Node::begin_creating(std::string id, const SandboxSpec& spec,
-                                              const Network& network) {
-  Record record{.id = std::move(id), .spec = spec, .created_at = unix_now(), .network = network};
+std::shared_ptr<Sandbox> Node::begin_creating(Record record, const backend::Origin& origin) {
+  record.created_at = unix_now();
   unstored_ends_.erase(record.id);
-  auto sandbox = keep(std::move(record), nullptr);
+  auto sandbox = keep(std::move(record), nullptr, origin);
   introduce_peers(sandbox);
   return sandbox;
+}
+
+Task<std::shared_ptr<Sandbox>> Node::begin_creating(const SandboxSpec& spec, const backend::Origin& origin) {
+  validate(spec);
+  const Network network = co_await plan_network(spec);
+  co_return begin_creating({.id = id_with(random_hex(kIdDigits / 2)), .spec = spec, .network = network},
+                           origin);
+}
+
+Error Node::lateness(const Sandbox& sandbox, double timeout) const {
+  const std::string hindrance = sandbox.is_queued() ? services_.admission.hindrance() : "";
+  return {hindrance.empty() ? Code::deadline_exceeded : Code::overloaded,
+          fmt::format("the sandbox did not start within {} s{}{}", timeout, hindrance.empty() ? "" : ": ",
+                      hindrance)};
 }
 
 // Nobody was ever given a sandbox whose creation was cancelled, so that doesn't use its key up.
 Task<std::shared_ptr<Sandbox>> Node::find_or_begin_creating(const std::string& id, const SandboxSpec& spec) {
   for (;;) {
     if (auto sandbox = find_live(id)) {
-      if (!was_cancelled(sandbox->record())) {
+      if (!sandbox->record().was_cancelled()) {
         require_same_request(sandbox->record(), spec, !sandbox->is_creating());
         co_return sandbox;
       }
@@ -116,10 +132,10 @@ Task<std::shared_ptr<Sandbox>> Node::find_or_begin_creating(const std::string& i
     }
     const std::optional<Record> record = co_await find_record(id);
     if (find_live(id)) continue;
-    if (!record || was_cancelled(*record)) {
+    if (!record || record->was_cancelled()) {
       const Network network = co_await plan_network(spec);
       if (find_live(id)) continue;
-      co_return begin_creating(id, spec, network);
+      co_return begin_creating({.id = id, .spec = spec, .network = network});
     }
     require_same_request(*record, spec);
     throw record->end ? error_of_ended(*record) : not_adopted(id);
@@ -131,13 +147,13 @@ Task<SandboxInfo> Node::create(const SandboxSpec& spec, const std::optional<std:
   validate(spec);
   validate_seconds("timeout", timeout);
   if (key) validate_key(*key);
-  const std::string id = id_with(key ? sha256_hex(*key) : random_hex(kIdDigits / 2));
   std::shared_ptr<Sandbox> sandbox;
   if (key) {
+    const std::string id = id_with(sha256_hex(*key));
     sandbox = co_await find_or_begin_creating(id, spec);
   } else {
-    const Network network = co_await plan_network(spec);
-    sandbox = begin_creating(id, spec, network);
+    const backend::Origin by_its_images;
+    sandbox = co_await begin_creating(spec, by_its_images);
   }
 
   ++sandbox->creators;
@@ -150,11 +166,9 @@ Task<SandboxInfo> Node::create(const SandboxSpec& spec, const std::optional<std:
                                        [&] { give_up("its client hung up before it had started"); });
   const bool in_time = co_await sandbox->wait_until_running(async::from_seconds(timeout));
   if (in_time) co_return describe(*sandbox);
-  const std::string hindrance = sandbox->is_queued() ? services_.admission.hindrance() : "";
-  const std::string message = fmt::format("the sandbox did not start within {} s{}{}", timeout,
-                                          hindrance.empty() ? "" : ": ", hindrance);
-  give_up(message);
-  throw Error(hindrance.empty() ? Code::deadline_exceeded : Code::overloaded, message);
+  const Error error = lateness(*sandbox, timeout);
+  give_up(error.what());
+  throw Error(error);
 }
 
 std::shared_ptr<Sandbox> Node::find_live(const std::string& id) const {
@@ -272,6 +286,7 @@ Task<std::unique_ptr<Call>> Node::call(const std::string& id, async::Cancellatio
 }
 
 void Node::detach() {
+  services_.images.snapshots().end_collecting();
   services_.monitor.stop();
   for (const auto& [id, sandbox] : live_) sandbox->detach();
   services_.gateway.let_go(live_.empty());

@@ -17,11 +17,25 @@ class Node {
  public:
   // Adopts the sandboxes that outlived the last node process, and removes what is left of the others.
   explicit Node(Services& services);
+  Node(const Node&) = delete;
+  Node& operator=(const Node&) = delete;
+  ~Node();
 
   // Returns a running sandbox. After an error or a cancellation, none is left running. The same key
   // gives the same sandbox.
   async::Task<SandboxInfo> create(const SandboxSpec& spec, const std::optional<std::string>& key,
                                   double timeout, async::Cancellation& cancellation);
+
+  // Returns that many running sandboxes with the disk and settings of one. After an error or a cancellation,
+  // none that it began is left. The same key gives the same ones.
+  async::Task<std::vector<SandboxInfo>> fork(const std::string& id, const ForkSpec& spec,
+                                             async::Cancellation& cancellation);
+
+  // For the node's own work. The sandbox is still to start, and the images of its spec are only a remark.
+  async::Task<std::shared_ptr<Sandbox>> begin_creating(const SandboxSpec& spec,
+                                                       const backend::Origin& origin);
+
+  async::Task<std::shared_ptr<Sandbox>> require_live(const std::string& id);
 
   // These also answer for a sandbox that has ended. Inspecting surveys its disk first. Stopping returns when
   // nothing is left of it.
@@ -53,18 +67,27 @@ class Node {
   void detach();
 
  private:
-  std::shared_ptr<Sandbox> keep(Record record, std::shared_ptr<const backend::Instance> instance);
-  std::shared_ptr<Sandbox> begin_creating(std::string id, const SandboxSpec& spec, const Network& network);
+  std::shared_ptr<Sandbox> keep(Record record, std::shared_ptr<const backend::Instance> instance,
+                                const backend::Origin& origin = {});
+  std::shared_ptr<Sandbox> begin_creating(Record record, const backend::Origin& origin = {});
+  Error lateness(const Sandbox& sandbox, double timeout) const;
   async::Task<std::shared_ptr<Sandbox>> find_or_begin_creating(const std::string& id,
                                                                const SandboxSpec& spec);
   async::Task<> supervise(std::shared_ptr<Sandbox> sandbox);
   std::shared_ptr<Sandbox> find_live(const std::string& id) const;
   std::vector<std::shared_ptr<Sandbox>> find_live(const Filter& filter) const;
-  async::Task<std::shared_ptr<Sandbox>> require_live(const std::string& id);
   async::Task<std::optional<Record>> find_record(const std::string& id);
   async::Task<Record> find_ended(const std::string& id);
   std::string id_with(std::string_view digits) const;
   static SandboxInfo describe(const Sandbox& sandbox);
+
+  struct Model {
+    Record record;
+    backend::Origin origin;
+  };
+  async::Task<std::vector<std::string>> find_unmade(const std::vector<std::string>& ids);
+  async::Task<Model> find_model(const std::string& id, const ForkSpec& spec,
+                                const std::vector<std::string>& ids);
 
   void take_links_over();
   void introduce_peers(const std::shared_ptr<Sandbox>& sandbox) const;

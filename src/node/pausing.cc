@@ -51,7 +51,10 @@ std::function<bool()> Pausing::until_next_change() const {
 
 Task<> Pausing::freeze(const Instance& instance) {
   const async::Turnstile::Place turn = co_await turns_.enter();
-  if (is_released_) co_return;
+  if (!is_released_) co_await freeze_in_turn(instance);
+}
+
+Task<> Pausing::freeze_in_turn(const Instance& instance) {
   if (!std::exchange(is_paused_, true)) ++*changes_;
   const std::function<void()> freeze_commands = [&] { instance->freeze(); };
   co_await services_.freezes.run(freeze_commands);
@@ -86,9 +89,28 @@ Task<> Pausing::pause(Instance instance) {
   if (is_wanted()) reclaimed_bytes_ = std::max(reclaimed_bytes_.value_or(0), reclaimed);
 }
 
+Task<> Pausing::hold_still(Instance instance, const Work& work) {
+  const async::Turnstile::Place turn = co_await turns_.enter();
+  if (is_released_) co_return;
+  const bool was_paused = is_paused_;
+  std::exception_ptr failure;
+  try {
+    co_await freeze_in_turn(instance);
+    const std::function<bool()> is_wanted = until_next_change();
+    if (!is_released_) co_await services_.disk_reads.run([&] { work(is_wanted); });
+  } catch (const std::exception&) {
+    failure = std::current_exception();
+  }
+  if (!was_paused && !is_released_) co_await thaw_in_turn(instance);
+  if (failure) std::rethrow_exception(failure);
+}
+
 Task<> Pausing::resume(Instance instance) {
   const async::Turnstile::Place turn = co_await turns_.enter();
-  if (!is_paused_ || is_released_) co_return;
+  if (is_paused_ && !is_released_) co_await thaw_in_turn(instance);
+}
+
+Task<> Pausing::thaw_in_turn(const Instance& instance) {
   ++*changes_;
   reclaimed_bytes_.reset();
   co_await tell(services_.loop, *instance, wire::Type::start_clock);

@@ -21,6 +21,10 @@ class Pausing {
   async::Task<> pause(Instance instance);
   async::Task<> take_over(Instance instance);  // One that was paused under an earlier node.
 
+  // Runs `work` on a thread while the commands are frozen, and calls wait. A pause goes on afterwards.
+  using Work = std::function<void(const std::function<bool()>& is_wanted)>;
+  async::Task<> hold_still(Instance instance, const Work& work);
+
   // Its memory comes back in the background.
   async::Task<> resume(Instance instance);
 
@@ -33,6 +37,8 @@ class Pausing {
 
  private:
   async::Task<> freeze(const Instance& instance);
+  async::Task<> freeze_in_turn(const Instance& instance);
+  async::Task<> thaw_in_turn(const Instance& instance);
   std::function<bool()> until_next_change() const;
 
   Services& services_;

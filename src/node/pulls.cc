@@ -175,6 +175,12 @@ Task<oci::Pulled> Pulls::pull(const oci::PullRequest& request, const ReportProgr
 }
 Task<> Pulls::pull_missing(const std::string& reference) { return impl_->pull_missing(reference); }
 
+Error as_failure_to_find(const Error& error, const std::string& reference) {
+  const bool is_denied = error.code() == Code::registry_denied && error.fault() == Fault::request;
+  if (!is_denied || oci::locate(reference, "")) return error;
+  return Error(Code::image_not_found, error.what()).within("there is no image " + quote(reference));
+}
+
 Task<oci::Pulled> pull_image(Services& services, const oci::PullRequest& request,
                              const ReportProgress& report, async::Cancellation& cancellation) {
   return services.pulls.pull(request, report, cancellation);

@@ -34,6 +34,10 @@ class Pulls {
   std::unique_ptr<Impl> impl_;
 };
 
+// For a pull that was made because the image was missing. Docker Hub denies what it doesn't have, and a short
+// name may be a slip for an imported image's.
+Error as_failure_to_find(const Error& error, const std::string& reference);
+
 // Pulls::pull, for routes.
 async::Task<oci::Pulled> pull_image(Services& services, const oci::PullRequest& request,
                                     const ReportProgress& report, async::Cancellation& cancellation);

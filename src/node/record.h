@@ -34,6 +34,8 @@ struct Network {
   net::Rules rules;
   bool is_linked = false;           // It stays so, whatever its rules become.
   std::vector<std::string> grants;  // What the rules meant when they were set.
+
+  bool names_a_sandbox() const;
 };
 
 // What the node stores of a sandbox.
@@ -50,7 +52,9 @@ struct Record {
   std::vector<std::string> cmd;
 
   Network network;
+  std::optional<std::string> forked_from;
 
+  bool was_cancelled() const { return end && end->reason == EndReason::cancelled; }
   void inherit(const image::Defaults& defaults);
   Setting setting() const { return settle(spec, inherited); }
 };

@@ -10,7 +10,6 @@
 namespace dsec::node {
 namespace {
 
-constexpr const char* kDefaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 constexpr size_t kMaxPathDirectories = 1024;
 constexpr size_t kMaxTitleBytes = 256;
 

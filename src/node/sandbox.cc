@@ -43,8 +43,9 @@ Sandbox::Activity::~Activity() {
   sandbox_.last_active_ = sandbox_.last_call_ = Clock::now();
 }
 
-Sandbox::Sandbox(Services& services, Record record, std::shared_ptr<const backend::Instance> instance)
-    : commands(instance ? 1 : 0),
+Sandbox::Sandbox(Services& services, Record record, std::shared_ptr<const backend::Instance> instance,
+                 backend::Origin origin)
+    : commands(instance || record.forked_from ? 1 : 0),
       precedents(record.setting(),
                  instance ? services.records.precedents(record.id) : std::vector<int64_t>()),
       layers(instance ? instance->reliance() : nullptr, instance != nullptr),
@@ -52,6 +53,7 @@ Sandbox::Sandbox(Services& services, Record record, std::shared_ptr<const backen
       services_(services),
       record_(std::move(record)),
       state_(instance ? State::running : State::creating),
+      origin_(std::move(origin)),
       instance_(std::move(instance)),
       pausing_(services, instance_ && instance_->is_frozen()) {}
 
@@ -85,7 +87,7 @@ Task<> Sandbox::wait_for_admission() {
 Task<> Sandbox::start() {
   const std::vector<std::string> images = record_.spec.images();
   std::shared_ptr<const image::Stack> fetched;  // Held, so that the start finds it at hand.
-  if (services_.images.nearness(images) != image::Nearness::at_hand)
+  if (!origin_.stack && services_.images.nearness(images) != image::Nearness::at_hand)
     fetched = co_await services_.cold_stacks.get(images, ending_);
   co_await wait_for_admission();
   // The record comes last, or the next node could adopt a sandbox that is half made.
@@ -96,12 +98,15 @@ Task<> Sandbox::start() {
   co_await services_.starts.run([&] {
     if (is_wanted_) {
       // By name, since a name may have moved to another image while this waited.
-      started = services_.backend.start(stored.id, images, stored.spec.limits());
+      started = services_.backend.start(
+          stored.id, origin_.stack ? origin_ : services_.backend.origin_of(images), stored.spec.limits());
       stored.image_digests = started->image_digests();
       stored.inherit(started->base_defaults());
       const Setting setting = stored.setting();
+      // A fork is as its source was, whatever that had done to its user or directory.
       needs_preparing =
-          setting.user != "root" || (setting.workdir != "/" && !started->has_directory(setting.workdir));
+          !stored.forked_from &&
+          (setting.user != "root" || (setting.workdir != "/" && !started->has_directory(setting.workdir)));
     }
     if (!needs_preparing && !needs_link) services_.records.add(stored);
   });
@@ -110,6 +115,7 @@ Task<> Sandbox::start() {
   if (started) record_.inherit(started->base_defaults());
   precedents = Precedents(record_.setting(), {});
   instance_ = std::move(started);
+  if (instance_) origin_ = {};
   if (instance_) layers = LayerBlame(instance_->reliance(), false);
   agent_level_ = wire::kLevel;
   if (needs_preparing && !record_.end) co_await prepare();
@@ -288,14 +294,18 @@ Task<bool> Sandbox::has_level(uint32_t level) {
   co_return level <= agent_level_.value_or(0);
 }
 
-Task<> Sandbox::pause() {
-  const Activity activity(*this);
+Task<> Sandbox::require_pausable() {
   co_await wait_until_running(async::kForever);
   const bool can_stop_its_clock = co_await has_level(2);
   if (!can_stop_its_clock) {
     throw Error(Code::unsupported,
                 "sandbox " + record_.id + " was started by an older dsec, which can't pause");
   }
+}
+
+Task<> Sandbox::pause() {
+  const Activity activity(*this);
+  co_await require_pausable();
   co_await change_pause(pausing_.pause(instance_));
 }
 

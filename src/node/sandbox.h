@@ -31,8 +31,10 @@ class Sandbox {
     Sandbox& sandbox_;
   };
 
-  // With an instance, the sandbox is one that already runs.
-  Sandbox(Services& services, Record record, std::shared_ptr<const backend::Instance> instance = nullptr);
+  // With an instance, the sandbox is one that already runs. With an origin, it starts from that and not from
+  // the images that its record names.
+  Sandbox(Services& services, Record record, std::shared_ptr<const backend::Instance> instance,
+          backend::Origin origin = {});
 
   // Starts the sandbox, watches it until it ends, and removes it. Never throws.
   async::Task<> live();
@@ -60,6 +62,11 @@ class Sandbox {
   // Likewise, but a pause goes on. With null it keeps its rules, and only gets a link. After an error it has
   // the old ones.
   async::Task<> change_network(const Network* wanted);
+
+  // These too wait until it has started. The last two freeze it meanwhile, and `read` runs on a thread.
+  async::Task<backend::Origin> origin();
+  async::Task<> read_changes(const std::function<void(const image::Source& changes)>& read);
+  async::Task<backend::Origin> snapshot();  // Its disk as it is now.
 
   // Gives the gateway the stored rules, and keeps trying. Never throws.
   async::Task<> restore_link();
@@ -98,6 +105,7 @@ class Sandbox {
   async::Task<> watch();
   async::Task<> end_if_idle();
   async::Clock::time_point last_call_of_users() const;
+  async::Task<> require_pausable();
   async::Task<> resume_peers();
   async::Task<> kill();
   async::Task<> change_pause(async::Task<> change);
@@ -108,6 +116,7 @@ class Sandbox {
   Services& services_;
   Record record_;
   State state_;
+  backend::Origin origin_;  // Until it has started.
   std::shared_ptr<const backend::Instance> instance_;
   std::optional<uint32_t> agent_level_;  // Unknown for an adopted one, until it is asked.
   Pausing pausing_;

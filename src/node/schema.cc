@@ -51,6 +51,7 @@ constexpr const char* kToFormat2 = R"(
 // Usage and refusals are known after the end. The last five are JSON.
 constexpr const char* kToFormat3 = R"(
   ALTER TABLE sandboxes ADD COLUMN disk_limit_mb INTEGER;
+  ALTER TABLE sandboxes ADD COLUMN forked_from TEXT;
   ALTER TABLE sandboxes ADD COLUMN peak_memory_bytes INTEGER;
   ALTER TABLE sandboxes ADD COLUMN cpu_seconds REAL;
   ALTER TABLE sandboxes ADD COLUMN network_refusals TEXT;

@@ -46,9 +46,13 @@ struct Services {
   async::Pool inquiries{4};
   async::Pool record_writes{1};
   async::Pool imports{8};
+  async::Pool exports{8};         // And pushes and checks.
   async::Pool image_lookups{16};  // With a shared store, each may take seconds.
   async::Pool collections{1};
   async::Pool tree_transfers{32};
+  size_t disk_reads_at_once = std::clamp<size_t>(2 * cores, 4, 32);  // For forks, packs and builds.
+  async::Pool disk_reads{disk_reads_at_once};
+  async::Turnstile disk_read_turns{disk_reads_at_once};
 
   Admission admission{starts_at_once, cores};
   Monitor monitor{*this, capacity};

@@ -17,6 +17,7 @@ constexpr size_t kMaxNameBytes = 256;
 constexpr size_t kMaxLabels = 64;
 constexpr size_t kMaxLabelValueBytes = 4 * kKiB;
 constexpr size_t kMaxToolkits = 32;
+constexpr int64_t kMaxForks = 1024;
 constexpr size_t kMaxCommandBytes = 4 * kMiB;
 constexpr size_t kMaxListBytes = kMiB;  // Of an environment, and of argv.
 constexpr size_t kMaxIdBytes = 64;
@@ -122,6 +123,12 @@ void validate(const SandboxSpec& spec) {
     require_key("labels", key);
     require_text(fmt::format("labels[{}]", quote(key)), value, kMaxLabelValueBytes);
   }
+}
+
+void validate(const ForkSpec& spec) {
+  require_range<int64_t>("the count of forks", spec.count, 1, kMaxForks);
+  validate_seconds("timeout", spec.timeout);
+  if (spec.key) validate_key(*spec.key);
 }
 
 void validate(const TerminalSize& size) {

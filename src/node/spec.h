@@ -40,6 +40,14 @@ struct SandboxSpec {
   bool operator==(const SandboxSpec&) const = default;
 };
 
+struct ForkSpec {
+  int64_t count = 1;
+  std::optional<std::string> job;  // In place of the source's.
+  Strings labels;                  // Over the source's.
+  std::optional<std::string> key;
+  double timeout = 300;
+};
+
 struct TerminalSize {
   int64_t rows = 24;
   int64_t columns = 80;
@@ -94,6 +102,7 @@ struct FileSpec {
 };
 
 void validate(const SandboxSpec& spec);
+void validate(const ForkSpec& spec);
 void validate(const CommandSpec& spec);
 void validate(const FileSpec& spec);
 void validate(const TerminalSize& size);

@@ -172,7 +172,8 @@ std::optional<image::Image> import_archive(image::Store& store, const std::strin
     if (!contents) return std::nullopt;
     const Config config = parse_config(archive.document(contents->config));
     const auto layers = convert_layers(store, archive, contents->layers, config, job);
-    return store.assemble(name, layers, {config.defaults, contents->origin, config.platform_text()});
+    return store.assemble(name, layers,
+                          {config.defaults, contents->origin, config.platform_text(), config.extras});
   } catch (const Error& error) {
     // Sending the same archive again won't help.
     throw(error.code() == Code::digest_mismatch ? error.blamed_on(Fault::request) : error)

@@ -1,6 +1,8 @@
 #include "oci/documents.h"
 
 #include <algorithm>
+#include <boost/json/parse.hpp>
+#include <boost/json/serialize.hpp>
 #include <limits>
 
 #include "base/error.h"
@@ -74,6 +76,27 @@ Descriptor layer_of(const Json& json) {
   return descriptor_of(json);
 }
 
+// What is of the wrong kind, or too large, is dropped: no sandbox needs it.
+std::string extras_in(const Json& config) {
+  namespace json = boost::json;
+  json::object extras;
+  const auto take = [&](const char* name, const Json& part, json::kind kind) {
+    if (!part || part.value()->kind() != kind || json::serialize(*part.value()).size() <= 2) return;
+    const json::array* const list = part.value()->if_array();
+    json::error_code not_utf8;
+    json::parse(json::serialize(*part.value()), not_utf8);
+    if (!not_utf8 && (list == nullptr || std::ranges::all_of(*list, &json::value::is_string)))
+      extras[name] = *part.value();
+  };
+  for (const char* name : {"Labels", "ExposedPorts", "Volumes", "Healthcheck"})
+    take(name, config["config"][name], json::kind::object);
+  for (const char* name : {"Shell", "OnBuild"}) take(name, config["config"][name], json::kind::array);
+  take("StopSignal", config["config"]["StopSignal"], json::kind::string);
+  take("Author", config["author"], json::kind::string);
+  std::string text = json::serialize(extras);
+  return extras.empty() || text.size() > image::kMostExtrasBytes ? "" : text;
+}
+
 }  // namespace
 
 Manifest parse_manifest(std::string_view text) {
@@ -107,7 +130,8 @@ Config parse_config(std::string_view text) {
                              .user = settings["User"].text(),
                              .workdir = settings["WorkingDir"].text(),
                              .entrypoint = settings["Entrypoint"].texts(),
-                             .cmd = settings["Cmd"].texts()}};
+                             .cmd = settings["Cmd"].texts()},
+                .extras = extras_in(json)};
   if (config.platform.os.empty()) config.platform.os = "linux";
   if (config.platform.os != "linux")
     throw invalid("it is for " + quote(config.platform.os) + ", not for Linux");

@@ -36,6 +36,7 @@ struct Config {
   Platform platform;
   std::vector<std::string> diff_ids;
   image::Defaults defaults;
+  std::string extras;  // See image::Image.
 
   std::string platform_text() const { return platform.architecture.empty() ? "" : platform.text(); }
 };

@@ -25,6 +25,7 @@ class Json {
   uint64_t count() const;
   std::vector<Json> items() const;
   std::vector<Json> members() const;
+  const boost::json::value* value() const { return value_.get(); }
   std::vector<std::string> texts() const;  // A lone string is a list of one.
 
  private:

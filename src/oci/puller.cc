@@ -54,7 +54,7 @@ Pulled Puller::pull(const Remote& remote, const PullRequest& request, Job& job) 
   if (!job.may_replace) known = find(remote.name, job);
   if (!job.may_replace && known) return {*known};
   const image::Image image =
-      store_.assemble(remote.name, layers, {config.defaults, origin, config.platform_text()});
+      store_.assemble(remote.name, layers, {config.defaults, origin, config.platform_text(), config.extras});
   return {image, !known || known->digest != image.digest};
 }
 

@@ -47,9 +47,29 @@ web::Response Repository::send(const std::string& method, const std::string& pat
                                std::vector<web::Header> headers) {
   if (path.starts_with("manifests/")) headers.push_back({"Accept", kManifestTypes});
   const web::Request request{.method = method, .headers = std::move(headers)};
+  return with_login(path, [&](const std::string& authorization) {
+    return send_by_any_scheme(path, request, authorization);
+  });
+}
+
+web::Response Repository::send_to(const std::string& location, const web::Request& request) {
+  const std::string path = "blobs/uploads/";
+  const web::Url own = url_of(scheme_, path);
+  const std::optional<web::Url> url = web::parse_url(location, own.text);
+  if (!url) throw Error(Code::registry_unavailable, registry() + " names no valid URL for an upload");
+  return with_login(path, [&](const std::string& authorization) {
+    const bool is_elsewhere = !url->has_origin_of(own);
+    Answer answer = line_.send(*url, request, is_elsewhere ? "" : authorization);
+    answer.is_from_elsewhere |= is_elsewhere;
+    return answer;
+  });
+}
+
+web::Response Repository::with_login(const std::string& path,
+                                     const std::function<Answer(const std::string& authorization)>& send) {
   for (int renewals = 0;; ++renewals) {
     const std::string authorization = login_.authorization();
-    Answer answer = send_by_any_scheme(path, request, authorization);
+    Answer answer = send(authorization);
     if (answer.status() / 100 == 2 || answer.status() == 416) return std::move(answer.response);
     // Where blobs lie is the registry's own affair, and that host has no claim to a login.
     if (answer.is_from_elsewhere || (!answer.is_refusal() && answer.status() != 404)) {

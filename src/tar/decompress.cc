@@ -1,5 +1,6 @@
 #include "tar/decompress.h"
 
+#include <bzlib.h>
 #include <isa-l/igzip_lib.h>
 #include <lzma.h>
 #include <zstd.h>
@@ -134,7 +135,34 @@ class Xz final : public Codec {
   lzma_stream stream_{};
 };
 
+class Bzip2 final : public Codec {
+ public:
+  ~Bzip2() override { BZ2_bzDecompressEnd(&stream_); }
+
+  bool run(std::string_view& in, std::span<char>& out) override {
+    if (stream_.state == nullptr) {  // Between two streams.
+      if (in.empty()) return true;
+      if (BZ2_bzDecompressInit(&stream_, 0, 0) != BZ_OK) throw std::bad_alloc();
+    }
+    stream_.next_in = const_cast<char*>(in.data());
+    stream_.avail_in = in.size();
+    stream_.next_out = out.data();
+    stream_.avail_out = out.size();
+    const int status = BZ2_bzDecompress(&stream_);
+    if (status != BZ_OK && status != BZ_STREAM_END) throw damaged("bzip2", "its data is corrupt");
+    in.remove_prefix(in.size() - stream_.avail_in);
+    out = out.last(stream_.avail_out);
+    if (status == BZ_STREAM_END) BZ2_bzDecompressEnd(&stream_);
+    return status == BZ_STREAM_END;
+  }
+
+ private:
+  bz_stream stream_{};
+};
+
 std::unique_ptr<Codec> codec_for(std::string_view start) {
+  if (start.starts_with("BZh") && start.substr(std::min<size_t>(4, start.size())).starts_with("1AY&SY"))
+    return std::make_unique<Bzip2>();
   if (start.starts_with("\x1f\x8b\x08")) return std::make_unique<Gzip>();
   if (start.starts_with("\xfd\x37zXZ\0"sv)) return std::make_unique<Xz>();
   const bool skippable_frame =
@@ -146,7 +174,7 @@ std::unique_ptr<Codec> codec_for(std::string_view start) {
 class Decompressor {
  public:
   explicit Decompressor(const Input& input) : input_(input) {
-    constexpr size_t kLongestMagic = 6;
+    constexpr size_t kLongestMagic = 10;
     refill(kLongestMagic);
     codec_ = codec_for(pending_);
   }

@@ -14,7 +14,7 @@ namespace dsec::tar {
 using Input = std::function<size_t(std::span<char> buffer)>;  // Returns 0 at the end.
 using Output = std::function<void(std::string_view data)>;
 
-// Reads a tar, plain or compressed with gzip, zstd or xz, to the end of `input`. Throws
+// Reads a tar, plain or compressed with gzip, zstd, xz or bzip2, to the end of `input`. Throws
 // Code::invalid_archive when it is truncated, damaged or no tar, or has data after its end marker;
 // and Code::limit_exceeded past a tree::HoleBudget or 16 MiB of headers for one member.
 void read(const Input& input, tree::Sink& sink);

@@ -10,6 +10,14 @@ namespace dsec::tree {
 
 enum class Kind : uint8_t { file, directory, symlink, hardlink, fifo, char_device, block_device, socket };
 
+// What an entry does to the layers under it.
+enum class Role : uint8_t {
+  by_name,   // As in an OCI layer, where a name that begins with ".wh." is a marker.
+  plain,     // Whatever it is called.
+  opaque,    // A directory that hides the contents of those under it.
+  whiteout,  // It deletes its path, and has nothing else.
+};
+
 struct Entry {
   // Bytes, relative to the tree's root, which is "". No part is empty, "." or "..".
   std::string path;
@@ -24,11 +32,22 @@ struct Entry {
   uint32_t device_major = 0;
   uint32_t device_minor = 0;
   std::map<std::string, std::string> xattrs;  // ACLs too, in the kernel's system.posix_acl_* form.
+  Role role = Role::by_name;
 };
+
+inline Entry as_hard_link(Entry entry, std::string target) {
+  entry.kind = Kind::hardlink;
+  entry.target = std::move(target);
+  entry.size = 0;
+  entry.xattrs.clear();
+  return entry;
+}
 
 class Sink {
  public:
   virtual ~Sink() = default;
+  // A source that can pass over what is no directory asks this first, with at least the path and size.
+  virtual bool wants(const Entry& /*entry*/) { return true; }
   // A file is followed by calls to write() that add up to exactly its size.
   virtual void begin(const Entry& entry) = 0;
   virtual void write(std::string_view data) = 0;

@@ -35,4 +35,9 @@ std::string join(std::string_view parent, std::string_view below) {
   return path.append(below);
 }
 
+bool is_within(std::string_view path, std::string_view directory) {
+  return directory.empty() ||
+         (path.starts_with(directory) && (path.size() == directory.size() || path[directory.size()] == '/'));
+}
+
 }  // namespace dsec::tree

@@ -17,5 +17,6 @@ std::string normal_path(std::string_view name);
 std::string_view parent_of(std::string_view path);
 std::string_view last_part_of(std::string_view path);
 std::string join(std::string_view parent, std::string_view below);
+bool is_within(std::string_view path, std::string_view directory);  // Or is that itself.
 
 }  // namespace dsec::tree

@@ -44,8 +44,8 @@ class Walker {
   Walker(const std::string& top, Sink& sink, const WalkOptions& options)
       : top_(top), sink_(sink), options_(options) {}
 
-  void run() {
-    root_ = try_open_resolving(AT_FDCWD, top_, O_PATH, RESOLVE_NO_MAGICLINKS);
+  void run(Fd root) {
+    root_ = std::move(root);
     if (!root_) throw failure("");
     if (is_kernel_view(root_.get())) throw failure("", EPERM);
     struct stat info = status_of(root_.get(), "");
@@ -115,17 +115,14 @@ class Walker {
   void send(const std::string& path, int fd, const struct stat& info) {
     Entry entry = entry_of(path, info);
     if (entry.kind == Kind::socket) return;
+    if (entry.kind == Kind::file) entry.size = info.st_size;
+    if (entry.kind != Kind::directory && !sink_.wants(entry)) return;
     if (entry.kind != Kind::directory && info.st_nlink > 1) {
       const auto [first, is_new] = first_names_.try_emplace({info.st_dev, info.st_ino}, path);
-      if (!is_new) {
-        entry.kind = Kind::hardlink;
-        entry.target = first->second;
-        return sink_.begin(entry);
-      }
+      if (!is_new) return sink_.begin(as_hard_link(entry, first->second));
     }
     if (options_.xattrs) entry.xattrs = xattrs_of(fd, path);
     if (entry.kind == Kind::file) {
-      entry.size = info.st_size;
       holes_.spend(bytes_in_holes(fd, info), path);
     } else if (entry.kind == Kind::symlink) {
       const ssize_t length = ::readlinkat(fd, "", buffer_.data(), buffer_.size());
@@ -142,8 +139,9 @@ class Walker {
 
   void descend(int fd, const std::string& path) {
     try {
-      levels_.push_back({path, names_in(fd)});
+      levels_.push_back({path, options_.list ? options_.list(path, fd) : names_in(fd)});
     } catch (const Error& error) {
+      if (error.os_error() == 0) throw;
       if (error.os_error() != ENOENT) throw failure(path, error.os_error());
     }
     directory_.reset();
@@ -195,7 +193,11 @@ class Walker {
 }  // namespace
 
 void walk(const std::string& path, Sink& sink, const WalkOptions& options) {
-  Walker(path, sink, options).run();
+  Walker(path, sink, options).run(try_open_resolving(AT_FDCWD, path, O_PATH, RESOLVE_NO_MAGICLINKS));
+}
+
+void walk(Fd directory, const std::string& name, Sink& sink, const WalkOptions& options) {
+  Walker(name, sink, options).run(std::move(directory));
 }
 
 }  // namespace dsec::tree

@@ -49,6 +49,7 @@ struct Request {
   double connect_seconds = 10;
   double stall_seconds = 30;  // Of waiting with no byte moved. Time between two reads doesn't count.
   Check check;
+  std::string address;  // To connect to, in place of looking the URL's host up.
 };
 
 // No whole answer came. The message names the host, and nothing else of the URL.

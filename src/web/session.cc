@@ -60,6 +60,11 @@ std::string Session::prepare(const Request& request, uint64_t body_bytes) {
   set(CURLOPT_CONNECTTIMEOUT_MS, static_cast<long>(request.connect_seconds * 1000) + 1);
   set_headers(request.headers);
 
+  if (!request.address.empty()) {
+    detours_.reset(curl_slist_append(nullptr, ("::" + request.address + ":").c_str()));
+    if (!detours_) throw std::bad_alloc();
+    set(CURLOPT_CONNECT_TO, detours_.get());
+  }
   if (!request.heeds_proxies) set(CURLOPT_PROXY, "");
   if (!request.ca_file.empty()) set(CURLOPT_CAINFO, request.ca_file.c_str());
   set(CURLOPT_SSL_VERIFYPEER, request.verifies_certificate ? 1L : 0L);

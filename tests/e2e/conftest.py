@@ -3,13 +3,14 @@
 import itertools
 import os
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 
 import pytest
 
-pytest.register_assert_rewrite("on_demand", "support", "world")
+pytest.register_assert_rewrite("on_demand", "support", "trees", "world")
 
-from libdsec import DSecClient, DSecContainerRunArgs  # noqa: E402
+from building import Builder  # noqa: E402
+from libdsec import DSecClient, DSecContainerRunArgs, DSecError  # noqa: E402
 from registry import Registry  # noqa: E402
 from registry_proxy import Proxy  # noqa: E402
 from seaweed import WEED, Seaweed  # noqa: E402
@@ -248,3 +249,12 @@ def ruled(world_node):
         yield lambda rules=None, **fields: client.run_container(
             DSecContainerRunArgs(TOOLS, toolkits=["certificate"], network_rules=rules, **fields)
         )
+
+
+@pytest.fixture
+def build(client, tmp_path, unique):
+    """A Builder on the shared node, with nothing cached."""
+    client.images.gc()
+    yield Builder(client, tmp_path / "context", unique)
+    with suppress(DSecError):
+        client.images.remove(unique)

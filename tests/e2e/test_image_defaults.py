@@ -145,7 +145,14 @@ def test_records_of_format_1_are_taken_over(own_node):
                 "network_refusals",
                 "is_linked",
             )
-            for column in ("qos", "disk_limit_mb", "peak_memory_bytes", "cpu_seconds", *network):
+            for column in (
+                "qos",
+                "disk_limit_mb",
+                "forked_from",
+                "peak_memory_bytes",
+                "cpu_seconds",
+                *network,
+            ):
                 database.execute(f"ALTER TABLE sandboxes DROP COLUMN {column}")
             database.executescript("UPDATE sandboxes SET init_user = 'root'; PRAGMA user_version = 1")
         for _ in range(2):

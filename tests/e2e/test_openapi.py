@@ -165,6 +165,31 @@ def use_registry(api, registry, unique):
     api("collectGarbage", dry_run="true")
 
 
+def use_environments(api, id, registry, unique):
+    (fork,) = api("forkSandbox", id, {"job": f"{unique}-fork"})["sandboxes"]
+    assert fork["forked_from"] == id
+    api("stopSandbox", fork["id"])
+    packed = api("packSandbox", id, {"name": f"{unique}:packed", "exclude": ["/d"]})
+    assert [each["path"] for each in packed["left_out"]] == ["/d"]
+    request = {"dockerfile": f"FROM {unique}:packed\nCOPY f /root/.netrc\nRUN echo ran", "names": [unique]}
+    validate(request, SCHEMAS["BuildRequest"])
+    assert api("buildImage", body=json.dumps(request | {"dry_run": True}).encode())[-1] == {
+        "bases": [f"{unique}:packed"]
+    }
+    steps, output, end = api(
+        "buildImage", body=json.dumps(request).encode() + b"\n" + tar_of(member("f", b"f"))
+    )
+    for step in steps.splitlines():
+        validate(json.loads(step), SCHEMAS["BuildStep"])
+    assert (output, end) == (b"ran\n", {"image": api("inspectImage", unique)})
+    assert [each["kind"] for each in api("checkImage", body={"image": unique})["findings"]] == ["credentials"]
+    archive = api("exportImage", body={"image": unique})
+    assert api("exportImage", body={"image": unique}, accept=STREAM) == (archive, b"", {})
+    assert list(api("pushImage", body={"image": unique, "destination": f"{registry.host}/{unique}"})[-1]) == [
+        "digest"
+    ]
+
+
 def test_every_operation_answers_as_documented(api, registry, unique):
     assert api("health")["version"] == SPEC["info"]["version"] == libdsec.__version__
     assert set(api("inspectCache").values()) == {0}
@@ -208,6 +233,7 @@ def test_every_operation_answers_as_documented(api, registry, unique):
         with tarfile.open(fileobj=io.BytesIO(tar)) as archive:
             assert [name.removeprefix("./") for name in archive.getnames()] == names
 
+    use_environments(api, id, registry, unique)
     assert api("removeImage", name) == image
     assert api("setNetworkRules", id, {"network_rules": {"*": False}})["network_rules"] == {"*": False}
     api("exec", id, {"command": "getent hosts a.test || nslookup a.test"})

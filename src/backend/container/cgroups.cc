@@ -176,6 +176,19 @@ void Cgroups::freeze(const std::string& id) const {
   memory(id).limit_swap(UINT64_MAX);
 }
 
+// A process stops only as it leaves the kernel, so a write in progress ends first.
+void Cgroups::await_stillness(const std::string& id) const {
+  using namespace std::chrono_literals;
+  const auto deadline = std::chrono::steady_clock::now() + 60s;
+  for (auto pause = 50us;
+       !(v1_ ? freezer_.is_still(id) : read_number_at(root(kPids), id + "/cgroup.events", "frozen") != 0);
+       pause = std::min<std::chrono::microseconds>(2 * pause, 50ms)) {
+    if (std::chrono::steady_clock::now() > deadline)
+      throw Error(Code::deadline_exceeded, "the sandbox's processes did not come to a stand in 60 s");
+    std::this_thread::sleep_for(pause);
+  }
+}
+
 void Cgroups::thaw(const std::string& id) const {
   if (v1_) return freezer_.thaw(id);
   memory(id).limit_swap(0);

@@ -41,6 +41,7 @@ class Cgroups {
 
   // Of the commands. While they are frozen they may be swapped out.
   void freeze(const std::string& id) const;
+  void await_stillness(const std::string& id) const;  // After a freeze.
   void thaw(const std::string& id) const;
   bool is_frozen(const std::string& id) const;  // False if there is no such sandbox.
 

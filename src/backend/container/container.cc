@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <linux/openat2.h>
 
+#include "backend/container/changes.h"
 #include "backend/container/disk.h"
 #include "backend/container/disk_survey.h"
 #include "backend/container/root_fs.h"
@@ -87,16 +88,38 @@ class Container : public Instance, private ContainerParts {
     for (const pid_t pid : cgroups_.commands(id)) prefetch_from_swap(pid, is_wanted);
   }
 
+  void await_stillness() const override { cgroups_.await_stillness(id); }
+
+  void send_changes(tree::Sink& sink) const override {
+    const Fd disk = limits.disk_bytes ? reopen_limited_disk(open_home().get()) : open_home();
+    // This fails if it has ended, so the disk was still its own.
+    Fd root = open_root();
+    backend::send_changes(open_at(disk.get(), kUpperDirectory, O_PATH | O_DIRECTORY).get(), std::move(root),
+                          sink);
+  }
+
+  Origin origin() const override {
+    try {
+      return layers ? layers->origin() : find_origin();
+    } catch (const Error& error) {
+      throw error.within("an image of the sandbox was out of reach when the node restarted");
+    }
+  }
+
+  void attach_directory(int directory, const std::string& path, bool is_read_only) const override {
+    attach_to_container(pidfd.get(), directory, path, is_read_only);
+  }
+
   std::vector<std::string> image_digests() const override {
     std::vector<std::string> digests;
     if (!layers) return digests;
-    for (const image::Image& image : layers->stack().images) digests.push_back(image.digest);
+    for (const image::Image& image : layers->origin().stack->images) digests.push_back(image.digest);
     digests.pop_back();  // The system's.
     return digests;
   }
 
   image::Defaults base_defaults() const override {
-    return layers ? layers->stack().images.front().defaults : image::Defaults();
+    return layers ? layers->origin().stack->images.front().defaults : image::Defaults();
   }
 
   bool has_directory(const std::string& path) const override {
@@ -108,7 +131,9 @@ class Container : public Instance, private ContainerParts {
     }
   }
 
-  Fd original_root() const override { return layers ? mount_read_only_root(layers->lowerdir()) : Fd(); }
+  Fd original_root() const override {
+    return layers ? mount_read_only_root(layers->lowerdir_of_images()) : Fd();
+  }
   std::shared_ptr<const cache::Reliance> reliance() const override { return ContainerParts::reliance; }
 
  private:

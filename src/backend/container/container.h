@@ -18,7 +18,10 @@ struct ContainerParts {
   Limits limits;
   Fd pidfd;  // Of its agent.
   std::unique_ptr<Caretaker> caretaker;
-  std::unique_ptr<LayerMounts::Lease> layers;  // Null if an adopted one's images are gone.
+  // Null if an adopted one's images were out of reach. It goes last, and unmounts what nothing else holds.
+  std::unique_ptr<LayerMounts::Lease> layers;
+  std::function<Origin()> find_origin;  // Another try at those.
+  std::shared_ptr<const image::Snapshot> snapshot;
   std::shared_ptr<const cache::Reliance> reliance;
   std::vector<std::shared_ptr<const void>> holds;
 };

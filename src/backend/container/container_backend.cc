@@ -18,11 +18,13 @@
 #include "base/process.h"
 #include "base/sockets.h"
 #include "cache/reliance.h"
+#include "image/snapshots.h"
 
 namespace dsec::backend {
 namespace {
 
 constexpr const char* kRelianceFile = "packs";
+constexpr const char* kSnapshotFile = "snapshot";
 
 // A sandbox's directory is made first and removed last, so it stands for all else that it has on the
 // host. It holds the writable disk, kept output and the agent's socket, and no sandbox can see it.
@@ -31,8 +33,12 @@ class ContainerBackend : public Backend {
   ContainerBackend(image::Store& images, const ContainerOptions& options);
   ~ContainerBackend() override;
 
-  std::unique_ptr<Instance> start(const std::string& id, const std::vector<std::string>& images,
-                                  const Limits& limits) override;
+  Origin origin_of(const std::vector<std::string>& images) override;
+  Origin origin_of(const image::Stack& images) override {
+    return {images_.stack_over(images, system_image_)};
+  }
+  std::unique_ptr<Instance> start(const std::string& id, const Origin& origin, const Limits& limits) override;
+  MountedTree mount_tree(const image::Stack& images) override;
   std::unique_ptr<Instance> adopt(const std::string& id, const std::vector<std::string>& images,
                                   const Limits& limits) override;
   void remove(const std::string& id) override;
@@ -44,7 +50,6 @@ class ContainerBackend : public Backend {
 
  private:
   ContainerParts begin_parts(const std::string& id, const Limits& limits);
-  std::unique_ptr<LayerMounts::Lease> mount_layers(std::vector<std::string> images);
   std::vector<Fd> furnish(const ContainerParts& parts);
   Fd find_agent(const std::string& id) const;
 
@@ -86,9 +91,15 @@ ContainerBackend::~ContainerBackend() {
   }
 }
 
-std::unique_ptr<LayerMounts::Lease> ContainerBackend::mount_layers(std::vector<std::string> images) {
-  images.push_back(system_image_);
-  return std::make_unique<LayerMounts::Lease>(layers_, images_.stack(images));
+Origin ContainerBackend::origin_of(const std::vector<std::string>& images) {
+  std::vector<std::string> all = images;
+  all.push_back(system_image_);
+  return {images_.stack(all)};
+}
+
+MountedTree ContainerBackend::mount_tree(const image::Stack& images) {
+  const auto lease = std::make_shared<LayerMounts::Lease>(layers_, origin_of(images));
+  return {mount_read_only_root(lease->lowerdir()), spawner_.id_map(), lease->begin_reading(), lease};
 }
 
 ContainerParts ContainerBackend::begin_parts(const std::string& id, const Limits& limits) {
@@ -107,6 +118,9 @@ std::vector<Fd> ContainerBackend::furnish(const ContainerParts& parts) {
     write_all(open_at(home.get(), kRelianceFile, O_WRONLY | O_CREAT | O_TRUNC, 0600).get(),
               parts.reliance->to_text());
   }
+  if (parts.snapshot)
+    write_all(open_at(home.get(), kSnapshotFile, O_WRONLY | O_CREAT | O_TRUNC, 0600).get(),
+              parts.snapshot->id);
   const Fd limited =
       limits.disk_bytes ? make_limited_disk(home.get(), *limits.disk_bytes, blank_disks_) : Fd();
   std::vector<Fd> fds;
@@ -119,11 +133,11 @@ std::vector<Fd> ContainerBackend::furnish(const ContainerParts& parts) {
   return fds;
 }
 
-std::unique_ptr<Instance> ContainerBackend::start(const std::string& id,
-                                                  const std::vector<std::string>& images,
+std::unique_ptr<Instance> ContainerBackend::start(const std::string& id, const Origin& origin,
                                                   const Limits& limits) {
   ContainerParts parts = begin_parts(id, limits);
-  parts.layers = mount_layers(images);
+  parts.snapshot = origin.snapshot;
+  parts.layers = std::make_unique<LayerMounts::Lease>(layers_, origin);
   parts.reliance = parts.layers->begin_reading();
   const OnFailure undo([&] { remove(id); });
   parts.pidfd = spawner_.start({.cgroup_v1 = cgroups_.is_v1()}, [&] { return furnish(parts); });
@@ -156,8 +170,13 @@ std::unique_ptr<Instance> ContainerBackend::adopt(const std::string& id,
   if (const std::string file = id + "/" + kRelianceFile; exists_at(sandboxes_.get(), file)) {
     parts.reliance = std::make_shared<cache::Reliance>(cache_.ledger(), read_file_at(sandboxes_.get(), file));
   }
+  if (const std::string file = id + "/" + kSnapshotFile; exists_at(sandboxes_.get(), file))
+    parts.snapshot = images_.snapshots().open(read_file_at(sandboxes_.get(), file));
+  parts.find_origin = [this, images, snapshot = parts.snapshot] {
+    return Origin{origin_of(images).stack, snapshot};
+  };
   try {
-    parts.layers = mount_layers(images);
+    parts.layers = std::make_unique<LayerMounts::Lease>(layers_, parts.find_origin());
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): its own mounts keep even a removed image alive.
   }
   parts.holds = images_.keep_holds(images);

@@ -44,6 +44,15 @@ Fd make_limited_disk(int home, uint64_t limit, BlankDisks& blanks) {
   return open_at(home, kMountPoint, O_PATH | O_DIRECTORY);
 }
 
+// A device that is mounted already gives the same file system.
+Fd reopen_limited_disk(int home) {
+  if (exists_at(home, std::string(kMountPoint) + "/" + kUpperDirectory))
+    return open_at(home, kMountPoint, O_PATH | O_DIRECTORY);
+  return FsContext("ext4")
+      .set("source", "/dev/" + read_file_at(home, kDeviceFile))
+      .mount(MOUNT_ATTR_NODEV | MOUNT_ATTR_NOSUID);
+}
+
 // Its files go first, or unmounting would write them out. Under a later node there is no mount.
 void drop_limited_disk(const std::string& home) {
   const std::string path = home + "/" + kMountPoint;

@@ -13,6 +13,9 @@ namespace dsec::backend {
 // Returns the directory to give mount_root().
 Fd make_limited_disk(int home, uint64_t limit, BlankDisks& blanks);
 
+// The same directory again, also under a later node. The container must still be running.
+Fd reopen_limited_disk(int home);
+
 // Before the directory is removed. No error if there is no such disk.
 void drop_limited_disk(const std::string& home);
 

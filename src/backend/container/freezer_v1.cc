@@ -62,6 +62,10 @@ bool FreezerV1::is_frozen(const std::string& id) const {
   return !group.empty() && read_number_at(AT_FDCWD, group + "/freezer.self_freezing") != 0;
 }
 
+bool FreezerV1::is_still(const std::string& id) const {
+  return read_file_at(AT_FDCWD, find_group(id) + "/freezer.state").starts_with("FROZEN");
+}
+
 void FreezerV1::remove(const std::string& id) const {
   if (const std::string group = find_group(id); !group.empty()) remove_group(AT_FDCWD, group);
 }

@@ -21,6 +21,7 @@ class FreezerV1 {
   void freeze(const std::string& id, const std::function<std::vector<pid_t>()>& list_processes) const;
   void thaw(const std::string& id) const;
   bool is_frozen(const std::string& id) const;
+  bool is_still(const std::string& id) const;  // The freeze has reached every process.
   void remove(const std::string& id) const;
 
  private:

@@ -11,6 +11,7 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "base/on_failure.h"
+#include "image/snapshots.h"
 
 namespace dsec::backend {
 namespace {
@@ -109,11 +110,12 @@ void LayerMounts::trim() {
   }
 }
 
-LayerMounts::Lease::Lease(LayerMounts& mounts, std::shared_ptr<const image::Stack> stack)
-    : mounts_(mounts), stack_(std::move(stack)) {
+LayerMounts::Lease::Lease(LayerMounts& mounts, Origin origin) : mounts_(mounts), origin_(std::move(origin)) {
   const OnFailure undo([this] { release(); });
-  if (std::ranges::any_of(stack_->volumes, has_packs)) generation_ = mounts_.cache_.current();
-  for (const image::Volume& volume : stack_->volumes) {
+  std::vector<image::Volume> volumes = origin_.stack->volumes;
+  if (origin_.snapshot) volumes.push_back(origin_.snapshot->volume);
+  if (std::ranges::any_of(volumes, has_packs)) generation_ = mounts_.cache_.current();
+  for (const image::Volume& volume : volumes) {
     const Key key(volume.key, has_packs(volume) ? generation_->number : 0);
     Mount& mount = *acquired_.emplace_back(mounts_.acquire(key, volume));
     mounts_.ensure_mounted(mount, volume, generation_.get());
@@ -145,7 +147,7 @@ void LayerMounts::Lease::release() {
     mounts_.unused_.push_back(mount);
     any_unused = true;
   }
-  stack_.reset();  // The last stack of a removed image takes its files with it.
+  origin_ = {};  // The last stack of a removed image takes its files with it.
   if (any_unused) mounts_.trim();
 }
 

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "backend/backend.h"
 #include "backend/container/cache_process.h"
 #include "base/fd.h"
 #include "cache/reliance.h"
@@ -28,15 +29,18 @@ class LayerMounts {
   struct Mount;
 
  public:
-  // Keeps a stack's volumes mounted.
+  // Keeps an origin's volumes mounted.
   class Lease {
    public:
-    Lease(LayerMounts& mounts, std::shared_ptr<const image::Stack> stack);
+    Lease(LayerMounts& mounts, Origin origin);
     Lease(const Lease&) = delete;
     Lease& operator=(const Lease&) = delete;
     ~Lease();
-    const image::Stack& stack() const { return *stack_; }
+    const Origin& origin() const { return origin_; }
     const std::string& lowerdir() const { return lowerdir_; }
+    std::string lowerdir_of_images() const {
+      return lowerdir_.substr(origin_.snapshot ? lowerdir_.find(':') + 1 : 0);
+    }
 
     // Tells the cache that a sandbox starts on them. Null if none of them is loaded on demand.
     std::shared_ptr<const cache::Reliance> begin_reading() const;
@@ -44,7 +48,7 @@ class LayerMounts {
    private:
     void release();
     LayerMounts& mounts_;
-    std::shared_ptr<const image::Stack> stack_;
+    Origin origin_;
     std::shared_ptr<const CacheProcess::Generation> generation_;  // Null if no volume has a pack.
     std::vector<std::shared_ptr<Mount>> acquired_;
     std::string lowerdir_;

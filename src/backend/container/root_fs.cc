@@ -1,16 +1,21 @@
 #include "backend/container/root_fs.h"
 
 #include <fcntl.h>
+#include <linux/openat2.h>
+#include <sched.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
 #include <array>
+#include <future>
 
 #include "backend/container/fs_context.h"
 #include "base/accounts.h"
 #include "base/files.h"
+#include "base/process.h"
+#include "base/text.h"
 #include "net/ranges.h"
 #include "spawner/protocol.h"
 
@@ -126,6 +131,24 @@ Fd mount_dev(uint64_t shm_bytes) {
   check(::fchmodat(dev.get(), "shm", 01777, 0), "open /dev/shm to all users");
   give_to_root_inside(dev.get(), "shm");
   return dev;
+}
+
+void attach_to_container(int pidfd, int directory, const std::string& path, bool is_read_only) {
+  const Fd mount(check(::open_tree(directory, "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH),
+                       "clone a mount"));
+  mount_attr attributes{.attr_set = uint64_t{MOUNT_ATTR_NODEV} | (is_read_only ? MOUNT_ATTR_RDONLY : 0),
+                        .propagation = MS_PRIVATE};
+  check(::mount_setattr(mount.get(), "", AT_EMPTY_PATH, &attributes, sizeof attributes), "restrict a mount");
+  const Fd place = try_open_resolving(open_root_of(pidfd).get(), path, O_PATH | O_DIRECTORY,
+                                      RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS);
+  if (!place) throw file_error("mount on " + quote(path));
+  // The kernel mounts only in the caller's namespace, and a thread that has left the node's never returns.
+  std::async(std::launch::async, [&] {
+    check(::unshare(CLONE_FS), "part a thread from the node's root");
+    check(::setns(pidfd, CLONE_NEWNS), "enter the sandbox's mounts");
+    check(::move_mount(mount.get(), "", place.get(), "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH),
+          "mount on " + quote(path));
+  }).get();
 }
 
 }  // namespace dsec::backend

@@ -21,4 +21,7 @@ Fd mount_read_only_root(const std::string& lowerdir);
 
 Fd mount_dev(uint64_t shm_bytes);
 
+// Mounts a directory of the host at `path` in the running container whose agent is `pidfd`.
+void attach_to_container(int pidfd, int directory, const std::string& path, bool is_read_only);
+
 }  // namespace dsec::backend

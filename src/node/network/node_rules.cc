@@ -32,6 +32,8 @@ Task<> restore_link(std::shared_ptr<Sandbox> sandbox) { co_await sandbox->restor
 
 }  // namespace
 
+bool Network::names_a_sandbox() const { return !peer_ids_in(*this, false).empty(); }
+
 void Node::take_links_over() {
   std::vector<std::string> ids;
   for (const auto& [id, sandbox] : live_) {

@@ -32,11 +32,12 @@ class SandboxLink {
   async::Task<std::string> refusals();  // A JSON list.
   async::Task<std::string> remove();    // The same. Never throws.
 
+  async::Task<Fd> borrow_namespace(const backend::Instance& instance);
+
  private:
   using Time = async::Clock::time_point;
 
   bool is_up() const { return generation_ != 0 && generation_ == services_.gateway.generation(); }
-  async::Task<Fd> borrow_namespace(const backend::Instance& instance);
 
   Services& services_;
   std::string id_;

@@ -1,0 +1,197 @@
+#include <array>
+#include <boost/json/serialize.hpp>
+
+#include "api/body.h"
+#include "api/fields.h"
+#include "api/messages.h"
+#include "api/registry_messages.h"
+#include "api/route.h"
+#include "builder/builds.h"
+#include "builder/checks.h"
+#include "node/exports.h"
+#include "node/packing.h"
+
+// The routes that make environments: forks, packs, builds, checks and exports.
+namespace dsec::api {
+namespace {
+
+namespace json = boost::json;
+using async::Task;
+
+constexpr size_t kLongestReference = 1024;  // Longer ones are invalid, and all must fit a frame.
+
+node::ForkSpec parse_fork(std::string_view text) {
+  Fields fields(text);
+  node::ForkSpec spec;
+  fields.take("count", spec.count);
+  fields.take("job", spec.job);
+  fields.take("labels", spec.labels);
+  fields.take("key", spec.key);
+  fields.take("timeout", spec.timeout);
+  fields.require_no_others();
+  return spec;
+}
+
+Task<> fork(Context& context) {
+  const std::string text = co_await read_json(context.exchange);
+  const node::ForkSpec spec = parse_fork(text);
+  const auto infos = co_await context.node.fork(context.subject, spec, context.exchange.hangup());
+  co_await context.reply.json(201, to_json(infos));
+}
+
+node::PackSpec parse_pack(std::string_view text) {
+  Fields fields(text);
+  node::PackSpec spec;
+  fields.take("name", spec.name);
+  fields.take("exclude", spec.exclude);
+  fields.take("keep", spec.keep);
+  fields.take("env", spec.env);
+  fields.require_no_others();
+  return spec;
+}
+
+std::string describe(const node::Packed& packed) {
+  json::array left_out;
+  for (const image::LeftOut& each : packed.left_out)
+    left_out.push_back({{"path", as_text(each.path)}, {"reason", each.reason}, {"size_bytes", each.bytes}});
+  return R"({"image":)" + to_json(packed.image) + R"(,"left_out":)" + json::serialize(left_out) +
+         R"(,"unlisted":)" + std::to_string(packed.unlisted) + "}";
+}
+
+Task<> pack(Context& context) {
+  const std::string text = co_await read_json(context.exchange);
+  const node::PackSpec spec = parse_pack(text);
+  const auto sandbox = co_await context.node.require_live(context.subject);
+  const node::Packed packed = co_await node::pack(context.services, sandbox, spec);
+  co_await context.reply.json(201, describe(packed));
+}
+
+builder::BuildSpec parse_build(std::string_view text, bool& is_dry_run) {
+  Fields fields(text);
+  builder::BuildSpec spec;
+  fields.take("dockerfile", spec.dockerfile);
+  fields.take("names", spec.names);
+  fields.take("target", spec.target);
+  fields.take("build_args", spec.arguments);
+  fields.take("labels", spec.labels);
+  fields.take_secret("secrets", spec.secrets);
+  fields.take("cache", spec.uses_cache);
+  fields.take("pull", spec.pulls);
+  spec.credentials = take_credentials(fields);
+  fields.take("network_rules", spec.sandbox.network_rules);
+  fields.take("memory_limit_mb", spec.sandbox.memory_limit_mb);
+  fields.take("cpu_cores_limit", spec.sandbox.cpu_cores_limit);
+  fields.take("disk_limit_mb", spec.sandbox.disk_limit_mb);
+  fields.take("qos", spec.sandbox.qos);
+  fields.take("job", spec.sandbox.job);
+  fields.take("step_timeout", spec.step_timeout);
+  fields.take("dry_run", is_dry_run);
+  fields.require_no_others();
+  return spec;
+}
+
+std::string describe_recipe(const builder::BuildSpec& spec) {
+  json::array bases;
+  for (const std::string& base : builder::check_recipe(spec))
+    bases.push_back(as_text(base.substr(0, kLongestReference)));
+  return json::serialize(json::object{{"bases", bases}});
+}
+
+Task<> send_step(Reply& reply, const builder::StepReport& step) {
+  json::object object;
+  object["line"] = step.line;
+  object["instruction"] = as_text(step.instruction);
+  object["state"] = step.state;
+  const std::string line = json::serialize(object) + '\n';
+  co_await reply.data().write(line);
+}
+
+Task<> build(Context& context) {
+  std::string read_beyond;
+  const std::string line = co_await read_json_line(context.exchange, read_beyond);
+  bool is_dry_run = false;
+  const builder::BuildSpec spec = parse_build(line, is_dry_run);
+  const bool has_context = !read_beyond.empty() || context.exchange.has_unread_body();
+  PrefixedInput tar(std::move(read_beyond), &context.exchange);
+  Reply& reply = context.reply;
+  reply.stream_as(kFramesType);
+  if (is_dry_run) {
+    const std::string ending = describe_recipe(spec);
+    co_return co_await reply.finish(ending);
+  }
+  context.exchange.allow_stalls();
+  const builder::Audience audience{[&](const builder::StepReport& step) { return send_step(reply, step); },
+                                   reply.error_output()};
+  const image::Image image =
+      co_await context.builds.build(spec, has_context ? &tar : nullptr, audience, context.exchange.hangup());
+  const std::string ending = R"({"image":)" + to_json(image) + "}";
+  if (ending.size() > kMaxFrameBytes)
+    throw Error(Code::limit_exceeded, "it was built, but takes over 1 MiB to describe");
+  co_await reply.finish(ending);
+}
+
+// As a sandbox would stack them.
+std::vector<std::string> take_images(Fields& fields) {
+  node::SandboxSpec spec;
+  fields.take("image", spec.container_image);
+  fields.take("workspace", spec.workspace);
+  fields.take("toolkits", spec.toolkits);
+  if (spec.container_image.empty()) throw Error(Code::invalid_argument, "image is empty");
+  return spec.images();
+}
+
+Task<> check(Context& context) {
+  const std::string text = co_await read_json(context.exchange);
+  Fields fields(text);
+  builder::CheckSpec spec;
+  spec.images = take_images(fields);
+  fields.take("projects", spec.projects);
+  fields.take("ignore", spec.ignore);
+  fields.require_no_others();
+  const std::string answer =
+      co_await builder::check_images(context.services, spec, context.exchange.hangup());
+  co_await context.reply.json(200, answer);
+}
+
+Task<> export_archive(Context& context) {
+  const std::string text = co_await read_json(context.exchange);
+  Fields fields(text);
+  const std::vector<std::string> images = take_images(fields);
+  std::optional<std::string> name;
+  fields.take("name", name);
+  fields.require_no_others();
+  const bool wants_frames = context.exchange.request().accept.find(kFramesType) != std::string::npos;
+  context.reply.stream_as(wants_frames ? kFramesType : "application/x-tar");
+  co_await node::export_archive(context.services, images, name, context.reply.data(),
+                                context.exchange.hangup());
+  co_await context.reply.finish();
+}
+
+Task<> push(Context& context) {
+  const std::string text = co_await read_json(context.exchange);
+  Fields fields(text);
+  const std::vector<std::string> images = take_images(fields);
+  oci::PullRequest destination;
+  fields.take("destination", destination.image);
+  destination.credentials = take_credentials(fields);
+  fields.require_no_others();
+  Reply& reply = context.reply;
+  reply.stream_as(kFramesType);
+  const node::ReportProgress report = [&](const oci::Progress& now) { return send_progress(reply, now); };
+  const std::string digest =
+      co_await node::push_image(context.services, images, destination, report, context.exchange.hangup());
+  const std::string ending = R"({"digest":")" + digest + "\"}";
+  co_await reply.finish(ending);
+}
+
+constexpr std::array kRoutes{
+    Route{"POST", "v1/sandboxes/*/fork", "", fork},  Route{"POST", "v1/sandboxes/*/pack", "", pack},
+    Route{"POST", "v1/builds", "", build},           Route{"POST", "v1/checks", "", check},
+    Route{"POST", "v1/exports", "", export_archive}, Route{"POST", "v1/pushes", "", push},
+};
+
+}  // namespace
+
+std::span<const Route> build_routes() { return kRoutes; }
+
+}  // namespace dsec::api

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "base/fd.h"
+#include "tree/entry.h"
+
+namespace dsec::backend {
+
+// Sends what a container has changed as a layer, with the ids that it sees itself. `upper` is its overlay's
+// upper directory, and `root` the overlay. Nothing may be writing there.
+void send_changes(int upper, Fd root, tree::Sink& sink);
+
+}  // namespace dsec::backend

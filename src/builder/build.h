@@ -1,0 +1,18 @@
+#pragma once
+
+#include "builder/workshop.h"
+#include "dockerfile/recipe.h"
+
+namespace dsec::builder {
+
+// The index of the stage that is asked for. Throws Code::invalid_argument.
+size_t target_of(const dockerfile::Recipe& recipe, const BuildSpec& spec);
+
+std::vector<std::string> bases_of(const dockerfile::Recipe& recipe,
+                                  const BuildSpec& spec);  // That are images.
+
+// Builds that stage and those that it needs, and names the image. Blocks.
+image::Image run_build(Workshop& workshop, const dockerfile::Recipe& recipe, size_t target,
+                       const image::Source& context);
+
+}  // namespace dsec::builder

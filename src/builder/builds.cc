@@ -1,0 +1,82 @@
+#include "builder/builds.h"
+
+#include "builder/build.h"
+#include "image/reference.h"
+#include "tar/tar.h"
+#include "tree/relay.h"
+
+namespace dsec::builder {
+namespace {
+
+using async::Task;
+
+// A context is no layer: a name that begins with ".wh." is a name like any other.
+class AsPlainFiles : public tree::Relay {
+ public:
+  using Relay::Relay;
+
+  void begin(const tree::Entry& entry) override {
+    tree::Entry plain = entry;
+    plain.role = tree::Role::plain;
+    plain.uid = plain.gid = 0;
+    Relay::begin(plain);
+  }
+};
+
+void validate(const BuildSpec& spec) {
+  constexpr size_t kMostNames = 64;
+  if (spec.names.empty() || spec.names.size() > kMostNames)
+    throw Error(Code::invalid_argument, "a build takes from 1 to 64 names for its image");
+  for (const std::string& name : spec.names) image::name_for_new_image(name);
+  if (spec.step_timeout) node::validate_seconds("step_timeout", *spec.step_timeout);
+  node::SandboxSpec sandbox = spec.sandbox;
+  sandbox.container_image = spec.names[0];
+  sandbox.env = spec.arguments;
+  node::validate(sandbox);
+}
+
+}  // namespace
+
+std::vector<std::string> check_recipe(const BuildSpec& spec) {
+  const dockerfile::Recipe recipe = dockerfile::parse_recipe(spec.dockerfile);
+  target_of(recipe, spec);
+  return bases_of(recipe, spec);
+}
+
+Task<image::Image> Builds::build(const BuildSpec& spec, async::Input* context, const Audience& audience,
+                                 async::Cancellation& cancellation) {
+  validate(spec);
+  const dockerfile::Recipe recipe = dockerfile::parse_recipe(spec.dockerfile);
+  const size_t target = target_of(recipe, spec);
+  node::Services& services = facilities_.services;
+  Workshop workshop(facilities_, spec, audience);
+  const async::Cancellation::Hook hook(cancellation, [&] { workshop.cancel(); });
+  const async::Turnstile::Place place = co_await turns_.enter();
+
+  const image::Source upload = [&](tree::Sink& sink) {
+    AsPlainFiles plain(sink);
+    if (context != nullptr)
+      tar::read([&](std::span<char> buffer) { return services.loop.block_on(context->read(buffer)); }, plain);
+  };
+  image::Image image;
+  const std::function<void()> work = [&] {
+    try {
+      workshop.check();
+      image = run_build(workshop, recipe, target, upload);
+    } catch (const Error&) {
+      workshop.check();
+      throw;
+    }
+  };
+  co_await threads_.run(work);
+  co_return image;
+}
+
+Task<store::Collected> Builds::collect(bool is_dry_run) {
+  store::Collected collected;
+  co_await facilities_.services.collections.run(
+      [&] { collected = facilities_.cache_mounts.collect(is_dry_run); });
+  co_return collected;
+}
+
+}  // namespace dsec::builder

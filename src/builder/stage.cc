@@ -1,0 +1,62 @@
+#include "builder/stage.h"
+
+#include <boost/json/value.hpp>
+#include <filesystem>
+
+#include "dockerfile/recipe.h"
+
+namespace dsec::builder {
+
+void Stage::add(image::Layer layer) {
+  if (info_of(layer).inodes <= 1) return;
+  if (layers.size() == image::kMostLayers)
+    throw Error(Code::limit_exceeded, "an image has at most 256 layers");
+  layers.push_back(std::move(layer));
+}
+
+Ingredients Stage::digests() const {
+  Ingredients all{std::to_string(layers.size())};
+  for (const image::Layer& layer : layers) all.push_back(info_of(layer).digest);
+  return all;
+}
+
+node::Strings Stage::variables() const {
+  node::Strings all = node::setting_of(defaults).env;
+  all.insert(arguments.begin(), arguments.end());  // This keeps what is there.
+  return all;
+}
+
+std::vector<std::string> Stage::in_shell(const std::string& command) const {
+  std::vector<std::string> argv;
+  if (const auto* const shell = extras.if_contains("Shell")) {
+    for (const auto& word : shell->as_array()) argv.emplace_back(word.as_string());
+  }
+  if (argv.empty()) argv = {"/bin/sh", "-c"};
+  argv.push_back(command);
+  return argv;
+}
+
+std::string Stage::absolute(const std::string& path) const {
+  std::string whole = (std::filesystem::path("/") / defaults.workdir / path).lexically_normal().string();
+  if (whole.size() > 1 && whole.ends_with('/')) whole.pop_back();
+  return whole;
+}
+
+dockerfile::Variables look_up_in(const node::Strings& variables) {
+  return [&variables](const std::string& name) {
+    const auto found = variables.find(name);
+    return found == variables.end() ? std::nullopt : std::optional(found->second);
+  };
+}
+
+std::optional<std::string> Step::flag(std::string_view name) const {
+  const dockerfile::Flag* const found = instruction.flag(name);
+  return found == nullptr ? std::nullopt : std::optional(expand(found->value.value()));
+}
+
+std::optional<bool> Step::truth(std::string_view name) const {
+  const dockerfile::Flag* const found = instruction.flag(name);
+  return found == nullptr ? std::nullopt : std::optional(dockerfile::parse_truth(name, found->value));
+}
+
+}  // namespace dsec::builder

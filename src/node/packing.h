@@ -1,0 +1,27 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "image/trimmer.h"
+#include "node/sandbox.h"
+
+namespace dsec::node {
+
+struct PackSpec {
+  std::string name;
+  std::vector<std::string> exclude;  // Patterns.
+  std::vector<std::string> keep;     // Those of residue that is to stay.
+  Strings env;                       // For the image, over its base's.
+};
+
+struct Packed {
+  image::Image image;
+  std::vector<image::LeftOut> left_out;
+  uint64_t unlisted = 0;  // More paths that were left out.
+};
+
+// Makes an image of the sandbox's images and its changes.
+async::Task<Packed> pack(Services& services, std::shared_ptr<Sandbox> sandbox, const PackSpec& spec);
+
+}  // namespace dsec::node

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "tree/entry.h"
+
+namespace dsec::tree {
+
+// Passes a tree on to another sink. For those that change or drop some of it.
+class Relay : public Sink {
+ public:
+  explicit Relay(Sink& next) : next_(next) {}
+
+  bool wants(const Entry& entry) override { return next_.wants(entry); }
+  void begin(const Entry& entry) override { next_.begin(entry); }
+  void write(std::string_view data) override { next_.write(data); }
+  void finish() override { next_.finish(); }
+
+ private:
+  Sink& next_;
+};
+
+}  // namespace dsec::tree
