@@ -10,10 +10,12 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_UNITY_BUILD ON)  # See cmake/Folders.cmake.
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 10)
 # The programs find each other by lying side by side.
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
-add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -fstack-protector-strong)
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-subobject-linkage -fstack-protector-strong)
 add_compile_definitions(DSEC_VERSION="${PROJECT_VERSION}" _GLIBCXX_ASSERTIONS)
 add_link_options(-Wl,--as-needed -Wl,-z,relro,-z,now)
 if(DSEC_SANITIZE)

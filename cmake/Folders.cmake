@@ -4,8 +4,12 @@
 #   dsec_folder(SOURCES a.cc b.cc USES dsec_base fmt::fmt)
 #
 # defines dsec_<folder>, and a test program from tests/unit/<folder>/*.cc.
+#
+# Its files are compiled in batches, since most of the time goes on the headers that they share. So the
+# private names of one folder's files must differ. SEPARATELY is for folders of the static programs, which
+# would take in a whole batch for one function.
 function(dsec_folder)
-  cmake_parse_arguments(PARSE_ARGV 0 arg "" "" "SOURCES;USES")
+  cmake_parse_arguments(PARSE_ARGV 0 arg "SEPARATELY" "" "SOURCES;USES")
   cmake_path(GET CMAKE_CURRENT_SOURCE_DIR FILENAME folder)
 
   set(view ${PROJECT_BINARY_DIR}/include/${folder})
@@ -13,6 +17,9 @@ function(dsec_folder)
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${view}/${folder} SYMBOLIC)
 
   add_library(dsec_${folder} STATIC ${arg_SOURCES})
+  if(arg_SEPARATELY)
+    set_target_properties(dsec_${folder} PROPERTIES UNITY_BUILD OFF)
+  endif()
   target_include_directories(dsec_${folder} PUBLIC ${view})
   target_link_libraries(dsec_${folder} PUBLIC ${arg_USES})
 

@@ -144,7 +144,7 @@ paths:
         "200":
           description: |
             Each data frame is a `BuildStep` on a line of its own, and frames of kind 2 are the output of RUN.
-            The last frame has the `Image` as `image`; or after a dry run, the images of the FROM lines as `bases`.
+            The last frame has the `Image` as `image`; or after a dry run, the images that it names as `bases`.
           content:
             application/vnd.dsec.stream: {}
         default: { $ref: "#/components/responses/Error" }
@@ -407,7 +407,7 @@ paths:
               schema:
                 type: object
                 additionalProperties: false
-                required: [image, left_out, unlisted]
+                required: [image, left_out, unlisted, warnings]
                 properties:
                   image: { $ref: "#/components/schemas/Image" }
                   left_out:
@@ -421,6 +421,7 @@ paths:
                         reason: { enum: [excluded, history, credentials, cache, temporary, system, variable] }
                         size_bytes: { type: integer }
                   unlisted: { type: integer }
+                  warnings: { type: array, items: { type: string } }
         default: { $ref: "#/components/responses/Error" }
 
   /v1/sandboxes/{id}/network/rules:

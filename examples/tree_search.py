@@ -10,7 +10,7 @@ import sys
 
 from libdsec import DSecClient, DSecContainerRunArgs, DSecError, Sandbox
 
-GOAL = 42
+GOAL = 80
 MOVES = [f"echo $(($(cat /state) {step})) >/state" for step in ("+ 1", "- 1", "* 2", "* 3")]
 BEAM = 3
 MAX_DEPTH = 8

@@ -204,6 +204,7 @@ class PackedName(str):
     image: ImageInfo
     left_out: list[LeftOut]
     unlisted: int
+    warnings: list[str]
 
 
 @dataclass(frozen=True, slots=True)
@@ -308,6 +309,7 @@ def packed_name(reply: dict[str, Any]) -> PackedName:
     name = PackedName(reply["image"]["name"])
     name.image, name.unlisted = image_info(reply["image"]), reply["unlisted"]
     name.left_out = [record(LeftOut, each) for each in reply["left_out"]]
+    name.warnings = reply["warnings"]
     return name
 
 

@@ -1,4 +1,4 @@
-"""Runs clang-tidy on each source of a build that has changed since it last passed.
+"""Runs clang-tidy on each source, or batch of sources, of a build that has changed since it last passed.
 
 Usage: tidy.py BUILD_DIRECTORY JOBS
 """
@@ -50,9 +50,8 @@ def main(build: Path, jobs: int) -> int:
 
     entries = json.loads((build / "compile_commands.json").read_bytes())
     commands = {str(Path(entry["file"]).resolve()): entry["command"] for entry in entries}
-    ours = [source for source in commands if not Path(source).is_relative_to(build.resolve())]
     with ThreadPoolExecutor(jobs) as pool:
-        results = list(pool.map(lambda source: check(source, commands[source]), ours))
+        results = list(pool.map(lambda source: check(source, commands[source]), commands))
     return 0 if all(results) else 1
 
 

@@ -1,4 +1,5 @@
 #include <array>
+#include <boost/json/parse.hpp>
 #include <boost/json/serialize.hpp>
 
 #include "api/body.h"
@@ -32,7 +33,7 @@ node::ForkSpec parse_fork(std::string_view text) {
   return spec;
 }
 
-Task<> fork(Context& context) {
+Task<> fork_sandbox(Context& context) {
   const std::string text = co_await read_json(context.exchange);
   const node::ForkSpec spec = parse_fork(text);
   const auto infos = co_await context.node.fork(context.subject, spec, context.exchange.hangup());
@@ -54,15 +55,19 @@ std::string describe(const node::Packed& packed) {
   json::array left_out;
   for (const image::LeftOut& each : packed.left_out)
     left_out.push_back({{"path", as_text(each.path)}, {"reason", each.reason}, {"size_bytes", each.bytes}});
-  return R"({"image":)" + to_json(packed.image) + R"(,"left_out":)" + json::serialize(left_out) +
-         R"(,"unlisted":)" + std::to_string(packed.unlisted) + "}";
+  json::array warnings;
+  for (const std::string& each : packed.warnings) warnings.push_back(as_text(each));
+  return json::serialize(json::object{{"image", json::parse(to_json(packed.image))},
+                                      {"left_out", left_out},
+                                      {"unlisted", packed.unlisted},
+                                      {"warnings", warnings}});
 }
 
 Task<> pack(Context& context) {
   const std::string text = co_await read_json(context.exchange);
   const node::PackSpec spec = parse_pack(text);
   const auto sandbox = co_await context.node.require_live(context.subject);
-  const node::Packed packed = co_await node::pack(context.services, sandbox, spec);
+  const node::Packed packed = co_await node::pack(context.services, sandbox, spec, context.exchange.hangup());
   co_await context.reply.json(201, describe(packed));
 }
 
@@ -90,10 +95,9 @@ builder::BuildSpec parse_build(std::string_view text, bool& is_dry_run) {
   return spec;
 }
 
-std::string describe_recipe(const builder::BuildSpec& spec) {
+std::string describe_bases(const std::vector<std::string>& names) {
   json::array bases;
-  for (const std::string& base : builder::check_recipe(spec))
-    bases.push_back(as_text(base.substr(0, kLongestReference)));
+  for (const std::string& base : names) bases.push_back(as_text(base.substr(0, kLongestReference)));
   return json::serialize(json::object{{"bases", bases}});
 }
 
@@ -116,10 +120,11 @@ Task<> build(Context& context) {
   Reply& reply = context.reply;
   reply.stream_as(kFramesType);
   if (is_dry_run) {
-    const std::string ending = describe_recipe(spec);
+    const std::vector<std::string> bases = co_await context.builds.read(spec);
+    const std::string ending = describe_bases(bases);
     co_return co_await reply.finish(ending);
   }
-  context.exchange.allow_stalls();
+  // No stalls are allowed, since other builds may be waiting for a step of this one.
   const builder::Audience audience{[&](const builder::StepReport& step) { return send_step(reply, step); },
                                    reply.error_output()};
   const image::Image image =
@@ -140,7 +145,7 @@ std::vector<std::string> take_images(Fields& fields) {
   return spec.images();
 }
 
-Task<> check(Context& context) {
+Task<> check_image(Context& context) {
   const std::string text = co_await read_json(context.exchange);
   Fields fields(text);
   builder::CheckSpec spec;
@@ -184,14 +189,17 @@ Task<> push(Context& context) {
   co_await reply.finish(ending);
 }
 
-constexpr std::array kRoutes{
-    Route{"POST", "v1/sandboxes/*/fork", "", fork},  Route{"POST", "v1/sandboxes/*/pack", "", pack},
-    Route{"POST", "v1/builds", "", build},           Route{"POST", "v1/checks", "", check},
-    Route{"POST", "v1/exports", "", export_archive}, Route{"POST", "v1/pushes", "", push},
+constexpr std::array kBuildRoutes{
+    Route{"POST", "v1/sandboxes/*/fork", "", fork_sandbox},
+    Route{"POST", "v1/sandboxes/*/pack", "", pack},
+    Route{"POST", "v1/builds", "", build},
+    Route{"POST", "v1/checks", "", check_image},
+    Route{"POST", "v1/exports", "", export_archive},
+    Route{"POST", "v1/pushes", "", push},
 };
 
 }  // namespace
 
-std::span<const Route> build_routes() { return kRoutes; }
+std::span<const Route> build_routes() { return kBuildRoutes; }
 
 }  // namespace dsec::api

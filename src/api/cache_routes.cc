@@ -18,7 +18,7 @@ std::string text_of(const cache::Counters& counters) {
       counters.failures.load());
 }
 
-async::Task<> inspect(Context& context) {
+async::Task<> inspect_cache(Context& context) {
   static const cache::Counters none{};
   const cache::Counters* const counters = context.services.backend.cache_counters();
   const std::string text = text_of(counters != nullptr ? *counters : none);
@@ -31,13 +31,13 @@ async::Task<> check_reads(Context& context) {
   co_await context.reply.json(200, "{}");
 }
 
-constexpr std::array kRoutes{
-    Route{"GET", "v1/cache", "", inspect},
+constexpr std::array kCacheRoutes{
+    Route{"GET", "v1/cache", "", inspect_cache},
     Route{"GET", "v1/sandboxes/*/reads", "", check_reads},
 };
 
 }  // namespace
 
-std::span<const Route> cache_routes() { return kRoutes; }
+std::span<const Route> cache_routes() { return kCacheRoutes; }
 
 }  // namespace dsec::api

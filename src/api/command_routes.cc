@@ -137,7 +137,7 @@ Task<> start(Context& context) {
   co_await context.reply.json(201, to_json(info));
 }
 
-constexpr std::array kRoutes{
+constexpr std::array kCommandRoutes{
     Route{"POST", "v1/sandboxes/*/exec", "resume", exec},
     Route{"POST", "v1/sandboxes/*/exec/stream", "resume stdin_offset stdout_offset stderr_offset",
           exec_stream},
@@ -147,6 +147,6 @@ constexpr std::array kRoutes{
 
 }  // namespace
 
-std::span<const Route> command_routes() { return kRoutes; }
+std::span<const Route> command_routes() { return kCommandRoutes; }
 
 }  // namespace dsec::api

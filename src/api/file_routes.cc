@@ -68,7 +68,7 @@ Task<> loan(Context& context) {
   co_await lend_file(*call, spec, for_writing, accept);
 }
 
-constexpr std::array kRoutes{
+constexpr std::array kFileRoutes{
     Route{"GET", "v1/sandboxes/*/file", "path user max_size", read_file},
     Route{"PUT", "v1/sandboxes/*/file", "path user mode", write_file},
     Route{"GET", "v1/sandboxes/*/loan", "path user mode write", loan},
@@ -80,6 +80,6 @@ constexpr std::array kRoutes{
 
 }  // namespace
 
-std::span<const Route> file_routes() { return kRoutes; }
+std::span<const Route> file_routes() { return kFileRoutes; }
 
 }  // namespace dsec::api

@@ -23,7 +23,7 @@ Task<> import_tar(Context& context) {
   co_await context.reply.json(201, to_json(image));
 }
 
-Task<> inspect(Context& context) {
+Task<> inspect_image(Context& context) {
   const image::Image image = co_await node::find_image(context.services, context.subject);
   co_await context.reply.json(200, to_json(image));
 }
@@ -42,14 +42,16 @@ Task<> collect(Context& context) {
   co_await context.reply.json(200, to_json(collected));
 }
 
-constexpr std::array kRoutes{
-    Route{"GET", "v1/images", "", list},        Route{"POST", "v1/images", "name at owner", import_tar},
-    Route{"GET", "v1/images/*", "", inspect},   Route{"DELETE", "v1/images/*", "", remove},
+constexpr std::array kImageRoutes{
+    Route{"GET", "v1/images", "", list},
+    Route{"POST", "v1/images", "name at owner", import_tar},
+    Route{"GET", "v1/images/*", "", inspect_image},
+    Route{"DELETE", "v1/images/*", "", remove},
     Route{"POST", "v1/gc", "dry_run", collect},
 };
 
 }  // namespace
 
-std::span<const Route> image_routes() { return kRoutes; }
+std::span<const Route> image_routes() { return kImageRoutes; }
 
 }  // namespace dsec::api

@@ -83,13 +83,13 @@ Task<> tunnel(Context& context) {
   co_await run_tunnel(*call, *client, std::move(inside), reset, read_beyond);
 }
 
-constexpr std::array kRoutes{
+constexpr std::array kPortRoutes{
     Route{"POST", "v1/sandboxes/*/ports/*/request", "", request},
     Route{"GET", "v1/sandboxes/*/ports/*/tunnel", "offer accountable", tunnel},
 };
 
 }  // namespace
 
-std::span<const Route> port_routes() { return kRoutes; }
+std::span<const Route> port_routes() { return kPortRoutes; }
 
 }  // namespace dsec::api

@@ -29,13 +29,13 @@ node::ReadSpec read_spec_of(const Context& context) {
           .patience = {*seconds, on_hangup == "wait"}};
 }
 
-Task<> list(Context& context) {
+Task<> list_processes(Context& context) {
   const auto call = co_await context.call();
   const auto infos = co_await list_processes(*call);
   co_await context.reply.json(200, to_json(infos));
 }
 
-Task<> inspect(Context& context) {
+Task<> inspect_process(Context& context) {
   const bool waits = context.flag("wait", false);
   const auto call = co_await context.call();
   const wire::ProcessInfo info = co_await inspect_process(*call, context.part, waits);
@@ -96,9 +96,9 @@ Task<> resize(Context& context) {
   co_await context.reply.no_content();
 }
 
-constexpr std::array kRoutes{
-    Route{"GET", "v1/sandboxes/*/processes", "", list},
-    Route{"GET", "v1/sandboxes/*/processes/*", "wait", inspect},
+constexpr std::array kProcessRoutes{
+    Route{"GET", "v1/sandboxes/*/processes", "", list_processes},
+    Route{"GET", "v1/sandboxes/*/processes/*", "wait", inspect_process},
     Route{"DELETE", "v1/sandboxes/*/processes/*", "", kill},
     Route{"GET", "v1/sandboxes/*/processes/*/output",
           "stdout_offset stderr_offset follow reader patience on_hangup", output},
@@ -109,6 +109,6 @@ constexpr std::array kRoutes{
 
 }  // namespace
 
-std::span<const Route> process_routes() { return kRoutes; }
+std::span<const Route> process_routes() { return kProcessRoutes; }
 
 }  // namespace dsec::api

@@ -78,13 +78,13 @@ Task<> locate(Context& context) {
   co_await context.reply.json(200, locate_all(text, context.services.registries.default_registry));
 }
 
-constexpr std::array kRoutes{
+constexpr std::array kPullRoutes{
     Route{"POST", "v1/pulls", "", pull},
     Route{"POST", "v1/locate", "", locate},
 };
 
 }  // namespace
 
-std::span<const Route> pull_routes() { return kRoutes; }
+std::span<const Route> pull_routes() { return kPullRoutes; }
 
 }  // namespace dsec::api

@@ -23,7 +23,7 @@ node::Filter filter_of(const Context& context) {
   return filter;
 }
 
-Task<> list(Context& context) {
+Task<> list_sandboxes(Context& context) {
   const bool with_ended = context.flag("all", false);
   const node::Filter filter = filter_of(context);
   const auto infos = co_await context.node.list(filter, with_ended);
@@ -38,7 +38,7 @@ Task<> create(Context& context) {
   co_await context.reply.json(201, to_json(info));
 }
 
-Task<> inspect(Context& context) {
+Task<> inspect_sandbox(Context& context) {
   const auto info = co_await context.node.inspect(context.subject);
   co_await context.reply.json(200, to_json(info));
 }
@@ -82,10 +82,10 @@ Task<> change_job(Context& context) {
   co_await context.reply.json(200, to_json(infos));
 }
 
-constexpr std::array kRoutes{
-    Route{"GET", "v1/sandboxes", "job label all", list},
+constexpr std::array kSandboxRoutes{
+    Route{"GET", "v1/sandboxes", "job label all", list_sandboxes},
     Route{"POST", "v1/sandboxes", "", create},
-    Route{"GET", "v1/sandboxes/*", "", inspect},
+    Route{"GET", "v1/sandboxes/*", "", inspect_sandbox},
     Route{"DELETE", "v1/sandboxes/*", "", stop},
     Route{"POST", "v1/sandboxes/*/pause", "", change<&node::Sandbox::pause>},
     Route{"POST", "v1/sandboxes/*/resume", "", change<&node::Sandbox::resume>},
@@ -98,6 +98,6 @@ constexpr std::array kRoutes{
 
 }  // namespace
 
-std::span<const Route> sandbox_routes() { return kRoutes; }
+std::span<const Route> sandbox_routes() { return kSandboxRoutes; }
 
 }  // namespace dsec::api

@@ -128,6 +128,11 @@ class Instance {
   virtual void thaw() const = 0;
   virtual bool is_frozen() const = 0;
 
+  // Whether a freeze is only for the moment, so that the next node undoes it. This outlasts the node's
+  // process.
+  virtual void mark_freeze_as_brief(bool is_brief) const = 0;
+  virtual bool is_freeze_brief() const = 0;
+
   // Gives up all that it can of a frozen or idle sandbox's memory, to swap or to files. Returns how many
   // bytes.
   virtual uint64_t reclaim(const std::function<bool()>& is_wanted) const = 0;

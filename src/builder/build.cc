@@ -8,6 +8,7 @@
 
 #include "base/text.h"
 #include "builder/stage.h"
+#include "dockerfile/mounts.h"
 #include "node/requests.h"
 #include "oci/platform.h"
 
@@ -17,6 +18,8 @@ namespace {
 namespace json = boost::json;
 using dockerfile::Instruction;
 using dockerfile::mistake;
+
+constexpr size_t kMostBases = 512;
 
 // It names its line already, so the steps that were waiting for it add nothing.
 struct StepError : Error {
@@ -47,18 +50,16 @@ std::optional<size_t> find_named(const dockerfile::Recipe& recipe, const std::st
 // An ARG with no value takes that of the one before the first FROM.
 void declare(Stage& stage, const Instruction& instruction, char escape, const BuildSpec& spec,
              const node::Strings& globals) {
+  node::Strings variables = stage.variables();
   for (const auto& [written, otherwise] : assignments_of(instruction, escape)) {
-    const node::Strings variables = stage.variables();
     const std::string name = dockerfile::expand(written, escape, look_up_in(variables));
-    if (spec.arguments.contains(name)) {
-      stage.arguments[name] = spec.arguments.at(name);
-    } else if (otherwise) {
-      stage.arguments[name] = dockerfile::expand(*otherwise, escape, look_up_in(variables));
-    } else if (globals.contains(name)) {
-      stage.arguments[name] = globals.at(name);
-    }
-    node::validate(node::SandboxSpec{.container_image = "any", .env = stage.variables()});
+    std::optional<std::string> value = look_up_in(spec.arguments)(name);
+    if (!value)
+      value = otherwise ? dockerfile::expand(*otherwise, escape, look_up_in(variables))
+                        : look_up_in(globals)(name);
+    if (value) stage.arguments[name] = variables[name] = *value;
   }
+  node::validate(node::SandboxSpec{.container_image = "any", .env = variables});
 }
 
 Error at_line(const Instruction& instruction) {
@@ -200,15 +201,27 @@ size_t target_of(const dockerfile::Recipe& recipe, const BuildSpec& spec) {
 std::vector<std::string> bases_of(const dockerfile::Recipe& recipe, const BuildSpec& spec) {
   const Stage globals = globals_of(recipe, spec);
   std::vector<std::string> bases;
-  for (size_t index = 0; index < recipe.stages.size(); ++index) {
+  const auto add = [&](const std::string& written, size_t index, const Instruction& instruction) {
     try {
-      std::string base =
-          dockerfile::expand(recipe.stages[index].base, recipe.escape, look_up_in(globals.arguments));
-      if (!base.empty() && base != "scratch" && !find_named(recipe, base, index) &&
-          std::ranges::count(bases, base) == 0)
-        bases.push_back(std::move(base));
+      std::string name = dockerfile::expand(written, recipe.escape, look_up_in(globals.arguments));
+      const bool is_stage = find_named(recipe, name, index) || parse_number<size_t>(name);
+      if (!name.empty() && name != "scratch" && !is_stage && bases.size() < kMostBases &&
+          std::ranges::count(bases, name) == 0)
+        bases.push_back(std::move(name));
     } catch (const Error&) {
-      throw at_line(recipe.stages[index].from);
+      throw at_line(instruction);
+    }
+  };
+  for (size_t index = 0; index < recipe.stages.size(); ++index) {
+    const dockerfile::Stage& stage = recipe.stages[index];
+    add(stage.base, index, stage.from);
+    for (const Instruction& step : stage.steps) {
+      for (const dockerfile::Flag& flag : step.flags) {
+        const std::string from = flag.name == "mount"  ? dockerfile::parse_mount(*flag.value).options["from"]
+                                 : flag.name == "from" ? *flag.value
+                                                       : "";
+        if (from.find('$') == std::string::npos) add(from, recipe.stages.size(), step);
+      }
     }
   }
   return bases;

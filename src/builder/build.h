@@ -9,7 +9,7 @@ namespace dsec::builder {
 size_t target_of(const dockerfile::Recipe& recipe, const BuildSpec& spec);
 
 std::vector<std::string> bases_of(const dockerfile::Recipe& recipe,
-                                  const BuildSpec& spec);  // That are images.
+                                  const BuildSpec& spec);  // The images that FROM and --from name.
 
 // Builds that stage and those that it needs, and names the image. Blocks.
 image::Image run_build(Workshop& workshop, const dockerfile::Recipe& recipe, size_t target,

@@ -37,17 +37,19 @@ void validate(const BuildSpec& spec) {
 
 }  // namespace
 
-std::vector<std::string> check_recipe(const BuildSpec& spec) {
-  const dockerfile::Recipe recipe = dockerfile::parse_recipe(spec.dockerfile);
-  target_of(recipe, spec);
-  return bases_of(recipe, spec);
+Task<std::vector<std::string>> Builds::read(const BuildSpec& spec) {
+  std::vector<std::string> bases;
+  co_await readers_.run([&] {
+    const dockerfile::Recipe recipe = dockerfile::parse_recipe(spec.dockerfile);
+    target_of(recipe, spec);
+    bases = bases_of(recipe, spec);
+  });
+  co_return bases;
 }
 
 Task<image::Image> Builds::build(const BuildSpec& spec, async::Input* context, const Audience& audience,
                                  async::Cancellation& cancellation) {
   validate(spec);
-  const dockerfile::Recipe recipe = dockerfile::parse_recipe(spec.dockerfile);
-  const size_t target = target_of(recipe, spec);
   node::Services& services = facilities_.services;
   Workshop workshop(facilities_, spec, audience);
   const async::Cancellation::Hook hook(cancellation, [&] { workshop.cancel(); });
@@ -62,7 +64,8 @@ Task<image::Image> Builds::build(const BuildSpec& spec, async::Input* context, c
   const std::function<void()> work = [&] {
     try {
       workshop.check();
-      image = run_build(workshop, recipe, target, upload);
+      const dockerfile::Recipe recipe = dockerfile::parse_recipe(spec.dockerfile);
+      image = run_build(workshop, recipe, target_of(recipe, spec), upload);
     } catch (const Error&) {
       workshop.check();
       throw;

@@ -29,6 +29,10 @@ class Builds {
   async::Task<image::Image> build(const BuildSpec& spec, async::Input* context, const Audience& audience,
                                   async::Cancellation& cancellation);
 
+  // Throws what build() would before its first step. It needs neither the context nor any image, and returns
+  // the names of those.
+  async::Task<std::vector<std::string>> read(const BuildSpec& spec);
+
   async::Task<store::Collected> collect(bool is_dry_run);  // The cache mounts that no step is using.
 
  private:
@@ -37,10 +41,7 @@ class Builds {
   Facilities facilities_;
   async::Turnstile turns_{kAtOnce};
   async::Pool threads_{kAtOnce};
+  async::Pool readers_{2};
 };
-
-// Throws what build() would before its first step. It needs neither the context nor any image. Returns the
-// images that the FROM lines name.
-std::vector<std::string> check_recipe(const BuildSpec& spec);
 
 }  // namespace dsec::builder

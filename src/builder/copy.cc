@@ -10,15 +10,12 @@
 #include "digest/sha256.h"
 #include "dockerfile/recipe.h"
 #include "tree/path.h"
+#include "tree/while_wanted.h"
 
 namespace dsec::builder {
 namespace {
 
 using dockerfile::mistake;
-
-bool is_url(const std::string& source) {
-  return source.starts_with("http://") || source.starts_with("https://");
-}
 
 Piece piece_of(const std::string& name, const std::string& content) {
   return {
@@ -81,6 +78,14 @@ class Copy {
     sources_.emplace_back([pieces] { return pieces; });
   }
 
+  // A tar counts by its own bytes, which may unpack to any size.
+  void add_files(image::View& view, const std::string& source, const Picking& picking) {
+    Picking packed = picking;
+    packed.unpacks = false;
+    ingredients_.push_back(fingerprint_of(pick(view, source, packed)));
+    sources_.emplace_back([&view, source, &picking] { return pick(view, source, picking); });
+  }
+
   // What its key pins is read only if the step must run.
   void add_lazy(const std::string& source, std::function<Pieces()> find) {
     ingredients_.push_back(source);
@@ -89,23 +94,28 @@ class Copy {
 
   void add_source(const std::string& source) {
     const std::optional<std::string> checksum = step_.flag("checksum");
-    if (is_url(source)) {
+    if (dockerfile::is_url(source)) {
       if (!is_add_) throw mistake("COPY takes no URL; use ADD");
       if (checksum && !is_digest(*checksum)) throw mistake("--checksum must be 'sha256:' and 64 hex digits");
-      const auto fetch = [this, source, checksum] { return download_piece(source, checksum); };
-      return checksum ? add_lazy(source, fetch) : add_ready(fetch());
+      download_picking_.unpacks = step_.truth("unpack").value_or(false);
+      const auto fetch = [this, source, checksum]() -> image::View& {
+        return held_.emplace_back(download(step_.workshop, source, checksum)).view;
+      };
+      const auto only_name = [](image::View& view) { return view.root().names().at(0); };
+      if (!checksum) {
+        image::View& view = fetch();
+        return add_files(view, only_name(view), download_picking_);
+      }
+      return add_lazy(source, [=, this] {
+        image::View& view = fetch();
+        return pick(view, only_name(view), download_picking_);
+      });
     }
     if (checksum) throw mistake("--checksum is only for a URL");
-    if (from_ == nullptr) return add_ready(pick(step_.context.view, source, picking_));
+    if (from_ == nullptr) return add_files(step_.context.view, source, picking_);
     add_lazy(source, [this, source] {
       return pick(held_.emplace_back(step_.workshop.files_of(from_->layers)).view, source, picking_);
     });
-  }
-
-  Pieces download_piece(const std::string& url, const std::optional<std::string>& checksum) {
-    Files& files = held_.emplace_back(download(step_.workshop, url, checksum));
-    download_picking_.unpacks = step_.truth("unpack").value_or(false);
-    return pick(files.view, files.view.root().names().at(0), download_picking_);
   }
 
   image::Layer make(const std::string& destination, const std::string& owner) {
@@ -120,9 +130,10 @@ class Copy {
                               destination_.ends_with("/.") || destination_ == "." ||
                               image.view.at(place).is_directory();
     return workshop.store().keep(*workshop.store().stage("/", [&](tree::Sink& layer) {
-      Placer placer(layer, image.view, placing_);
+      const std::function<bool()> is_wanted = [&] { return !workshop.is_cancelled(); };
+      tree::WhileWanted guarded(layer, is_wanted);
+      Placer placer(guarded, image.view, placing_);
       for (const Piece& piece : pieces) {
-        workshop.check();
         const bool is_renamed = !piece.name.empty() && !is_directory;
         placer.enter(is_renamed ? std::string(tree::parent_of(place)) : place);
         piece.send(placer, is_renamed ? std::string(tree::last_part_of(place)) : piece.name);

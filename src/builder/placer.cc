@@ -59,11 +59,14 @@ struct TreeSender {
 
 }  // namespace
 
-Owner find_owner(image::View& image, const std::string& user) {
+Owner find_owner(image::View& image, const std::string& user) try {
   const std::string both = parse_number<uint32_t>(user) ? user + ":" + user : user;
   const Account account = resolve_account(both, image.read_start("etc/passwd", 4 * kMiB),
                                           image.read_start("etc/group", 4 * kMiB));
   return {account.uid, account.gid};
+} catch (const Error& error) {
+  if (error.code() != Code::unknown_user) throw;
+  throw Error(Code::build_failed, "the image has no user or group for " + quote(user));
 }
 
 ModeChange parse_mode_change(const std::string& text) {

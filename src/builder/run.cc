@@ -6,6 +6,7 @@
 #include <boost/algorithm/string/case_conv.hpp>
 
 #include "base/accounts.h"
+#include "base/on_failure.h"
 #include "base/text.h"
 #include "builder/copy_sources.h"
 #include "builder/placer.h"
@@ -45,6 +46,26 @@ bool truth_in(const Mount& mount, const char* option) {
   return dockerfile::parse_truth(option, text_in(mount, option, "false"));
 }
 
+// A directory that moves takes a secret in it along, and past the paths that are left out.
+class SecretsGuard : public tree::Relay {
+ public:
+  SecretsGuard(tree::Sink& next, std::vector<std::string> places) : Relay(next), places_(std::move(places)) {}
+
+  void begin(const tree::Entry& entry) override {
+    const auto lay_in_it = [&](const std::string& place) {
+      return place != entry.path && tree::is_within(place, entry.path);
+    };
+    const bool is_as_before = entry.kind == tree::Kind::directory && entry.role == tree::Role::plain;
+    if (!is_as_before && std::ranges::any_of(places_, lay_in_it))
+      throw Error(Code::build_failed,
+                  "it moved or removed " + quote("/" + entry.path) + ", in which a secret was mounted");
+    Relay::begin(entry);
+  }
+
+ private:
+  std::vector<std::string> places_;
+};
+
 class Run {
  public:
   explicit Run(Step& step) : step_(step), workshop_(step.workshop), sandbox_(workshop_.spec.sandbox) {
@@ -71,13 +92,20 @@ class Run {
   }
 
   image::Layer layer() {
-    return workshop_.layer_for(ingredients_, [this] { return workshop_.store().keep(*execute()); });
+    return workshop_.layer_for(ingredients_, [this] {
+      const auto unmount_furniture = [this] { workshop_.services().backend.release_removed_images(); };
+      const OnFailure also(unmount_furniture);
+      const std::unique_ptr<image::Staged> changes = execute();
+      unmount_furniture();
+      return workshop_.store().keep(*changes);
+    });
   }
 
  private:
   struct Furniture {
     std::string target;
     std::function<void(Placer& placer, const std::string& name)> send;
+    bool is_secret = false;
   };
 
   struct CacheMount {
@@ -156,6 +184,7 @@ class Run {
               .uid = number_in(mount, "uid", 0),
               .gid = number_in(mount, "gid", 0)},
              secret->second);
+    furniture_.back().is_secret = true;
   }
 
   void add_bind(const Mount& mount, const std::string& target) {
@@ -235,6 +264,7 @@ class Run {
     Files image = workshop_.files_of(step_.stage.layers);
     const std::vector<std::string> mounted = furnish(image);
     const std::vector<CacheMounts::Use> uses = use_caches();
+    find_owner(image.view, sandbox_.init_user.value());  // So that the message is a build's.
     StepSandbox sandbox(workshop_, sandbox_, image);
     for (size_t index = 0; index < uses.size(); ++index)
       sandbox.attach_directory(uses[index].directory.get(), caches_[index].target,
@@ -246,11 +276,16 @@ class Run {
       if (image::is_sandboxes_own(path) || std::ranges::any_of(mounted, holds_it)) return {{"mount"}};
       return std::nullopt;
     };
+    std::vector<std::string> secrets;
+    for (size_t index = 0; index < mounted.size(); ++index) {
+      if (furniture_[index].is_secret) secrets.push_back(mounted[index]);
+    }
     std::unique_ptr<image::Staged> staged;
     sandbox.read_changes([&](const image::Source& changes) {
       staged = workshop_.store().stage("/", [&](tree::Sink& layer) {
         image::Trimmer trimmer(layer, image.view, judge);
-        changes(trimmer);
+        SecretsGuard guard(trimmer, secrets);
+        changes(guard);
       });
     });
     return staged;

@@ -28,6 +28,7 @@ void assign(Step& step) {
       table(step, "Labels")[name] = value;
     } else {
       step.stage.defaults.set_variable(name, value);
+      step.stage.arguments.erase(name);
     }
   }
 }

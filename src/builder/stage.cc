@@ -21,8 +21,8 @@ Ingredients Stage::digests() const {
 }
 
 node::Strings Stage::variables() const {
-  node::Strings all = node::setting_of(defaults).env;
-  all.insert(arguments.begin(), arguments.end());  // This keeps what is there.
+  node::Strings all = arguments;
+  all.merge(node::setting_of(defaults).env);  // This keeps what is there.
   return all;
 }
 

@@ -22,7 +22,7 @@ struct Stage {
   void add(image::Layer layer);  // Unless it is empty.
   Ingredients digests() const;
 
-  node::Strings variables() const;  // ENV over ARG.
+  node::Strings variables() const;  // Of an ENV and an ARG, the later wins.
   std::vector<std::string> in_shell(const std::string& command) const;
   std::string absolute(const std::string& path) const;  // From the WORKDIR. Without "." and "..".
 };

@@ -14,8 +14,6 @@ namespace {
 
 using async::Task;
 
-// It is never idle while its build lives, so this is how long it outlasts a node that died.
-constexpr double kOrphansSeconds = 5;
 constexpr size_t kMostRefusalsNamed = 5;
 
 }  // namespace
@@ -24,7 +22,6 @@ StepSandbox::StepSandbox(Workshop& workshop, node::SandboxSpec spec, const Files
     : workshop_(workshop), loop_(workshop.services().loop), has_rules_(!spec.network_rules.empty()) {
   spec.container_image = workshop.spec.names.at(0);
   spec.labels["dsec.build"] = spec.container_image;
-  spec.ttl_running_stop = kOrphansSeconds;
   const backend::Origin origin{workshop.services().backend.origin_of(*image.stack).stack, image.snapshot};
   const OnFailure undo([this] { loop_.block_on(stop()); });
   loop_.block_on(start(spec, origin));
@@ -36,7 +33,7 @@ StepSandbox::~StepSandbox() {
 }
 
 Task<> StepSandbox::start(const node::SandboxSpec& spec, const backend::Origin& origin) {
-  sandbox_ = co_await workshop_.facilities.node.begin_creating(spec, origin);
+  sandbox_ = co_await workshop_.facilities.node.begin_transient(spec, origin);
   activity_.emplace(*sandbox_);
   workshop_.sandbox = sandbox_;
   workshop_.check();
@@ -57,8 +54,7 @@ void StepSandbox::attach_directory(int directory, const std::string& path, bool 
 }
 
 Task<> StepSandbox::run(const node::CommandSpec& command, wire::Exit& exit) {
-  async::Cancellation never;  // A cancelled build ends the sandbox.
-  node::Call call(workshop_.services(), sandbox_, never);
+  node::Call call(workshop_.services(), sandbox_, never_);
   exit = co_await node::run_command(call, command, nullptr, workshop_.output(), workshop_.output());
 }
 
@@ -69,13 +65,13 @@ wire::Exit StepSandbox::run(const node::CommandSpec& command) {
 }
 
 void StepSandbox::read_changes(const std::function<void(const image::Source&)>& read) {
-  loop_.block_on(sandbox_->read_changes(read));
+  loop_.block_on(sandbox_->read_changes(read, never_));
 }
 
 Fd StepSandbox::network() { return loop_.block_on(sandbox_->link.borrow_namespace(*instance_)); }
 
 std::string StepSandbox::word_on_network() {
-  if (!has_rules_) return "; it had no network";
+  if (!has_rules_) return "; it had no network, in case it needed one";
   const boost::json::value refusals = boost::json::parse(loop_.block_on(sandbox_->link.refusals()));
   std::set<std::string> hosts;
   for (const boost::json::value& refusal : refusals.as_array()) {

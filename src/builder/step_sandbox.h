@@ -32,6 +32,7 @@ class StepSandbox {
   Workshop& workshop_;
   async::Loop& loop_;
   bool has_rules_;
+  async::Cancellation never_;  // A cancelled build ends the sandbox.
   std::shared_ptr<const backend::Instance> instance_;
 
   // Made and destroyed on the loop's thread.

@@ -90,7 +90,7 @@ std::shared_ptr<const image::Stack> Workshop::find_image(const std::string& refe
 }
 
 Files Workshop::files_of(const std::vector<image::Layer>& layers) const {
-  auto stack = store().stack(layers);
+  auto stack = store().stack_of(layers);
   return {stack, nullptr, store().view(stack->volumes)};
 }
 

@@ -6,18 +6,18 @@
 namespace dsec::cache {
 namespace {
 
-constexpr const char* kVersion = "1";
+constexpr const char* kLaunchVersion = "1";
 
 }  // namespace
 
 std::vector<std::string> Launch::to_arguments() const {
-  return {kVersion,     data_dir,       layer_mounts, std::to_string(generation),
-          store.url,    store.endpoint, store.region, std::to_string(store.patience),
+  return {kLaunchVersion, data_dir,       layer_mounts, std::to_string(generation),
+          store.url,      store.endpoint, store.region, std::to_string(store.patience),
           store.witness};
 }
 
 Launch Launch::from_arguments(const std::vector<std::string>& words) {
-  if (words.size() != Launch().to_arguments().size() || words[0] != kVersion) {
+  if (words.size() != Launch().to_arguments().size() || words[0] != kLaunchVersion) {
     throw Error(Code::internal, "dsec-cache is started by a node of its own version; use `dsec serve`");
   }
   return {words[1],

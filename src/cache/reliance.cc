@@ -7,7 +7,7 @@
 namespace dsec::cache {
 namespace {
 
-constexpr uint64_t kVersion = 1;
+constexpr uint64_t kRelianceVersion = 1;
 constexpr int kRealShare = 5;  // A fifth.
 
 std::string milliseconds_in(Clock::duration time) {
@@ -25,7 +25,7 @@ Reliance::Reliance(const Ledger& ledger, const std::string& text) : ledger_(ledg
   std::vector<uint64_t> numbers;
   for (const std::string_view word : split(text, ' '))
     numbers.push_back(parse_number<uint64_t>(word).value_or(0));
-  if (numbers.size() < 4 || numbers[0] != kVersion || std::ranges::count(numbers, 0) > 0) {
+  if (numbers.size() < 4 || numbers[0] != kRelianceVersion || std::ranges::count(numbers, 0) > 0) {
     throw Error(Code::unreadable_data, "the list of the sandbox's packs is damaged, or from a newer dsec");
   }
   generation_ = numbers[1];
@@ -34,7 +34,7 @@ Reliance::Reliance(const Ledger& ledger, const std::string& text) : ledger_(ledg
 }
 
 std::string Reliance::to_text() const {
-  std::string text = std::to_string(kVersion) + " " + std::to_string(generation_) + " " +
+  std::string text = std::to_string(kRelianceVersion) + " " + std::to_string(generation_) + " " +
                      std::to_string(since_.time_since_epoch().count());
   for (const PackKey pack : packs_) text += " " + std::to_string(pack);
   return text;

@@ -3,17 +3,19 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 #include <git2.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <cstring>
-#include <map>
 #include <memory>
-#include <set>
+#include <optional>
+#include <unordered_map>
 #include <unordered_set>
 
 #include "base/error.h"
 #include "base/text.h"
+#include "check/survey.h"
 
 namespace dsec::checking {
 namespace {
@@ -43,6 +45,20 @@ auto get(void (*free)(Thing*), int (*find)(Thing**, Parameters...), Arguments...
   return std::unique_ptr<Thing, void (*)(Thing*)>(thing, free);
 }
 
+auto open_repository(const std::string& path) {
+  return get(git_repository_free, git_repository_open_ext, path.c_str(),
+             unsigned{GIT_REPOSITORY_OPEN_NO_SEARCH}, static_cast<const char*>(nullptr));
+}
+
+// Null where there is none, or it can't be read.
+std::optional<git_oid> find_commit(git_repository* repository, const char* revision) {
+  git_object* found = nullptr;
+  if (repository == nullptr || git_revparse_single(&found, repository, revision) < 0) return std::nullopt;
+  const git_oid id = *git_object_id(found);
+  git_object_free(found);
+  return id;
+}
+
 std::string short_id(const git_oid& id) { return std::string(git_oid_tostr_s(&id), 10); }
 
 class Repository {
@@ -56,25 +72,14 @@ class Repository {
     const bool has_head = git_reference_name_to_id(&head, repository_, "HEAD") == 0;
     if (has_head) mark(head, known_);
     const Ids history = known_;
-    if (const auto index = get(git_index_free, git_repository_index, repository_)) {
-      for (size_t at = 0; at < git_index_entrycount(index.get()); ++at)
-        known_.insert(git_index_get_byindex(index.get(), at)->id);
-    }
+    check_index(head, has_head);
     const std::vector<git_oid> others = list_unknown();
-    const git_time_t now = has_head ? time_of_task(head) : 0;
-
-    Ids later;
-    size_t earlier = 0;
-    for (const git_oid& id : others) {
-      if (type_of(id) != GIT_OBJECT_COMMIT) continue;
-      const auto commit = commit_at(id);
-      if (git_commit_time(commit.get()) >= now || (has_head && is_child_of(*commit, head))) {
-        later.insert(id);
-      } else {
-        ++earlier;
-      }
-      mark(id, known_);
-    }
+    std::vector<git_oid> outside;
+    std::ranges::copy_if(others, std::back_inserter(outside),
+                         [&](const git_oid& id) { return type_of(id) == GIT_OBJECT_COMMIT; });
+    const Ids later = has_head ? find_later(head, outside) : Ids(outside.begin(), outside.end());
+    const size_t earlier = outside.size() - later.size();
+    for (const git_oid& id : outside) mark(id, known_);
     if (!later.empty()) report_later(later, history);
     if (earlier > 0) {
       add("git_other", Severity::warning,
@@ -90,13 +95,6 @@ class Repository {
 
   std::unique_ptr<git_commit, void (*)(git_commit*)> commit_at(const git_oid& id) const {
     return get(git_commit_free, git_commit_lookup, repository_, &id);
-  }
-
-  static bool is_child_of(const git_commit& commit, const git_oid& parent) {
-    for (unsigned at = 0; at < git_commit_parentcount(&commit); ++at) {
-      if (git_oid_equal(git_commit_parent_id(&commit, at), &parent) != 0) return true;
-    }
-    return false;
   }
 
   git_object_t type_of(const git_oid& id) const {
@@ -149,21 +147,51 @@ class Repository {
       visit(*git_reflog_entry_byindex(log.get(), at));
   }
 
-  // Set-up scripts often commit on top of the task's commit, and that one's date is when they ran.
-  git_time_t time_of_task(const git_oid& head) const {
-    Ids made_here;
+  Ids made_here() const {
+    Ids made;
     for_each_logged("HEAD", [&](const git_reflog_entry& entry) {
-      const char* const message = git_reflog_entry_message(&entry);
-      if (message != nullptr && std::string_view(message).starts_with("commit"))
-        made_here.insert(*git_reflog_entry_id_new(&entry));
+      const char* const text = git_reflog_entry_message(&entry);
+      const std::string_view message = text == nullptr ? "" : text;
+      const auto begins_it = [&](std::string_view verb) { return message.starts_with(verb); };
+      if (std::ranges::any_of(split("commit,am:,cherry-pick,revert,merge,rebase (pick", ','), begins_it) &&
+          !message.ends_with("orward"))
+        made.insert(*git_reflog_entry_id_new(&entry));
     });
+    return made;
+  }
+
+  // Set-up scripts often commit on top of the task's commit, or start the history anew, and such a commit's
+  // date says only when they ran. In a history that is all new, whatever came from elsewhere is later.
+  git_time_t time_of_task(const git_oid& head) const {
+    Ids made = made_here();
+    for (auto commit = commit_at(head); commit && git_commit_parentcount(commit.get()) > 0;
+         commit = commit_at(*git_commit_parent_id(commit.get(), 0))) {
+      if (made.erase(*git_commit_id(commit.get())) == 0) return git_commit_time(commit.get());
+    }
+    return 0;
+  }
+
+  // By its date, or because it descends from HEAD. Or from its parent, in case the reflog has been emptied.
+  Ids find_later(const git_oid& head, const std::vector<git_oid>& outside) const {
     const auto top = commit_at(head);
     if (!top) throw Error(Code::unreadable_data, "its HEAD is missing");
-    for (auto commit = commit_at(head); commit; commit = commit_at(*git_commit_parent_id(commit.get(), 0))) {
-      if (made_here.erase(*git_commit_id(commit.get())) == 0) return git_commit_time(commit.get());
-      if (git_commit_parentcount(commit.get()) == 0) break;
+    const git_time_t now = time_of_task(head);
+    Ids later;
+    std::unordered_multimap<git_oid, git_oid, IdHash, IdHash> children;
+    for (const git_oid& id : outside) {
+      const auto commit = commit_at(id);
+      if (git_commit_time(commit.get()) >= now) later.insert(id);
+      for (unsigned at = 0; at < git_commit_parentcount(commit.get()); ++at)
+        children.emplace(*git_commit_parent_id(commit.get(), at), id);
     }
-    return git_commit_time(top.get());
+    std::vector<git_oid> left{head};
+    if (git_commit_parentcount(top.get()) == 1) left.push_back(*git_commit_parent_id(top.get(), 0));
+    while (!left.empty()) {
+      const git_oid parent = left.back();
+      left.pop_back();
+      while (const auto child = children.extract(parent)) left.push_back(*later.insert(child.mapped()).first);
+    }
+    return later;
   }
 
   std::vector<std::string> references() const {
@@ -179,12 +207,10 @@ class Repository {
     std::vector<std::string> holders;
     std::vector<std::string> names = references();
     for (const std::string& name : names) {
-      git_object* found = nullptr;
-      if (git_revparse_single(&found, repository_, (name + "^{commit}").c_str()) < 0) continue;
-      const git_oid tip = *git_object_id(found);
-      git_object_free(found);
-      if (later.contains(tip)) holders.push_back(name);
-      mark(tip, reached, false);
+      const std::optional<git_oid> tip = find_commit(repository_, (name + "^{commit}").c_str());
+      if (!tip) continue;
+      if (later.contains(*tip)) holders.push_back(name);
+      mark(*tip, reached, false);
     }
     if (holders.size() > kMostNamed) {
       const size_t more = holders.size() - kMostNamed;
@@ -205,7 +231,9 @@ class Repository {
       });
     }
     if (count_unreached() < without_reference) holders.emplace_back("the reflog");
-    if (count_unreached() > 0) holders.push_back(fmt::format("nothing ({} unreachable)", count_unreached()));
+    if (count_unreached() > 0)
+      holders.push_back(fmt::format("nothing ({} unreachable, unless a worktree or an alternate has them)",
+                                    count_unreached()));
     add("git_future", Severity::error,
         fmt::format("{} commit{} later than HEAD, such as {}, behind {}", later.size(),
                     later.size() == 1 ? " is" : "s are", short_id(*later.begin()), fmt::join(holders, ", ")));
@@ -222,6 +250,24 @@ class Repository {
                     strays.size(), strays.size() == 1 ? " is" : "s are", short_id(strays[0])));
   }
 
+  void check_index(const git_oid& head, bool has_head) {
+    if (git_repository_is_bare(repository_) != 0) return;
+    const auto index = get(git_index_free, git_repository_index, repository_);
+    for (size_t at = 0; at < git_index_entrycount(index.get()); ++at)
+      known_.insert(git_index_get_byindex(index.get(), at)->id);
+    const auto commit = has_head ? commit_at(head) : decltype(commit_at(head))(nullptr, git_commit_free);
+    if (!commit) return;
+    const auto tree = get(git_tree_free, git_commit_tree, static_cast<const git_commit*>(commit.get()));
+    const auto diff = get(git_diff_free, git_diff_tree_to_index, repository_, tree.get(), index.get(),
+                          static_cast<const git_diff_options*>(nullptr));
+    for (size_t at = 0; diff && at < git_diff_num_deltas(diff.get()); ++at) {
+      const git_diff_delta* const delta = git_diff_get_delta(diff.get(), at);
+      if (delta->status != GIT_DELTA_DELETED)
+        return add("git_staged", Severity::warning,
+                   "`git diff --cached` shows changes, such as to " + quote(delta->new_file.path));
+    }
+  }
+
   void check_remotes() {
     const auto config = get(git_config_free, git_repository_config, repository_);
     const auto entries =
@@ -229,10 +275,7 @@ class Repository {
     for (git_config_entry* entry = nullptr; git_config_next(&entry, entries.get()) == 0;) {
       const std::string_view name = entry->name;
       const std::string_view value = entry->value == nullptr ? "" : entry->value;
-      const std::vector<std::string_view> parts = split(value, '/');
-      const bool has_login =
-          value.starts_with("http") && parts.size() > 2 && parts[2].find('@') != std::string_view::npos;
-      if (has_login || (name.ends_with(".extraheader") && !value.empty()))
+      if (has_login(value) || (name.ends_with(".extraheader") && !value.empty()))
         add("credentials", Severity::error, "its config has a login in " + quote(name));
     }
   }
@@ -257,14 +300,33 @@ void start_git() {
 }
 
 void check_git(const std::string& checkout, Findings& findings) {
-  const std::string path = (checkout == "/" ? "" : checkout) + "/.git";
+  const std::string inner = (checkout == "/" ? "" : checkout) + "/.git";
+  const std::string& path = ::access(inner.c_str(), F_OK) == 0 ? inner : checkout;
   try {
-    const auto repository = get(git_repository_free, git_repository_open_ext, checkout.c_str(),
-                                unsigned{GIT_REPOSITORY_OPEN_NO_SEARCH}, static_cast<const char*>(nullptr));
+    const auto repository = open_repository(checkout);
     if (repository) Repository(repository.get(), path, findings).check();
   } catch (const Error& error) {
     findings.push_back(
         {"git_unreadable", Severity::error, path, std::string("it could not be checked: ") + error.what()});
+  }
+}
+
+void find_later_clones(const std::string& checkout, const std::vector<std::string>& repositories,
+                       Findings& findings) {
+  for (const std::string& path : repositories) {
+    try {
+      const auto own = open_repository(checkout);
+      const auto other = open_repository(path);
+      const auto head = find_commit(own.get(), "HEAD");
+      const auto tip = find_commit(other.get(), "HEAD");
+      if (!head || !tip || git_oid_equal(&*head, &*tip) != 0) continue;
+      // HEAD itself may be a set-up script's.
+      const git_oid shared = find_commit(own.get(), "HEAD~1").value_or(*head);
+      if (git_graph_descendant_of(other.get(), &*tip, &shared) == 1)
+        findings.push_back(
+            {"second_copy", Severity::error, path, "it is a clone of " + checkout + " at a later commit"});
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): check_git() tells of a project that is damaged.
+    }
   }
 }
 

@@ -79,7 +79,7 @@ Texts projects_in(const json::value& request, const Survey& found) {
     project = std::filesystem::canonical(project);
   }
   if (!projects.empty()) return projects;
-  projects = found.checkouts;
+  projects = found.repositories;
   std::error_code missing;
   const std::string workdir =
       std::filesystem::canonical(json::value_to<std::string>(request.at("workdir")), missing);
@@ -100,6 +100,7 @@ json::object examine(const json::value& request) {
   json::array projects;
   for (const std::string& project : projects_in(request, found)) {
     check_git(project, findings);
+    find_later_clones(project, found.repositories, findings);
     find_copies(project, found, findings);
     projects.push_back(as_text(project));
   }

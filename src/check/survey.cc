@@ -64,7 +64,7 @@ class Surveyor : public tree::Sink {
     ++survey_.entries;
     survey_.bytes += entry.size;
     ++entries_by_place_[first_names(parent, 3)];
-    if (name == ".git") survey_.checkouts.push_back("/" + std::string(parent));
+    if (name == ".git") survey_.repositories.push_back("/" + std::string(parent));
     const bool is_go_module = is_directory && name.find("@v") != std::string_view::npos &&
                               entry.path.find("/pkg/mod/") != std::string::npos;
     if (((is_directory || (entry.size > 0 && name.ends_with(".py"))) && is_installed(parent)) || is_go_module)
@@ -80,6 +80,10 @@ class Surveyor : public tree::Sink {
       const std::string child = tree::join(path, name);
       return ignored_.covers(child) && !ignored_.may_spare_below(child);
     });
+    const auto has = [&](const char* name) { return std::ranges::binary_search(names, name); };
+    if (has("HEAD") && has("objects") && has("refs") &&
+        ("/" + path + "/").find("/.git/") == std::string::npos)
+      survey_.repositories.push_back("/" + path);
     if (names.size() > kManyInDirectory)
       warn("large_directory", "/" + path,
            fmt::format("it has {} entries, which slows every listing", names.size()));
@@ -115,6 +119,11 @@ class Surveyor : public tree::Sink {
     if (name.ends_with(".whl") || name.ends_with(".tar.gz") || name.ends_with(".tgz") ||
         name.ends_with(".crate") || name.ends_with(".gem") || name.ends_with(".egg"))
       survey_.archives.push_back(path);
+    if (name.ends_with(".bundle") && read_start(path).find(" git bundle\n") == 4)
+      findings_.push_back(
+          {"git_unreadable", Severity::error, path, "it is a git bundle, which may hold any commit"});
+    if (name == "pip.conf" && has_login(read_start(path)))
+      findings_.push_back({"credentials", Severity::error, path, "it has a URL with a login"});
     const std::optional<Residue> residue = tree::residue_at(entry.path);
     // This one is mostly settings.
     const bool has_token = name == ".npmrc" &&
@@ -160,6 +169,15 @@ void check_variables(const std::vector<std::string>& names, Findings& findings) 
         name.ends_with("ACCESS_KEY") || name.ends_with("SECRET_KEY") || name.ends_with("PRIVATE_KEY"))
       findings.push_back({"credentials", Severity::error, "$" + name, "the image gives it to every command"});
   }
+}
+
+bool has_login(std::string_view text) {
+  for (size_t at = text.find("http"); at != std::string_view::npos; at = text.find("http", at + 1)) {
+    const std::string_view url = text.substr(at, 1024);
+    const std::vector<std::string_view> parts = split(url.substr(0, url.find_first_of(" \t\r\n")), '/');
+    if (parts.size() > 2 && parts[1].empty() && parts[2].find('@') != std::string_view::npos) return true;
+  }
+  return false;
 }
 
 std::string read_start(const std::string& path) {

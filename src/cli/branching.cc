@@ -39,6 +39,8 @@ int pack_sandbox(const Client& client, const std::string& id, const PackOptions&
   if (const auto more = packed.at("unlisted").to_number<uint64_t>())
     rows.push_back({fmt::format("and {} more", more), "", ""});
   if (rows.size() > 1) print_to_stderr(format_table(rows));
+  for (const json::value& warning : packed.at("warnings").as_array())
+    report("warning: " + std::string(warning.as_string()));
   print(printable(text_at(packed.at("image"), "digest")) + '\n');
   return 0;
 }

@@ -86,8 +86,8 @@ void copy_out(const Remote& remote, const std::string& source, const std::string
 }  // namespace
 
 int copy_files(const Client& client, const CopyOptions& options) {
-  const Location from = parse_location(options.source);
-  const Location to = parse_location(options.destination);
+  const CopySide from = parse_location(options.source);
+  const CopySide to = parse_location(options.destination);
   if (from.sandbox.empty() == to.sandbox.empty()) {
     throw Error(Code::invalid_argument,
                 "one of the two paths must be in a sandbox, as ID:PATH, and the other on this machine "

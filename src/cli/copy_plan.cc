@@ -28,13 +28,13 @@ Kind follow(Path& path, const Lookup& lookup) {
 
 }  // namespace
 
-Location parse_location(std::string_view word) {
+CopySide parse_location(std::string_view word) {
   const size_t colon = word.find(':');
   const bool local =
       colon == std::string_view::npos || colon == 0 || word.starts_with('.') || word.find('/') < colon;
-  Location location = local
-                          ? Location{"", std::string(word)}
-                          : Location{std::string(word.substr(0, colon)), std::string(word.substr(colon + 1))};
+  CopySide location = local
+                          ? CopySide{"", std::string(word)}
+                          : CopySide{std::string(word.substr(0, colon)), std::string(word.substr(colon + 1))};
   if (location.path.empty()) throw Error(Code::invalid_argument, quote(word) + " has no path");
   return location;
 }

@@ -8,13 +8,13 @@
 // Where a copy lands, by the rules of `docker cp`. They are the same in both directions.
 namespace dsec::cli {
 
-struct Location {
+struct CopySide {
   std::string sandbox;  // Empty for this machine.
   std::string path;
 };
 
 // ID:PATH, or a local path. One that starts with "." or has a "/" before any ":" is local.
-Location parse_location(std::string_view word);
+CopySide parse_location(std::string_view word);
 
 struct Found {
   enum class Kind { nothing, file, directory, link, other };

@@ -162,8 +162,15 @@ int export_image(const Client& client, const SandboxOptions& images, const Expor
     return 0;
   }
   const bool is_layout = destination.starts_with(kLayoutPrefix);
-  const std::string path = destination.substr(is_layout ? kLayoutPrefix.size() : 0);
+  const bool has_prefix =
+      is_layout || destination.starts_with("oci-archive:") || destination.starts_with("docker-archive:");
+  const std::string path = destination.substr(has_prefix ? destination.find(':') + 1 : 0);
   if (path.empty()) throw Error(Code::invalid_argument, "the destination is empty");
+  if (has_prefix && path.find(':') != std::string::npos)
+    throw Error(Code::invalid_argument, "give the image's name with --tag, and not after the path");
+  if (std::ranges::count(split(".gz .tgz .xz .zst .bz2", ' '), fs::path(path).extension().string()) > 0)
+    throw Error(Code::invalid_argument,
+                "an archive is not compressed; export to - and pipe that through a compressor");
   save(client, request, path, is_layout);
   return 0;
 }

@@ -11,9 +11,9 @@
 namespace dsec::dockerfile {
 namespace {
 
-constexpr size_t kMostBytes = kMiB;
+constexpr size_t kLongestResult = kMiB;
 constexpr size_t kDeepestNesting = 32;
-constexpr size_t kLongestMatched = 512;  // Every part of it is tried.
+constexpr size_t kLongestMatched = 256;  // Every part of it is tried.
 
 bool fits(const std::string& pattern, const std::string& value, size_t at, size_t size) {
   return ::fnmatch(pattern.c_str(), value.substr(at, size).c_str(), 0) == 0;
@@ -30,7 +30,7 @@ std::string cut(const std::string& value, const std::string& pattern, bool from_
 
 std::string replace(const std::string& value, const std::string& pattern, const std::string& with, bool all) {
   std::string result;
-  for (size_t at = 0; at < value.size() && result.size() <= kMostBytes;) {
+  for (size_t at = 0; at < value.size() && result.size() <= kLongestResult;) {
     size_t size = value.size() - at;
     while (size > 0 && !fits(pattern, value, at, size)) --size;
     result += size == 0 ? value.substr(at, 1) : with;
@@ -84,7 +84,7 @@ class Expander {
 
   void add(std::string& result, char c) {
     c == '$' ? result += substitution() : result += c;
-    if (result.size() > kMostBytes) throw failure("grows past 1 MiB");
+    if (result.size() > kLongestResult) throw failure("grows past 1 MiB");
   }
 
   void add_double_quoted(std::string& result) {
@@ -131,7 +131,7 @@ class Expander {
     const bool is_doubled = take(modifier);
     const std::string pattern = until(modifier == '/' ? '/' : '}', true);
     if (std::max(value.value_or("").size(), pattern.size()) > kLongestMatched)
-      throw failure("matches a pattern to a value, and one has over 512 bytes");
+      throw failure("matches a pattern to a value, and one has over 256 bytes");
     if (modifier == '/') return replace(value.value_or(""), pattern, until('}'), is_doubled);
     return cut(value.value_or(""), pattern, modifier == '#', is_doubled);
   }
@@ -147,7 +147,9 @@ class Expander {
 }  // namespace
 
 std::string expand(std::string_view word, char escape, const Variables& variables) {
-  return Expander(word, escape, true, variables).until(std::nullopt);
+  std::string result = Expander(word, escape, true, variables).until(std::nullopt);
+  if (result.size() >= 128 * kKiB) throw mistake(quote(word) + " grows to 128 KiB or more");
+  return result;
 }
 
 std::string expand_heredoc(std::string_view content, const Variables& variables) {

@@ -9,12 +9,15 @@
 #include <cctype>
 
 #include "base/text.h"
+#include "dockerfile/expansion.h"
 #include "dockerfile/mounts.h"
 
 namespace dsec::dockerfile {
 namespace {
 
 constexpr size_t kMostStages = 128;
+constexpr size_t kMostWords = 1024;
+constexpr size_t kMostVariables = 10'000;
 
 struct Verb {
   std::string_view name;
@@ -70,6 +73,8 @@ void check_copy(const Instruction& instruction, char escape) {
   const std::vector<std::string> words = words_of(instruction, escape);
   if (words.size() < 2) throw mistake(instruction.name + " needs a source and a destination");
   if (words.back().starts_with("<<")) throw mistake("a heredoc can't be the destination");
+  if (instruction.name == "COPY" && std::any_of(words.begin(), words.end() - 1, is_url))
+    throw mistake("COPY takes no URL; use ADD");
   if (instruction.name == "ADD" && std::any_of(words.begin(), words.end() - 1, is_git_source))
     throw mistake("ADD of a git repository is not supported; use RUN git clone");
 }
@@ -81,6 +86,19 @@ void check_healthcheck(const Instruction& instruction) {
     throw mistake("HEALTHCHECK takes NONE, or CMD and a command");
 }
 
+// The others leave their text to a shell, or keep it as it is.
+bool is_expanded(const Instruction& instruction) {
+  return std::ranges::count(split("ADD ARG COPY ENV EXPOSE FROM LABEL STOPSIGNAL USER VOLUME WORKDIR", ' '),
+                            instruction.name) > 0;
+}
+
+// With any value for the variables, to find a quote or a brace that is left open.
+void check_expansion(const Instruction& instruction, char escape) {
+  const std::vector<std::string> words = words_of(instruction, escape);
+  if (words.size() > kMostWords) throw mistake(instruction.name + " takes at most 1,024 words");
+  for (const std::string& word : words) expand(word, escape, [](const std::string& /*name*/) { return "x"; });
+}
+
 void check(const Instruction& instruction, char escape) {
   const std::string& name = instruction.name;
   const auto* const verb = std::ranges::find(kVerbs, name, &Verb::name);
@@ -88,6 +106,7 @@ void check(const Instruction& instruction, char escape) {
   for (const Flag& flag : instruction.flags) check_flag(instruction, flag, *verb);
   if (instruction.text.empty() && name != "CMD" && name != "ENTRYPOINT")
     throw mistake(name + " needs an argument");
+  if (is_expanded(instruction)) check_expansion(instruction, escape);
   if (name == "ENV" || name == "LABEL" || name == "ARG") assignments_of(instruction, escape);
   if (name == "COPY" || name == "ADD") check_copy(instruction, escape);
   if (name == "HEALTHCHECK") check_healthcheck(instruction);
@@ -116,8 +135,12 @@ Stage begin_stage(const Instruction& from, const Recipe& recipe) {
 Recipe parse_recipe(std::string_view text) {
   Syntax syntax = parse_syntax(text);
   Recipe recipe{.escape = syntax.escape};
+  size_t variables = 0;
   for (Instruction& instruction : syntax.instructions) {
     try {
+      if (is_expanded(instruction) &&
+          (variables += std::ranges::count(instruction.text, '$')) > kMostVariables)
+        throw mistake("variables are used over 10,000 times");
       check(instruction, recipe.escape);
       if (instruction.name == "FROM") {
         recipe.stages.push_back(begin_stage(instruction, recipe));
@@ -165,6 +188,10 @@ std::vector<Assignment> assignments_of(const Instruction& instruction, char esca
 
 std::vector<std::string> words_of(const Instruction& instruction, char escape) {
   return instruction.list ? *instruction.list : split_words(instruction.text, escape);
+}
+
+bool is_url(std::string_view source) {
+  return source.starts_with("http://") || source.starts_with("https://");
 }
 
 bool parse_truth(std::string_view what, const std::optional<std::string>& value) {

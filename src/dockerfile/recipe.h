@@ -38,6 +38,8 @@ std::vector<Assignment> assignments_of(const Instruction& instruction, char esca
 // The JSON list, or else the words.
 std::vector<std::string> words_of(const Instruction& instruction, char escape);
 
+bool is_url(std::string_view source);
+
 // A value such as "true" or "0". Null counts as true, as in a flag alone.
 bool parse_truth(std::string_view what, const std::optional<std::string>& value);
 

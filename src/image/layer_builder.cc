@@ -63,6 +63,8 @@ void LayerBuilder::begin(const Entry& entry) {
   if (goes_by_name && path.starts_with(kAufsPrivate) && path != kOpaqueMarker) return;
   Node& parent = parent_for(entry, path);
   if (goes_by_name && name.starts_with(kWhiteout)) return add_marker(entry, parent, name);
+  if (name.size() > tree::kLongestName)
+    throw refusal_of(entry, Code::invalid_archive, "has a name of over 255 bytes");
   if (entry.role == tree::Role::whiteout) return add_whiteout(parent, name);
 
   Node* const old = tree_.child(parent, name);

@@ -127,7 +127,7 @@ class Store {
   std::shared_ptr<const Stack> stack(const std::vector<std::string>& references);
 
   // As one image with no name and no defaults.
-  std::shared_ptr<const Stack> stack(const std::vector<Layer>& layers);
+  std::shared_ptr<const Stack> stack_of(const std::vector<Layer>& layers);
 
   // With an image of import_internal() on top.
   std::shared_ptr<const Stack> stack_over(const Stack& lower, const std::string& internal);

@@ -80,7 +80,7 @@ void Store::remember(const std::string& key, const Layer& layer) {
 
 const LayerInfo& info_of(const Layer& layer) { return layer->info; }
 
-std::shared_ptr<const Stack> Store::stack(const std::vector<Layer>& layers) {
+std::shared_ptr<const Stack> Store::stack_of(const std::vector<Layer>& layers) {
   Described described{{.name = "unnamed"}};
   std::vector<FilePool::Pin> pins;
   for (const Layer& layer : layers) {

@@ -51,7 +51,7 @@ Task<std::vector<std::string>> Node::find_unmade(const std::vector<std::string>&
 
 // A repeated request goes on from the forks that it finds, so that all have the disk of one moment.
 Task<Node::Model> Node::find_model(const std::string& id, const ForkSpec& spec,
-                                   const std::vector<std::string>& ids) {
+                                   const std::vector<std::string>& ids, async::Cancellation& cancellation) {
   Model model;
   for (const std::string& each : ids) {
     if (const auto sibling = find_live(each)) {
@@ -63,7 +63,7 @@ Task<Node::Model> Node::find_model(const std::string& id, const ForkSpec& spec,
   }
   const auto source = co_await require_live(id);
   model.record = record_for_forks(source->record(), spec);
-  model.origin = co_await source->snapshot();
+  model.origin = co_await source->snapshot(cancellation);
   co_return model;
 }
 
@@ -79,16 +79,15 @@ Task<std::vector<SandboxInfo>> Node::fork(const std::string& id, const ForkSpec&
   std::vector<std::string> unmade = co_await find_unmade(ids);
   Model model;
   while (!unmade.empty() && !model.origin.stack) {
-    model = co_await find_model(id, spec, ids);
+    model = co_await find_model(id, spec, ids, cancellation);
     const size_t before = unmade.size();
     unmade = co_await find_unmade(ids);
     if (unmade.size() < before) model = {};  // Another call with this key was quicker.
   }
   if (cancellation.is_requested()) throw async::client_hung_up();
-  std::vector<std::shared_ptr<Sandbox>> begun;
   for (const std::string& each : unmade) {
     model.record.id = each;
-    begun.push_back(begin_creating(model.record, model.origin));
+    begin_creating(model.record, model.origin)->is_unclaimed = true;
   }
   std::vector<std::shared_ptr<Sandbox>> forks;
   for (const std::string& each : ids) ++forks.emplace_back(find_live(each))->creators;
@@ -97,9 +96,8 @@ Task<std::vector<SandboxInfo>> Node::fork(const std::string& id, const ForkSpec&
   const auto leave = [&](const std::optional<std::string>& failure) {
     if (std::exchange(has_left, true)) return;
     for (const auto& fork : forks) {
-      if (--fork->creators > 0 || !failure) continue;
-      if (fork->is_creating() || std::ranges::count(begun, fork) > 0)
-        fork->end(EndReason::cancelled, *failure);
+      fork->is_unclaimed = fork->is_unclaimed && failure;
+      if (--fork->creators == 0 && fork->is_unclaimed) fork->end(EndReason::cancelled, *failure);
     }
   };
   const async::Cancellation::Hook hook(cancellation,

@@ -106,11 +106,12 @@ std::shared_ptr<Sandbox> Node::begin_creating(Record record, const backend::Orig
   return sandbox;
 }
 
-Task<std::shared_ptr<Sandbox>> Node::begin_creating(const SandboxSpec& spec, const backend::Origin& origin) {
+Task<std::shared_ptr<Sandbox>> Node::begin_transient(const SandboxSpec& spec, const backend::Origin& origin) {
   validate(spec);
   const Network network = co_await plan_network(spec);
-  co_return begin_creating({.id = id_with(random_hex(kIdDigits / 2)), .spec = spec, .network = network},
-                           origin);
+  co_return begin_creating(
+      {.id = id_with(random_hex(kIdDigits / 2)), .spec = spec, .network = network, .is_transient = true},
+      origin);
 }
 
 Error Node::lateness(const Sandbox& sandbox, double timeout) const {
@@ -152,8 +153,8 @@ Task<SandboxInfo> Node::create(const SandboxSpec& spec, const std::optional<std:
     const std::string id = id_with(sha256_hex(*key));
     sandbox = co_await find_or_begin_creating(id, spec);
   } else {
-    const backend::Origin by_its_images;
-    sandbox = co_await begin_creating(spec, by_its_images);
+    const Network network = co_await plan_network(spec);
+    sandbox = begin_creating({.id = id_with(random_hex(kIdDigits / 2)), .spec = spec, .network = network});
   }
 
   ++sandbox->creators;

@@ -31,9 +31,10 @@ class Node {
   async::Task<std::vector<SandboxInfo>> fork(const std::string& id, const ForkSpec& spec,
                                              async::Cancellation& cancellation);
 
-  // For the node's own work. The sandbox is still to start, and the images of its spec are only a remark.
-  async::Task<std::shared_ptr<Sandbox>> begin_creating(const SandboxSpec& spec,
-                                                       const backend::Origin& origin);
+  // For the node's own work, which ends with its process. The sandbox is still to start, and the images of
+  // its spec are only a remark.
+  async::Task<std::shared_ptr<Sandbox>> begin_transient(const SandboxSpec& spec,
+                                                        const backend::Origin& origin);
 
   async::Task<std::shared_ptr<Sandbox>> require_live(const std::string& id);
 
@@ -87,7 +88,7 @@ class Node {
   };
   async::Task<std::vector<std::string>> find_unmade(const std::vector<std::string>& ids);
   async::Task<Model> find_model(const std::string& id, const ForkSpec& spec,
-                                const std::vector<std::string>& ids);
+                                const std::vector<std::string>& ids, async::Cancellation& cancellation);
 
   void take_links_over();
   void introduce_peers(const std::shared_ptr<Sandbox>& sandbox) const;

@@ -19,9 +19,12 @@ struct Packed {
   image::Image image;
   std::vector<image::LeftOut> left_out;
   uint64_t unlisted = 0;  // More paths that were left out.
+  std::vector<std::string> warnings;
 };
 
-// Makes an image of the sandbox's images and its changes.
-async::Task<Packed> pack(Services& services, std::shared_ptr<Sandbox> sandbox, const PackSpec& spec);
+// Makes an image of the sandbox's images and its changes. After an error or a cancellation no name has
+// changed.
+async::Task<Packed> pack(Services& services, std::shared_ptr<Sandbox> sandbox, const PackSpec& spec,
+                         async::Cancellation& cancellation);
 
 }  // namespace dsec::node

@@ -65,7 +65,12 @@ Task<> Pausing::freeze_in_turn(const Instance& instance) {
 
 Task<> Pausing::take_over(Instance instance) {
   try {
-    co_await freeze(instance);
+    if (instance->is_freeze_brief()) {
+      const async::Turnstile::Place turn = co_await turns_.enter();
+      co_await thaw_in_turn(instance);
+    } else if (is_paused_) {
+      co_await freeze(instance);
+    }
   } catch (const Error& error) {
     spdlog::warn("a pause that the last node began may be unfinished: {}", error.what());
   }
@@ -95,6 +100,7 @@ Task<> Pausing::hold_still(Instance instance, const Work& work) {
   const bool was_paused = is_paused_;
   std::exception_ptr failure;
   try {
+    if (!was_paused) co_await services_.freezes.run([&] { instance->mark_freeze_as_brief(true); });
     co_await freeze_in_turn(instance);
     const std::function<bool()> is_wanted = until_next_change();
     if (!is_released_) co_await services_.disk_reads.run([&] { work(is_wanted); });
@@ -114,7 +120,10 @@ Task<> Pausing::thaw_in_turn(const Instance& instance) {
   ++*changes_;
   reclaimed_bytes_.reset();
   co_await tell(services_.loop, *instance, wire::Type::start_clock);
-  co_await services_.freezes.run([&] { instance->thaw(); });
+  co_await services_.freezes.run([&] {
+    instance->thaw();
+    instance->mark_freeze_as_brief(false);
+  });
   is_paused_ = false;
   resumed_at_ = async::Clock::now();
   services_.loop.spawn(prefetch(services_, instance, until_next_change()));

@@ -19,7 +19,7 @@ class Pausing {
 
   // Returns when its memory has been reclaimed, or it has been resumed. Repeats all steps if it is paused.
   async::Task<> pause(Instance instance);
-  async::Task<> take_over(Instance instance);  // One that was paused under an earlier node.
+  async::Task<> take_over(Instance instance);  // Finishes a pause of an earlier node, or undoes its hold.
 
   // Runs `work` on a thread while the commands are frozen, and calls wait. A pause goes on afterwards.
   using Work = std::function<void(const std::function<bool()>& is_wanted)>;

@@ -53,6 +53,7 @@ struct Record {
 
   Network network;
   std::optional<std::string> forked_from;
+  bool is_transient = false;  // It is never stored, so a node that finds the sandbox at its start removes it.
 
   bool was_cancelled() const { return end && end->reason == EndReason::cancelled; }
   void inherit(const image::Defaults& defaults);

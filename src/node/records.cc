@@ -98,6 +98,7 @@ Records::Records(const std::string& path)
 }
 
 void Records::add(const Record& record) {
+  if (record.is_transient) return;
   const std::lock_guard lock(mutex_);
   Query insert =
       database_.query(fmt::format("INSERT OR REPLACE INTO sandboxes ({}) VALUES "

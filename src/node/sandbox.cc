@@ -59,8 +59,11 @@ Sandbox::Sandbox(Services& services, Record record, std::shared_ptr<const backen
 
 Task<> Sandbox::live() {
   try {
-    if (state_ == State::creating) co_await start();
-    if (pausing_.is_paused()) co_await pausing_.take_over(instance_);
+    if (state_ == State::creating) {
+      co_await start();
+    } else {
+      co_await pausing_.take_over(instance_);
+    }
     co_await watch();
     if (!record_.end) co_return;
     co_await kill();

@@ -65,8 +65,9 @@ class Sandbox {
 
   // These too wait until it has started. The last two freeze it meanwhile, and `read` runs on a thread.
   async::Task<backend::Origin> origin();
-  async::Task<> read_changes(const std::function<void(const image::Source& changes)>& read);
-  async::Task<backend::Origin> snapshot();  // Its disk as it is now.
+  async::Task<> read_changes(const std::function<void(const image::Source& changes)>& read,
+                             async::Cancellation& cancellation);
+  async::Task<backend::Origin> snapshot(async::Cancellation& cancellation);  // Its disk as it is now.
 
   // Gives the gateway the stored rules, and keeps trying. Never throws.
   async::Task<> restore_link();
@@ -96,7 +97,8 @@ class Sandbox {
   // By id: those that its rules let it reach, which resume with it; and those whose rules have named it.
   std::map<std::string, std::weak_ptr<Sandbox>> peers;
   std::map<std::string, std::weak_ptr<Sandbox>> users;
-  size_t creators = 0;  // The clients that wait for its start.
+  size_t creators = 0;        // The clients that wait for its start.
+  bool is_unclaimed = false;  // A fork that no caller has been given yet.
 
  private:
   async::Task<> wait_for_admission();
@@ -120,6 +122,7 @@ class Sandbox {
   std::shared_ptr<const backend::Instance> instance_;
   std::optional<uint32_t> agent_level_;  // Unknown for an adopted one, until it is asked.
   Pausing pausing_;
+  async::Turnstile disk_read_turns_{1};
   std::unique_ptr<Admission::Pass> pass_;
   std::shared_ptr<Vitals> vitals_ = std::make_shared<Vitals>();
   std::shared_ptr<async::Event> survey_is_over_;

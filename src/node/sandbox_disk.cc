@@ -2,30 +2,11 @@
 
 #include "image/snapshots.h"
 #include "node/sandbox.h"
-#include "tree/relay.h"
+#include "tree/while_wanted.h"
 
 namespace dsec::node {
-namespace {
 
 using async::Task;
-
-class WhileWanted : public tree::Relay {
- public:
-  WhileWanted(tree::Sink& next, const std::function<bool()>& is_wanted)
-      : Relay(next), is_wanted_(is_wanted) {}
-
-  bool wants(const tree::Entry& entry) override { return go_on() && Relay::wants(entry); }
-  void write(std::string_view data) override {
-    if (go_on()) Relay::write(data);
-  }
-
- private:
-  bool go_on() const { return is_wanted_() ? true : throw Error(Code::unavailable, "the node is stopping"); }
-
-  const std::function<bool()>& is_wanted_;
-};
-
-}  // namespace
 
 Task<backend::Origin> Sandbox::origin() {
   if (origin_.stack) co_return origin_;
@@ -36,18 +17,23 @@ Task<backend::Origin> Sandbox::origin() {
   co_return origin;
 }
 
-Task<> Sandbox::read_changes(const std::function<void(const image::Source& changes)>& read) {
+Task<> Sandbox::read_changes(const std::function<void(const image::Source& changes)>& read,
+                             async::Cancellation& cancellation) {
   const Activity activity(*this);
   co_await require_pausable();
-  // Its place first, so that it doesn't stand still while it waits for a thread.
+  // One sandbox takes one of the node's places at most, and doesn't stand still while it waits for that.
+  const async::Turnstile::Place turn = co_await disk_read_turns_.enter();
   const async::Turnstile::Place place = co_await services_.disk_read_turns.enter();
   if (record_.end || end_if_storage_is_lost()) throw error_of_ended(record_);
+  if (cancellation.is_requested()) throw async::client_hung_up();
+  std::atomic<bool> has_caller = true;
+  const async::Cancellation::Hook hook(cancellation, [&] { has_caller = false; });
   const auto instance = instance_;
   const auto began = async::Clock::now();
   const Pausing::Work work = [&](const std::function<bool()>& is_wanted) {
     instance->await_stillness();
     read([&](tree::Sink& sink) {
-      WhileWanted guarded(sink, is_wanted);
+      tree::WhileWanted guarded(sink, [&] { return has_caller && is_wanted(); });
       instance->send_changes(guarded);
     });
   };
@@ -60,12 +46,12 @@ Task<> Sandbox::read_changes(const std::function<void(const image::Source& chang
   if (end_if_storage_is_lost()) throw error_of_ended(record_);
 }
 
-Task<backend::Origin> Sandbox::snapshot() {
+Task<backend::Origin> Sandbox::snapshot(async::Cancellation& cancellation) {
   backend::Origin origin = co_await this->origin();
   const std::function<void(const image::Source&)> take = [&](const image::Source& changes) {
     origin.snapshot = services_.images.snapshots().take(changes, origin.snapshot.get());
   };
-  co_await read_changes(take);
+  co_await read_changes(take, cancellation);
   co_return origin;
 }
 

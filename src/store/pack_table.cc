@@ -8,7 +8,7 @@
 namespace dsec::store {
 namespace {
 
-constexpr uint32_t kVersion = 1;
+constexpr uint32_t kPackVersion = 1;
 constexpr std::string_view kMagic = "dsecpack";
 constexpr size_t kHashBytes = 32;
 constexpr size_t kRowBytes = 4 + kHashBytes;
@@ -40,7 +40,7 @@ void append_row(std::string& table, const ChunkRow& row) {
 void append_trailer(std::string& table, uint64_t file_bytes) {
   append_number(table, file_bytes, 8);
   append_number(table, kChunkBytes, 4);
-  append_number(table, kVersion, 4);
+  append_number(table, kPackVersion, 4);
   table += kMagic;
 }
 
@@ -50,7 +50,7 @@ ChunkRow row_of(std::string_view table, uint64_t chunk) {
 
 void check_table(std::string_view table, const Pack& pack) {
   if (table.size() >= kTrailerBytes && table.ends_with(kMagic) &&
-      number_at(table, table.size() - kMagic.size() - 4) > kVersion) {
+      number_at(table, table.size() - kMagic.size() - 4) > kPackVersion) {
     throw Error(Code::unreadable_data, pack.key() + " in the store is in a newer format, or damaged");
   }
   std::string trailer;

@@ -14,12 +14,12 @@ namespace {
 
 namespace json = boost::json;
 
-constexpr uint32_t kVersion = 1;
+constexpr uint32_t kRecordVersion = 1;
 constexpr uint64_t kMostBytes = 32 * kMiB;
 
 // Without the hash, one wrong digit would make a pack look unneeded.
 std::string first_line(std::string_view rest) {
-  return std::to_string(kVersion) + " " + sha256_hex(rest) + "\n";
+  return std::to_string(kRecordVersion) + " " + sha256_hex(rest) + "\n";
 }
 
 Record parse(std::string_view text) {
@@ -60,7 +60,7 @@ std::optional<Record> read_record(Objects& objects, const std::string& key) {
   const std::optional<std::string> contents = objects.get(key, kMostBytes);
   if (!contents) return std::nullopt;
   const std::string_view text = *contents;
-  if (parse_number<uint32_t>(text.substr(0, text.find_first_of(" \n"))) > kVersion) {
+  if (parse_number<uint32_t>(text.substr(0, text.find_first_of(" \n"))) > kRecordVersion) {
     throw Error(Code::unreadable_data,
                 key + " in the store is in a newer format than dsec " DSEC_VERSION " reads");
   }

@@ -14,7 +14,8 @@ std::string normal_path(std::string_view name) {
   for (const std::string_view part : split(name, '/')) {
     if (part.empty() || part == ".") continue;
     if (part == "..") throw refusal("has '..' in its name");
-    if (part.size() > kLongestName) throw refusal("has a part of over 255 bytes in its name");
+    if (part.size() > kLongestName + (part.starts_with(".wh.") ? 4 : 0))
+      throw refusal("has a part of over 255 bytes in its name");
     if (!path.empty()) path += '/';
     path += part;
   }

@@ -46,6 +46,11 @@ def test_heredocs(build):
     assert shown == 'one world\ntwo\nworld\n$WHO\n4\n"world" $WHO\n$WHO\nhello\n0\n'
 
 
+def test_the_later_of_an_env_and_an_arg_wins_and_only_env_stays(build):
+    image = build("ENV A=env\nARG A=arg B=arg\nENV B=env\nRUN echo $A $B")
+    assert (build.output, image.defaults.env[1:]) == (b"arg env\n", ["A=env", "B=env"])
+
+
 def test_the_newer_flags_of_copy(build):
     build.write({"a/b/one.py": "1", "a/b/c/two.py": "2", "a/b/skip.md": "", "a/run": ""})
     build(
@@ -142,10 +147,10 @@ def test_a_failed_step_shows_its_output_and_leaves_no_image(node, build):
     [
         ("RUN sleep 99", {"step_timeout": 0.2}, "build_failed", "over 0.2 s"),
         ("RUN exec tail /dev/zero", {"memory_limit_mb": 32}, "build_failed", "over 32 MiB"),
-        ("RUN head -c 99999999 /dev/zero >/f", {"disk_limit_mb": 16}, "build_failed", "No space"),
+        ("RUN head -c 99999999 /dev/zero >/f", {"disk_limit_mb": 16}, "build_failed", "code 1"),
         ('RUN ["no-such-program"]', {}, "build_failed", "no-such-program"),
-        ("USER ghost\nRUN true", {}, "unknown_user", "line 3, RUN"),
-        ("COPY --chown=ghost f /", {}, "unknown_user", "line 2, COPY"),
+        ("USER ghost\nRUN true", {}, "build_failed", "line 3, RUN"),
+        ("COPY --chown=ghost f /", {}, "build_failed", "line 2, COPY"),
         ("COPY missing /", {}, "build_failed", "line 2, COPY: there is no 'missing'"),
         ("COPY f /bin/busybox/below", {}, "build_failed", "'/bin/busybox' is no directory"),
         ("COPY --from=no-such-image / /", {}, "image_not_found", "line 2, COPY"),
@@ -160,7 +165,13 @@ def test_a_failed_step_shows_its_output_and_leaves_no_image(node, build):
             "line 3: a mount of type 'ssh'",
         ),
         ("RUN --mount=type=tmpfs,target=/proc/x true", {}, "invalid_dockerfile", "/proc/x"),
-        ("ENV A=aaaa\n" + "ENV A=$A$A$A$A\n" * 30, {}, "invalid_image", "line 10, ENV"),
+        (
+            "RUN --mount=type=secret,id=s,target=/a/s mv /a /b",
+            {"secrets": {"s": "s"}},
+            "build_failed",
+            "'/a'",
+        ),
+        ("ENV A=aaaa\n" + "ENV A=$A$A$A$A\n" * 30, {}, "invalid_dockerfile", "line 10, ENV"),
         ("RUN true", {"network_rules": {"no rule": True}}, "invalid_argument", "no rule"),
     ],
 )

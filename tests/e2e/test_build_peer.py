@@ -32,7 +32,7 @@ FROM = "FROM scratch AS base\nADD base.tar /\n"
 DOCKERFILES = {
     "run": r"""
         RUN echo shell >/t/shell && rm /t/old/file && mkdir -m 700 /t/new && ln /t/shell /t/new/same
-        RUN ["/bin/sh", "-c", "mv /t/new /t/moved; chown 5:6 /t/moved; chmod 4755 /t/shell"]
+        RUN ["/bin/sh", "-c", "mv /t/new /t/moved; chown 5:6 /t/moved; chmod 2750 /t/moved"]
         RUN rm -r /t/old && \
             # A comment inside.
             mkdir /t/old && ln -s /nowhere /t/old/dangling
@@ -95,8 +95,8 @@ DOCKERFILES = {
     """,
     "mounts": """
         RUN --mount=type=cache,target=/t/open echo cached >/t/open/f && cp /t/open/f /t/from-cache
-        RUN --mount=type=bind,source=tree,target=/t/old cp /t/old/a.txt /t/from-bind
-        RUN --mount=type=tmpfs,target=/t/old touch /t/old/gone
+        RUN --mount=type=bind,source=tree,target=/bound cp /bound/a.txt /t/from-bind
+        RUN --mount=type=tmpfs,target=/scratch touch /scratch/f && ls /scratch >/t/from-tmpfs
     """,
     "config": """
         MAINTAINER The Team <team@example.org>

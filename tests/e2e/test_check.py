@@ -45,7 +45,7 @@ def check_after(client, create, scrubbed, unique):
     "script",
     [
         "true",
-        "echo staged >new; git add new; echo edited >src/proj/core.py",
+        "echo untracked >new; echo edited >src/proj/core.py",
         "cd /; rm -r repo; git clone -q --depth 1 -b v2 file:///upstream repo",
         "git commit -q --allow-empty -m set-up",
         "git worktree add -q /second --detach",
@@ -78,6 +78,17 @@ def test_a_clean_environment_has_no_findings(check_after, script):
         ),
         (f"{FETCH} main", "git_future", "/repo/.git", "1 unreachable"),
         (f"{FETCH} v3:refs/tags/v3; git commit -q --allow-empty -m set-up", "git_future", "/repo/.git", "v3"),
+        (
+            f"{FETCH} v3:refs/tags/v3; git commit -q --allow-empty -m x; rm -r .git/logs",
+            "git_future",
+            "/repo/.git",
+            "v3",
+        ),
+        ("git checkout -q --orphan new; git commit -qm anew", "git_future", "/repo/.git", "refs/tags/v2"),
+        (f"{FETCH} v3:refs/tags/v3; mv .git /opt/backup", "git_future", "/opt/backup", "v3"),
+        ("git -C /upstream bundle create -q /a.bundle --all", "git_unreadable", "/a.bundle", "bundle"),
+        ("echo index-url=https://me:x@example.org >/etc/pip.conf", "credentials", "/etc/pip.conf", "login"),
+        ("git clone -q --bare /upstream /opt/mirror.git", "second_copy", "/opt/mirror.git", "later commit"),
         ("echo fix >src/proj/core.py; git stash -q", "git_future", "/repo/.git", "refs/stash"),
         (
             "cp -a /upstream/.git /store; echo /store/objects >.git/objects/info/alternates",
@@ -141,9 +152,10 @@ def test_what_gives_an_answer_away_is_an_error(check_after, script, kind, path, 
     [
         (f"cp -r src/proj {SITE}", "second_copy"),
         (
-            "git branch old $(GIT_COMMITTER_DATE=2001-06-01T00:00 git commit-tree -p v1 -m old v1^{tree})",
+            "git branch old $(GIT_COMMITTER_DATE=2001-06-01T00:00 git commit-tree -m old v1^{tree})",
             "git_other",
         ),
+        ("echo fix >src/proj/core.py; git add .", "git_staged"),
         ("truncate -s 101M /tmp/big", "residue"),
         ("mkdir /many; cd /many; seq 50001 | xargs touch", "large_directory"),
     ],
@@ -165,7 +177,8 @@ def test_a_huge_count_of_files_is_a_warning(check_after):
 
 
 def test_other_checkouts_can_be_passed_over(check_after):
-    script = "git clone -q /upstream /opt/tool; git -C /opt/tool checkout -q v1"
+    commits = "git commit -qm 1 --allow-empty; git commit -qm 2 --allow-empty"
+    script = f"git init -q /opt/tool; cd /opt/tool; {commits}; git checkout -q HEAD~"
     assert [each.path for each in check_after(script).findings] == ["/opt/tool/.git"]
     assert check_after(script, projects=["/repo/"]).passed
     assert check_after(script, ignore=["/opt"]).passed

@@ -99,13 +99,12 @@ def test_a_stack_leaves_as_one_image(node, client, make_image, tmp_path, unique)
 
 
 @pytest.mark.parametrize("auth", ["token", "basic"])
-def test_a_push_takes_a_login_and_sends_no_blob_twice(node, client, built, new_proxy, auth):
+def test_a_push_takes_a_login_and_sends_no_blob_twice(node, client, built, auth):
     with Registry(auth) as registry:
-        proxy = new_proxy(registry)
-        name = f"{proxy.host}/private/built"
+        name = f"{registry.host}/private/built"
         with fails("registry_denied", naming="push"):
             client.images.push(built, name)
-        login = {proxy.host: RegistryCredentials(USER, PASSWORD)}
+        login = {registry.host: RegistryCredentials(USER, PASSWORD)}
         digest = client.images.push(built, name, credentials=login)
         uploads = registry.home.rglob("_layers/sha256/*/link")
         times = {link: link.stat().st_mtime_ns for link in uploads}
@@ -141,6 +140,8 @@ def test_a_failure_leaves_what_was_there(node, client, create, tmp_path, unique)
         (name, f"oci:{tmp_path}/new"),
         (BUSYBOX, f"oci:{tmp_path}"),
         (BUSYBOX, tmp_path),
+        (BUSYBOX, tmp_path / "a.tar.gz"),
+        (BUSYBOX, f"oci:{tmp_path}/new:tag"),
     ]:
         assert node.cli("image", "export", image, destination).returncode == 125
     assert (list(tmp_path.iterdir()), file.read_text()) == ([file], "before")

@@ -1,5 +1,6 @@
 """pack_diff: a sandbox's changes as an image."""
 
+import asyncio
 import json
 import pickle
 
@@ -61,7 +62,7 @@ def test_residue_is_left_out_and_named(create, unique):
     sandbox = create(env={"API_KEY": "secret", "MODE": "a"}, workdir="/repo", init_user="0:5")
     residue = {
         "/root/.bash_history": "history",
-        "/home/ann/.ssh/id_rsa": "credentials",
+        "/home/ann/.ssh/deploy": "credentials",
         "/root/.cache/pip": "cache",
         "/repo/.pytest_cache": "cache",
         "/tmp/notes": "temporary",
@@ -87,6 +88,37 @@ def test_residue_is_left_out_and_named(create, unique):
     packed = create(name)
     assert existing(packed, *residue, "/tmp/data/other", *wanted) == wanted
     assert sh(packed, "pwd; id -g; echo $MODE$API_KEY; cat z-link") == "/repo\n5\nb\nfour"
+
+
+def test_it_warns_of_what_was_likely_not_meant(create, unique):
+    sandbox = create(workdir="/tmp/task")
+    sh(sandbox, "mkdir /w; cd /w; echo 'X = 1' >answer.py; python3 -c 'import answer'")
+    name = sandbox.pack_diff(unique, exclude=["/w/answer.py", "/w/typo", "/etc/passwd"])
+    assert [warning.split("'")[1] for warning in name.warnings] == ["/etc/passwd", "/w/typo", "/tmp/task"]
+    assert sh(create(name), "find /w -type f") == ""
+
+
+async def test_a_caller_who_leaves_gets_no_image(async_client, client, sandbox, unique):
+    sh(sandbox, "head -c 300M /dev/urandom >/large")
+    packing = asyncio.create_task((await async_client.attach(sandbox.id)).pack_diff(unique))
+    await asyncio.to_thread(eventually, lambda: client.list()[-1].state == "paused")
+    packing.cancel()
+    await asyncio.gather(packing, return_exceptions=True)
+    await asyncio.to_thread(sh, sandbox, "rm /large")
+    sandbox.pack_diff(f"{unique}:later")
+    with fails("image_not_found"):
+        client.images.inspect(unique)
+
+
+def test_a_node_that_dies_meanwhile_leaves_the_sandbox_running(own_node, threads):
+    with own_node.client() as client:
+        sandbox = client.run_container(DSecContainerRunArgs(BUSYBOX))
+        sh(sandbox, "head -c 300000000 /dev/urandom >/large")
+        packing = threads.submit(sandbox.pack_diff, "packed")
+        eventually(lambda: list(own_node.data_view.glob("images/files/draft-*")))
+        own_node.restart()
+        assert packing.result().image.size_bytes > 300000000
+        assert sandbox.info().state == "running"
 
 
 def test_what_was_scrubbed_from_the_image_stays_gone(create, make_image, unique):

@@ -97,6 +97,11 @@ def change_at_random(sandbox, top, seed, steps=120, more_names=()):
     _python(sandbox, _CHANGE, top, seed, steps, *more_names)
 
 
+def without_links(tree):
+    """A file in a renamed directory of a lower layer is parted from its names outside that."""
+    return {path: facts | {"first": None} for path, facts in tree.items()}
+
+
 def existing(sandbox, *paths):
     script = "for path; do if [ -e $path ]; then echo $path; fi; done"
     return sh(sandbox, f"set -- {' '.join(paths)}; {script}").split()

@@ -242,6 +242,20 @@ def test_a_disk_limit_and_a_size_hold_through_a_restart(host, client):
     eventually(lambda: "disk.ext4" not in host.run("losetup --list"), PATIENCE)
 
 
+def test_a_busy_sandbox_is_forked_and_packed_after_a_restart_and_the_image_is_built_on(host, client):
+    with start_sandbox(client, disk_limit_mb=16) as sandbox:
+        sh(sandbox, "mkdir -p /root/d; echo kept >/root/d/f; while :; do sleep 1; done &")
+        host.run("systemctl restart dsec")
+        with sandbox.fork()[0] as fork:
+            sh(fork, "mv /root/d /moved")
+            name = fork.pack_diff("packed")
+    step = "RUN --mount=type=cache,target=/c cp /moved/f /c && cat /c/f | tee /root/.netrc"
+    output = bytearray()
+    client.images.build(None, "built", dockerfile_text=f"FROM {name}\n{step}", on_output=output.extend)
+    assert output == b"kept\n"
+    assert [finding.path for finding in client.images.check("built").findings] == ["/root/.netrc"]
+
+
 def test_a_sandbox_goes_on_loading_its_image_after_a_restart(host, client, tmp_path):
     content = random.Random(2).randbytes(1 << 20)
     (tmp_path / "layer.tar").write_bytes(tar_of(member("content", content)))

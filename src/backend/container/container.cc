@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <linux/openat2.h>
+#include <unistd.h>
 
 #include "backend/container/changes.h"
 #include "backend/container/disk.h"
@@ -10,11 +11,14 @@
 #include "backend/container/stall_watch.h"
 #include "backend/container/swap_prefetch.h"
 #include "base/error.h"
+#include "base/files.h"
 #include "base/process.h"
 #include "base/sockets.h"
 
 namespace dsec::backend {
 namespace {
+
+constexpr const char* kBriefFreezeFile = "/brief-freeze";
 
 class Container : public Instance, private ContainerParts {
  public:
@@ -80,6 +84,12 @@ class Container : public Instance, private ContainerParts {
     caretaker->note_frozen(false);
   }
   bool is_frozen() const override { return cgroups_.is_frozen(id); }
+  void mark_freeze_as_brief(bool is_brief) const override {
+    const std::string mark = home + kBriefFreezeFile;
+    if (is_brief) open_at(AT_FDCWD, mark, O_WRONLY | O_CREAT, 0600);
+    if (!is_brief) ::unlink(mark.c_str());
+  }
+  bool is_freeze_brief() const override { return exists_at(AT_FDCWD, home + kBriefFreezeFile); }
   uint64_t reclaim(const std::function<bool()>& is_wanted) const override {
     return cgroups_.memory(id).reclaim(is_wanted);
   }

@@ -17,7 +17,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr auto kPatience = 60s;
+constexpr auto kSystemdPatience = 60s;
 constexpr const char* kService = "org.freedesktop.systemd1";
 
 // A connection to systemd's own socket, which root may use with no D-Bus daemon.
@@ -88,7 +88,7 @@ bool host_runs_systemd() {
 // does the move, rather than we, because it then can't take the scope for empty at the same moment.
 std::string join_scope(const std::string& unit, pid_t pid,
                        const std::function<std::string(const std::string&)>& subgroup_in) {
-  const auto deadline = std::chrono::steady_clock::now() + kPatience;
+  const auto deadline = std::chrono::steady_clock::now() + kSystemdPatience;
   std::string obstacle;
   for (auto pause = 1ms; std::chrono::steady_clock::now() < deadline; pause = std::min(pause * 2, 500ms)) {
     try {

@@ -62,7 +62,7 @@ TEST(PlaceCopy, FollowsALinkAtTheDestination) {
   EXPECT_THAT([] { file_to("/loop"); }, FailsWith(Code::file_error, "symbolic links"));
 }
 
-TEST(Location, IsLocalUnlessItStartsWithAnId) {
+TEST(CopySide, IsLocalUnlessItStartsWithAnId) {
   for (const char* local : {"f", "-", "./a:b", "/a:b", "d/a:b", ":b"}) {
     EXPECT_EQ(parse_location(local).sandbox, "");
     EXPECT_EQ(parse_location(local).path, local);

@@ -72,6 +72,8 @@ TEST(Recipe, NamesEachMistakeWithItsLine) {
       {"RUN <<EOF\na", "heredoc 'EOF'"},
       {"RUN", "needs an argument"},
       {"CMD [1]", "only strings"},
+      {"ENV a=\"b", "lacks a closing"},
+      {"COPY https://example.org/a b", "use ADD"},
       {"ENV a", "NAME=VALUE"},
       {"ENV a=1 b", "'b'"},
       {"SHELL sh -c", "JSON list"},
