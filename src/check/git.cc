@@ -142,6 +142,7 @@ class Repository {
   }
 
   void for_each_logged(const char* reference, const auto& visit) const {
+    if (git_reference_has_log(repository_, reference) <= 0) return;  // Reading one would make it.
     const auto log = get(git_reflog_free, git_reflog_read, repository_, reference);
     for (size_t at = 0; log && at < git_reflog_entrycount(log.get()); ++at)
       visit(*git_reflog_entry_byindex(log.get(), at));
@@ -223,7 +224,6 @@ class Repository {
     const auto without_reference = count_unreached();
     names.emplace_back("HEAD");
     for (const std::string& name : names) {
-      if (git_reference_has_log(repository_, name.c_str()) <= 0) continue;
       for_each_logged(name.c_str(), [&](const git_reflog_entry& entry) {
         for (const git_oid* id : {git_reflog_entry_id_old(&entry), git_reflog_entry_id_new(&entry)}) {
           if (git_oid_is_zero(id) == 0) mark(*id, reached, false);

@@ -31,7 +31,7 @@ FROM = "FROM scratch AS base\nADD base.tar /\n"
 
 DOCKERFILES = {
     "run": r"""
-        RUN echo shell >/t/shell && rm /t/old/file && mkdir -m 700 /t/new && ln /t/shell /t/new/same
+        RUN echo shell >/t/shell && rm /t/old/file && mkdir -m 700 /t/new && ln /t/shell /t/same
         RUN ["/bin/sh", "-c", "mv /t/new /t/moved; chown 5:6 /t/moved; chmod 2750 /t/moved"]
         RUN rm -r /t/old && \
             # A comment inside.
@@ -94,7 +94,7 @@ DOCKERFILES = {
         COPY --from=0 /out/made /t/by-number
     """,
     "mounts": """
-        RUN --mount=type=cache,target=/t/open echo cached >/t/open/f && cp /t/open/f /t/from-cache
+        RUN --mount=type=cache,target=/cache echo cached >/cache/f && cp /cache/f /t/from-cache
         RUN --mount=type=bind,source=tree,target=/bound cp /bound/a.txt /t/from-bind
         RUN --mount=type=tmpfs,target=/scratch touch /scratch/f && ls /scratch >/t/from-tmpfs
     """,

@@ -91,7 +91,7 @@ def test_a_clean_environment_has_no_findings(check_after, script):
         ("git clone -q --bare /upstream /opt/mirror.git", "second_copy", "/opt/mirror.git", "later commit"),
         ("echo fix >src/proj/core.py; git stash -q", "git_future", "/repo/.git", "refs/stash"),
         (
-            "cp -a /upstream/.git /store; echo /store/objects >.git/objects/info/alternates",
+            "cp -a /upstream/.git/objects /store; echo /store >.git/objects/info/alternates",
             "git_future",
             "/repo/.git",
             "unreachable",

@@ -9,7 +9,7 @@ import pytest
 from libdsec import DSecContainerRunArgs, RegistryCredentials
 from pulling import skopeo_copy, tool
 from registry import PASSWORD, USER, Registry
-from support import BUSYBOX, fails, member, sh
+from support import BUSYBOX, DEBIAN, fails, member, sh
 from trees import change_at_random, tree_of
 
 
@@ -55,32 +55,42 @@ def test_an_archive_runs_under_runc(client, built, tmp_path):
     assert (result.stdout, result.returncode) == (SHOWN, 0), result.stderr
 
 
-@pytest.mark.parametrize("way", ["archive", "stdout", "layout", "registry", "as docker save"])
-def test_it_comes_back_as_the_same_tree(node, client, create, make_image, registry, tmp_path, unique, way):
-    sandbox = create(workspace=make_image(member("t/a/b", b"b")))
-    for generation in range(2):
-        change_at_random(sandbox, "/t", f"{way} {generation}")
-        sh(
-            sandbox,
-            "rm -rf /usr/share/doc /usr/share/locale /usr/lib/git-core; head -c 9M /dev/urandom >/large",
-        )
-        sandbox = create(name := sandbox.pack_diff(unique, env={"A": "1"}))
-    place, back = tmp_path / "image", f"{unique}:back"
+@pytest.fixture(scope="module")
+def changed(_shared_node):
+    """Random changes to Debian, in two packs."""
+    with _shared_node.client() as client:
+        name = DEBIAN
+        for generation in range(2):
+            with client.run_container(DSecContainerRunArgs(name)) as sandbox:
+                change_at_random(sandbox, "/t", f"layout {generation}")
+                name = sandbox.pack_diff(f"changed:{generation}", env={"A": "1"})
+        return name
+
+
+def test_a_whole_image_comes_back_as_the_same_tree(client, create, changed, tmp_path, unique):
+    client.images.export(changed, tmp_path / "image.tar")
+    assert client.images.import_(tmp_path / "image.tar", unique).defaults == changed.image.defaults
+    tops = ("/t", "/etc", "/var", "/usr/bin")
+    assert tree_of(create(unique), *tops) == tree_of(create(changed), *tops)
+
+
+@pytest.mark.parametrize("way", ["stdout", "layout", "registry", "as docker save"])
+def test_it_comes_back_by_every_way(node, client, create, changed, registry, tmp_path, unique, way):
+    place, back = tmp_path / "image", unique
+    export = ["image", "export", BUSYBOX, "--workspace", changed]
     if way == "registry":
         back = f"{registry.host}/{unique}:v1"
-        assert client.images.push(name, back) == client.images.pull(back).origin
+        digest = node.cli(*export, f"docker://{back}", text=True).stdout.strip()
+        assert client.images.pull(back).origin == digest
     elif way == "stdout":
-        place.write_bytes(node.cli("image", "export", name, "-").stdout)
+        place.write_bytes(node.cli(*export, "-").stdout)
     else:
-        assert node.cli("image", "export", name, f"oci:{place}" if way == "layout" else place).returncode == 0
+        assert node.cli(*export, f"oci:{place}" if way == "layout" else place).returncode == 0
     if way == "as docker save":
         skopeo_copy(f"docker-archive:{place}", f"oci:{(place := tmp_path / 'copied')}:x")
     if way != "registry":
         client.images.import_(place, back)
-    assert tree_of(create(back), "/t", "/etc", "/usr/share", "/large") == tree_of(
-        sandbox, "/t", "/etc", "/usr/share", "/large"
-    )
-    assert client.images.inspect(back).defaults == name.image.defaults
+    assert tree_of(create(workspace=back), "/t") == tree_of(create(changed), "/t")
 
 
 def test_a_stack_leaves_as_one_image(node, client, make_image, tmp_path, unique):

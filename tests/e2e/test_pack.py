@@ -210,7 +210,7 @@ def test_a_base_that_only_the_node_has_goes_to_the_store_too(directory_store):
 
 @pytest.mark.parametrize(
     "command",
-    ["truncate -s 17G /sparse", "mkdir /d; cd /d; for i in $(seq 600); do mkdir d; cd d; done"],
+    ["truncate -s 17G /sparse", "mkdir -p /$(printf d/%.0s {1..600})"],
 )
 def test_a_disk_that_no_layer_can_hold_is_the_sandboxs_fault(client, sandbox, unique, command):
     sh(sandbox, command)
