@@ -86,7 +86,7 @@ async def _commit(peer: docker.Docker) -> float:
     containers = []
 
     async def commit_and_run() -> None:
-        image = (await peer.call("POST", f"/commit?container={source}&repo=committed"))["Id"]
+        image = (await peer.call("POST", f"/commit?container={source}&repo=committed", json={}))["Id"]
         containers.extend(
             await asyncio.gather(*(peer.run_and_keep(["ls", "/work"], image) for _ in range(_FORKS)))
         )
@@ -140,7 +140,10 @@ async def build(setting: Setting) -> Report:
 
         async def theirs(cache: bool) -> None:
             last = await peer.call(
-                "POST", f"/build?t=built&networkmode=none&nocache={int(not cache)}", data=io.BytesIO(tar)
+                "POST",
+                f"/build?t=built&networkmode=none&nocache={int(not cache)}",
+                data=io.BytesIO(tar),
+                headers={"Content-Type": "application/x-tar"},
             )
             if "error" in last:
                 raise RuntimeError(f"Docker's build failed: {last}")

@@ -70,6 +70,7 @@ print(sandbox.id, sandbox.run_shell("sleep 999 & cat f", stdin="").stdout)
                 old.pause()
         else:
             assert old.pause().state == "paused"
+            assert old.fork()[0].read_file("f") == b"kept"
         with fails("unsupported", naming="older dsec"):
             old.set_network_rules({"pypi": True})
         assert (old.set_network_rules({}).network_rules, old.network_refusals()) == ({}, [])

@@ -85,12 +85,27 @@ TEST_F(Conversion, AnImageMayBeNamedByItsOrigin) {
   EXPECT_TRUE(store_->list().empty());
 }
 
+TEST_F(Conversion, AnIndexOfFormatTwoOpensWhole) {
+  const image::Image before = assemble("a", {{file("f", "x")}, {file("g")}});
+  store_.reset();
+  sql::Database(scratch_ / "store/index.db").execute(R"(
+    ALTER TABLE names DROP extras;
+    ALTER TABLE names DROP base_layers;
+    PRAGMA user_version = 2;
+  )");
+  reopen();
+  EXPECT_EQ(store_->find(before.digest).layers.at(1).source, before.layers.at(1).source);
+  EXPECT_EQ(store_->stack({"a"})->volumes.at(0).blobs.size(), 1);
+}
+
 TEST_F(Conversion, AnIndexOfFormatOneOpensWhole) {
   const image::Image before = import("a", {file("f", "x")});
   store_.reset();
   sql::Database(scratch_ / "store/index.db").execute(R"(
     DROP TABLE conversions;
     DROP INDEX names_by_origin;
+    ALTER TABLE names DROP extras;
+    ALTER TABLE names DROP base_layers;
     ALTER TABLE names DROP origin;
     ALTER TABLE names DROP platform;
     ALTER TABLE names DROP defaults;
