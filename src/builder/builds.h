@@ -22,7 +22,7 @@ struct Facilities {
 class Builds {
  public:
   Builds(node::Node& node, node::Services& services, const std::string& data_dir)
-      : facilities_{node, services, CacheMounts(data_dir + "/cache-mounts")} {}
+      : facilities_{node, services, CacheMounts(data_dir + "/build-caches")} {}
 
   // `context` is a tar, or null. After a failure or a cancellation no name has changed, and the steps that
   // had finished stay cached.

@@ -78,7 +78,8 @@ std::string fetch(const Workshop& workshop, const web::Url& url, int file, tree:
   Sha256 hash;
   std::string buffer(256 * kKiB, '\0');
   while (const size_t size = response.read(buffer)) {
-    if ((entry.size += size) > kMostBytes) throw Error(Code::limit_exceeded, "a download has at most 64 GiB");
+    entry.size += size;
+    if (entry.size > kMostBytes) throw Error(Code::limit_exceeded, "a download has at most 64 GiB");
     hash.add({buffer.data(), size});
     write_all(file, {buffer.data(), size});
   }

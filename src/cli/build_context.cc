@@ -58,11 +58,9 @@ class Unignored : public tree::Relay {
 
 std::string read_small_file(const std::string& path) {
   const Fd file = open_for_reading(path);
-  std::string text;
+  std::string text(kMiB + 1, '\0');
   try {
-    for (std::string piece(16 * kKiB, '\0');
-         const size_t size = text.size() > kMiB ? 0 : read_some(file.get(), piece);)
-      text.append(piece, 0, size);
+    text.resize(read_full(file.get(), text));
   } catch (const Error& error) {
     throw file_error("read " + quote(path), error.os_error());
   }

@@ -138,9 +138,8 @@ Recipe parse_recipe(std::string_view text) {
   size_t variables = 0;
   for (Instruction& instruction : syntax.instructions) {
     try {
-      if (is_expanded(instruction) &&
-          (variables += std::ranges::count(instruction.text, '$')) > kMostVariables)
-        throw mistake("variables are used over 10,000 times");
+      if (is_expanded(instruction)) variables += std::ranges::count(instruction.text, '$');
+      if (variables > kMostVariables) throw mistake("variables are used over 10,000 times");
       check(instruction, recipe.escape);
       if (instruction.name == "FROM") {
         recipe.stages.push_back(begin_stage(instruction, recipe));
@@ -210,9 +209,11 @@ int64_t parse_nanoseconds(std::string_view duration) {
     const size_t end = std::min(left.find_first_of(kDigits, unit_at), left.size());
     const auto number = parse_number<double>(left.substr(0, unit_at));
     const auto unit = kUnits.find(left.substr(unit_at, end - unit_at));
-    if (!number || unit == kUnits.end() || (total += *number * unit->second) > 1e18)
-      throw mistake(quote(duration) + " is no time such as 30s or 1m30s");
-    if ((left = left.substr(end)).empty()) break;
+    const bool is_time = number && unit != kUnits.end();
+    if (is_time) total += *number * unit->second;
+    if (!is_time || total > 1e18) throw mistake(quote(duration) + " is no time such as 30s or 1m30s");
+    left.remove_prefix(end);
+    if (left.empty()) break;
   }
   return static_cast<int64_t>(total);
 }

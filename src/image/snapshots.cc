@@ -48,6 +48,7 @@ std::shared_ptr<const Snapshot> Snapshots::take(const Source& source, const Snap
   builder.finish();
 
   std::vector<FilePool::Pin> pins;
+  pins.reserve(tree.blobs.size() + 1);
   for (const Blob& blob : tree.blobs)
     pins.push_back(pool_->publish(draft, blob.sha256, FilePool::Durability::derived));
   FileTree whole = below != nullptr ? merge(trees) : std::move(tree);
