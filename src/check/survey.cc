@@ -75,11 +75,7 @@ class Surveyor : public tree::Sink {
   void write(std::string_view /*data*/) override {}
 
   std::vector<std::string> list(const std::string& path, int directory) {
-    std::vector<std::string> names = names_in(directory);
-    std::erase_if(names, [&](const std::string& name) {
-      const std::string child = tree::join(path, name);
-      return ignored_.covers(child) && !ignored_.may_spare_below(child);
-    });
+    std::vector<std::string> names = ignored_.prune(path, names_in(directory));
     const auto has = [&](const char* name) { return std::ranges::binary_search(names, name); };
     if (has("HEAD") && has("objects") && has("refs") &&
         ("/" + path + "/").find("/.git/") == std::string::npos)

@@ -41,15 +41,6 @@ class Unignored : public tree::Relay {
     if (entry.kind != tree::Kind::directory || wants(entry)) Relay::begin(entry);
   }
 
-  std::vector<std::string> list(const std::string& path, int directory) const {
-    std::vector<std::string> names = names_in(directory);
-    std::erase_if(names, [&](const std::string& name) {
-      const std::string child = tree::join(path, name);
-      return ignored_.covers(child) && !ignored_.may_spare_below(child);
-    });
-    return names;
-  }
-
  private:
   const tree::Patterns& ignored_;
 };
@@ -97,8 +88,9 @@ void BuildContext::send(const Upload& upload, Progress& progress) const {
     progress.add(data.size());
   });
   Unignored sink(*writer, ignored_);
-  tree::walk(path_, sink,
-             {.list = [&](const std::string& path, int directory) { return sink.list(path, directory); }});
+  tree::walk(path_, sink, {.list = [&](const std::string& path, int directory) {
+               return ignored_.prune(path, names_in(directory));
+             }});
   writer->finish();
 }
 

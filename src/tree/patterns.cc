@@ -108,6 +108,14 @@ bool Patterns::covers(std::string_view path) const {
   return false;
 }
 
+std::vector<std::string> Patterns::prune(std::string_view directory, std::vector<std::string> names) const {
+  std::erase_if(names, [&](const std::string& name) {
+    const std::string child = join(directory, name);
+    return covers(child) && !may_spare_below(child);
+  });
+  return names;
+}
+
 bool Patterns::may_spare_below(std::string_view directory) const {
   return std::ranges::any_of(patterns_, [&](const Pattern& pattern) {
     return pattern.is_exception && follow(pattern.names, directory) != 0;

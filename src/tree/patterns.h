@@ -24,6 +24,9 @@ class Patterns {
   bool covers(std::string_view path) const;
   bool may_spare_below(std::string_view directory) const;  // By an exception.
 
+  // For a walk: drops the names of a directory under which nothing can be spared.
+  std::vector<std::string> prune(std::string_view directory, std::vector<std::string> names) const;
+
  private:
   struct Pattern {
     std::vector<std::string> names;
