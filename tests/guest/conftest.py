@@ -1,6 +1,6 @@
 """Tests on a host such as users have: Linux 6.1 and systemd, in the guest of scripts/guest.
 
-They need `scripts/setup --tests` and `scripts/package`. Each module boots its guests one at a time.
+They need `scripts/setup --guest` and `scripts/package`. Each module boots its guests one at a time.
 """
 
 import os
@@ -26,7 +26,7 @@ def pytest_collection_modifyitems(items):
 def deb():
     if platform.machine() != "x86_64":
         pytest.skip("the guest runs the host's programs, and is x86-64")
-    assert (IMAGE / "root.stamp").exists(), "the guest is missing: run scripts/setup --tests"
+    assert (IMAGE / "root.stamp").exists(), "the guest is missing: run scripts/setup --guest"
     found = list(REPO.glob("dist/dsec_*.deb"))
     assert len(found) == 1, "the package is missing: run scripts/package"
     return found[0]
