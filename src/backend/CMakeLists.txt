@@ -3,7 +3,8 @@ dsec_folder(
           container/cgroups.cc container/changes.cc container/container.cc container/container_backend.cc
           container/core_map.cc container/core_scheduling.cc container/disk.cc container/disk_survey.cc
           container/erofs_mount.cc container/freezer_v1.cc container/fs_context.cc container/host_memory.cc
-          container/layer_mounts.cc container/loop_device.cc container/memory_group.cc container/root_fs.cc
+          container/layer_mounts.cc container/loop_device.cc container/memory_group.cc container/protection.cc
+          container/root_fs.cc
           container/signal_ticker.cc container/size_files.cc container/spawner_process.cc container/stall_watch.cc
-          container/swap_prefetch.cc container/systemd_scope.cc container/threads.cc
+          container/swap_prefetch.cc container/systemd_scope.cc container/threads.cc container/traces.cc
   USES dsec_cache dsec_image dsec_net dsec_spawner dsec_wire PkgConfig::libsystemd fmt::fmt)

@@ -37,6 +37,8 @@ struct Limits {
   uint64_t processes = 0;
   CpuClass cpu_class = CpuClass::ordinary;
   std::optional<uint64_t> disk_bytes;
+  std::vector<std::string> protected_paths;
+  bool hides_protected_paths = false;
 
   // No kill frees /dev/shm, so this leaves the memory for a command that does.
   uint64_t shm_bytes() const { return memory_bytes - std::min<uint64_t>(memory_bytes / 2, 32 * kMiB); }
@@ -49,6 +51,23 @@ struct Usage {
   uint64_t swap_bytes = 0;
   std::optional<double> cpu_seconds;   // Null where the host doesn't count them.
   std::optional<uint64_t> disk_bytes;  // Without a limit, as of the last survey.
+};
+
+struct LiveProcess {
+  int pid = 0;  // As the sandbox knows it.
+  std::string command;
+};
+
+// What the host can tell of a sandbox's doings, with no help from inside.
+struct Traces {
+  static constexpr size_t kMostProcesses = 128;
+
+  uint64_t memory_kills = 0;
+  bool has_reached_process_limit = false;
+  bool has_full_disk = false;  // Of its own.
+  uint64_t unroutable_attempts = 0;
+  std::vector<LiveProcess> processes;
+  uint64_t unlisted_processes = 0;
 };
 
 // What a sandbox has been doing since it was last tended.
@@ -76,7 +95,8 @@ struct HostMemory {
 // What a sandbox's disk starts as.
 struct Origin {
   std::shared_ptr<const image::Stack> stack;        // Its last image is the back end's own.
-  std::shared_ptr<const image::Snapshot> snapshot;  // On top. Null unless it is a fork, or a step of a build.
+  std::shared_ptr<const image::Snapshot> snapshot;  // Null unless it is a fork, a grader or a step of a build.
+  size_t images_under_snapshot = SIZE_MAX;
 
   size_t given_images() const { return stack->images.size() - 1; }
 };
@@ -103,6 +123,7 @@ class Instance {
   virtual int exit_fd() const = 0;
   virtual void kill() const = 0;  // A frozen one may end only when it is thawed.
   virtual Usage usage() const = 0;
+  virtual Traces traces() const = 0;  // May block.
   virtual void survey_disk() const = 0;  // For one with no limit. May block.
 
   // Whether the host has failed to store something that a command was told had been written.

@@ -57,8 +57,8 @@ std::pair<Fd, Fd> make_packet_pair() {
   return {Fd(ends[0]), Fd(ends[1])};
 }
 
-void send_packet(int socket, std::string_view bytes, std::span<const int> fds) {
-  if (bytes.size() > kMaxPacketBytes || fds.size() > kMaxPacketFds) throw system_error("send", EMSGSIZE);
+void send_packet(int socket, std::string_view bytes, std::span<const int> fds, size_t most_bytes) {
+  if (bytes.size() > most_bytes || fds.size() > kMaxPacketFds) throw system_error("send", EMSGSIZE);
   iovec part{const_cast<char*>(bytes.data()), bytes.size()};
   msghdr message{.msg_iov = &part, .msg_iovlen = 1};
   Control control;

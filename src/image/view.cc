@@ -24,6 +24,12 @@ constexpr uint64_t kStretchChunks = 16;
 constexpr uint64_t kStretchBytes = kStretchChunks * store::kChunkBytes;
 constexpr size_t kKeptStretches = 16;
 
+std::string joined(const Path& names) {
+  std::string path;
+  for (const std::string& name : names) path.append(path.empty() ? "" : "/").append(name);
+  return path;
+}
+
 }  // namespace
 
 tree::Entry entry_of(std::string path, const Node& node) {
@@ -57,12 +63,18 @@ Overlaid View::at(std::string_view normal_path) {
 }
 
 std::string View::resolve(std::string_view path) {
-  const auto names = resolve_links(path, [this](const Path& so_far) { return root().at(so_far).node(); });
+  std::set<std::string> passed;
+  return resolve(path, passed);
+}
+
+std::string View::resolve(std::string_view path, std::set<std::string>& passed) {
+  const auto names = resolve_links(path, [&](const Path& so_far) {
+    passed.insert(joined(so_far));
+    return root().at(so_far).node();
+  });
   if (!names)
     throw Error(Code::limit_exceeded, quote(path) + " is over 512 names deep, or lies behind over 40 links");
-  std::string resolved;
-  for (const std::string& name : *names) resolved = tree::join(resolved, name);
-  return resolved;
+  return joined(*names);
 }
 
 size_t View::read_blob(const BlobPlace& place, uint64_t at, std::span<char> buffer) {
@@ -133,7 +145,7 @@ void View::send_directory(FileTree& layer, Node& directory, const std::string& p
     } else if (node->is_directory()) {
       if (node->opaque) entry.role = Role::opaque;
       sink.begin(entry);
-      send_directory(layer, *node, entry.path, sink, first_names);
+      if (sink.most_names_in(entry.path) > 0) send_directory(layer, *node, entry.path, sink, first_names);
     } else if (sink.wants(entry)) {
       const auto [first, is_new] = first_names.try_emplace(node, entry.path);
       sink.begin(is_new ? entry : tree::as_hard_link(entry, first->second));

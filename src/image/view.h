@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <map>
+#include <set>
 #include <span>
 #include <string>
 #include <unordered_map>
@@ -29,6 +30,7 @@ class View {
   // The normal path that this one leads to, whether or not anything is there. Links never lead out. Throws
   // Code::limit_exceeded after 40 of them.
   std::string resolve(std::string_view path);
+  std::string resolve(std::string_view path, std::set<std::string>& passed);  // Adds the paths on the way.
 
   Input open(const Overlaid& file);
   void read(const Overlaid& file, const Output& output);

@@ -7,6 +7,7 @@
 #include <csignal>
 
 #include "base/process.h"
+#include "node/original_view.h"
 
 namespace dsec::node {
 
@@ -19,6 +20,14 @@ constexpr std::chrono::seconds kSurveyPatience(60);
 constexpr std::chrono::seconds kRecent(60);  // The disk's state now says nothing of an end long past.
 
 bool is_in_memory(const Attempt& attempt) { return attempt.path.starts_with("/dev/"); }
+
+bool is_write_to_protected(const SandboxSpec& spec, const Attempt& attempt, const Error& error) {
+  return error.os_error() == EROFS && std::ranges::any_of(spec.protected_paths, [&](const std::string& path) {
+           const std::string guarded = as_directory(path);
+           const std::string written = as_directory(attempt.path);
+           return written.starts_with(guarded) || (attempt.type == wire::Type::write_tree && guarded.starts_with(written));
+         });
+}
 
 }  // namespace
 
@@ -209,6 +218,8 @@ Task<> Call::fail(const Error& error) {
     throw error.blamed_on(Fault::request)
         .within(is_in_memory(attempt_) ? "memory_limit_mb is too small" : "disk_limit_mb is too small");
   }
+  if (is_write_to_protected(sandbox_->record().spec, attempt_, error))
+    throw error.blamed_on(Fault::request).within("it is among the protected_paths");
   const std::optional<Fault> certain = certain_fault(attempt_, error);
   if (certain == Fault::platform && error.fault() != Fault::platform)
     throw Error(Code::internal, error.what(), error.os_error());

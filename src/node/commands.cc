@@ -81,6 +81,8 @@ Task<wire::Exit> run_command(Call& call, const CommandSpec& spec, async::Input* 
     if (spec.argv.empty()) throw as_shell_error(error);
     throw;
   }
+  if (exit.outcome == wire::Outcome::timed_out) ++call.sandbox().timeouts;
+  if (exit.truncated) ++call.sandbox().cut_outputs;
   co_return exit;
 }
 

@@ -206,6 +206,13 @@ Task<Record> Node::find_ended(const std::string& id) {
   throw Error(Code::sandbox_not_found, "no sandbox " + quote(id));
 }
 
+Task<Evidence> Node::find_evidence(const std::string& id) {
+  co_await find_ended(id);
+  Evidence stored;
+  co_await services_.lookups.run([&] { stored = services_.records.evidence(id); });
+  co_return stored;
+}
+
 Task<SandboxInfo> Node::inspect(const std::string& id) {
   if (const auto sandbox = find_live(id)) {
     if (!sandbox->is_creating()) sandbox->end_if_storage_is_lost();

@@ -51,6 +51,9 @@ class Node {
   async::Task<SandboxInfo> set_network_rules(const std::string& id, const net::Rules& rules);
   async::Task<std::string> network_refusals(const std::string& id);
 
+  // For a sandbox that has ended too. It leaves a paused one paused.
+  async::Task<std::vector<Finding>> audit(const std::string& id);
+
   // Oldest first.
   async::Task<std::vector<SandboxInfo>> list(const Filter& filter, bool with_ended);
   async::Task<std::vector<SandboxInfo>> stop_job(const std::string& job);
@@ -79,6 +82,7 @@ class Node {
   std::vector<std::shared_ptr<Sandbox>> find_live(const Filter& filter) const;
   async::Task<std::optional<Record>> find_record(const std::string& id);
   async::Task<Record> find_ended(const std::string& id);
+  async::Task<Evidence> find_evidence(const std::string& id);  // Of one that has ended.
   std::string id_with(std::string_view digits) const;
   static SandboxInfo describe(const Sandbox& sandbox);
 

@@ -38,6 +38,14 @@ struct Network {
   bool names_a_sandbox() const;
 };
 
+// What stays known of a sandbox's doings after its end, as two JSON lists.
+struct Evidence {
+  std::string refusals = "[]";
+  std::string findings = "[]";
+
+  bool operator==(const Evidence&) const = default;
+};
+
 // What the node stores of a sandbox.
 struct Record {
   std::string id;

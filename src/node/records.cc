@@ -25,7 +25,7 @@ constexpr const char* kColumns =
     "ttl_running_stop, job, created_at, image_user, image_workdir, qos, disk_limit_mb, forked_from, "
     "init_user, workdir, "
     "toolkits, image_digests, env, labels, image_env, image_entrypoint, image_cmd, "
-    "first_network_rules, network_rules, is_linked, network_grants";
+    "first_network_rules, network_rules, is_linked, network_grants, protected_paths, hide_protected_paths";
 
 // kColumns, in three parts.
 auto plain_columns(auto& record) {
@@ -39,7 +39,7 @@ auto asked_columns(auto& record) { return std::tie(record.spec.init_user, record
 auto json_columns(auto& record) {
   return std::tie(record.spec.toolkits, record.image_digests, record.spec.env, record.spec.labels,
                   record.inherited.env, record.entrypoint, record.cmd, record.spec.network_rules,
-                  record.network.rules, record.network.is_linked, record.network.grants);
+                  record.network.rules, record.network.is_linked, record.network.grants, record.spec.protected_paths, record.spec.hide_protected_paths);
 }
 
 std::string select_where(const char* condition) {
@@ -102,7 +102,7 @@ void Records::add(const Record& record) {
   const std::lock_guard lock(mutex_);
   Query insert =
       database_.query(fmt::format("INSERT OR REPLACE INTO sandboxes ({}) VALUES "
-                                  "(?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
+                                  "(?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
                                   kColumns));
   std::apply([&](const auto&... value) { insert.bind(value...); }, plain_columns(record));
   std::apply([&](const auto&... value) { insert.bind(value.value_or("")...); }, asked_columns(record));
@@ -124,16 +124,18 @@ void Records::set_network(const std::string& id, const Network& network) {
       .step();
 }
 
-void Records::set_refusals(const std::string& id, const std::string& refusals) {
+void Records::set_evidence(const std::string& id, const Evidence& evidence) {
   const std::lock_guard lock(mutex_);
-  database_.query("UPDATE sandboxes SET network_refusals = ? WHERE id = ?").bind(refusals, id).step();
+  database_.query("UPDATE sandboxes SET network_refusals = ?, findings = ? WHERE id = ?")
+      .bind(evidence.refusals, evidence.findings, id)
+      .step();
 }
 
-std::optional<std::string> Records::refusals(const std::string& id) {
+Evidence Records::evidence(const std::string& id) {
   const std::lock_guard lock(mutex_);
-  Query query = database_.query("SELECT network_refusals FROM sandboxes WHERE id = ?");
-  std::optional<std::string> found;
-  if (query.bind(id).step()) query.read(found);
+  Query query = database_.query("SELECT network_refusals, findings FROM sandboxes WHERE id = ?");
+  Evidence found;
+  if (query.bind(id).step()) query.read(found.refusals, found.findings);
   return found;
 }
 

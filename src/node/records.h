@@ -26,9 +26,8 @@ class Records {
   void remove(const std::string& id);
 
   void set_network(const std::string& id, const Network& network);
-  void set_refusals(const std::string& id, const std::string& refusals);
-  std::optional<std::string> refusals(const std::string& id);
-
+  void set_evidence(const std::string& id, const Evidence& evidence);
+  Evidence evidence(const std::string& id);
   void add_precedents(const std::string& id, const std::vector<int64_t>& hashes);
   std::vector<int64_t> precedents(const std::string& id);
 

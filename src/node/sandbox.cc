@@ -223,8 +223,13 @@ Task<> Sandbox::kill() {
     record_.end->cpu_seconds = usage.cpu_seconds;
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): its cgroups were removed from the host.
   }
+  const std::vector<Finding> findings = co_await examine();
+  evidence_.findings = findings_to_json(findings);
   try {
-    co_await services_.record_writes.run([&] { services_.records.set_end(record_.id, *record_.end); });
+    co_await services_.record_writes.run([&] {
+      if (!findings.empty()) services_.records.set_evidence(record_.id, evidence_);
+      services_.records.set_end(record_.id, *record_.end);
+    });
     end_is_stored_ = true;
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): remove() tries again, with more room.
   }
@@ -250,7 +255,7 @@ Task<> Sandbox::remove() {
   if (record_.end->reason == EndReason::lost && !start_error_) {
     spdlog::warn("{}", error_of_ended(record_).what());
   }
-  const std::string refusals = co_await link.remove();
+  evidence_.refusals = co_await link.remove();
   auto instance = std::move(instance_);
   bool stored = end_is_stored_;
   // The disk goes first, since its room may be what the record needs.
@@ -261,8 +266,8 @@ Task<> Sandbox::remove() {
                start_error_ ? services_.records.remove(record_.id)
                             : services_.records.set_end(record_.id, *record_.end);
              });
-    if (refusals != kNoRefusals)
-      attempt(record_.id, [&] { services_.records.set_refusals(record_.id, refusals); });
+    if (evidence_ != Evidence())
+      attempt(record_.id, [&] { services_.records.set_evidence(record_.id, evidence_); });
   });
   end_is_stored_ = stored;
 }

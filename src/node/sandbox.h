@@ -7,6 +7,7 @@
 
 #include "async/event.h"
 #include "async/watch.h"
+#include "node/audit/finding.h"
 #include "node/layer_blame.h"
 #include "node/network/sandbox_link.h"
 #include "node/pausing.h"
@@ -69,6 +70,9 @@ class Sandbox {
                              async::Cancellation& cancellation);
   async::Task<backend::Origin> snapshot(async::Cancellation& cancellation);  // Its disk as it is now.
 
+  // Its audit, but for what the gateway refused. Never throws.
+  async::Task<std::vector<Finding>> examine();
+
   // Gives the gateway the stored rules, and keeps trying. Never throws.
   async::Task<> restore_link();
 
@@ -91,6 +95,8 @@ class Sandbox {
 
   // Commands that have run or may be running. While there is none, the sandbox has done nothing.
   uint64_t commands = 0;
+  uint64_t timeouts = 0;  // These two count awaited commands.
+  uint64_t cut_outputs = 0;
   Precedents precedents;
   LayerBlame layers;
   SandboxLink link;
@@ -127,6 +133,7 @@ class Sandbox {
   std::shared_ptr<Vitals> vitals_ = std::make_shared<Vitals>();
   std::shared_ptr<async::Event> survey_is_over_;
   std::optional<Error> start_error_;
+  Evidence evidence_;  // Gathered as it ends.
   std::atomic<bool> is_wanted_ = true;  // Read by a start that has waited for its thread.
   async::Cancellation ending_;
   std::optional<async::Watch> exit_;

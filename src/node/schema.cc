@@ -48,17 +48,20 @@ constexpr const char* kToFormat2 = R"(
   ALTER TABLE sandboxes ADD COLUMN image_cmd TEXT NOT NULL DEFAULT '[]';
 )";
 
-// Usage and refusals are known after the end. The last five are JSON.
+// Usage, refusals and findings are known after the end. The last eight are JSON.
 constexpr const char* kToFormat3 = R"(
   ALTER TABLE sandboxes ADD COLUMN disk_limit_mb INTEGER;
   ALTER TABLE sandboxes ADD COLUMN forked_from TEXT;
   ALTER TABLE sandboxes ADD COLUMN peak_memory_bytes INTEGER;
   ALTER TABLE sandboxes ADD COLUMN cpu_seconds REAL;
-  ALTER TABLE sandboxes ADD COLUMN network_refusals TEXT;
+  ALTER TABLE sandboxes ADD COLUMN network_refusals TEXT NOT NULL DEFAULT '[]';
+  ALTER TABLE sandboxes ADD COLUMN findings TEXT NOT NULL DEFAULT '[]';
   ALTER TABLE sandboxes ADD COLUMN first_network_rules TEXT NOT NULL DEFAULT '{}';
   ALTER TABLE sandboxes ADD COLUMN network_rules TEXT NOT NULL DEFAULT '{}';
   ALTER TABLE sandboxes ADD COLUMN is_linked TEXT NOT NULL DEFAULT 'false';
   ALTER TABLE sandboxes ADD COLUMN network_grants TEXT NOT NULL DEFAULT '[]';
+  ALTER TABLE sandboxes ADD COLUMN protected_paths TEXT NOT NULL DEFAULT '[]';
+  ALTER TABLE sandboxes ADD COLUMN hide_protected_paths TEXT NOT NULL DEFAULT 'false';
 )";
 
 // The format is that of the data directory's layout as well as of these tables.

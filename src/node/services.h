@@ -44,6 +44,7 @@ struct Services {
   async::Pool disk_surveys{2};
   // Into whose fault a failure is. They read images, so they may wait for the store.
   async::Pool inquiries{4};
+  async::Pool audits{std::clamp<size_t>(2 * cores, 8, 32)};
   async::Pool record_writes{1};
   async::Pool imports{8};
   async::Pool exports{8};         // And pushes and checks.

@@ -17,6 +17,7 @@ constexpr size_t kMaxNameBytes = 256;
 constexpr size_t kMaxLabels = 64;
 constexpr size_t kMaxLabelValueBytes = 4 * kKiB;
 constexpr size_t kMaxToolkits = 32;
+constexpr size_t kMaxProtectedPaths = 64;
 constexpr int64_t kMaxForks = 1024;
 constexpr size_t kMaxCommandBytes = 4 * kMiB;
 constexpr size_t kMaxListBytes = kMiB;  // Of an environment, and of argv.
@@ -82,7 +83,8 @@ backend::Limits SandboxSpec::limits() const {
           .cpu_cores = cpu_cores_limit,
           .processes = static_cast<uint64_t>(pids_limit),
           .cpu_class = cpu_class_of(qos),
-          .disk_bytes = disk_limit_mb ? std::optional<uint64_t>(*disk_limit_mb * kMiB) : std::nullopt};
+          .disk_bytes = disk_limit_mb ? std::optional<uint64_t>(*disk_limit_mb * kMiB) : std::nullopt,
+.protected_paths = protected_paths, .hides_protected_paths = hide_protected_paths};
 }
 
 std::vector<std::string> SandboxSpec::images() const {
@@ -96,6 +98,12 @@ void validate_seconds(std::string_view field, double seconds) {
   if (seconds > 0 && seconds <= kMaxSeconds) return;
   throw Error(Code::invalid_argument,
               fmt::format("{} must be above 0 and at most {} seconds, not {}", field, kMaxSeconds, seconds));
+}
+
+void validate_absolute_path(std::string_view field, std::string_view path) {
+  require_name(field, path, kMaxPathBytes);
+  if (!path.starts_with('/'))
+    throw Error(Code::invalid_argument, fmt::format("{} must be an absolute path, not {}", field, quote(path)));
 }
 
 void validate(const SandboxSpec& spec) {
@@ -112,10 +120,9 @@ void validate(const SandboxSpec& spec) {
   cpu_class_of(spec.qos);
   if (spec.init_user) require_name("init_user", *spec.init_user, kMaxNameBytes);
   require_env(spec.env);
-  if (spec.workdir) require_name("workdir", *spec.workdir, kMaxPathBytes);
-  if (spec.workdir && !spec.workdir->starts_with('/')) {
-    throw Error(Code::invalid_argument, "workdir must be an absolute path, not " + quote(*spec.workdir));
-  }
+  if (spec.workdir) validate_absolute_path("workdir", *spec.workdir);
+  require_at_most("protected_paths", spec.protected_paths.size(), kMaxProtectedPaths, "paths");
+  for (const std::string& path : spec.protected_paths) validate_absolute_path("each of protected_paths", path);
   validate_seconds("ttl_running_stop", spec.ttl_running_stop);
   if (spec.job) require_name("job", *spec.job, kMaxNameBytes);
   require_at_most("labels", spec.labels.size(), kMaxLabels, "entries");

@@ -34,6 +34,8 @@ struct SandboxSpec {
   std::optional<std::string> qos;
   std::optional<int64_t> disk_limit_mb;
   net::Rules network_rules;  // The first ones.
+  std::vector<std::string> protected_paths;
+  bool hide_protected_paths = false;
 
   std::vector<std::string> images() const;  // Lowest first.
   backend::Limits limits() const;
@@ -108,6 +110,7 @@ void validate(const FileSpec& spec);
 void validate(const TerminalSize& size);
 void validate(const Patience& patience);
 void validate_key(std::string_view key);
+void validate_absolute_path(std::string_view field, std::string_view path);
 void validate_signal(int64_t number);
 void validate_seconds(std::string_view field, double seconds);
 

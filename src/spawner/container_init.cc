@@ -59,10 +59,10 @@ void become_agent(int status, int agent_program) {
   make_other_namespaces();
   check(::sethostname(kHostname, std::strlen(kHostname)), "set the host name");
 
-  const auto [bytes, fds] = receive_packet(status);
+  const auto [bytes, fds] = receive_packet(status, kMaxRequestBytes);
   if (bytes.empty()) throw Error(Code::unavailable, "the node gave the container up");
   const auto request = wire::decode<Request>(bytes);
-  enter_sandbox_root(fds[kRootMount].get(), fds[kDevMount].get());
+  enter_sandbox_root(fds[kRootMount].get(), fds[kDevMount].get(), request);
   const Fd kernel_options = open_at(AT_FDCWD, "/proc/sys", O_PATH | O_DIRECTORY);
   write_control_at(kernel_options.get(), "user/max_user_namespaces", "0");
   mask_proc();

@@ -11,7 +11,7 @@
 #include <string>
 
 #include "base/error.h"
-#include "spawner/protocol.h"
+#include "base/fd.h"
 #include "wire/agent_start.h"
 
 namespace dsec::spawner {
@@ -62,6 +62,20 @@ void make_read_only(const char* path) {
   bind(path, path, MS_REMOUNT | MS_RDONLY | kInert);
 }
 
+// The kernel renames no directory that something is mounted on, by whatever mount that was reached. So these
+// pile up under /sys, where they are out of the way: on itself, a directory would refuse rename(2) and
+// link(2) across its edge.
+void pin(const std::string& directory) { bind(("./" + directory).c_str(), "sys"); }
+
+// Follows no link.
+void protect(const std::string& path) {
+  const Fd copy(check(::open_tree(AT_FDCWD, path.c_str(), OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_SYMLINK_NOFOLLOW),
+                      "protect " + path));
+  mount_attr attributes{.attr_set = MOUNT_ATTR_RDONLY};
+  check(::mount_setattr(copy.get(), "", AT_EMPTY_PATH, &attributes, sizeof attributes), "protect " + path);
+  attach(copy.get(), path.c_str());
+}
+
 }  // namespace
 
 void enter_bare_root() {
@@ -79,9 +93,11 @@ void enter_bare_root() {
 
 // Each file system on the host costs every memory cgroup some bytes, so their total grows as the square
 // of the sandboxes. That is why /sys is shared, and /dev/shm is a part of /dev.
-void enter_sandbox_root(int root_mount, int dev_mount) {
+void enter_sandbox_root(int root_mount, int dev_mount, const Request& request) {
   attach(root_mount, "/root");
   check(::chdir("/root"), "enter the sandbox's root");
+  for (const std::string& directory : request.pinned) pin(directory);
+  for (const std::string& path : request.read_only) protect(path);
   attach(dev_mount, "dev");
   mount_new("proc", "proc", kInert);
   bind("/sys", "sys", MS_REC);

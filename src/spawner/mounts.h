@@ -1,5 +1,7 @@
 #pragma once
 
+#include "spawner/protocol.h"
+
 namespace dsec::spawner {
 
 // Moves the spawner to a mount namespace of a few mounts, since each container starts from a copy. Its
@@ -7,7 +9,7 @@ namespace dsec::spawner {
 void enter_bare_root();
 
 // In a new container: builds its view on the two detached mounts, and makes that the root.
-void enter_sandbox_root(int root_mount, int dev_mount);
+void enter_sandbox_root(int root_mount, int dev_mount, const Request& request);
 
 // Then, once nothing more is to be written to /proc/sys.
 void mask_proc();

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstddef>
+#include <string>
 #include <tuple>
+#include <vector>
 
 // The spawner is a small single-threaded process that starts containers, so that the threaded node
 // never forks. The two are always of the same version, and talk in packets over kControlFd.
@@ -32,9 +34,12 @@ inline constexpr StandIn kOnlineCores{"online", "/sys/devices/system/cpu/online"
 
 struct Request {
   bool cgroup_v1 = false;
+  std::vector<std::string> pinned;  // These two as in backend::Protection.
+  std::vector<std::string> read_only;
 
-  auto fields() { return std::tie(cgroup_v1); }
+  auto fields() { return std::tie(cgroup_v1, pinned, read_only); }
 };
+inline constexpr size_t kMaxRequestBytes = size_t{64} << 10;
 
 // A request's descriptors: two detached mounts, the listener, and those from wire::kSpoolFd on.
 enum RequestFd : size_t { kRootMount, kDevMount, kListener, kAgentsOwn };

@@ -19,6 +19,18 @@ namespace {
 // Later calls have not been reviewed, and say ENOSYS as they would on Linux 6.1.
 constexpr int kLastReviewedCall = 450;
 
+// Overlayfs passes none of these on, but a build's cache mounts lie on the host's file system itself.
+constexpr auto kRefusedDiskRequests = std::to_array<std::pair<scmp_datum_t, scmp_datum_t>>({
+    {'X', 109},   // XFS_IOC_SWAPEXT
+    {'X', 129},   // XFS_IOC_EXCHANGE_RANGE
+    {'X', 131},   // XFS_IOC_COMMIT_RANGE
+    {'X', 119},   // FIFREEZE
+    {'X', 125},   // FS_IOC_SHUTDOWN
+    {'f', 15},    // EXT4_IOC_MOVE_EXT
+    {'f', 17},    // EXT4_IOC_SWAP_BOOT
+    {0xf5, 9},    // F2FS_IOC_MOVE_RANGE
+});
+
 constexpr auto kRefusedCalls = std::to_array<const char*>({
     // Large parts of the kernel that tasks seldom need and exploits often do.
     "bpf",
@@ -130,6 +142,9 @@ void refuse_dangerous_calls() {
   for (const scmp_datum_t request : {TIOCSTI, TIOCLINUX}) {
     filter.add(refuse, "ioctl", {{1, SCMP_CMP_MASKED_EQ, UINT32_MAX, request}});
   }
+  // These go by kind and number alone, since the size in them differs between a 32-bit and a 64-bit program.
+  for (const auto& [kind, number] : kRefusedDiskRequests)
+    filter.add(refuse, "ioctl", {{1, SCMP_CMP_MASKED_EQ, UINT16_MAX, _IO(kind, number)}});
   // For a 32-bit program this also closes socketcall(SYS_SOCKET), whose family a filter can't see.
   const int last_family = std::ranges::max(kSocketFamilies);
   for (const char* call : {"socket", "socketpair"}) {

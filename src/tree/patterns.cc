@@ -65,6 +65,12 @@ bool has_wildcard(std::string_view pattern) {
   return std::ranges::any_of(pattern, [](char c) { return c == '*' || c == '?' || c == '[' || c == '\\'; });
 }
 
+std::string pattern_for(std::string_view normal_path) {
+  std::string pattern = "/";
+  for (const char byte : normal_path) pattern.append(has_wildcard({&byte, 1}) ? "\\" : "").push_back(byte);
+  return pattern;
+}
+
 bool name_matches(const std::string& pattern, std::string_view name) {
   return has_wildcard(pattern) ? ::fnmatch(pattern.c_str(), std::string(name).c_str(), 0) == 0
                                : pattern == name;
@@ -114,6 +120,15 @@ std::vector<std::string> Patterns::prune(std::string_view directory, std::vector
     return covers(child) && !may_spare_below(child);
   });
   return names;
+}
+
+bool Patterns::may_cover_within(std::string_view directory) const {
+  for (const Pattern& pattern : patterns_ | std::views::reverse) {
+    const Progress progress = follow(pattern.names, directory);
+    if (pattern.is_exception && progress >> pattern.names.size() != 0) return false;
+    if (!pattern.is_exception && progress != 0) return true;
+  }
+  return false;
 }
 
 bool Patterns::may_spare_below(std::string_view directory) const {

@@ -23,6 +23,7 @@ class Patterns {
   // These take normal paths.
   bool covers(std::string_view path) const;
   bool may_spare_below(std::string_view directory) const;  // By an exception.
+  bool may_cover_within(std::string_view directory) const;  // That itself, or something below it.
 
   // For a walk: drops the names of a directory under which nothing can be spared.
   std::vector<std::string> prune(std::string_view directory, std::vector<std::string> names) const;
@@ -36,6 +37,7 @@ class Patterns {
   std::vector<Pattern> patterns_;
 };
 
+std::string pattern_for(std::string_view normal_path);  // That covers just this.
 bool has_wildcard(std::string_view pattern);
 bool name_matches(const std::string& pattern, std::string_view name);
 

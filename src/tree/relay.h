@@ -10,6 +10,7 @@ class Relay : public Sink {
   explicit Relay(Sink& next) : next_(next) {}
 
   bool wants(const Entry& entry) override { return next_.wants(entry); }
+  size_t most_names_in(const std::string& directory) override { return next_.most_names_in(directory); }
   void begin(const Entry& entry) override { next_.begin(entry); }
   void write(std::string_view data) override { next_.write(data); }
   void finish() override { next_.finish(); }

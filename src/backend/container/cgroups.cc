@@ -153,6 +153,12 @@ Usage Cgroups::usage(const std::string& id) const {
           .cpu_seconds = cpu_seconds(id)};
 }
 
+// A refused fork is counted in the command's own group, which goes with the command.
+bool Cgroups::has_reached_process_limit(const std::string& id) const {
+  return exists_at(root(kPids), id + "/pids.peak") &&
+         read_number_at(root(kPids), id + "/pids.peak") >= read_number_at(root(kPids), id + "/pids.max");
+}
+
 std::vector<pid_t> Cgroups::commands(const std::string& id) const {
   std::vector<pid_t> all;
   const Fd sandbox = open_at(root(kPids), id, O_PATH | O_DIRECTORY);

@@ -32,6 +32,7 @@ class Cgroups {
   Usage usage(const std::string& id) const;
   std::optional<double> cpu_seconds(const std::string& id) const;
   uint64_t processes(const std::string& id) const;
+  bool has_reached_process_limit(const std::string& id) const;
   HostMemory host_memory() const;
   void stop_yielding(const std::string& id) const;  // Ends best effort, if it can.
   MemoryGroup memory(const std::string& id) const;

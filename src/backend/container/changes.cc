@@ -62,6 +62,7 @@ class Changes : public tree::Relay {
     if (entry.kind == tree::Kind::directory && !is_whole(entry.path)) {
       directory_ = try_open_resolving(upper_, entry.path.empty() ? "." : entry.path, O_RDONLY | O_DIRECTORY,
                                       RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS);
+      if (!directory_ && (errno == ENOENT || errno == ENOTDIR || errno == ELOOP)) return;
       if (!directory_) throw system_error("read the sandbox's disk");
       if (has_mark("trusted.overlay.opaque") || has_mark("trusted.overlay.redirect")) {
         entry.role = Role::opaque;
@@ -72,8 +73,10 @@ class Changes : public tree::Relay {
   }
 
   std::vector<std::string> list(const std::string& path, int merged) {
-    if (is_whole(path)) return names_in(merged);
-    std::vector<std::string> names = names_in(directory_.get());
+    const size_t most = most_names_in(path);
+    if (most == 0 || !directory_) return {};
+    if (is_whole(path)) return names_in(merged, most);
+    std::vector<std::string> names = names_in(directory_.get(), most);
     std::erase_if(names, [&](const std::string& name) {
       struct stat status{};
       const bool is_whiteout = ::fstatat(directory_.get(), name.c_str(), &status, AT_SYMLINK_NOFOLLOW) == 0 &&
@@ -102,6 +105,7 @@ void send_changes(int upper, Fd root, tree::Sink& sink) try {
 } catch (const Error& error) {
   const bool is_its_doing = error.code() == Code::limit_exceeded || error.code() == Code::invalid_archive ||
                             error.os_error() == ENAMETOOLONG || error.os_error() == EWOULDBLOCK;
+  if (error.fault() == Fault::sandbox) throw;
   if (is_its_doing) {
     throw Error(Code::limit_exceeded, error.what())
         .within("no layer can hold the sandbox's disk")

@@ -6,7 +6,7 @@
 namespace dsec::backend {
 
 // Sends what a container has changed as a layer, with the ids that it sees itself. `upper` is its overlay's
-// upper directory, and `root` the overlay. Nothing may be writing there.
+// upper directory, and `root` the overlay. What is written there meanwhile may be missed.
 void send_changes(int upper, Fd root, tree::Sink& sink);
 
 }  // namespace dsec::backend

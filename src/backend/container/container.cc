@@ -10,6 +10,7 @@
 #include "backend/container/root_fs.h"
 #include "backend/container/stall_watch.h"
 #include "backend/container/swap_prefetch.h"
+#include "backend/container/traces.h"
 #include "base/error.h"
 #include "base/files.h"
 #include "base/process.h"
@@ -52,6 +53,11 @@ class Container : public Instance, private ContainerParts {
     } catch (const Error&) {  // NOLINT(bugprone-empty-catch): its agent has died, and the rest still holds.
     }
     return usage;
+  }
+  Traces traces() const override {
+    Traces traces = read_traces(cgroups_, id, pid_of(pidfd.get()));
+    traces.has_full_disk = limits.disk_bytes && is_nearly_full(path_of_fd(open_root().get()));
+    return traces;
   }
   void survey_disk() const override { survey_.take(open_home().get()); }
   bool has_lost_writes() const override {

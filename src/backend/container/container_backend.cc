@@ -10,6 +10,7 @@
 #include "backend/container/disk.h"
 #include "backend/container/host_memory.h"
 #include "backend/container/layer_mounts.h"
+#include "backend/container/protection.h"
 #include "backend/container/root_fs.h"
 #include "backend/container/spawner_process.h"
 #include "base/error.h"
@@ -137,10 +138,11 @@ std::unique_ptr<Instance> ContainerBackend::start(const std::string& id, const O
                                                   const Limits& limits) {
   ContainerParts parts = begin_parts(id, limits);
   parts.snapshot = origin.snapshot;
-  parts.layers = std::make_unique<LayerMounts::Lease>(layers_, origin);
+  const Protection protection = plan_protection(images_, *origin.stack, limits);
+  parts.layers = std::make_unique<LayerMounts::Lease>(layers_, origin, protection.mask);
   parts.reliance = parts.layers->begin_reading();
   const OnFailure undo([&] { remove(id); });
-  parts.pidfd = spawner_.start({.cgroup_v1 = cgroups_.is_v1()}, [&] { return furnish(parts); });
+  parts.pidfd = spawner_.start({cgroups_.is_v1(), protection.pinned, protection.read_only}, [&] { return furnish(parts); });
   parts.caretaker->take_new(parts.pidfd.get());
   if (limits.cpu_class == CpuClass::latency_sensitive) keep_off_shared_cores(pid_of(parts.pidfd.get()));
   return make_container(cgroups_, std::move(parts));
@@ -176,7 +178,8 @@ std::unique_ptr<Instance> ContainerBackend::adopt(const std::string& id,
     return Origin{origin_of(images).stack, snapshot};
   };
   try {
-    parts.layers = std::make_unique<LayerMounts::Lease>(layers_, parts.find_origin());
+    const Origin origin = parts.find_origin();
+    parts.layers = std::make_unique<LayerMounts::Lease>(layers_, origin, plan_protection(images_, *origin.stack, limits).mask);
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): its own mounts keep even a removed image alive.
   }
   parts.holds = images_.keep_holds(images);

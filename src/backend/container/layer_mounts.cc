@@ -110,16 +110,25 @@ void LayerMounts::trim() {
   }
 }
 
-LayerMounts::Lease::Lease(LayerMounts& mounts, Origin origin) : mounts_(mounts), origin_(std::move(origin)) {
+LayerMounts::Lease::Lease(LayerMounts& mounts, Origin origin, std::shared_ptr<const image::Snapshot> mask)
+    : mounts_(mounts), origin_(std::move(origin)), mask_(std::move(mask)) {
   const OnFailure undo([this] { release(); });
   std::vector<image::Volume> volumes = origin_.stack->volumes;
-  if (origin_.snapshot) volumes.push_back(origin_.snapshot->volume);
+  if (mask_) volumes.push_back(mask_->volume);
+  const auto place = std::ranges::find_if(
+      volumes, [&](const image::Volume& volume) { return volume.image >= origin_.images_under_snapshot; });
+  const image::Volume* const changes =
+      origin_.snapshot ? &*volumes.insert(place, origin_.snapshot->volume) : nullptr;
   if (std::ranges::any_of(volumes, has_packs)) generation_ = mounts_.cache_.current();
   for (const image::Volume& volume : volumes) {
     const Key key(volume.key, has_packs(volume) ? generation_->number : 0);
     Mount& mount = *acquired_.emplace_back(mounts_.acquire(key, volume));
     mounts_.ensure_mounted(mount, volume, generation_.get());
-    lowerdir_ = std::to_string(mount.number) + (lowerdir_.empty() ? "" : ":") + lowerdir_;  // Topmost first.
+    const auto put_on = [&](std::string& list) {  // Topmost first.
+      list.insert(0, std::to_string(mount.number) + (list.empty() ? "" : ":"));
+    };
+    put_on(lowerdir_);
+    if (&volume != changes) put_on(lowerdir_of_images_);
   }
 }
 
@@ -148,6 +157,7 @@ void LayerMounts::Lease::release() {
     any_unused = true;
   }
   origin_ = {};  // The last stack of a removed image takes its files with it.
+  mask_.reset();
   if (any_unused) mounts_.trim();
 }
 

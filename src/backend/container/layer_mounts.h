@@ -32,15 +32,14 @@ class LayerMounts {
   // Keeps an origin's volumes mounted.
   class Lease {
    public:
-    Lease(LayerMounts& mounts, Origin origin);
+    // The mask counts as a part of the images.
+    Lease(LayerMounts& mounts, Origin origin, std::shared_ptr<const image::Snapshot> mask = nullptr);
     Lease(const Lease&) = delete;
     Lease& operator=(const Lease&) = delete;
     ~Lease();
     const Origin& origin() const { return origin_; }
     const std::string& lowerdir() const { return lowerdir_; }
-    std::string lowerdir_of_images() const {
-      return lowerdir_.substr(origin_.snapshot ? lowerdir_.find(':') + 1 : 0);
-    }
+    const std::string& lowerdir_of_images() const { return lowerdir_of_images_; }
 
     // Tells the cache that a sandbox starts on them. Null if none of them is loaded on demand.
     std::shared_ptr<const cache::Reliance> begin_reading() const;
@@ -49,9 +48,11 @@ class LayerMounts {
     void release();
     LayerMounts& mounts_;
     Origin origin_;
+    std::shared_ptr<const image::Snapshot> mask_;
     std::shared_ptr<const CacheProcess::Generation> generation_;  // Null if no volume has a pack.
     std::vector<std::shared_ptr<Mount>> acquired_;
     std::string lowerdir_;
+    std::string lowerdir_of_images_;
   };
 
   LayerMounts(std::string directory, Fd id_map, bool force_loop_devices, CacheProcess& cache);

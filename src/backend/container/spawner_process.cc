@@ -102,7 +102,7 @@ Fd SpawnerProcess::start(const spawner::Request& request, const std::function<st
   std::vector<int> numbers(fds.size());
   std::ranges::transform(fds, numbers.begin(), &Fd::get);
   try {
-    send_packet(status.get(), wire::encode(request), numbers);
+    send_packet(status.get(), wire::encode(request), numbers, spawner::kMaxRequestBytes);
   } catch (const Error& error) {
     if (error.os_error() != EPIPE) throw;  // Otherwise it has failed already, and its reason is waiting.
   }

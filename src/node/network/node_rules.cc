@@ -118,10 +118,8 @@ Task<std::string> Node::network_refusals(const std::string& id) {
     }
     co_await sandbox->wait_until_gone();
   }
-  co_await find_ended(id);
-  std::optional<std::string> stored;
-  co_await services_.lookups.run([&] { stored = services_.records.refusals(id); });
-  co_return stored.value_or(kNoRefusals);
+  Evidence stored = co_await find_evidence(id);
+  co_return std::move(stored.refusals);
 }
 
 }  // namespace dsec::node
