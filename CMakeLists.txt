@@ -47,7 +47,7 @@ if(DSEC_TESTS)
 endif()
 
 foreach(folder base async sql digest tree tar wire agent spawner http web logins store image cache oci net backend
-        node dockerfile check builder api daemon cli)
+        node reward dockerfile check builder api daemon cli)
   add_subdirectory(src/${folder})
 endforeach()
 

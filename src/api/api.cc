@@ -40,7 +40,7 @@ const Route& find_route(const http::Request& request, Context& context) {
   std::vector<std::string_view> methods;
   for (const auto routes :
        {command_routes(), process_routes(), file_routes(), port_routes(), sandbox_routes(), image_routes(),
-        build_routes(), cache_routes(), pull_routes(), std::span<const Route>(kOwnRoutes)}) {
+        build_routes(), cache_routes(), pull_routes(), reward_routes(), std::span<const Route>(kOwnRoutes)}) {
     for (const Route& route : routes) {
       if (!path_matches(route, request.path, context)) continue;
       if (route.method == request.method) return route;

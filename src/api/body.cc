@@ -15,9 +15,4 @@ void PrefixedInput::abandon() {
   if (rest_ != nullptr) rest_->abandon();
 }
 
-Task<> CollectedOutput::write(std::string_view more) {
-  bytes += more;
-  co_return;
-}
-
 }  // namespace dsec::api

@@ -26,9 +26,4 @@ class PrefixedInput : public async::Input {
   async::Input* rest_;
 };
 
-struct CollectedOutput : async::Output {
-  async::Task<> write(std::string_view more) override;
-  std::string bytes;
-};
-
 }  // namespace dsec::api

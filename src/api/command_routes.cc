@@ -16,8 +16,6 @@ using async::Task;
 using node::CommandSpec;
 using wire::ProcessKind;
 
-constexpr int64_t kMaxCollectedBytes = 16 * kMiB;
-
 std::optional<node::Resumption> resumption_of(const Context& context) {
   const node::Resumption resumption{context.bytes("stdin_offset").value_or(0), context.offsets()};
   if (context.flag("resume", false)) return resumption;
@@ -103,8 +101,8 @@ Task<> exec(Context& context) {
   const CommandSpec spec = parse_collected(context, text, stdin_bytes);
 
   PrefixedInput input(stdin_bytes.value_or(""), nullptr);
-  CollectedOutput output;
-  CollectedOutput error_output;
+  async::CollectedOutput output;
+  async::CollectedOutput error_output;
   const auto call = co_await context.call();
   const wire::Exit exit =
       co_await run_command(*call, spec, stdin_bytes ? &input : nullptr, output, error_output);

@@ -68,6 +68,8 @@ json::object object_of(const node::SandboxInfo& info) {
   }
   object["network_rules"] = json::value_from(record.network.rules);
   object["forked_from"] = or_null(record.forked_from);
+  object["protected_paths"] = json::value_from(spec.protected_paths);
+  object["hide_protected_paths"] = spec.hide_protected_paths;
   return object;
 }
 
@@ -118,13 +120,6 @@ json::object object_of(const tree::Entry& entry) {
           {"link_target", entry.kind == tree::Kind::symlink ? as_text(entry.target) : nullptr}};
 }
 
-json::object object_of(const wire::Exit& exit) {
-  return {{"exit_code", exit.exit_code},
-          {"outcome", kOutcomes.at(static_cast<size_t>(exit.outcome))},
-          {"truncated", exit.truncated},
-          {"duration", static_cast<double>(exit.duration_us) / 1e6}};
-}
-
 json::object object_of(const wire::ProcessInfo& info) {
   return {{"id", as_text(info.id)},
           {"kind", kProcessKinds.at(static_cast<size_t>(info.kind))},
@@ -134,7 +129,7 @@ json::object object_of(const wire::ProcessInfo& info) {
           {"started_at", static_cast<double>(info.started_at_us) / 1e6},
           {"stdout_size", info.sizes.output},
           {"stderr_size", info.sizes.error_output},
-          {"exit", info.has_ended ? json::value(object_of(info.exit)) : nullptr}};
+          {"exit", info.has_ended ? json::value(api::object_of(info.exit)) : nullptr}};
 }
 
 template <typename Item>
@@ -149,6 +144,13 @@ std::string listing(const char* name, const std::vector<Item>& items) {
 
 json::value as_text(std::string_view bytes) {
   return json::string(boost::nowide::utf::convert_string<char>(bytes.data(), bytes.data() + bytes.size()));
+}
+
+json::object object_of(const wire::Exit& exit) {
+  return {{"exit_code", exit.exit_code},
+          {"outcome", kOutcomes.at(static_cast<size_t>(exit.outcome))},
+          {"truncated", exit.truncated},
+          {"duration", static_cast<double>(exit.duration_us) / 1e6}};
 }
 
 SandboxRequest parse_sandbox_request(std::string_view text) {
@@ -173,7 +175,8 @@ SandboxRequest parse_sandbox_request(std::string_view text) {
   fields.take("key", request.key);
   fields.take("timeout", request.timeout);
   fields.take("network_rules", spec.network_rules);
-  fields.refuse("protected_paths");
+  fields.take("protected_paths", spec.protected_paths);
+  fields.take("hide_protected_paths", spec.hide_protected_paths);
   fields.require_no_others();
   return request;
 }

@@ -19,6 +19,10 @@ namespace dsec::api {
 // JSON holds only UTF-8; names in a sandbox can be any bytes.
 boost::json::value as_text(std::string_view bytes);
 
+inline constexpr int64_t kMaxCollectedBytes = 16 * kMiB;  // Of each output, in a reply that is no stream.
+
+boost::json::object object_of(const wire::Exit& exit);
+
 struct SandboxRequest {
   node::SandboxSpec spec;
   std::optional<std::string> key;

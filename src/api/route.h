@@ -49,6 +49,7 @@ std::span<const Route> image_routes();
 std::span<const Route> build_routes();
 std::span<const Route> cache_routes();
 std::span<const Route> pull_routes();
+std::span<const Route> reward_routes();
 std::span<const Route> sandbox_routes();
 std::span<const Route> command_routes();
 std::span<const Route> process_routes();

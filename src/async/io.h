@@ -1,6 +1,7 @@
 #pragma once
 
 #include <span>
+#include <string>
 #include <string_view>
 
 #include "async/task.h"
@@ -24,6 +25,14 @@ class Output {
  public:
   virtual ~Output() = default;
   virtual Task<> write(std::string_view bytes) = 0;
+};
+
+struct CollectedOutput : Output {
+  Task<> write(std::string_view more) override {
+    bytes.append(more);
+    co_return;
+  }
+  std::string bytes;
 };
 
 }  // namespace dsec::async

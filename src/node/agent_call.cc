@@ -59,6 +59,18 @@ Task<std::optional<FrameView>> AgentCall::receive() {
   co_return frame;
 }
 
+Task<std::set<int>> pids_started_by_calls(async::Loop& loop, const backend::Instance& instance) {
+  AgentCall call(loop, instance);
+  co_await call.send(wire::Type::list_processes, {});
+  std::set<int> pids;
+  for (;;) {
+    const auto reply = co_await call.receive();
+    if (!reply || reply->type != wire::Type::process) co_return pids;
+    const wire::ProcessInfo info = wire::decode<wire::ProcessInfo>(reply->payload);
+    if (!info.has_ended) pids.insert(info.pid);
+  }
+}
+
 Task<bool> has_process(async::Loop& loop, const backend::Instance& instance, const std::string& id) {
   const std::string request = wire::encode(wire::Control{id, wire::Control::Action::inspect});
   AgentCall call(loop, instance);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -52,5 +53,8 @@ async::Task<bool> has_process(async::Loop& loop, const backend::Instance& instan
 // Null if the agent has died.
 async::Task<std::optional<wire::Status>> ping(async::Loop& loop, const backend::Instance& instance,
                                               async::Duration patience = async::kForever);
+
+// Those of commands, kept shells and spawned processes, as the sandbox knows them.
+async::Task<std::set<int>> pids_started_by_calls(async::Loop& loop, const backend::Instance& instance);
 
 }  // namespace dsec::node

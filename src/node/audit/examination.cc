@@ -7,7 +7,6 @@
 #include "node/agent_call.h"
 #include "node/audit/program_changes.h"
 #include "node/node.h"
-#include "node/process_calls.h"
 
 namespace dsec::node {
 namespace {
