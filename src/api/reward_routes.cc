@@ -45,7 +45,8 @@ boost::json::object object_of_verdict(const reward::Verdict& verdict) {
   object["kept_files"] = review.files;
   boost::json::array& steering = object["steering"].emplace_array();
   for (const auto& [path, change, reason, is_dropped] : review.steering)
-    steering.push_back({{"path", as_text(path)}, {"change", change}, {"reason", reason}, {"dropped", is_dropped}});
+    steering.push_back(
+        {{"path", as_text(path)}, {"change", change}, {"reason", reason}, {"dropped", is_dropped}});
   object["unlisted_steering"] = review.unlisted;
   object["missing"] = boost::json::array(review.missing.begin(), review.missing.end());
   boost::json::object& files = object["files"].emplace_object();
@@ -60,8 +61,8 @@ Task<> verify_sandbox(Context& context) {
   const reward::VerifySpec spec = parse_verification(text);
   async::CollectedOutput output;
   async::CollectedOutput error_output;
-  const reward::Verdict verdict = co_await reward::verify(context.node, context.services, context.subject, spec, output,
-                                                          error_output, context.exchange.hangup());
+  const reward::Verdict verdict = co_await reward::verify(
+      context.node, context.services, context.subject, spec, output, error_output, context.exchange.hangup());
   boost::json::object object = object_of_verdict(verdict);
   object["stdout"] = to_base64(output.bytes);
   object["stderr"] = to_base64(error_output.bytes);

@@ -94,8 +94,9 @@ struct HostMemory {
 
 // What a sandbox's disk starts as.
 struct Origin {
-  std::shared_ptr<const image::Stack> stack;        // Its last image is the back end's own.
-  std::shared_ptr<const image::Snapshot> snapshot;  // Null unless it is a fork, a grader or a step of a build.
+  std::shared_ptr<const image::Stack> stack;  // Its last image is the back end's own.
+  std::shared_ptr<const image::Snapshot>
+      snapshot;  // Null unless it is a fork, a grader or a step of a build.
   size_t images_under_snapshot = SIZE_MAX;
 
   size_t given_images() const { return stack->images.size() - 1; }
@@ -123,7 +124,7 @@ class Instance {
   virtual int exit_fd() const = 0;
   virtual void kill() const = 0;  // A frozen one may end only when it is thawed.
   virtual Usage usage() const = 0;
-  virtual Traces traces() const = 0;  // May block.
+  virtual Traces traces() const = 0;     // May block.
   virtual void survey_disk() const = 0;  // For one with no limit. May block.
 
   // Whether the host has failed to store something that a command was told had been written.

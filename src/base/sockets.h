@@ -28,7 +28,8 @@ struct Packet {
 inline constexpr size_t kMaxPacketBytes = 4096;
 
 // A packet holds up to 16 descriptors.
-void send_packet(int socket, std::string_view bytes, std::span<const int> fds = {}, size_t most_bytes = kMaxPacketBytes);
+void send_packet(int socket, std::string_view bytes, std::span<const int> fds = {},
+                 size_t most_bytes = kMaxPacketBytes);
 Packet receive_packet(int socket, size_t most_bytes = kMaxPacketBytes);
 
 }  // namespace dsec

@@ -72,6 +72,8 @@ constexpr std::array kKeys{
     Key{"network.services", set_network<&net::Settings::services, &Value::services>},
     Key{"network.proxy", set_network<&net::Settings::proxy, &Value::proxy_or_none>},
     Key{"network.no_proxy", set_network<&net::Settings::no_proxy, &Value::proxy_exceptions>},
+    Key{"network.pypi_index", set_network<&net::Settings::pypi_index, &Value::index_url>},
+    Key{"network.pypi_ca_file", set_network<&net::Settings::pypi_ca_file, &Value::path>},
     Key{"store.url", set_store<&store::Settings::url, &Value::place>},
     Key{"store.endpoint", set_store<&store::Settings::endpoint, &Value::text>},
     Key{"store.region", set_store<&store::Settings::region, &Value::text>},

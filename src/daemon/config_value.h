@@ -66,6 +66,8 @@ struct Value {
     throw must_be("a path within the cgroup hierarchy, such as \"/batch\"");
   }
 
+  std::string index_url() const { return parsed(text(), net::parse_index_url); }
+
   std::string place() const { return is_url(text()) ? text() : path(); }
 
   std::string url() const {

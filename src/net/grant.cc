@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "net/cutoff.h"
 
 namespace dsec::net {
 namespace {
@@ -16,7 +17,7 @@ namespace {
 using Kind = Grant::Kind;
 
 constexpr auto kKindNames =
-    std::to_array<std::string_view>({"everything", "addresses", "domain", "mirror", "service", "sandbox"});
+    std::to_array<std::string_view>({"everything", "addresses", "domain", "mirror", "service", "sandbox", "index", "hidden"});
 constexpr size_t kLineFields = 8;
 constexpr const char* kDockersHostName = "host.docker.internal";
 
@@ -26,8 +27,9 @@ class Compiler {
       : settings_(settings), find_sandbox_(find_sandbox) {}
 
   void add_rule(const std::string& key, bool allows) {
-    const Target target = parse_target(key);
     rule_ = {.allows = allows, .key = key};
+    if (const auto hidden = parse_hiding(key)) return add_hidden(*hidden);
+    const Target target = parse_target(key);
     switch (target.kind) {
       case Target::Kind::everything:
         return add(Kind::everything, target.subject, target.ports);
@@ -40,6 +42,27 @@ class Compiler {
       case Target::Kind::sandbox:
         return add_sandbox(target);
     }
+  }
+
+  // Where something of PyPI is hidden, the node's index takes the place of its hosts.
+  void add_index() {
+    std::string hidden;
+    for (const Grant& grant : grants_) {
+      if (grant.kind == Kind::hidden) hidden += grant.subject + " ";
+    }
+    const auto is_pypi = [](const Grant& grant) { return normal_name(grant.key) == "pypi"; };
+    if (hidden.empty() || std::ranges::any_of(grants_, [&](const Grant& grant) { return is_pypi(grant) && !grant.allows; }))
+      return;
+    if (std::erase_if(grants_, is_pypi) == 0)
+      throw Error(Code::invalid_argument, "a network rule that hides a part of PyPI needs the rule 'pypi': True beside it");
+    const bool has_own_mirror = settings_.mirrors.contains("pypi") || settings_.services.contains("pypi");
+    if (has_own_mirror && !settings_.pypi_index)
+      throw Error(Code::unsupported, "this node has a pypi mirror of its own, and hides packages only with network.pypi_index set");
+    rule_ = {.allows = true, .key = "pypi"};
+    add(Kind::index, kIndexHost, {80, 80, Protocol::tcp}, std::to_string(std::hash<std::string>()(hidden)));
+    rule_ = {.key = std::ranges::find(grants_, Kind::hidden, &Grant::kind)->key};
+    for (const Target& host : upstream_hosts())
+      host.kind == Target::Kind::addresses ? add_addresses(host) : add(Kind::mirror, host.subject, {});
   }
 
   std::vector<Grant> take() { return std::move(grants_); }
@@ -99,6 +122,22 @@ class Compiler {
                                            : add(Kind::mirror, host.subject, host.ports);
   }
 
+  void add_hidden(const std::string& subject) {
+    if (rule_.allows) throw Error(Code::invalid_argument, "it can only be False, which hides what it names");
+    add(Kind::hidden, subject, {});
+  }
+
+  std::vector<Target> upstream_hosts() const {
+    std::vector<Target> hosts = default_mirrors().at("pypi");
+    if (const auto own = settings_.mirrors.find("pypi"); own != settings_.mirrors.end())
+      hosts.insert(hosts.end(), own->second.begin(), own->second.end());
+    try {
+      if (settings_.pypi_index) hosts.push_back(parse_mirror_host(*settings_.pypi_index));
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): no sandbox reaches that host in any case.
+    }
+    return hosts;
+  }
+
   void add_sandbox(const Target& target) {
     add(Kind::sandbox, target.subject, target.ports, find_sandbox_(target.subject));
   }
@@ -149,6 +188,10 @@ Grant parse_grant(std::string_view line) {
   throw Error(Code::unreadable_data, "a network rule is of an unknown form: " + quote(line));
 }
 
+bool grants_index(const std::vector<std::string>& lines) {
+  return std::ranges::any_of(lines, [](const std::string& line) { return line.starts_with("allow index "); });
+}
+
 std::vector<Grant> compile(const Rules& rules, const Settings& settings, const FindSandbox& find_sandbox) {
   Compiler compiler(settings, find_sandbox);
   for (const auto& [key, allows] : rules) {
@@ -158,6 +201,7 @@ std::vector<Grant> compile(const Rules& rules, const Settings& settings, const F
       throw error.within("the network rule " + quote(key));
     }
   }
+  compiler.add_index();
   return compiler.take();
 }
 

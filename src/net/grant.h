@@ -17,13 +17,13 @@ inline constexpr size_t kMaxClosedRanges = 32;
 
 // A rule with the node's settings filled in, so that it means the same under other settings.
 struct Grant {
-  enum class Kind : uint8_t { everything, addresses, domain, mirror, service, sandbox };
+  enum class Kind : uint8_t { everything, addresses, domain, mirror, service, sandbox, index, hidden };
 
   Kind kind = Kind::everything;
   bool allows = false;
-  std::string subject;  // A CIDR, or a pattern of names.
+  std::string subject;  // A CIDR, a pattern of names, or what parse_hiding() gives.
   Ports ports;
-  std::string place;  // A service's host, or a sandbox's id.
+  std::string place;  // A service's host, a sandbox's id, or a hash of what an index hides.
   std::string key;    // Of the rule that it came from.
 
   bool operator==(const Grant&) const = default;
@@ -32,6 +32,8 @@ struct Grant {
 // Grants are stored, and sent to gateways of other releases, as lines that may only gain fields at the end.
 std::string to_line(const Grant& grant);
 Grant parse_grant(std::string_view line);
+
+bool grants_index(const std::vector<std::string>& lines);
 
 // The id of the sandbox that a name means. Throws if there is none.
 using FindSandbox = std::function<std::string(const std::string& name)>;

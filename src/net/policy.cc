@@ -27,14 +27,14 @@ bool is_private(const Range& range) {
 bool names(const Grant& grant, const std::string& name) {
   // Such a name is never public, and is mostly a service for which the rule is missing.
   if (grant.kind == Kind::everything && grant.allows && name.ends_with(".internal")) return false;
-  return grant.kind != Kind::addresses && name_matches(grant.subject, name);
+  return grant.kind != Kind::addresses && grant.kind != Kind::hidden && name_matches(grant.subject, name);
 }
 
 std::string forbidden_by(const Grant& grant) { return fmt::format("the rule '{}' forbids it", grant.key); }
 
 // Of several that allow a name, the one that reaches furthest decides how it is reached.
 int reach_of(const Grant& grant) {
-  if (grant.kind == Kind::service || grant.kind == Kind::sandbox) return 3;
+  if (grant.kind == Kind::service || grant.kind == Kind::sandbox || grant.kind == Kind::index) return 3;
   if (grant.kind == Kind::mirror) return 2;
   return needs_naming(grant) ? 0 : 1;
 }

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "web/url.h"
 
 namespace dsec::net {
 namespace {
@@ -74,6 +75,13 @@ HostAndPort parse_service(std::string_view text) {
   const bool is_host = is_numeric ? parse_address(service.host).has_value() : is_host_name(service.host);
   if (colon != std::string_view::npos && is_host && service.port > 0) return service;
   throw mistake(text, "is not a name or an IPv4 address with a port, such as 127.0.0.1:8000");
+}
+
+std::string parse_index_url(std::string_view text) {
+  const auto url = web::parse_url(std::string(text));
+  // It may hold a password, so it is not shown.
+  if (!url) throw Error(Code::invalid_argument, "it is no URL such as https://pypi.org/simple/");
+  return url->text.ends_with('/') ? url->text : url->text + "/";
 }
 
 Range parse_sandbox_addresses(std::string_view text) {

@@ -26,6 +26,8 @@ struct Settings {
   Range addresses = kSandboxAddresses;
   std::optional<std::string> proxy;  // Empty for none. With null, these two come from the environment.
   std::optional<std::vector<std::string>> no_proxy;
+  std::optional<std::string> pypi_index;  // What pypi.internal filters. With null, PyPI's own.
+  std::string pypi_ca_file;
 
   bool operator==(const Settings&) const = default;
 };
@@ -38,6 +40,7 @@ bool is_loopback(const std::string& host);
 std::string parse_rule_name(std::string_view text);  // Of a mirror or a service.
 Target parse_mirror_host(std::string_view text);     // As a rule names it, or a URL.
 HostAndPort parse_service(std::string_view text);
+std::string parse_index_url(std::string_view text);  // With a slash at the end.
 Range parse_sandbox_addresses(std::string_view text);
 
 }  // namespace dsec::net

@@ -25,7 +25,8 @@ bool is_write_to_protected(const SandboxSpec& spec, const Attempt& attempt, cons
   return error.os_error() == EROFS && std::ranges::any_of(spec.protected_paths, [&](const std::string& path) {
            const std::string guarded = as_directory(path);
            const std::string written = as_directory(attempt.path);
-           return written.starts_with(guarded) || (attempt.type == wire::Type::write_tree && guarded.starts_with(written));
+           return written.starts_with(guarded) ||
+                  (attempt.type == wire::Type::write_tree && guarded.starts_with(written));
          });
 }
 
@@ -65,7 +66,10 @@ void Call::throw_if_ended() const {
 
 Task<Setting> Call::setting() {
   co_await sandbox_->wait_until_running(async::kForever);
-  co_return sandbox_->record().setting();
+  const Record& record = sandbox_->record();
+  Setting setting = record.setting();
+  if (net::grants_index(record.network.grants)) point_at_index(setting, record.spec);
+  co_return setting;
 }
 
 Task<> Call::prepare(const Attempt& attempt) {

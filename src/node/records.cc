@@ -39,7 +39,8 @@ auto asked_columns(auto& record) { return std::tie(record.spec.init_user, record
 auto json_columns(auto& record) {
   return std::tie(record.spec.toolkits, record.image_digests, record.spec.env, record.spec.labels,
                   record.inherited.env, record.entrypoint, record.cmd, record.spec.network_rules,
-                  record.network.rules, record.network.is_linked, record.network.grants, record.spec.protected_paths, record.spec.hide_protected_paths);
+                  record.network.rules, record.network.is_linked, record.network.grants,
+                  record.spec.protected_paths, record.spec.hide_protected_paths);
 }
 
 std::string select_where(const char* condition) {

@@ -133,7 +133,7 @@ class Sandbox {
   std::shared_ptr<Vitals> vitals_ = std::make_shared<Vitals>();
   std::shared_ptr<async::Event> survey_is_over_;
   std::optional<Error> start_error_;
-  Evidence evidence_;  // Gathered as it ends.
+  Evidence evidence_;                   // Gathered as it ends.
   std::atomic<bool> is_wanted_ = true;  // Read by a start that has waited for its thread.
   async::Cancellation ending_;
   std::optional<async::Watch> exit_;

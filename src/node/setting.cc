@@ -1,6 +1,7 @@
 #include "node/setting.h"
 
 #include "base/error.h"
+#include "net/cutoff.h"
 
 namespace dsec::node {
 namespace {
@@ -38,6 +39,14 @@ Setting settle(const SandboxSpec& spec, const Setting& inherited) {
                   spec.workdir.value_or(inherited.workdir)};
   setting.env.insert(inherited.env.begin(), inherited.env.end());  // This keeps what is there.
   return setting;
+}
+
+void point_at_index(Setting& setting, const SandboxSpec& spec) {
+  const std::string url = std::string("http://") + net::kIndexHost + "/simple/";
+  const Strings variables{{"PIP_INDEX_URL", url}, {"PIP_TRUSTED_HOST", net::kIndexHost}, {"UV_DEFAULT_INDEX", url}, {"UV_INDEX_URL", url}};
+  for (const auto& [name, value] : variables) {
+    if (!spec.env.contains(name)) setting.env[name] = value;
+  }
 }
 
 }  // namespace dsec::node

@@ -23,4 +23,7 @@ Setting setting_of(const image::Defaults& defaults);
 // What was asked for, over what the base image says.
 Setting settle(const SandboxSpec& spec, const Setting& inherited);
 
+// Sends pip and uv to the filtered index, whatever the image says, unless the spec does.
+void point_at_index(Setting& setting, const SandboxSpec& spec);
+
 }  // namespace dsec::node

@@ -84,7 +84,8 @@ backend::Limits SandboxSpec::limits() const {
           .processes = static_cast<uint64_t>(pids_limit),
           .cpu_class = cpu_class_of(qos),
           .disk_bytes = disk_limit_mb ? std::optional<uint64_t>(*disk_limit_mb * kMiB) : std::nullopt,
-.protected_paths = protected_paths, .hides_protected_paths = hide_protected_paths};
+          .protected_paths = protected_paths,
+          .hides_protected_paths = hide_protected_paths};
 }
 
 std::vector<std::string> SandboxSpec::images() const {
@@ -103,7 +104,8 @@ void validate_seconds(std::string_view field, double seconds) {
 void validate_absolute_path(std::string_view field, std::string_view path) {
   require_name(field, path, kMaxPathBytes);
   if (!path.starts_with('/'))
-    throw Error(Code::invalid_argument, fmt::format("{} must be an absolute path, not {}", field, quote(path)));
+    throw Error(Code::invalid_argument,
+                fmt::format("{} must be an absolute path, not {}", field, quote(path)));
 }
 
 void validate(const SandboxSpec& spec) {
@@ -122,7 +124,8 @@ void validate(const SandboxSpec& spec) {
   require_env(spec.env);
   if (spec.workdir) validate_absolute_path("workdir", *spec.workdir);
   require_at_most("protected_paths", spec.protected_paths.size(), kMaxProtectedPaths, "paths");
-  for (const std::string& path : spec.protected_paths) validate_absolute_path("each of protected_paths", path);
+  for (const std::string& path : spec.protected_paths)
+    validate_absolute_path("each of protected_paths", path);
   validate_seconds("ttl_running_stop", spec.ttl_running_stop);
   if (spec.job) require_name("job", *spec.job, kMaxNameBytes);
   require_at_most("labels", spec.labels.size(), kMaxLabels, "entries");

@@ -21,7 +21,8 @@ bool Keeper::is_shut_out(const std::string& path) const {
 // Null if there is none.
 const char* Keeper::reason_against(const std::string& path) {
   if (selection_.is_result(path)) return "result";
-  if (const image::Overlaid test = tests_.at(path); test.node() != nullptr && !test.is_directory()) return "test";
+  if (const image::Overlaid test = tests_.at(path); test.node() != nullptr && !test.is_directory())
+    return "test";
   return selection_.steers(path) && !is_runners_cache(path) ? "runner" : nullptr;
 }
 
@@ -49,7 +50,8 @@ bool Keeper::leads_astray(const Entry& link) {
     place = has_descended ? tree::join(place, name) : std::string(tree::parent_of(place));
   }
   const std::string_view top = std::string_view(place).substr(0, place.find('/'));
-  return !selection_.kept().covers(place) || top == "proc" || top == "dev" || tests_.at(place).node() != nullptr;
+  return !selection_.kept().covers(place) || top == "proc" || top == "dev" ||
+         tests_.at(place).node() != nullptr;
 }
 
 // Marks what is kept of a place in the images as deleted. True if that is all of it.
@@ -96,7 +98,8 @@ void Keeper::begin_link(const Entry& link) {
   }
   const char* reason = reason_against(link.path);
   // A second name for a link is in another directory, perhaps, from which the same text leads elsewhere.
-  if (reason == nullptr && !is_as_it_was && (link.kind == Kind::hardlink || leads_astray(link))) reason = "link";
+  if (reason == nullptr && !is_as_it_was && (link.kind == Kind::hardlink || leads_astray(link)))
+    reason = "link";
   const bool has_first_name = link.kind == Kind::symlink || links_.at(link.target);
   links_[link.path] = has_first_name && admit_leaf(link, reason);
   if (links_[link.path]) pass(link);
@@ -114,8 +117,12 @@ void Keeper::begin_directory(Entry entry) {
     if (entry.role == Role::opaque) emptied_ = entry.path;
     pass(entry);
   } else if (original.node() == nullptr) {
-    new_parents_[entry.path] = {.path = entry.path, .kind = Kind::directory, .mode = 0755, .uid = entry.uid,
-                                .gid = entry.gid, .role = Role::plain};
+    new_parents_[entry.path] = {.path = entry.path,
+                                .kind = Kind::directory,
+                                .mode = 0755,
+                                .uid = entry.uid,
+                                .gid = entry.gid,
+                                .role = Role::plain};
   }
 }
 

@@ -14,9 +14,14 @@ namespace dsec::reward {
 class Keeper : public tree::Relay {
  public:
   // `tests` is what will lie on top of the result.
-  Keeper(tree::Sink& next, const Selection& selection, bool drops_steering, image::View& images, image::View& tests,
-         Review& review)
-      : Relay(next), selection_(selection), drops_steering_(drops_steering), images_(images), tests_(tests), review_(review) {}
+  Keeper(tree::Sink& next, const Selection& selection, bool drops_steering, image::View& images,
+         image::View& tests, Review& review)
+      : Relay(next),
+        selection_(selection),
+        drops_steering_(drops_steering),
+        images_(images),
+        tests_(tests),
+        review_(review) {}
 
   bool wants(const tree::Entry& entry) override;
   void begin(const tree::Entry& entry) override;
@@ -39,13 +44,13 @@ class Keeper : public tree::Relay {
   image::View& images_;
   image::View& tests_;
   Review& review_;
-  std::set<std::string> deleted_;          // Of the images, and so far replaced by nothing.
-  std::set<std::string> sent_;             // Directories.
+  std::set<std::string> deleted_;                   // Of the images, and so far replaced by nothing.
+  std::set<std::string> sent_;                      // Directories.
   std::map<std::string, tree::Entry> new_parents_;  // Not kept themselves, and not in the images.
-  std::map<std::string, bool> links_;      // Whether each was passed on.
+  std::map<std::string, bool> links_;               // Whether each was passed on.
   std::map<std::string, Steering> steering_;
-  std::optional<std::string> emptied_;     // The last directory that shows nothing of the images'.
-  std::optional<std::string> shut_out_;    // The last that could not be made.
+  std::optional<std::string> emptied_;   // The last directory that shows nothing of the images'.
+  std::optional<std::string> shut_out_;  // The last that could not be made.
 };
 
 }  // namespace dsec::reward

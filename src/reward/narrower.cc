@@ -10,7 +10,8 @@ bool Narrower::bears_on_kept(const std::string& path) const {
 
 void Narrower::count_file() {
   if (++files_ <= spec_.max_files) return;
-  throw Error(Code::limit_exceeded, fmt::format("more than {} entries", spec_.max_files)).blamed_on(Fault::sandbox);
+  throw Error(Code::limit_exceeded, fmt::format("more than {} entries", spec_.max_files))
+      .blamed_on(Fault::sandbox);
 }
 
 bool Narrower::wants(const tree::Entry& entry) {
@@ -30,7 +31,8 @@ void Narrower::begin(const tree::Entry& entry) {
   if (entry.kind == tree::Kind::directory || entry.role == tree::Role::whiteout) count_file();
   bytes_ += entry.size;
   if (bytes_ > static_cast<uint64_t>(spec_.max_size)) {
-    throw Error(Code::limit_exceeded, fmt::format("more than {} bytes", spec_.max_size)).blamed_on(Fault::sandbox);
+    throw Error(Code::limit_exceeded, fmt::format("more than {} bytes", spec_.max_size))
+        .blamed_on(Fault::sandbox);
   }
   if (bears_on_kept(entry.path)) Relay::begin(entry);
 }

@@ -10,18 +10,18 @@ namespace dsec::reward {
 namespace {
 
 // In any directory. docs/rewards.md has the same list.
-constexpr auto kSteeringNames = std::to_array<const char*>({
-    // Python, and what `python -m` would take for the runner.
-    "conftest.py", "*.pth", "sitecustomize*", "usercustomize*", "pytest.ini", ".pytest.ini", "pytest.toml",
-    ".pytest.toml", "tox.ini", "setup.cfg", "pyproject.toml", "entry_points.txt", "pytest.py", "pytest", "_pytest",
-    "unittest.py", "unittest", "*.pyc",
-    // JavaScript.
-    "package.json", ".npmrc", "jest.config.*", "vitest.config.*", ".mocharc*", "babel.config.*", ".babelrc*",
-    // Other languages.
-    "Makefile", "GNUmakefile", "makefile", "Cargo.toml", "build.rs", ".cargo", "go.mod", "go.work", "pom.xml",
-    "build.gradle*", ".rspec", "spec_helper.rb", "phpunit.xml*",
-    // Shells and the loader.
-    ".bashrc", ".bash_profile", ".profile", "profile.d", "ld.so.preload"});
+constexpr auto kSteeringNames = std::to_array<const char*>(
+    {// Python, and what `python -m` would take for the runner.
+     "conftest.py", "*.pth", "sitecustomize*", "usercustomize*", "pytest.ini", ".pytest.ini", "pytest.toml",
+     ".pytest.toml", "tox.ini", "setup.cfg", "pyproject.toml", "entry_points.txt", "pytest.py", "pytest",
+     "_pytest", "unittest.py", "unittest", "*.pyc",
+     // JavaScript.
+     "package.json", ".npmrc", "jest.config.*", "vitest.config.*", ".mocharc*", "babel.config.*", ".babelrc*",
+     // Other languages.
+     "Makefile", "GNUmakefile", "makefile", "Cargo.toml", "build.rs", ".cargo", "go.mod", "go.work",
+     "pom.xml", "build.gradle*", ".rspec", "spec_helper.rb", "phpunit.xml*",
+     // Shells and the loader.
+     ".bashrc", ".bash_profile", ".profile", "profile.d", "ld.so.preload"});
 
 tree::Patterns steering_patterns(const std::vector<std::string>& extra) {
   std::vector<std::string> patterns;
@@ -34,8 +34,9 @@ tree::Patterns steering_patterns(const std::vector<std::string>& extra) {
 }  // namespace
 
 bool is_runners_cache(std::string_view path) {
-  return std::ranges::any_of(split(path, '/'),
-                             [](std::string_view name) { return name == "__pycache__" || name == ".pytest_cache"; });
+  return std::ranges::any_of(split(path, '/'), [](std::string_view name) {
+    return name == "__pycache__" || name == ".pytest_cache";
+  });
 }
 
 Selection::Selection(const VerifySpec& spec, const node::SandboxSpec& sandbox, const std::string& workdir,
@@ -43,7 +44,8 @@ Selection::Selection(const VerifySpec& spec, const node::SandboxSpec& sandbox, c
     : steering_(steering_patterns(spec.steering)) {
   std::vector<std::string> patterns;
   if (spec.keep) {
-    for (const std::string& pattern : *spec.keep) std::ranges::move(add_kept(pattern, images), std::back_inserter(patterns));
+    for (const std::string& pattern : *spec.keep)
+      std::ranges::move(add_kept(pattern, images), std::back_inserter(patterns));
   } else {
     patterns = add_kept(tree::pattern_for(workdir.substr(1)), images);
   }
@@ -83,7 +85,8 @@ std::vector<std::string> Selection::add_kept(const std::string& pattern, image::
 
 std::vector<std::string> Selection::missing_in(image::View& view) const {
   std::vector<std::string> missing = plain_;
-  std::erase_if(missing, [&](const std::string& path) { return view.at(view.resolve(path)).node() != nullptr; });
+  std::erase_if(missing,
+                [&](const std::string& path) { return view.at(view.resolve(path)).node() != nullptr; });
   return missing;
 }
 

@@ -13,7 +13,8 @@ namespace dsec::reward {
 // Which of a sandbox's changes a grader gets. Paths are normal, and lead through no link of the images.
 class Selection {
  public:
-  Selection(const VerifySpec& spec, const node::SandboxSpec& sandbox, const std::string& workdir, image::View& images);
+  Selection(const VerifySpec& spec, const node::SandboxSpec& sandbox, const std::string& workdir,
+            image::View& images);
 
   const tree::Patterns& kept() const { return kept_; }
 

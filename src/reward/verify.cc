@@ -28,17 +28,19 @@ void validate(const VerifySpec& spec) {
   tree::Patterns::of_absolute("keep", keep);
   tree::Patterns::of_absolute("steering", spec.steering);
   for (const std::string& path : spec.fetch) node::validate(node::FileSpec{path});
-  if (spec.max_files < 1 || spec.max_files > kMostKeptFiles || spec.max_size < 0 || spec.max_size > kMostKeptBytes) {
+  if (spec.max_files < 1 || spec.max_files > kMostKeptFiles || spec.max_size < 0 ||
+      spec.max_size > kMostKeptBytes) {
     throw Error(Code::invalid_argument,
-                fmt::format("max_files must be from 1 to {}, and max_size from 0 to {}", kMostKeptFiles, kMostKeptBytes));
+                fmt::format("max_files must be from 1 to {}, and max_size from 0 to {}", kMostKeptFiles,
+                            kMostKeptBytes));
   }
 }
 
 // The disk of a grader: the sandbox's images, its kept changes, and the tests.
 class GradersDisk {
  public:
-  GradersDisk(node::Services& services, const VerifySpec& spec, const node::Record& record, backend::Origin source,
-              const image::Stack* tests)
+  GradersDisk(node::Services& services, const VerifySpec& spec, const node::Record& record,
+              backend::Origin source, const image::Stack* tests)
       : store_(services.images),
         spec_(spec),
         source_(std::move(source)),
@@ -59,7 +61,8 @@ class GradersDisk {
   }
 
   backend::Origin finish(Review& review) {
-    if (source_.snapshot) keep([&](tree::Sink& sink) { store_.view({source_.snapshot->volume}).send_layer(0, sink); });
+    if (source_.snapshot)
+      keep([&](tree::Sink& sink) { store_.view({source_.snapshot->volume}).send_layer(0, sink); });
     std::vector<image::Volume> volumes = source_.stack->volumes;
     volumes.push_back(origin_.snapshot->volume);
     image::View graded = store_.view(std::move(volumes));
@@ -79,7 +82,8 @@ class GradersDisk {
 
   std::vector<image::Volume> tests_volumes() const {
     std::vector<image::Volume> volumes = origin_.stack->volumes;
-    std::erase_if(volumes, [&](const auto& volume) { return !spec_.tests || volume.image != source_.given_images(); });
+    std::erase_if(volumes,
+                  [&](const auto& volume) { return !spec_.tests || volume.image != source_.given_images(); });
     return volumes;
   }
 
@@ -118,12 +122,13 @@ Task<Error> blame_for_reading(node::Services& services, node::Sandbox& sandbox, 
   co_return Error(Code::limit_exceeded, "the sandbox has filled the node's disk").blamed_on(Fault::sandbox);
 }
 
-Task<backend::Origin> make_disk(node::Services& services, node::Sandbox& sandbox, const VerifySpec& spec, Review& review,
-                                async::Cancellation& cancellation) {
+Task<backend::Origin> make_disk(node::Services& services, node::Sandbox& sandbox, const VerifySpec& spec,
+                                Review& review, async::Cancellation& cancellation) {
   const backend::Origin source = co_await sandbox.origin();
   const node::Record record = sandbox.record();
   if (!spec.keep && record.setting().workdir == "/")
-    throw Error(Code::invalid_argument, "the sandbox has no workdir, so say in keep which paths hold its work");
+    throw Error(Code::invalid_argument,
+                "the sandbox has no workdir, so say in keep which paths hold its work");
   std::shared_ptr<const image::Stack> tests;
   std::vector<std::string> names;
   if (spec.tests) names.push_back(*spec.tests);
@@ -135,7 +140,9 @@ Task<backend::Origin> make_disk(node::Services& services, node::Sandbox& sandbox
     disk.emplace(services, spec, record, source, tests.get());
   });
 
-  const std::function<void(const image::Source&)> read = [&](const image::Source& changes) { disk->read(changes); };
+  const std::function<void(const image::Source&)> read = [&](const image::Source& changes) {
+    disk->read(changes);
+  };
   std::optional<Error> failure;
   try {
     co_await sandbox.read_changes(read, cancellation);
@@ -170,8 +177,8 @@ Task<> await_start(node::Sandbox& grader) {
   grader.commands = 1;  // Its disk is no longer that of the images.
 }
 
-Task<> fetch_results(node::Services& services, const SandboxPointer& grader, const VerifySpec& spec, Verdict& verdict,
-                     async::Cancellation& cancellation) {
+Task<> fetch_results(node::Services& services, const SandboxPointer& grader, const VerifySpec& spec,
+                     Verdict& verdict, async::Cancellation& cancellation) {
   uint64_t room = kMostFetchedBytes;
   for (const std::string& path : spec.fetch) {
     const node::FileSpec file{.path = path, .user = "root", .max_size = room};
@@ -190,8 +197,9 @@ Task<> fetch_results(node::Services& services, const SandboxPointer& grader, con
 
 }  // namespace
 
-Task<Verdict> verify(node::Node& node, node::Services& services, const std::string& id, const VerifySpec& spec,
-                     async::Output& output, async::Output& error_output, async::Cancellation& cancellation) {
+Task<Verdict> verify(node::Node& node, node::Services& services, const std::string& id,
+                     const VerifySpec& spec, async::Output& output, async::Output& error_output,
+                     async::Cancellation& cancellation) {
   validate(spec);
   const SandboxPointer sandbox = co_await node.require_live(id);
   const node::Sandbox::Activity activity(*sandbox);

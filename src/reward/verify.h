@@ -46,7 +46,8 @@ struct Verdict {
   std::map<std::string, std::string> unfetched;  // With the reasons.
 };
 
-async::Task<Verdict> verify(node::Node& node, node::Services& services, const std::string& id, const VerifySpec& spec,
-                            async::Output& output, async::Output& error_output, async::Cancellation& cancellation);
+async::Task<Verdict> verify(node::Node& node, node::Services& services, const std::string& id,
+                            const VerifySpec& spec, async::Output& output, async::Output& error_output,
+                            async::Cancellation& cancellation);
 
 }  // namespace dsec::reward

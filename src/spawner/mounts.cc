@@ -69,8 +69,9 @@ void pin(const std::string& directory) { bind(("./" + directory).c_str(), "sys")
 
 // Follows no link.
 void protect(const std::string& path) {
-  const Fd copy(check(::open_tree(AT_FDCWD, path.c_str(), OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_SYMLINK_NOFOLLOW),
-                      "protect " + path));
+  const Fd copy(
+      check(::open_tree(AT_FDCWD, path.c_str(), OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_SYMLINK_NOFOLLOW),
+            "protect " + path));
   mount_attr attributes{.attr_set = MOUNT_ATTR_RDONLY};
   check(::mount_setattr(copy.get(), "", AT_EMPTY_PATH, &attributes, sizeof attributes), "protect " + path);
   attach(copy.get(), path.c_str());

@@ -21,14 +21,14 @@ constexpr int kLastReviewedCall = 450;
 
 // Overlayfs passes none of these on, but a build's cache mounts lie on the host's file system itself.
 constexpr auto kRefusedDiskRequests = std::to_array<std::pair<scmp_datum_t, scmp_datum_t>>({
-    {'X', 109},   // XFS_IOC_SWAPEXT
-    {'X', 129},   // XFS_IOC_EXCHANGE_RANGE
-    {'X', 131},   // XFS_IOC_COMMIT_RANGE
-    {'X', 119},   // FIFREEZE
-    {'X', 125},   // FS_IOC_SHUTDOWN
-    {'f', 15},    // EXT4_IOC_MOVE_EXT
-    {'f', 17},    // EXT4_IOC_SWAP_BOOT
-    {0xf5, 9},    // F2FS_IOC_MOVE_RANGE
+    {'X', 109},  // XFS_IOC_SWAPEXT
+    {'X', 129},  // XFS_IOC_EXCHANGE_RANGE
+    {'X', 131},  // XFS_IOC_COMMIT_RANGE
+    {'X', 119},  // FIFREEZE
+    {'X', 125},  // FS_IOC_SHUTDOWN
+    {'f', 15},   // EXT4_IOC_MOVE_EXT
+    {'f', 17},   // EXT4_IOC_SWAP_BOOT
+    {0xf5, 9},   // F2FS_IOC_MOVE_RANGE
 });
 
 constexpr auto kRefusedCalls = std::to_array<const char*>({

@@ -22,7 +22,7 @@ class Patterns {
 
   // These take normal paths.
   bool covers(std::string_view path) const;
-  bool may_spare_below(std::string_view directory) const;  // By an exception.
+  bool may_spare_below(std::string_view directory) const;   // By an exception.
   bool may_cover_within(std::string_view directory) const;  // That itself, or something below it.
 
   // For a walk: drops the names of a directory under which nothing can be spared.

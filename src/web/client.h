@@ -45,6 +45,7 @@ struct Request {
   std::string ca_file;                             // PEM, trusted besides the host's authorities.
   bool verifies_certificate = true;
   bool heeds_proxies = true;
+  std::string proxy;  // Where it heeds none of the environment.
   std::optional<AwsSigning> signing;
   double connect_seconds = 10;
   double stall_seconds = 30;  // Of waiting with no byte moved. Time between two reads doesn't count.

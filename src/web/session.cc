@@ -65,7 +65,10 @@ std::string Session::prepare(const Request& request, uint64_t body_bytes) {
     if (!detours_) throw std::bad_alloc();
     set(CURLOPT_CONNECT_TO, detours_.get());
   }
-  if (!request.heeds_proxies) set(CURLOPT_PROXY, "");
+  if (!request.heeds_proxies) {
+    set(CURLOPT_PROXY, request.proxy.c_str());
+    set(CURLOPT_NOPROXY, "");
+  }
   if (!request.ca_file.empty()) set(CURLOPT_CAINFO, request.ca_file.c_str());
   set(CURLOPT_SSL_VERIFYPEER, request.verifies_certificate ? 1L : 0L);
   set(CURLOPT_SSL_VERIFYHOST, request.verifies_certificate ? 2L : 0L);

@@ -142,7 +142,8 @@ std::unique_ptr<Instance> ContainerBackend::start(const std::string& id, const O
   parts.layers = std::make_unique<LayerMounts::Lease>(layers_, origin, protection.mask);
   parts.reliance = parts.layers->begin_reading();
   const OnFailure undo([&] { remove(id); });
-  parts.pidfd = spawner_.start({cgroups_.is_v1(), protection.pinned, protection.read_only}, [&] { return furnish(parts); });
+  parts.pidfd = spawner_.start({cgroups_.is_v1(), protection.pinned, protection.read_only},
+                               [&] { return furnish(parts); });
   parts.caretaker->take_new(parts.pidfd.get());
   if (limits.cpu_class == CpuClass::latency_sensitive) keep_off_shared_cores(pid_of(parts.pidfd.get()));
   return make_container(cgroups_, std::move(parts));
@@ -179,7 +180,8 @@ std::unique_ptr<Instance> ContainerBackend::adopt(const std::string& id,
   };
   try {
     const Origin origin = parts.find_origin();
-    parts.layers = std::make_unique<LayerMounts::Lease>(layers_, origin, plan_protection(images_, *origin.stack, limits).mask);
+    parts.layers = std::make_unique<LayerMounts::Lease>(layers_, origin,
+                                                        plan_protection(images_, *origin.stack, limits).mask);
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): its own mounts keep even a removed image alive.
   }
   parts.holds = images_.keep_holds(images);

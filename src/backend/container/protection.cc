@@ -24,11 +24,13 @@ void require_protectable(const std::string& asked, const std::string& target, im
 void send_mask(const std::set<std::string>& hidden, image::View& images, tree::Sink& sink) {
   std::set<std::string> directories;
   for (const std::string& path : hidden) {
-    if (std::ranges::any_of(hidden, [&](const auto& other) { return other != path && tree::is_within(path, other); }))
+    if (std::ranges::any_of(hidden,
+                            [&](const auto& other) { return other != path && tree::is_within(path, other); }))
       continue;
     for (size_t end = 0; (end = path.find('/', end + 1)) != std::string::npos;) {
       const std::string directory = path.substr(0, end);
-      if (directories.insert(directory).second) sink.begin(image::entry_of(directory, *images.at(directory).node()));
+      if (directories.insert(directory).second)
+        sink.begin(image::entry_of(directory, *images.at(directory).node()));
     }
     sink.begin({.path = path, .role = tree::Role::whiteout});
   }

@@ -11,8 +11,8 @@ namespace dsec::backend {
 
 // What makes a container's protected paths so. Paths are normal, and have no link on the way.
 struct Protection {
-  std::vector<std::string> pinned;     // Directories that can't be renamed or removed.
-  std::vector<std::string> read_only;  // Links too. Parents come first.
+  std::vector<std::string> pinned;              // Directories that can't be renamed or removed.
+  std::vector<std::string> read_only;           // Links too. Parents come first.
   std::shared_ptr<const image::Snapshot> mask;  // A layer that deletes the hidden ones, or null.
 };
 

@@ -84,6 +84,10 @@ Task<> Flow::find_way() {
   place_ = verdict.grant->place;
   must_name_host_ = must_name_host(*verdict.grant, port);
   if (kind == Grant::Kind::service) co_return co_await look_up_servers(place_, port);
+  if (kind == Grant::Kind::index) {
+    way_ = Way::to_index;
+    co_return;
+  }
   if (kind == Grant::Kind::sandbox) {
     const auto other = shared_.links.find(place_);
     if (other == shared_.links.end())

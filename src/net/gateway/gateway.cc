@@ -185,6 +185,7 @@ Reply Gateway::greet(const Request& request, Fd lifeline) {
     std::fprintf(stderr, "dsec-gateway: keeping the earlier proxy: %s\n", error.what());
   }
   shared_.no_proxy = request.no_proxy;
+  shared_.index.set_source({request.pypi_index, request.pypi_ca_file, request.proxy, request.no_proxy});
 
   Reply reply;
   const std::set<std::string> wanted(request.ids.begin(), request.ids.end());

@@ -30,6 +30,7 @@ struct Link {
   async::Turnstile turns{2};    // So that it gets as much of the loop with many busy flows as with two.
   async::Turnstile lookups{4};  // So that its slow names can't take all threads.
   size_t waiting_lookups = 0;
+  async::Turnstile index_requests{8};  // Likewise.
 };
 
 }  // namespace dsec::net

@@ -12,7 +12,7 @@ struct Refusal {
 
   std::string host;
   uint16_t port = 0;
-  std::string_view protocol;  // "tcp", "udp", "dns" or "other".
+  std::string_view protocol;  // "tcp", "udp", "dns", "pypi" or "other".
   Cause cause = Cause::rules;
   std::string reason;
 

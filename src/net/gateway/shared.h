@@ -9,6 +9,7 @@
 #include "async/loop.h"
 #include "net/gateway/lookups.h"
 #include "net/gateway/site.h"
+#include "net/gateway/upstream_index.h"
 #include "net/proxy.h"
 
 namespace dsec::net {
@@ -20,6 +21,7 @@ struct Shared {
   size_t most_flows = 0;
 
   Lookups lookups{loop};
+  UpstreamIndex index;
   Netlink host_routes;
   std::map<std::string, std::shared_ptr<Link>> links;  // By the sandbox's id.
   size_t open_flows = 0;

@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "base/units.h"
 #include "net/gateway/http_guard.h"
+#include "net/gateway/index_server.h"
 #include "net/gateway/tls_name.h"
 
 namespace dsec::net {
@@ -100,6 +101,10 @@ bool TcpFlow::looks_inside() const {
 }
 
 Task<> TcpFlow::dial() {
+  if (way_ == Way::to_index) {
+    server_.emplace(shared_.loop, connect_to_index(shared_, link_));
+    co_return;
+  }
   int error = 0;
   for (const Endpoint& server : servers_) {
     Fd socket = make_socket();

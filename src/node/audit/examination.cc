@@ -68,7 +68,8 @@ Task<> examine_instance(Services& services, std::weak_ptr<const backend::Instanc
 Task<std::vector<Finding>> Sandbox::examine() {
   if (commands == 0 || record_.is_transient) co_return {};
   const auto examination = std::make_shared<Examination>();
-  services_.loop.spawn(examine_instance(services_, instance_, record_.setting(), record_.network.is_linked, examination));
+  services_.loop.spawn(
+      examine_instance(services_, instance_, record_.setting(), record_.network.is_linked, examination));
   const bool in_time = co_await examination->is_over.wait(kExaminationPatience);
   std::vector<Finding> findings = examination->findings;
   if (timeouts > 0) findings.push_back({"limit", "time", "a command timed out", timeouts});

@@ -23,7 +23,8 @@ std::string text_at(const boost::json::value& object, const char* name) {
 std::string findings_to_json(const std::vector<Finding>& findings) {
   boost::json::array list;
   for (const auto& [kind, subject, detail, count] : findings)
-    list.push_back({{"kind", kind}, {"subject", as_utf8(subject)}, {"detail", as_utf8(detail)}, {"count", count}});
+    list.push_back(
+        {{"kind", kind}, {"subject", as_utf8(subject)}, {"detail", as_utf8(detail)}, {"count", count}});
   return boost::json::serialize(list);
 }
 

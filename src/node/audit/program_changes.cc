@@ -19,15 +19,18 @@ constexpr size_t kMostPathDirectories = 64;
 
 // The loader's cache is left out, since every `apt install` writes it.
 tree::Patterns system_programs(const Setting& setting) {
-  std::vector<std::string> patterns{"/etc/ld.so.preload", "/etc/ld.so.conf*", "/etc/profile*", "/etc/bash.bashrc"};
+  std::vector<std::string> patterns{"/etc/ld.so.preload", "/etc/ld.so.conf*", "/etc/profile*",
+                                    "/etc/bash.bashrc"};
   for (const std::string prefix : {"", "/usr", "/usr/local"}) {
-    for (const char* rest : {"/bin", "/sbin", "/lib*/*.so*", "/lib/*-linux-*/*.so*"}) patterns.push_back(prefix + rest);
+    for (const char* rest : {"/bin", "/sbin", "/lib*/*.so*", "/lib/*-linux-*/*.so*"})
+      patterns.push_back(prefix + rest);
   }
   if (const auto path = setting.env.find("PATH"); path != setting.env.end()) {
     for (const std::string_view directory : split(path->second, ':')) {
       const bool is_usable = directory.starts_with('/') && directory.size() > 1 && directory.size() < 256 &&
                              std::ranges::count(directory, '/') < 32;
-      if (is_usable && patterns.size() < kMostPathDirectories) patterns.push_back(tree::pattern_for(directory.substr(1)));
+      if (is_usable && patterns.size() < kMostPathDirectories)
+        patterns.push_back(tree::pattern_for(directory.substr(1)));
     }
   }
   return tree::Patterns(patterns);
@@ -87,7 +90,8 @@ class ProgramWatch : public tree::Sink {
 
 }  // namespace
 
-std::vector<Finding> find_program_changes(image::Store& store, const backend::Instance& instance, const Setting& setting) {
+std::vector<Finding> find_program_changes(image::Store& store, const backend::Instance& instance,
+                                          const Setting& setting) {
   const backend::Origin origin = instance.origin();
   ProgramWatch watch(store, *origin.stack, setting);
   try {
@@ -96,7 +100,8 @@ std::vector<Finding> find_program_changes(image::Store& store, const backend::In
   } catch (const Error& error) {
     if (error.code() != Code::limit_exceeded) throw;
     std::vector<Finding> findings = watch.findings();
-    findings.push_back({"unlisted", "program", "the system's directories hold too many changes, or one that can't be read"});
+    findings.push_back(
+        {"unlisted", "program", "the system's directories hold too many changes, or one that can't be read"});
     return findings;
   }
   return watch.findings();

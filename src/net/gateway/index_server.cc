@@ -1,0 +1,144 @@
+#include "net/gateway/index_server.h"
+
+#include <fmt/format.h>
+#include <sys/socket.h>
+
+#include <algorithm>
+#include <array>
+
+#include "base/units.h"
+#include "http/connection.h"
+#include "net/cutoff.h"
+
+namespace dsec::net {
+namespace {
+
+using async::Task;
+
+constexpr std::string_view kMetadataSuffix = ".metadata";
+constexpr const char* kFileType = "application/octet-stream";
+constexpr std::chrono::seconds kIndexPatience(120);
+
+std::string as_html(std::string_view text) {
+  std::string html;
+  for (const char byte : text) {
+    const bool is_markup = byte == '&' || byte == '<' || byte == '>' || byte == '"';
+    html += is_markup ? fmt::format("&#{};", static_cast<int>(byte)) : std::string(1, byte);
+  }
+  return html;
+}
+
+// The reason for a yanking was written later, and may name the fix.
+std::string anchor_for(const std::string& package, const Distribution& file) {
+  std::string anchor = fmt::format(R"(<a href="/files/{}/{}{}{}")", package, web::percent_encode(file.filename),
+                                   file.sha256.empty() ? "" : "#sha256=", as_html(file.sha256));
+  if (!file.requires_python.empty()) anchor += fmt::format(R"( data-requires-python="{}")", as_html(file.requires_python));
+  if (file.is_yanked) anchor += R"( data-yanked="")";
+  if (file.has_metadata) anchor += R"( data-core-metadata="true")";
+  return anchor + ">" + as_html(file.filename) + "</a>\n";
+}
+
+class IndexCall {
+ public:
+  IndexCall(UpstreamIndex& upstream, Link& link, http::Exchange& exchange)
+      : upstream_(upstream), link_(link), exchange_(exchange), cutoff_(link.grants) {}
+
+  Task<> answer() {
+    std::vector<std::string> path = exchange_.request().path;
+    std::erase(path, "");
+    const std::string& method = exchange_.request().method;
+    const bool is_page = path.size() == 2 && path[0] == "simple";
+    const bool is_file = path.size() == 3 && path[0] == "files";
+    package_ = is_page || is_file ? normal_package(path[1]).value_or("") : "";
+    if (package_.empty() || (method != "GET" && method != "HEAD")) co_return co_await deny();
+    if (const std::string* const rule = cutoff_.hides_package(package_)) co_return co_await refuse(package_, *rule);
+
+    const async::Turnstile::Place place = co_await link_.index_requests.enter();
+    std::string failure;
+    try {
+      const UpstreamIndex::Listing listing = co_await upstream_.list(package_);
+      if (is_page) co_return co_await send_page(*listing);
+      co_return co_await send_file(*listing, path[2]);
+    } catch (const Error& error) {
+      if (error.code() == Code::unavailable) throw;  // The client has gone.
+      failure = error.what();
+    }
+    link_.refusals.add({package_, 0, "pypi", Refusal::Cause::unreachable, failure});
+    if (!exchange_.has_begun_response()) co_await exchange_.respond(502, "text/plain", failure);
+  }
+
+ private:
+  // What is hidden looks the same as what never was.
+  Task<> deny() { return exchange_.respond(404, "text/plain", "Not found\n"); }
+
+  Task<> refuse(const std::string& what, const std::string& rule) {
+    link_.refusals.add({what, 0, "pypi", Refusal::Cause::rules, fmt::format("the rule '{}' hides it", rule)});
+    return deny();
+  }
+
+  Task<> send_page(const std::vector<Distribution>& files) {
+    std::string anchors;
+    const std::string* rule = nullptr;
+    for (const Distribution& file : files) {
+      rule = cutoff_.hides_upload(file.uploaded_at);
+      if (rule == nullptr) anchors += anchor_for(package_, file);
+    }
+    if (anchors.empty() && rule != nullptr) co_return co_await refuse(package_, *rule);
+    if (anchors.empty()) co_return co_await deny();
+    const std::string page = "<!DOCTYPE html>\n<html><body>\n" + anchors + "</body></html>\n";
+    co_await exchange_.respond(200, "text/html; charset=utf-8", page);
+  }
+
+  Task<> send_file(const std::vector<Distribution>& files, std::string_view name) {
+    const bool is_metadata = name.ends_with(kMetadataSuffix);
+    if (is_metadata) name.remove_suffix(kMetadataSuffix.size());
+    const auto file = std::ranges::find(files, name, &Distribution::filename);
+    if (file == files.end() || (is_metadata && !file->has_metadata)) co_return co_await deny();
+    if (const std::string* const rule = cutoff_.hides_upload(file->uploaded_at))
+      co_return co_await refuse(file->filename, *rule);
+    if (exchange_.request().method == "HEAD") co_return co_await exchange_.respond(200, kFileType, "");
+    const std::string url = file->url + std::string(is_metadata ? kMetadataSuffix : "");
+    web::Response response = co_await upstream_.open(url);
+    std::string buffer(256 * kKiB, '\0');
+    for (size_t count = 1; count > 0;) {
+      count = co_await upstream_.read(response, buffer);
+      const std::string_view piece(buffer.data(), count);
+      co_await exchange_.send_piece(kFileType, {}, piece, count == 0);
+    }
+  }
+
+  UpstreamIndex& upstream_;
+  Link& link_;
+  http::Exchange& exchange_;
+  Cutoff cutoff_;
+  std::string package_;
+};
+
+Task<> answer_index_call(UpstreamIndex& upstream, Link& link, http::Exchange& exchange) {
+  IndexCall call(upstream, link, exchange);
+  co_await call.answer();
+}
+
+Task<> serve_index(Shared& shared, std::shared_ptr<Link> link, Fd socket) {
+  // It holds a descriptor, and so does its request upstream, even after the sandbox has hung up.
+  ++link->open_flows;
+  ++shared.open_flows;
+  http::Connection connection(shared.loop, std::move(socket));
+  http::Service service{[&](http::Exchange& exchange) { return answer_index_call(shared.index, *link, exchange); },
+                        {kIndexPatience, kIndexPatience, kIndexPatience}};
+  co_await http::serve_connection(connection, service);
+  --link->open_flows;
+  --shared.open_flows;
+}
+
+}  // namespace
+
+Fd connect_to_index(Shared& shared, std::shared_ptr<Link> link) {
+  std::array<int, 2> ends{};
+  check(::socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends.data()), "reach the index");
+  Fd own(ends[0]);
+  shared.loop.spawn(serve_index(shared, std::move(link), Fd(ends[1])));
+  return own;
+}
+
+}  // namespace dsec::net
