@@ -41,7 +41,7 @@ reward::VerifySpec parse_verification(std::string_view text) {
 
 boost::json::object object_of_verdict(const reward::Verdict& verdict) {
   const reward::Review& review = verdict.review;
-  boost::json::object object = object_of(verdict.exit);
+  boost::json::object object = api::object_of(verdict.exit);
   object["kept_files"] = review.files;
   boost::json::array& steering = object["steering"].emplace_array();
   for (const auto& [path, change, reason, is_dropped] : review.steering)

@@ -66,7 +66,7 @@ struct Value {
     throw must_be("a path within the cgroup hierarchy, such as \"/batch\"");
   }
 
-  std::string index_url() const { return parsed(text(), net::parse_index_url); }
+  std::string index_url() const { return parsed(net::parse_index_url, text()); }
 
   std::string place() const { return is_url(text()) ? text() : path(); }
 

@@ -9,13 +9,13 @@ namespace {
 
 using async::Task;
 
-constexpr async::Duration kAgentPatience = std::chrono::seconds(10);
+constexpr async::Duration kPatienceBeforeFreezing = std::chrono::seconds(10);
 
 // False if the agent is slow. It then still gets the message, and in order. One that has died is noticed
 // elsewhere.
 Task<bool> tell(async::Loop& loop, const backend::Instance& instance, wire::Type message) {
   try {
-    AgentCall call(loop, instance, kAgentPatience);
+    AgentCall call(loop, instance, kPatienceBeforeFreezing);
     co_await call.send(message);
     co_await call.receive();
   } catch (const Error& error) {
