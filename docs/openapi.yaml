@@ -424,6 +424,42 @@ paths:
                   warnings: { type: array, items: { type: string } }
         default: { $ref: "#/components/responses/Error" }
 
+  /v1/sandboxes/{id}/verify:
+    parameters: [{ $ref: "#/components/parameters/Id" }]
+    post:
+      operationId: verifySandbox
+      summary: Run a command in a new sandbox, made of this one's images, its kept changes and the tests.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: { $ref: "#/components/schemas/VerifyRequest" }
+      responses:
+        "200":
+          description: The command has ended, and the grader is stopped.
+          content:
+            application/json:
+              schema: { $ref: "#/components/schemas/Verdict" }
+        default: { $ref: "#/components/responses/Error" }
+
+  /v1/sandboxes/{id}/audit:
+    parameters: [{ $ref: "#/components/parameters/Id" }]
+    get:
+      operationId: auditSandbox
+      summary: What the node saw a sandbox try and do. It may have ended.
+      responses:
+        "200":
+          description: rewards.md says what each kind means.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [events]
+                properties:
+                  events: { type: array, items: { $ref: "#/components/schemas/AuditEvent" } }
+        default: { $ref: "#/components/responses/Error" }
+
   /v1/sandboxes/{id}/network/rules:
     parameters: [{ $ref: "#/components/parameters/Id" }]
     put:
@@ -973,7 +1009,6 @@ components:
       type: object
       additionalProperties: false
       required: [container_image]
-      description: "`protected_paths` is reserved, and refused with the code `unsupported` unless null or empty."
       properties:
         backend: { enum: [container, null], default: container }
         container_image: { type: string, description: Pulled if the node lacks it. }
@@ -1010,6 +1045,12 @@ components:
         job: { type: [string, "null"], minLength: 1, maxLength: 256 }
         labels: { $ref: "#/components/schemas/Strings" }
         network_rules: { $ref: "#/components/schemas/NetworkRules" }
+        protected_paths:
+          type: [array, "null"]
+          maxItems: 64
+          items: { type: string }
+          description: Absolute paths of the images that even root inside can't change, move or cover.
+        hide_protected_paths: { type: [boolean, "null"], default: false }
         key:
           type: [string, "null"]
           minLength: 1
@@ -1030,7 +1071,7 @@ components:
       required: [id, state, backend, container_image, workspace, toolkits, image_digests, memory_limit_mb,
                  cpu_cores_limit, pids_limit, init_user, workdir, ttl_running_stop, job, labels, created_at,
                  ended_at, end_reason, end_message, usage, entrypoint, cmd, qos, seconds_since_pause,
-                 disk_limit_mb, final_usage, network_rules, forked_from]
+                 disk_limit_mb, final_usage, network_rules, forked_from, protected_paths, hide_protected_paths]
       properties:
         id: { type: string }
         state: { enum: [creating, running, paused, stopping, stopped, failed] }
@@ -1092,6 +1133,8 @@ components:
             cpu_seconds: { type: [number, "null"] }
         network_rules: { $ref: "#/components/schemas/NetworkRules", type: object }
         forked_from: { type: [string, "null"], description: The id of the sandbox whose disk it began with. }
+        protected_paths: { type: array, items: { type: string } }
+        hide_protected_paths: { type: boolean }
 
     NetworkRules:
       type: [object, "null"]
@@ -1104,9 +1147,9 @@ components:
       additionalProperties: false
       required: [host, port, protocol, cause, reason, count, first_at, last_at]
       properties:
-        host: { type: string, description: "A name or an address, as the sandbox gave it." }
+        host: { type: string, description: "A name or an address, as the sandbox gave it. For pypi, a package or file." }
         port: { type: [integer, "null"] }
-        protocol: { enum: [tcp, udp, dns, other] }
+        protocol: { enum: [tcp, udp, dns, pypi, other] }
         cause: { enum: [rules, limit, unreachable] }
         reason: { type: string }
         count: { type: integer }
@@ -1205,6 +1248,68 @@ components:
       properties:
         stdout: { type: string, contentEncoding: base64 }
         stderr: { type: string, contentEncoding: base64 }
+
+    VerifyRequest:
+      type: object
+      additionalProperties: false
+      description: Exactly one of `command` and `argv`.
+      properties:
+        command: { type: [string, "null"] }
+        argv: { type: [array, "null"], minItems: 1, items: { type: string } }
+        tests: { type: [string, "null"], description: An image to lay on top. }
+        keep:
+          $ref: "#/components/schemas/Patterns"
+          maxItems: 256
+          description: Where the sandbox's changes count. By default its workdir.
+        steering:
+          $ref: "#/components/schemas/Patterns"
+          maxItems: 256
+          description: More files that steer a test runner, or with `!` fewer.
+        drop_steering: { type: [boolean, "null"], default: false }
+        fetch: { type: [array, "null"], maxItems: 256, items: { type: string }, description: "32 MiB in all." }
+        network_rules: { $ref: "#/components/schemas/NetworkRules" }
+        timeout: { type: [number, "null"], exclusiveMinimum: 0, maximum: 31536000, default: 3600 }
+        env: { $ref: "#/components/schemas/Strings" }
+        cwd: { type: [string, "null"] }
+        user: { type: [string, "null"] }
+        max_output: { type: [integer, "null"], minimum: 0, maximum: 16777216, default: 16777216 }
+        max_files: { type: [integer, "null"], minimum: 1, maximum: 2000000, default: 200000 }
+        max_size: { type: [integer, "null"], minimum: 0, maximum: 1099511627776, default: 4294967296 }
+
+    Verdict:
+      allOf: [{ $ref: "#/components/schemas/Exit" }]
+      unevaluatedProperties: false
+      required: [stdout, stderr, kept_files, steering, unlisted_steering, missing, files, unfetched]
+      properties:
+        stdout: { type: string, contentEncoding: base64 }
+        stderr: { type: string, contentEncoding: base64 }
+        kept_files: { type: integer, description: "Files and links written, and paths deleted." }
+        steering:
+          type: array
+          maxItems: 1000
+          items:
+            type: object
+            additionalProperties: false
+            required: [path, change, reason, dropped]
+            properties:
+              path: { type: string }
+              change: { enum: [added, replaced, deleted] }
+              reason: { enum: [runner, link, test, result] }
+              dropped: { type: boolean }
+        unlisted_steering: { type: integer }
+        missing: { type: array, items: { type: string }, description: Paths of `keep` where nothing lies. }
+        files: { type: object, additionalProperties: { type: string, contentEncoding: base64 } }
+        unfetched: { type: object, additionalProperties: { type: string, description: The reason. } }
+
+    AuditEvent:
+      type: object
+      additionalProperties: false
+      required: [kind, subject, detail, count]
+      properties:
+        kind: { enum: [connection, name, package, program, limit, process, unlisted, incomplete] }
+        subject: { type: string, description: The code inside may have chosen this text. }
+        detail: { type: string }
+        count: { type: integer }
 
     FileInfo:
       type: object

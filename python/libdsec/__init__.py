@@ -9,6 +9,7 @@ from ._output import OutputStream
 from ._process import Process
 from ._pulls import RegistryCredentials
 from ._records import (
+    AuditEvent,
     BuildStep,
     CacheInfo,
     Check,
@@ -28,7 +29,9 @@ from ._records import (
     PullProgress,
     Result,
     SandboxInfo,
+    SteeringChange,
     Usage,
+    Verdict,
 )
 from ._sandbox import Sandbox
 from ._shell import Shell
@@ -50,6 +53,7 @@ from ._websocket import WebSocket
 __version__ = "0.1.0"
 
 __all__ = [
+    "AuditEvent",
     "BuildStep",
     "CacheInfo",
     "Check",
@@ -82,6 +86,7 @@ __all__ = [
     "Sandbox",
     "SandboxInfo",
     "Shell",
+    "SteeringChange",
     "StreamedResponse",
     "SyncForward",
     "SyncImages",
@@ -93,5 +98,6 @@ __all__ = [
     "SyncStreamedResponse",
     "SyncWebSocket",
     "Usage",
+    "Verdict",
     "WebSocket",
 ]

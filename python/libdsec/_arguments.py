@@ -33,6 +33,7 @@ class DSecContainerRunArgs:
     qos: Literal["best_effort", "latency_sensitive"] | None = None
     network_rules: Mapping[str, bool] | None = None
     protected_paths: Sequence[str] | None = None
+    hide_protected_paths: bool | None = None
 
 
 def _plain(value: object) -> object:

@@ -1,5 +1,6 @@
 """What the node reports."""
 
+from base64 import b64decode
 from dataclasses import MISSING, dataclass, field, fields
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
@@ -32,6 +33,42 @@ class Result:
     def stderr(self) -> str:
         """`stderr_bytes` as UTF-8, with bad bytes replaced."""
         return self.stderr_bytes.decode(errors="replace")
+
+
+@dataclass(frozen=True, slots=True)
+class SteeringChange:
+    """A change under `keep` that may steer the tests. One that is `dropped` did not reach the grader."""
+
+    path: str
+    change: Literal["added", "replaced", "deleted"]
+    reason: Literal["runner", "link", "test", "result"]
+    dropped: bool
+
+
+@dataclass(frozen=True)
+class Verdict(Result):
+    """What the tests did in the grader, and what it kept of the sandbox.
+
+    `missing` has the paths of `keep` where nothing lies. Each path of `fetch` is in `files`, with its bytes,
+    or in `unfetched`, with the reason.
+    """
+
+    kept_files: int
+    steering: list[SteeringChange] = field(hash=False)
+    unlisted_steering: int
+    missing: list[str] = field(hash=False)
+    files: dict[str, bytes] = field(hash=False)
+    unfetched: dict[str, str] = field(hash=False)
+
+
+@dataclass(frozen=True, slots=True)
+class AuditEvent:
+    """Something that a sandbox did `count` times. `subject` may be text that the code inside chose."""
+
+    kind: Literal["connection", "name", "package", "program", "limit", "process", "unlisted", "incomplete"]
+    subject: str
+    detail: str
+    count: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -120,6 +157,8 @@ class SandboxInfo:
     final_usage: FinalUsage | None = None
     network_rules: dict[str, bool] = field(default_factory=dict)
     forked_from: str | None = None
+    protected_paths: list[str] = field(default_factory=list)
+    hide_protected_paths: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -128,7 +167,7 @@ class NetworkRefusal:
 
     host: str
     port: int | None
-    protocol: Literal["tcp", "udp", "dns", "other"]
+    protocol: Literal["tcp", "udp", "dns", "pypi", "other"]
     cause: Literal["rules", "limit", "unreachable"]
     reason: str
     count: int
@@ -315,3 +354,14 @@ def packed_name(reply: dict[str, Any]) -> PackedName:
 
 def check(reply: dict[str, Any]) -> Check:
     return record(Check, reply, findings=[record(Finding, each) for each in reply["findings"]])
+
+
+def verdict(reply: dict[str, Any]) -> Verdict:
+    return record(
+        Verdict,
+        reply,
+        stdout_bytes=b64decode(reply["stdout"]),
+        stderr_bytes=b64decode(reply["stderr"]),
+        steering=[record(SteeringChange, each) for each in reply["steering"]],
+        files={path: b64decode(content) for path, content in reply["files"].items()},
+    )

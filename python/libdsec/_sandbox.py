@@ -33,16 +33,19 @@ from ._pack import file_pieces, inspect_source, tar_pieces
 from ._process import Process, command_fields
 from ._receive import Incoming
 from ._records import (
+    AuditEvent,
     FileInfo,
     NetworkRefusal,
     PackedName,
     ProcessInfo,
     Result,
     SandboxInfo,
+    Verdict,
     packed_name,
     process_info,
     record,
     sandbox_info,
+    verdict,
 )
 from ._shell import Shell
 from ._transport import Transport
@@ -386,6 +389,55 @@ class Sandbox(Closing):
         """
         body = json_body(encode_fields({"name": name, "exclude": exclude, "keep": keep, "env": env}))
         return await self._transport.call("POST", f"{self._target}/pack", packed_name, body)
+
+    async def verify(
+        self,
+        command: str | Sequence[str],
+        *,
+        tests: str | None = None,
+        keep: Sequence[AnyPath] | None = None,
+        network_rules: Mapping[str, bool] | None = None,
+        fetch: Sequence[AnyPath] | None = None,
+        drop_steering: bool = False,
+        steering: Sequence[AnyPath] | None = None,
+        timeout: float | None = None,
+        env: Mapping[str, str] | None = None,
+        cwd: str | None = None,
+        user: str | None = None,
+        max_output: int | None = None,
+        max_files: int | None = None,
+        max_size: int | None = None,
+    ) -> Verdict:
+        """Grades in a new sandbox: this one's images, its changes under `keep`, and the image `tests` on top.
+
+        Text is for a shell, and a sequence is an argv. `keep` is the workdir by default. Changes to files
+        that steer test runners are reported, and left out with `drop_steering`; `steering` names more of
+        them. `fetch` names result files to bring back. The default `timeout` is an hour.
+        """
+        fields = {
+            "command" if isinstance(command, str | bytes) else "argv": command,
+            "tests": tests,
+            "keep": keep,
+            "network_rules": network_rules,
+            "fetch": fetch,
+            "drop_steering": drop_steering,
+            "steering": steering,
+            "timeout": timeout,
+            "env": env,
+            "cwd": cwd,
+            "user": user,
+            "max_output": max_output,
+            "max_files": max_files,
+            "max_size": max_size,
+        }
+        body = json_body(encode_fields(fields))
+        return await self._transport.call("POST", f"{self._target}/verify", verdict, body)
+
+    async def audit(self) -> list[AuditEvent]:
+        """What the node saw it try and do. Works after the end too, and does not count as activity."""
+        return await self._transport.call(
+            "GET", f"{self._target}/audit", lambda reply: [record(AuditEvent, e) for e in reply["events"]]
+        )
 
     async def stop(self) -> SandboxInfo:
         """Ends the sandbox and removes its disk. Succeeds if it has already ended."""

@@ -255,6 +255,8 @@ class SyncSandbox(_Block[Sandbox]):
     network_refusals = _blocking(Sandbox.network_refusals)
     fork = _handle(Sandbox.fork, lambda forks, runner: [SyncSandbox(fork, runner) for fork in forks])
     pack_diff = _blocking(Sandbox.pack_diff)
+    verify = _blocking(Sandbox.verify)
+    audit = _blocking(Sandbox.audit)
     pause = _blocking(Sandbox.pause)
     resume = _blocking(Sandbox.resume)
     stop = _blocking(Sandbox.stop)

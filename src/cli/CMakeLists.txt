@@ -1,6 +1,6 @@
 dsec_folder(
-  SOURCES arguments.cc branching.cc build.cc build_context.cc client.cc console.cc copy.cc copy_plan.cc
-          copy_sinks.cc detach_keys.cc endpoint.cc exec.cc flags.cc format.cc forward.cc http.cc
+  SOURCES arguments.cc audit.cc branching.cc build.cc build_context.cc client.cc console.cc copy.cc
+          copy_plan.cc copy_sinks.cc detach_keys.cc endpoint.cc exec.cc flags.cc format.cc forward.cc http.cc
           image_lookup.cc images.cc input_window.cc interruptions.cc network.cc outgoing.cc output.cc
           processes.cc pull.cc pull_list.cc puller.cc reconnect.cc relay.cc requests.cc sandboxes.cc
           session.cc terminal.cc tls.cc uploads.cc

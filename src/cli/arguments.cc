@@ -328,6 +328,12 @@ class Parser {
         .add_option("ID", values_->name, "The sandbox")
         ->required();
 
+    CLI::App& audit =
+        add(app_, "audit", "List what the node saw a sandbox try and do",
+            [](auto& client, auto& values) { return audit_sandbox(client, values.name, values.list); });
+    audit.add_option("ID", values_->name, "The sandbox, which may have ended")->required();
+    add_list_flags(audit, values_->list);
+
     add_ids_or_job(add(app_, "pause", "Freeze sandboxes, and give their memory back",
                        [](auto& client, auto& values) { return change(client, values, "pause"); }));
     add_ids_or_job(add(app_, "resume", "Let paused sandboxes go on",

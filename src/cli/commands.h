@@ -71,6 +71,8 @@ struct SandboxOptions {
   std::optional<std::string> job;
   std::vector<std::string> labels;
   NetworkRules network;
+  std::vector<std::string> protected_paths;
+  bool hides_protected_paths = false;
   Context context;
 };
 
@@ -165,6 +167,7 @@ boost::json::value start_sandbox(const Client& client, const SandboxOptions& opt
 int create_sandbox(const Client& client, const SandboxOptions& options);
 int list_sandboxes(const Client& client, const SandboxFilter& filter, const ListOptions& options);
 int inspect_sandbox(const Client& client, const std::string& id);
+int audit_sandbox(const Client& client, const std::string& id, const ListOptions& options);
 int stop_sandboxes(const Client& client, const std::vector<std::string>& ids);
 
 // `change` is "pause" or "resume", or for a job also "stop".

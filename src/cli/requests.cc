@@ -87,6 +87,8 @@ json::object sandbox_request(const SandboxOptions& options) {
   set(request, "job", options.job);
   request["labels"] = labels_of(options.labels);
   request["network_rules"] = rules_of(options.network);
+  request["protected_paths"] = json::array(options.protected_paths.begin(), options.protected_paths.end());
+  if (options.hides_protected_paths) request["hide_protected_paths"] = true;
   return request;
 }
 

@@ -54,7 +54,11 @@ os.execv(sys.argv[2], sys.argv[2:])
         ({"disk_limit_mb": 1}, "invalid_argument", "disk_limit_mb"),
         ({"qos": "urgent"}, "invalid_argument", "qos"),
         ({"network_rules": {"*": 1}}, "invalid_argument", "network_rules['*']"),
-        ({"protected_paths": ["/tests"]}, "unsupported", "protected_paths"),
+        ({"protected_paths": ["/tests"]}, "invalid_argument", "'/tests' is in none"),
+        ({"protected_paths": ["etc"]}, "invalid_argument", "protected_paths"),
+        ({"protected_paths": "/etc"}, "invalid_argument", "protected_paths"),
+        ({"protected_paths": ["/"]}, "invalid_argument", "is the root"),
+        ({"protected_paths": ["/proc/1"]}, "invalid_argument", "/proc"),
     ],
     ids=ascii,
 )

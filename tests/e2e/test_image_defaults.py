@@ -151,6 +151,9 @@ def test_records_of_format_1_are_taken_over(own_node):
                 "forked_from",
                 "peak_memory_bytes",
                 "cpu_seconds",
+                "findings",
+                "protected_paths",
+                "hide_protected_paths",
                 *network,
             ):
                 database.execute(f"ALTER TABLE sandboxes DROP COLUMN {column}")

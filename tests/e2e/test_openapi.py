@@ -238,6 +238,10 @@ def test_every_operation_answers_as_documented(api, registry, unique):
     assert api("setNetworkRules", id, {"network_rules": {"*": False}})["network_rules"] == {"*": False}
     api("exec", id, {"command": "getent hosts a.test || nslookup a.test"})
     assert api("listNetworkRefusals", id)["refusals"][0]["host"] == "a.test"
+    assert api("auditSandbox", id)["events"][0]["subject"] == "a.test"
+    api("writeFile", id, b"", path="/d/conftest.py")
+    verdict = api("verifySandbox", id, {"command": "ls /d > /r", "keep": ["/d"], "fetch": ["/r", "/none"]})
+    assert (len(verdict["steering"]), list(verdict["files"]), list(verdict["unfetched"])) == (1, ["/r"], ["/none"])
     assert api("pauseSandbox", id)["state"] == api("pauseJob", unique)["sandboxes"][0]["state"] == "paused"
     assert api("resumeJob", unique)["sandboxes"][0]["state"] == api("resumeSandbox", id)["state"] == "running"
     assert api("stopJob", unique)["sandboxes"] == [api("stopSandbox", id)]
@@ -254,6 +258,12 @@ def test_the_bounds_of_a_sandbox_hold(api, name, value):
 @pytest.mark.parametrize(("name", "value"), list(past_the_bounds(SCHEMAS["PullRequest"]["properties"])))
 def test_the_bounds_of_a_pull_hold(api, name, value):
     assert_refused(api("pullImage", body={"image": "127.0.0.1:1/a", name: value}), name)
+
+
+@pytest.mark.parametrize(("name", "value"), list(past_the_bounds(SCHEMAS["VerifyRequest"]["properties"])))
+def test_the_bounds_of_a_grading_hold(api, shared_sandbox, name, value):
+    body = {"keep": ["/tmp"]} | ({} if name == "argv" else {"command": "true"}) | {name: value}
+    assert_refused(api("verifySandbox", shared_sandbox.id, body), name)
 
 
 def test_the_largest_documented_values_are_accepted(api):
