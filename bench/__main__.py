@@ -16,6 +16,7 @@ from bench import (
     conversion,
     density,
     environments,
+    grading,
     latency,
     link,
     network,
@@ -53,11 +54,12 @@ MEASURES: dict[str, Callable[[Setting], Awaitable[Report]]] = {
     "burst": burst.burst,
     "layers": composition.layers,
     "fork": environments.fork,
+    "verify": grading.verify,
     "build": environments.build,
 }
 
 
-IMAGE_MEASURES = ["convert", "burst", "layers", "fork", "build"]
+IMAGE_MEASURES = ["convert", "burst", "layers", "fork", "verify", "build"]
 GROUPS = {"node": [name for name in MEASURES if name not in IMAGE_MEASURES], "images": IMAGE_MEASURES}
 
 

@@ -54,7 +54,7 @@ def _report(title: str, times: dict[str, list[float]]) -> Report:
     return Report(title, rows)
 
 
-async def _import_large(setting: Setting) -> None:
+async def import_large(setting: Setting) -> None:
     large = setting.scratch / "large.tar"
     with large.open("wb") as tar:
         tar.writelines(pieces.members_of(BASE_TAR))
@@ -99,7 +99,7 @@ async def _commit(peer: docker.Docker) -> float:
 
 async def fork(setting: Setting) -> Report:
     """16 forks after writing 10 MB, on a small and a large image, beside `docker commit` and 16 runs."""
-    await _import_large(setting)
+    await import_large(setting)
     rounds = max(2, setting.rounds // 30)
     async with docker.daemon(setting.scratch) as (name, peer):
         arms = {

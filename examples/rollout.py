@@ -14,12 +14,14 @@ from libdsec import DSecClient, DSecContainerRunArgs, DSecError, Sandbox
 ATTEMPTS = 3
 MAX_TURNS = 50
 TIMEOUT = 300
+REPORT = "/tmp/report.xml"
 
 
 @dataclass
 class Task:
     sandbox: DSecContainerRunArgs  # Its workdir is the repository.
-    tests: bytes  # A tar of the real tests, kept where the agent can't change them.
+    tests: str  # An image of the real tests, which only the grader has.
+    source: str  # The directory where the agent's changes count.
 
 
 # A tool's name and its arguments, such as ("read", "setup.py").
@@ -85,7 +87,13 @@ async def shell(sandbox: Sandbox, command: str) -> str:
 
 
 async def score(sandbox: Sandbox, task: Task) -> float:
-    # This undoes edits to the tests. A hostile agent could still tamper with Python or pytest.
-    command = "rm -rf tests && tar -x && python3 -m pytest -q --tb=no tests"
-    result = await sandbox.run_shell(command, stdin=task.tests, timeout=TIMEOUT)
-    return float(result.exit_code == 0)
+    verdict = await sandbox.verify(
+        f"python3 -m pytest -q --tb=no --junitxml={REPORT} tests",
+        tests=task.tests,
+        keep=[task.source],
+        drop_steering=True,
+        fetch=[REPORT],
+        timeout=TIMEOUT,
+    )
+    # The code under test still runs in the grader, and can exit with 0 before the first test.
+    return float(verdict.exit_code == 0 and REPORT in verdict.files)

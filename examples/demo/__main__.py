@@ -83,11 +83,13 @@ def print_rewards(episodes: list[Episode]) -> None:
     for script in SCRIPTS:
         if rewards := [e.reward for e in episodes if e.script is script and e.reward is not None]:
             rows.append((script.name, str(len(rewards)), f"{sum(rewards) / len(rewards):.2f}"))
-    print(f"\nRewards, from the project's own tests\n{format_table(rows)}")
+    print(f"\nRewards, from the project's own tests, run by `verify` in a new sandbox\n{format_table(rows)}")
 
 
 async def main(node: Node, count: int) -> int:
-    print("Making images: Debian as the base, cachetools with a planted bug, and pytest", flush=True)
+    print(
+        "Making images: Debian as the base, cachetools with a planted bug, pytest, and the tests", flush=True
+    )
     task = await make_task(node)
 
     print(f"Starting {IDLE_SANDBOXES} idle sandboxes, one after another", flush=True)

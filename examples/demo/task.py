@@ -1,4 +1,4 @@
-"""Makes the task's three images: a Debian base, cachetools with a planted bug, and pytest."""
+"""Makes the task's four images: a Debian base, cachetools with a planted bug, pytest, and the real tests."""
 
 from dataclasses import replace
 
@@ -13,6 +13,7 @@ RIGHT_LINE = "if key in self:  # __missing__"
 BUGGY_LINE = "if key not in self:  # __missing__"
 
 _TOOLKIT = "/usr/local/lib/python3.11/dist-packages"
+_LAYERS = {"cachetools:bug": "/repo", "pytest:8": _TOOLKIT, "cachetools:tests": "/repo/tests"}
 
 
 async def make_task(node: Node) -> Task:
@@ -33,13 +34,13 @@ async def make_task(node: Node) -> Task:
         await _must(sandbox, "git -c user.name=demo -c user.email=demo@localhost commit -qm Start")
         await _must(sandbox, "python3 -m compileall -qf src")
 
-        for name, path in (("cachetools:bug", "/repo"), ("pytest:8", _TOOLKIT)):
+        for name, path in _LAYERS.items():
             tar = node.scratch / "layer.tar"
             tar.write_bytes(await _must(sandbox, f"tar -c -C {path} ."))
             await images.import_(tar, name, at=path)
-        tests = await _must(sandbox, "tar -c tests")
 
-    return Task(replace(args, workspace="cachetools:bug", toolkits=["pytest:8"], memory_limit_mb=512), tests)
+    args = replace(args, workspace="cachetools:bug", toolkits=["pytest:8"], memory_limit_mb=512)
+    return Task(args, tests="cachetools:tests", source="/repo/src")
 
 
 async def _plant_bug(sandbox: Sandbox) -> None:

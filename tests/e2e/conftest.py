@@ -214,8 +214,10 @@ def _world_node(_world):
     config = f"""
         [network]
         closed = "{FORBIDDEN}/32"
+        pypi_index = "https://pypi.test/simple"
+        pypi_ca_file = "{_world.certificate}"
         [network.mirrors]
-        pypi = "https://pypi.test/simple"
+        pypi = ["https://pypi.test/simple", "files.test"]
         npm = ["npm.test"]
         apt = ["apt.test"]
         company = ["company.test"]

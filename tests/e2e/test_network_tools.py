@@ -2,34 +2,13 @@
 
 import json
 import subprocess
-import zipfile
 
+from packages import publish, publish_wheel
 from support import member, sh, tar_of
 from world import refusals
 
 PIP = "pip install --break-system-packages --no-cache-dir --retries 0 --cert /world.pem -i https://pypi.test/simple"
 NPM = "cd /tmp && npm install --registry https://npm.test --cafile /world.pem --fetch-retries 0 --no-audit"
-
-
-def publish(world, path, data):
-    file = world.files / path
-    file.parent.mkdir(parents=True, exist_ok=True)
-    file.write_bytes(data.encode() if isinstance(data, str) else data)
-    return file
-
-
-def publish_wheel(world, name):
-    file_name = f"{name}-1.0-py3-none-any.whl"
-    publish(world, f"pypi.test/simple/{name}/index.html", f'<a href="/{file_name}">{file_name}</a>')
-    with zipfile.ZipFile(publish(world, f"pypi.test/{file_name}", b""), "w") as wheel:
-        wheel.writestr(f"{name}.py", f"print('{name} works')")
-        wheel.writestr(
-            f"{name}-1.0.dist-info/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: 1.0\n"
-        )
-        wheel.writestr(
-            f"{name}-1.0.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
-        )
-        wheel.writestr(f"{name}-1.0.dist-info/RECORD", "")
 
 
 def publish_module(world):
@@ -52,7 +31,7 @@ def test_pip_installs_while_npm_is_refused_and_then_pip_is_too(ruled, world):
     publish_wheel(world, "second")
     publish_module(world)
     sandbox = ruled({"pypi": True, "npm": False})
-    assert sh(sandbox, f"{PIP} first >&2 && python3 -m first") == "first works\n"
+    assert sh(sandbox, f"{PIP} first >&2 && python3 -m first") == "first 1.0\n"
     assert "ENOTFOUND" in sandbox.run_shell(f"{NPM} tiny").stderr
     assert refusals(sandbox)["npm.test", None, "dns"].reason == "the rule 'npm' forbids it"
 

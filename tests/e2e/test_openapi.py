@@ -241,7 +241,11 @@ def test_every_operation_answers_as_documented(api, registry, unique):
     assert api("auditSandbox", id)["events"][0]["subject"] == "a.test"
     api("writeFile", id, b"", path="/d/conftest.py")
     verdict = api("verifySandbox", id, {"command": "ls /d > /r", "keep": ["/d"], "fetch": ["/r", "/none"]})
-    assert (len(verdict["steering"]), list(verdict["files"]), list(verdict["unfetched"])) == (1, ["/r"], ["/none"])
+    assert (len(verdict["steering"]), list(verdict["files"]), list(verdict["unfetched"])) == (
+        1,
+        ["/r"],
+        ["/none"],
+    )
     assert api("pauseSandbox", id)["state"] == api("pauseJob", unique)["sandboxes"][0]["state"] == "paused"
     assert api("resumeJob", unique)["sandboxes"][0]["state"] == api("resumeSandbox", id)["state"] == "running"
     assert api("stopJob", unique)["sandboxes"] == [api("stopSandbox", id)]

@@ -34,7 +34,7 @@ PROXY = "10.9.8.8"
 ECHO, BANNER, CLOSED, PROXY_PORT, MODEL = 7, 25, 81, 3128, 8000
 
 NAMES = {
-    SHARED: "a.test b.test x.a.test pypi.test npm.test apt.test git.test",
+    SHARED: "a.test b.test x.a.test pypi.test files.test npm.test apt.test git.test",
     OTHER: "other.test",
     PRIVATE: "private.test company.test",
     LINK_LOCAL: "local-link.test",
@@ -137,8 +137,10 @@ class _Web(BaseHTTPRequestHandler):
         elif path == "/socket":
             self.reply(101, Upgrade="websocket")
             _Echo(self.request, None, None)
-        elif (file / "index.html").is_file():
-            self.reply(200, (file / "index.html").read_bytes(), Content_Type="text/html")
+        elif (file / "index.json").is_file():
+            self.reply(
+                200, (file / "index.json").read_bytes(), Content_Type="application/vnd.pypi.simple.v1+json"
+            )
         elif file.is_file():
             self.reply(200, file.read_bytes())
         else:
