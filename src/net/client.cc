@@ -63,7 +63,8 @@ Client::Client(const std::string& data_dir, const Settings& settings, std::funct
       greeting_{.sandbox_addresses = to_string(settings.addresses),
                 .proxy = proxy_url_of(settings),
                 .no_proxy = proxy_exceptions_of(settings),
-.pypi_index = settings.pypi_index.value_or("https://pypi.org/simple/"), .pypi_ca_file = settings.pypi_ca_file},
+                .pypi_index = settings.pypi_index.value_or("https://pypi.org/simple/"),
+                .pypi_ca_file = settings.pypi_ca_file},
       place_(std::move(place)) {
   for (const Range& range : settings.closed) greeting_.closed.push_back(to_string(range));
 }

@@ -21,7 +21,8 @@ std::optional<std::string> normalized(std::string_view name, bool takes_wildcard
   for (const unsigned char byte : name) {
     const bool is_separator = byte == '-' || byte == '_' || byte == '.';
     if (!is_separator && std::isalnum(byte) == 0 && (!takes_wildcards || byte != '*')) return std::nullopt;
-    if (!is_separator || !normal.ends_with('-')) normal += is_separator ? '-' : static_cast<char>(std::tolower(byte));
+    if (!is_separator || !normal.ends_with('-'))
+      normal += is_separator ? '-' : static_cast<char>(std::tolower(byte));
   }
   if (normal.empty() || normal.size() > kMaxPackageBytes || normal.front() == '-' || normal.back() == '-')
     return std::nullopt;
@@ -38,8 +39,8 @@ std::optional<int64_t> parse_moment(const std::string& text) {
   if (rest == nullptr) return std::nullopt;
   if (*rest == '.') rest += 1 + std::strspn(rest + 1, "0123456789");
   rest = ::strptime(rest, "%z", &time);
-  const std::chrono::year_month_day day(std::chrono::year(time.tm_year + 1900), std::chrono::month(time.tm_mon + 1),
-                                        std::chrono::day(time.tm_mday));
+  const std::chrono::year_month_day day(std::chrono::year(time.tm_year + 1900),
+                                        std::chrono::month(time.tm_mon + 1), std::chrono::day(time.tm_mday));
   if (rest == nullptr || *rest != '\0' || !day.ok()) return std::nullopt;
   const int64_t offset = time.tm_gmtoff;  // timegm() clears it.
   return ::timegm(&time) - offset;
@@ -52,8 +53,10 @@ std::optional<std::string> parse_hiding(std::string_view key) {
   if (key.starts_with('>')) {
     const std::string date(key.substr(1));
     const auto moment = parse_moment(date.find('T') == std::string::npos ? date + "T23:59:59Z" : date);
-    if (moment && std::ranges::all_of(date, [](char byte) { return byte > ' '; })) return ">" + std::to_string(*moment);
-    throw Error(Code::invalid_argument, "write the date as 2024-03-01, or as 2024-03-01T12:00:00Z with its zone");
+    if (moment && std::ranges::all_of(date, [](char byte) { return byte > ' '; }))
+      return ">" + std::to_string(*moment);
+    throw Error(Code::invalid_argument,
+                "write the date as 2024-03-01, or as 2024-03-01T12:00:00Z with its zone");
   }
   auto pattern = normalized(key, true);
   // A date that lacks its sign would hide a package that nobody has, and leave the future open.
@@ -68,20 +71,22 @@ Cutoff::Cutoff(const std::vector<Grant>& grants) {
     if (grant.kind != Grant::Kind::hidden) continue;
     if (!grant.subject.starts_with('>')) {
       packages_.push_back(grant);
-    } else if (const int64_t moment = std::stoll(grant.subject.substr(1)); !last_moment_ || moment < last_moment_->first) {
+    } else if (const int64_t moment = std::stoll(grant.subject.substr(1));
+               !last_moment_ || moment < last_moment_->first) {
       last_moment_.emplace(moment, grant.key);
     }
   }
 }
 
 const std::string* Cutoff::hides_package(const std::string& normal_name) const {
-  const auto found =
-      std::ranges::find_if(packages_, [&](const Grant& grant) { return name_matches(grant.subject, normal_name); });
+  const auto found = std::ranges::find_if(
+      packages_, [&](const Grant& grant) { return name_matches(grant.subject, normal_name); });
   return found == packages_.end() ? nullptr : &found->key;
 }
 
 const std::string* Cutoff::hides_upload(std::optional<int64_t> uploaded_at) const {
-  return last_moment_ && uploaded_at.value_or(INT64_MAX) > last_moment_->first ? &last_moment_->second : nullptr;
+  return last_moment_ && uploaded_at.value_or(INT64_MAX) > last_moment_->first ? &last_moment_->second
+                                                                               : nullptr;
 }
 
 }  // namespace dsec::net

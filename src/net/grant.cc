@@ -16,8 +16,8 @@ namespace {
 
 using Kind = Grant::Kind;
 
-constexpr auto kKindNames =
-    std::to_array<std::string_view>({"everything", "addresses", "domain", "mirror", "service", "sandbox", "index", "hidden"});
+constexpr auto kKindNames = std::to_array<std::string_view>(
+    {"everything", "addresses", "domain", "mirror", "service", "sandbox", "index", "hidden"});
 constexpr size_t kLineFields = 8;
 constexpr const char* kDockersHostName = "host.docker.internal";
 
@@ -51,13 +51,17 @@ class Compiler {
       if (grant.kind == Kind::hidden) hidden += grant.subject + " ";
     }
     const auto is_pypi = [](const Grant& grant) { return normal_name(grant.key) == "pypi"; };
-    if (hidden.empty() || std::ranges::any_of(grants_, [&](const Grant& grant) { return is_pypi(grant) && !grant.allows; }))
+    if (hidden.empty() ||
+        std::ranges::any_of(grants_, [&](const Grant& grant) { return is_pypi(grant) && !grant.allows; }))
       return;
     if (std::erase_if(grants_, is_pypi) == 0)
-      throw Error(Code::invalid_argument, "a network rule that hides a part of PyPI needs the rule 'pypi': True beside it");
+      throw Error(Code::invalid_argument,
+                  "a network rule that hides a part of PyPI needs the rule 'pypi': True beside it");
     const bool has_own_mirror = settings_.mirrors.contains("pypi") || settings_.services.contains("pypi");
     if (has_own_mirror && !settings_.pypi_index)
-      throw Error(Code::unsupported, "this node has a pypi mirror of its own, and hides packages only with network.pypi_index set");
+      throw Error(
+          Code::unsupported,
+          "this node has a pypi mirror of its own, and hides packages only with network.pypi_index set");
     rule_ = {.allows = true, .key = "pypi"};
     add(Kind::index, kIndexHost, {80, 80, Protocol::tcp}, std::to_string(std::hash<std::string>()(hidden)));
     rule_ = {.key = std::ranges::find(grants_, Kind::hidden, &Grant::kind)->key};

@@ -40,7 +40,10 @@ struct Request {
   std::string pypi_index;
   std::string pypi_ca_file;
 
-  auto fields() { return std::tie(action, id, grants, ids, sandbox_addresses, closed, proxy, no_proxy, pypi_index, pypi_ca_file); }
+  auto fields() {
+    return std::tie(action, id, grants, ids, sandbox_addresses, closed, proxy, no_proxy, pypi_index,
+                    pypi_ca_file);
+  }
 };
 
 struct Reply {

@@ -43,7 +43,10 @@ Setting settle(const SandboxSpec& spec, const Setting& inherited) {
 
 void point_at_index(Setting& setting, const SandboxSpec& spec) {
   const std::string url = std::string("http://") + net::kIndexHost + "/simple/";
-  const Strings variables{{"PIP_INDEX_URL", url}, {"PIP_TRUSTED_HOST", net::kIndexHost}, {"UV_DEFAULT_INDEX", url}, {"UV_INDEX_URL", url}};
+  const Strings variables{{"PIP_INDEX_URL", url},
+                          {"PIP_TRUSTED_HOST", net::kIndexHost},
+                          {"UV_DEFAULT_INDEX", url},
+                          {"UV_INDEX_URL", url}};
   for (const auto& [name, value] : variables) {
     if (!spec.env.contains(name)) setting.env[name] = value;
   }

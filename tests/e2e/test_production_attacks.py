@@ -33,7 +33,8 @@ for name in names[1:] + os.popen("find / -xdev -type s").read().split():
 def test_no_socket_of_the_platform_can_be_found(sandbox):
     sandbox.open_shell().close()
     assert python(sandbox, SEEK_CHANNELS) == ""
-    listen = "import socket, time; s = socket.create_server('/run/s', family=socket.AF_UNIX); print(); time.sleep(99)"
+    listen = "import socket, time; s = socket.create_server('/run/s', family=socket.AF_UNIX)"
+    listen += "; print(); time.sleep(99)"
     next(sandbox.spawn(["python3", "-uc", listen]).stream())
     assert set(python(sandbox, SEEK_CHANNELS).split()) == {"descriptor", "name"}
 

@@ -9,7 +9,7 @@ from libdsec import DSecContainerRunArgs
 from support import BUSYBOX, DEBIAN, fails, member, sh, symlink
 
 PROTECTED = ["/task/tests", "/task/config/answer", "/shortcut/key"]
-STATE = "cd /; cat task/tests/* task/config/answer shortcut/key; stat -c '%n %a %U %Y' task/tests/* task/config/answer"
+STATE = "set /task/tests/* /task/config/answer /shortcut/key; cat $@; stat -c '%n %a %U %Y' $@"
 
 
 @pytest.fixture

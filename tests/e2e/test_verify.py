@@ -125,10 +125,8 @@ def test_nothing_that_the_tests_write_comes_back(box):
 
 
 def test_files_that_steer_a_runner_are_reported_and_can_be_dropped(box):
-    sh(
-        box,
-        "rm conftest.py; touch src/conftest.py src/a.pth src/mine.ini; mkdir __pycache__; touch __pycache__/a.pyc",
-    )
+    sh(box, "rm conftest.py; touch src/conftest.py src/a.pth src/mine.ini")
+    box.write_file("__pycache__/a.pyc", "")
     listing = "find . -name conftest.py -o -name '*.pth' -o -name '*.ini' -o -name '*.pyc' | sort"
     verdict = box.verify(listing)
     assert verdict.steering == [

@@ -46,8 +46,7 @@ uint64_t packets_without_route(pid_t member) {
 Traces read_traces(const Cgroups& cgroups, const std::string& id, pid_t agent) {
   Traces traces{.memory_kills = cgroups.memory(id).kills(),
                 .has_reached_process_limit = cgroups.has_reached_process_limit(id)};
-  // Until its first command, an agent may still share the spawner's network.
-  if (cgroups.memory(id).peak_bytes() > 0) traces.unroutable_attempts = packets_without_route(agent);
+  traces.unroutable_attempts = packets_without_route(agent);
   for (const pid_t pid : cgroups.commands(id)) {
     if (traces.processes.size() == Traces::kMostProcesses) {
       ++traces.unlisted_processes;

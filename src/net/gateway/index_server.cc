@@ -30,9 +30,11 @@ std::string as_html(std::string_view text) {
 
 // The reason for a yanking was written later, and may name the fix.
 std::string anchor_for(const std::string& package, const Distribution& file) {
-  std::string anchor = fmt::format(R"(<a href="/files/{}/{}{}{}")", package, web::percent_encode(file.filename),
-                                   file.sha256.empty() ? "" : "#sha256=", as_html(file.sha256));
-  if (!file.requires_python.empty()) anchor += fmt::format(R"( data-requires-python="{}")", as_html(file.requires_python));
+  std::string anchor =
+      fmt::format(R"(<a href="/files/{}/{}{}{}")", package, web::percent_encode(file.filename),
+                  file.sha256.empty() ? "" : "#sha256=", as_html(file.sha256));
+  if (!file.requires_python.empty())
+    anchor += fmt::format(R"( data-requires-python="{}")", as_html(file.requires_python));
   if (file.is_yanked) anchor += R"( data-yanked="")";
   if (file.has_metadata) anchor += R"( data-core-metadata="true")";
   return anchor + ">" + as_html(file.filename) + "</a>\n";
@@ -51,7 +53,8 @@ class IndexCall {
     const bool is_file = path.size() == 3 && path[0] == "files";
     package_ = is_page || is_file ? normal_package(path[1]).value_or("") : "";
     if (package_.empty() || (method != "GET" && method != "HEAD")) co_return co_await deny();
-    if (const std::string* const rule = cutoff_.hides_package(package_)) co_return co_await refuse(package_, *rule);
+    if (const std::string* const rule = cutoff_.hides_package(package_))
+      co_return co_await refuse(package_, *rule);
 
     const async::Turnstile::Place place = co_await link_.index_requests.enter();
     std::string failure;
@@ -124,8 +127,9 @@ Task<> serve_index(Shared& shared, std::shared_ptr<Link> link, Fd socket) {
   ++link->open_flows;
   ++shared.open_flows;
   http::Connection connection(shared.loop, std::move(socket));
-  http::Service service{[&](http::Exchange& exchange) { return answer_index_call(shared.index, *link, exchange); },
-                        {kIndexPatience, kIndexPatience, kIndexPatience}};
+  http::Service service{
+      [&](http::Exchange& exchange) { return answer_index_call(shared.index, *link, exchange); },
+      {kIndexPatience, kIndexPatience, kIndexPatience}};
   co_await http::serve_connection(connection, service);
   --link->open_flows;
   --shared.open_flows;

@@ -48,7 +48,8 @@ void require_success(const web::Response& response) {
 }
 
 std::string string_in(const boost::json::value* object, const char* name) {
-  const auto* const value = object != nullptr && object->is_object() ? object->get_object().if_contains(name) : nullptr;
+  const auto* const value =
+      object != nullptr && object->is_object() ? object->get_object().if_contains(name) : nullptr;
   return value != nullptr && value->is_string() ? std::string(value->get_string()) : "";
 }
 
@@ -95,8 +96,9 @@ void UpstreamIndex::forget_some() {
   const auto files_of = [](const auto& each) { return each->listing ? each->listing->size() : 0; };
   size_t files = 0;
   for (const auto& each : remembered_) files += files_of(each);
-  while (!remembered_.empty() && (files > kMostRememberedFiles || remembered_.size() > kMostRememberedPackages ||
-                                  remembered_.front()->at + kListingLife < async::Clock::now())) {
+  while (!remembered_.empty() &&
+         (files > kMostRememberedFiles || remembered_.size() > kMostRememberedPackages ||
+          remembered_.front()->at + kListingLife < async::Clock::now())) {
     files -= files_of(remembered_.front());
     remembered_.pop_front();
   }
