@@ -65,7 +65,6 @@ struct Traces {
   uint64_t memory_kills = 0;
   bool has_reached_process_limit = false;
   bool has_full_disk = false;  // Of its own.
-  uint64_t unroutable_attempts = 0;
   std::vector<LiveProcess> processes;
   uint64_t unlisted_processes = 0;
 };

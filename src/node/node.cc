@@ -234,7 +234,11 @@ Task<SandboxInfo> Node::stop(const std::string& id) {
 Task<std::vector<SandboxInfo>> Node::list(const Filter& filter, bool with_ended) {
   std::vector<SandboxInfo> infos;
   std::vector<std::shared_ptr<const backend::Instance>> instances;
+  const bool wants_graders =
+      std::ranges::any_of(filter.labels, [](const auto& label) { return label.first == kGraderLabel; });
   for (const auto& sandbox : find_live(filter)) {
+    // A grader leaves no record, so whoever acts on all that is listed would stumble over it.
+    if (sandbox->record().is_grader() && !wants_graders) continue;
     infos.push_back(sandbox->info());
     instances.push_back(sandbox->instance());
   }

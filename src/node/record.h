@@ -47,6 +47,8 @@ struct Evidence {
 };
 
 // What the node stores of a sandbox.
+constexpr const char* kGraderLabel = "dsec.verify";  // Its value is the id of the sandbox that is graded.
+
 struct Record {
   std::string id;
   SandboxSpec spec;  // As it was asked for.
@@ -63,6 +65,7 @@ struct Record {
   std::optional<std::string> forked_from;
   bool is_transient = false;  // It is never stored, so a node that finds the sandbox at its start removes it.
 
+  bool is_grader() const { return is_transient && spec.labels.contains(kGraderLabel); }
   bool was_cancelled() const { return end && end->reason == EndReason::cancelled; }
   void inherit(const image::Defaults& defaults);
   Setting setting() const { return settle(spec, inherited); }

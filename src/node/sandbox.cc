@@ -83,7 +83,7 @@ Task<> Sandbox::wait_for_admission() {
   const uint64_t memory_limit = record_.spec.limits().memory_bytes;
   services_.monitor.wake();
   is_queued_ = true;
-  pass_ = co_await services_.admission.enter(job, memory_limit, ending_);
+  pass_ = co_await services_.admission.enter(job, memory_limit, record_.is_grader(), ending_);
   is_queued_ = false;
 }
 

@@ -160,7 +160,7 @@ node::SandboxSpec spec_of_grader(const node::Record& source, const VerifySpec& s
   node::SandboxSpec grader = source.spec;
   grader.network_rules = spec.network_rules;
   grader.hide_protected_paths = false;
-  grader.labels = {{"dsec.verify", source.id}};
+  grader.labels = {{node::kGraderLabel, source.id}};
   return grader;
 }
 

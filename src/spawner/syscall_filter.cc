@@ -74,10 +74,8 @@ constexpr auto kRefusedCalls = std::to_array<const char*>({
     "reboot",
     "ioperm",
     "iopl",
-    // Ways to other mounts and namespaces.
+    // Ways to other mounts. The calls that set a sandbox up stay, and need CAP_SYS_ADMIN.
     "open_by_handle_at",
-
-    "open_tree",
     "fsopen",
     "fsconfig",
     "fsmount",

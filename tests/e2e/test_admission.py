@@ -46,6 +46,15 @@ def test_it_goes_by_use_and_not_by_limits_and_a_refusal_says_why(new_node):
         assert start(client).info().state == "running"
 
 
+def test_rollouts_can_be_graded_while_they_hold_all_the_memory(new_node, threads):
+    node = node_with(new_node, "memory_mb = 64")
+    with node.client() as client:
+        sandboxes = [start(client, workdir="/work") for _ in range(4)]
+        sh(sandboxes[0], FILL)
+        eventually(lambda: is_refused(client))
+        assert [each.exit_code for each in threads.map(lambda box: box.verify("exit 3"), sandboxes)] == [3] * 4
+
+
 async def test_a_waiting_burst_is_let_in_by_turns_and_those_that_leave_it_never_start(new_node):
     node = node_with(new_node, "memory_mb = 64")
     with node.client() as watcher:

@@ -34,12 +34,6 @@ def test_refused_connections_and_names_are_listed(ruled):
     assert seen(box) == events
 
 
-def test_a_sandbox_without_rules_has_its_attempts_counted(ruled):
-    box = ruled()
-    assert tcp(box, OTHER) == "ENETUNREACH"
-    assert seen(box)["connection", "*"].count >= 1
-
-
 def test_changes_to_system_programs_are_listed(create, make_image):
     box = create(workspace=make_image(member("opt/tools/grade")), env={"PATH": "/opt/tools:/usr/bin:/bin"})
     sh(

@@ -38,11 +38,11 @@ def test_an_installer_gets_the_last_release_before_the_cut_off(ruled, name, inst
     if installer == "uv":
         box.upload(find_uv_bin(), "/uv")
     install = f"{INSTALLERS[installer]} --upgrade {name}"
-    assert sh(box, f"{install} >&2 && python3 -m {name}") == f"{name} 1.1\n"
+    assert sh(box, f"{install} >&2 && python3 -Bm {name}") == f"{name} 1.1\n"
     assert box.run_shell(f"{install}==2.0").exit_code != 0
 
     box.set_network_rules({"pypi": True, "pypi:>2025-01-01": False})
-    assert sh(box, f"{install} >&2 && python3 -m {name}") == f"{name} 2.0\n"
+    assert sh(box, f"{install} >&2 && python3 -Bm {name}") == f"{name} 2.0\n"
 
 
 def test_a_hidden_file_is_refused_by_its_name_too(ruled, world, name):
@@ -102,7 +102,7 @@ def test_the_variables_follow_the_rules(ruled):
 
 
 def test_the_grader_can_have_a_cut_off_of_its_own(ruled, name):
-    command = f"{INSTALLERS['pip']} {name} >&2 && python3 -m {name}"
+    command = f"{INSTALLERS['pip']} {name} >&2 && python3 -Bm {name}"
     rules = {"pypi": True, "pypi:>2023-06-01T12:00:00+02:00": False}
     assert ruled(workdir="/work").verify(command, network_rules=rules).stdout == f"{name} 1.0\n"
 

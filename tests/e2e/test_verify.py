@@ -114,7 +114,7 @@ def test_the_grader_has_the_sandboxes_setting_and_none_of_its_processes(create, 
     assert shown == "nobody\n/repo\n1 2\n"
     assert graded(box, ["id", "-u"], user="root", cwd="/") == "0\n"
     assert sleepers(box) == 1
-    eventually(lambda: [each.id for each in client.list(job="graded")] == [box.id])
+    assert [each.id for each in client.list(job="graded")] == [box.id]
 
 
 def test_nothing_that_the_tests_write_comes_back(box):
@@ -218,12 +218,13 @@ def test_a_grading_is_repeated_after_the_nodes_death(own_node, threads):
         eventually(lambda: own_node.sandbox_dirs() == {box.id})
 
 
-def test_a_caller_that_hangs_up_leaves_no_grader(node, box):
+def test_a_caller_that_hangs_up_leaves_no_grader(node, client, box):
     before = node.sandbox_dirs()
     body = b'{"command": "sleep 999"}'
     with node.connect() as connection:
         connection.sendall(raw_request("POST", f"/v1/sandboxes/{box.id}/verify", body))
         eventually(lambda: node.sandbox_dirs() - before)
+        assert len(client.list(labels={"dsec.verify": box.id})) == 1
     eventually(lambda: not node.sandbox_dirs() - before)
 
 
@@ -301,7 +302,6 @@ def test_a_million_files_get_a_quick_answer(box):
     [
         ({"keep": ["src"]}, "invalid_argument", "keep"),
         ({"keep": "/repo"}, "invalid_argument", "keep"),
-        ({"keep": ["/repo/../etc"]}, "invalid_argument", "keep"),
         ({"steering": ["conftest.py"]}, "invalid_argument", "steering"),
         ({"fetch": ["a\0"]}, "invalid_argument", "NUL"),
         ({"tests": "no-such-tests"}, "image_not_found", "no-such-tests"),

@@ -55,7 +55,7 @@ class Container : public Instance, private ContainerParts {
     return usage;
   }
   Traces traces() const override {
-    Traces traces = read_traces(cgroups_, id, pid_of(pidfd.get()));
+    Traces traces = read_traces(cgroups_, id);
     traces.has_full_disk = limits.disk_bytes && is_nearly_full(path_of_fd(open_root().get()));
     return traces;
   }

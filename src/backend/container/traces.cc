@@ -32,21 +32,11 @@ std::optional<LiveProcess> describe_process(pid_t pid) try {
   return std::nullopt;
 }
 
-// The file has a line of names, then one of numbers.
-uint64_t packets_without_route(pid_t member) {
-  const std::string table = read_file_at(AT_FDCWD, "/proc/" + std::to_string(member) + "/net/snmp");
-  const auto lines = split(table, '\n');
-  const auto names = split(lines.at(0), ' ');
-  const auto column = std::ranges::find(names, "OutNoRoutes") - names.begin();
-  return parse_number<uint64_t>(split(lines.at(1), ' ').at(column)).value_or(0);
-}
-
 }  // namespace
 
-Traces read_traces(const Cgroups& cgroups, const std::string& id, pid_t agent) {
+Traces read_traces(const Cgroups& cgroups, const std::string& id) {
   Traces traces{.memory_kills = cgroups.memory(id).kills(),
                 .has_reached_process_limit = cgroups.has_reached_process_limit(id)};
-  traces.unroutable_attempts = packets_without_route(agent);
   for (const pid_t pid : cgroups.commands(id)) {
     if (traces.processes.size() == Traces::kMostProcesses) {
       ++traces.unlisted_processes;

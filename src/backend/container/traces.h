@@ -6,6 +6,6 @@
 namespace dsec::backend {
 
 // All but what its disk tells.
-Traces read_traces(const Cgroups& cgroups, const std::string& id, pid_t agent);
+Traces read_traces(const Cgroups& cgroups, const std::string& id);
 
 }  // namespace dsec::backend

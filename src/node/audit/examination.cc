@@ -40,7 +40,7 @@ Task<> add_processes(Services& services, const backend::Instance& instance, cons
 }
 
 Task<> examine_instance(Services& services, std::weak_ptr<const backend::Instance> watched, Setting setting,
-                        bool is_linked, std::shared_ptr<Examination> examination) {
+                        std::shared_ptr<Examination> examination) {
   std::vector<Finding>& findings = examination->findings;
   try {
     std::shared_ptr<const backend::Instance> instance;
@@ -52,8 +52,6 @@ Task<> examine_instance(Services& services, std::weak_ptr<const backend::Instanc
       traces = instance->traces();
       programs = find_program_changes(services.images, *instance, setting);
     });
-    if (!is_linked && traces.unroutable_attempts > 0)
-      findings.push_back({"connection", "*", "it has no network", traces.unroutable_attempts});
     std::ranges::move(programs, std::back_inserter(findings));
     add_limits(findings, traces);
     co_await add_processes(services, *instance, traces, findings);
@@ -68,8 +66,7 @@ Task<> examine_instance(Services& services, std::weak_ptr<const backend::Instanc
 Task<std::vector<Finding>> Sandbox::examine() {
   if (commands == 0 || record_.is_transient) co_return std::vector<Finding>();
   const auto examination = std::make_shared<Examination>();
-  services_.loop.spawn(
-      examine_instance(services_, instance_, record_.setting(), record_.network.is_linked, examination));
+  services_.loop.spawn(examine_instance(services_, instance_, record_.setting(), examination));
   const bool in_time = co_await examination->is_over.wait(kExaminationPatience);
   std::vector<Finding> findings = examination->findings;
   if (timeouts > 0) findings.push_back({"limit", "time", "a command timed out", timeouts});

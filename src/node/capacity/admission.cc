@@ -22,12 +22,14 @@ constexpr auto kLongestCatchUp = 200ms;          // Of a trickle, between two up
 struct Admission::Waiter {
   const std::string& job;
   uint64_t memory_limit;
+  bool is_grader;
   async::Event decided;
   std::unique_ptr<Pass> pass;
 };
 
 Admission::Pass::~Pass() {
   admission_.drop_claim(claim_);
+  if (is_grader_) --admission_.live_graders_;
   is_starting_ ? note_started() : admission_.let_in();
 }
 
@@ -41,13 +43,15 @@ Admission::Admission(size_t at_once, size_t trickle_a_second)
     : free_places_(at_once), trickle_gap_(async::from_seconds(1.0 / static_cast<double>(trickle_a_second))) {}
 
 async::Task<std::unique_ptr<Admission::Pass>> Admission::enter(const std::string& job, uint64_t memory_limit,
+                                                               bool is_grader,
                                                                async::Cancellation& cancellation) {
-  if (queue_.size() == kMostWaiting)
+  FairQueue<Waiter*>& queue = is_grader ? graders_ : queue_;
+  if (queue.size() == kMostWaiting)
     throw Error(Code::overloaded, fmt::format("{} sandboxes are already waiting to start", kMostWaiting));
-  Waiter waiter{job, memory_limit};
-  const auto place = queue_.push(job, &waiter);
+  Waiter waiter{job, memory_limit, is_grader};
+  const auto place = queue.push(job, &waiter);
   const async::Cancellation::Hook hook(cancellation, [&] {
-    if (!waiter.decided.is_set()) queue_.erase(job, place);
+    if (!waiter.decided.is_set()) queue.erase(job, place);
     waiter.decided.set();
   });
   let_in();
@@ -63,21 +67,27 @@ void Admission::update(Conditions conditions) {
 void Admission::let_in() {
   const Clock::time_point now = Clock::now();
   while (!claims_.empty() && claims_.begin()->second.until <= now) drop_claim(claims_.begin()->first);
+  while (!graders_.empty() && free_places_ > 0 && (live_graders_ == 0 || !lacks_memory()))
+    admit(*graders_.pop());
   while (!queue_.empty() && free_places_ > 0 && !lacks_memory()) {
     if (!conditions_.strain.empty()) {
       if (now < trickles_at_) return;
       trickles_at_ = std::max<Clock::time_point>(trickles_at_, now - kLongestCatchUp) + trickle_gap_;
     }
-    Waiter& waiter = *queue_.pop();
-    const auto habit = habits_.find(waiter.job);
-    const uint64_t usual = habit == habits_.end() ? kStrangersClaim : std::max(habit->second, kLeastClaim);
-    const auto bytes = static_cast<int64_t>(std::min(usual, waiter.memory_limit));
-    claims_.emplace(++claims_made_, Claim{now + kYouth, bytes});
-    claimed_ += bytes;
-    --free_places_;
-    waiter.pass = std::make_unique<Pass>(*this, claims_made_);
-    waiter.decided.set();
+    admit(*queue_.pop());
   }
+}
+
+void Admission::admit(Waiter& waiter) {
+  const auto habit = habits_.find(waiter.job);
+  const uint64_t usual = habit == habits_.end() ? kStrangersClaim : std::max(habit->second, kLeastClaim);
+  const auto bytes = static_cast<int64_t>(std::min(usual, waiter.memory_limit));
+  claims_.emplace(++claims_made_, Claim{Clock::now() + kYouth, bytes});
+  claimed_ += bytes;
+  --free_places_;
+  waiter.pass = std::make_unique<Pass>(*this, claims_made_, waiter.is_grader);
+  if (waiter.is_grader) ++live_graders_;
+  waiter.decided.set();
 }
 
 void Admission::drop_claim(uint64_t number) {

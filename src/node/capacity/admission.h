@@ -13,7 +13,8 @@ namespace dsec::node {
 // Decides when each new sandbox may start. It lives on the loop's thread.
 //
 // A lack of memory holds them all, since it would cost rollouts. Strain only slows them to a trickle, since
-// the code in one sandbox can cause it.
+// the code in one sandbox can cause it. Graders end rollouts and so free memory: they go first, and one of
+// them may always run.
 class Admission {
  public:
   struct Conditions {
@@ -29,7 +30,8 @@ class Admission {
   // A sandbox's right to start. Measurements lag, so while it is young it counts as a usual one of its job.
   class Pass {
    public:
-    Pass(Admission& admission, uint64_t claim) : admission_(admission), claim_(claim) {}
+    Pass(Admission& admission, uint64_t claim, bool is_grader)
+        : admission_(admission), claim_(claim), is_grader_(is_grader) {}
     Pass(const Pass&) = delete;
     Pass& operator=(const Pass&) = delete;
     ~Pass();
@@ -39,19 +41,20 @@ class Admission {
    private:
     Admission& admission_;
     uint64_t claim_;
+    bool is_grader_;
     bool is_starting_ = true;
   };
 
   Admission(size_t at_once, size_t trickle_a_second);
 
   // Null after a cancellation. Throws Code::overloaded if too many wait.
-  async::Task<std::unique_ptr<Pass>> enter(const std::string& job, uint64_t memory_limit,
+  async::Task<std::unique_ptr<Pass>> enter(const std::string& job, uint64_t memory_limit, bool is_grader,
                                            async::Cancellation& cancellation);
 
   // Needed several times a second while any wait.
   void update(Conditions conditions);
   void learn(Habits habits) { habits_ = std::move(habits); }
-  bool has_waiters() const { return !queue_.empty(); }
+  bool has_waiters() const { return !queue_.empty() || !graders_.empty(); }
 
   std::string hindrance() const;  // Empty if they wait only for their turn.
 
@@ -63,6 +66,7 @@ class Admission {
   };
 
   void let_in();
+  void admit(Waiter& waiter);
   void drop_claim(uint64_t number);
   bool lacks_memory() const { return conditions_.spare_bytes < claimed_; }
 
@@ -72,6 +76,8 @@ class Admission {
   Conditions conditions_;
   Habits habits_;
   FairQueue<Waiter*> queue_;
+  FairQueue<Waiter*> graders_;
+  size_t live_graders_ = 0;
   std::map<uint64_t, Claim> claims_;  // Oldest first.
   uint64_t claims_made_ = 0;
   int64_t claimed_ = 0;
