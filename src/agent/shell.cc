@@ -19,6 +19,7 @@ using namespace std::chrono_literals;
 constexpr size_t kMaxHeardBytes = 4 * kKiB;
 constexpr auto kFirstInterruptInterval = 20ms;
 constexpr auto kCpuToReturn = 100ms;
+constexpr auto kCpuToReport = 10ms;
 constexpr auto kLongestStarvation = 10min;
 
 // 0 if it has gone.
@@ -156,6 +157,7 @@ void Shell::abort(Job& job) {
     return finish({});
   }
   if (!job.has_begun) return;  // It may not have its trap yet.
+  if (job.interrupts == 0 && !status_ && !prepare_to_interrupt(job)) return;
   // The signals go first, so that the shell runs nothing more when its child dies.
   if (!status_ && now >= job.next_interrupt) {
     // Every other time only the probe: a trap that dash runs at its prompt takes the next line with it.
@@ -175,6 +177,21 @@ void Shell::abort(Job& job) {
   if (!kill_offspring(job) && status_) finish({});
 }
 
+// Bash can crash if it is interrupted in the probe, which follows the command at once. So this is false while
+// the command may just have ended.
+bool Shell::prepare_to_interrupt(const Job& job) {
+  if (!offspring_of(job).empty()) {
+    ::kill(command_.pid(), SIGSTOP);  // Or its child could end before the signals come.
+    if (!offspring_of(job).empty()) return true;
+    ::kill(command_.pid(), SIGCONT);
+    return false;
+  }
+  const bool is_busy = is_in_state(command_.pid(), 'R') || is_in_state(command_.pid(), 'D');
+  if (is_busy && cpu_time_of(command_.pid()) < job.cpu_at_abort + kCpuToReport) return false;
+  listen();
+  return true;
+}
+
 bool Shell::is_starved(const Job& job) const {
   if (cpu_time_of(command_.pid()) > job.cpu_at_abort + kCpuToReturn) return false;
   // A child that was killed needs a core too, before the shell can hear of it.
@@ -184,11 +201,10 @@ bool Shell::is_starved(const Job& job) const {
   });
 }
 
-// False if there is none.
-bool Shell::kill_offspring(const Job& job) const {
+std::vector<pid_t> Shell::offspring_of(const Job& job) const {
   std::map<pid_t, bool> is_spared{{0, false}, {1, false}, {command_.pid(), false}};
   for (const pid_t elder : job.elders) is_spared[elder] = true;
-  bool found = false;
+  std::vector<pid_t> offspring;
   for (const pid_t pid : facilities_.groups.members(command_.group())) {
     // Each process is looked up once, however deep the tree.
     std::vector<pid_t> line;
@@ -197,11 +213,16 @@ bool Shell::kill_offspring(const Job& job) const {
       line.push_back(std::exchange(ancestor, parent_of(ancestor)));
     }
     for (const pid_t descendant : line) is_spared[descendant] = is_spared[ancestor];
-    if (pid == command_.pid() || is_spared[pid]) continue;
-    ::kill(pid, SIGKILL);
-    found = true;
+    if (pid != command_.pid() && !is_spared[pid]) offspring.push_back(pid);
   }
-  return found;
+  return offspring;
+}
+
+// False if there is none.
+bool Shell::kill_offspring(const Job& job) const {
+  const std::vector<pid_t> offspring = offspring_of(job);
+  for (const pid_t pid : offspring) ::kill(pid, SIGKILL);
+  return !offspring.empty();
 }
 
 void Shell::finish(wire::Exit exit) {

@@ -44,7 +44,9 @@ class Shell {
   void say(std::string_view line);
   void listen();
   void abort(Job& job);
+  bool prepare_to_interrupt(const Job& job);
   bool is_starved(const Job& job) const;
+  std::vector<pid_t> offspring_of(const Job& job) const;
   bool kill_offspring(const Job& job) const;
   void finish(wire::Exit exit);
   void end_jobs();
