@@ -128,6 +128,7 @@ class Instance {
 
   // Whether the host has failed to store something that a command was told had been written.
   virtual bool has_lost_writes() const = 0;
+  virtual bool has_read_only_disk() const = 0;  // As after a fault of the host's file system.
 
   // Whether it shares the host's disk, and that is nearly full. Then the second says whether it is
   // clear of having filled it, by the last survey. That may block.

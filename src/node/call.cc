@@ -7,6 +7,7 @@
 #include <csignal>
 
 #include "base/process.h"
+#include "base/text.h"
 #include "node/original_view.h"
 
 namespace dsec::node {
@@ -21,13 +22,23 @@ constexpr std::chrono::seconds kRecent(60);  // The disk's state now says nothin
 
 bool is_in_memory(const Attempt& attempt) { return attempt.path.starts_with("/dev/"); }
 
-bool is_write_to_protected(const SandboxSpec& spec, const Attempt& attempt, const Error& error) {
-  return error.os_error() == EROFS && std::ranges::any_of(spec.protected_paths, [&](const std::string& path) {
-           const std::string guarded = as_directory(path);
-           const std::string written = as_directory(attempt.path);
-           return written.starts_with(guarded) ||
-                  (attempt.type == wire::Type::write_tree && guarded.starts_with(written));
-         });
+bool names_protected_path(const SandboxSpec& spec, const Attempt& attempt) {
+  const std::string written = as_directory(attempt.path);
+  return std::ranges::any_of(spec.protected_paths, [&](const std::string& path) {
+    const std::string guarded = as_directory(path);
+    return written.starts_with(guarded) ||
+           (attempt.type == wire::Type::write_tree && guarded.starts_with(written));
+  });
+}
+
+// The agent can't tell a protected path from a disk that has turned read-only.
+void check_protection(const Sandbox& sandbox, const Attempt& attempt, const Error& error) {
+  const SandboxSpec& spec = sandbox.record().spec;
+  if (error.code() != Code::internal || error.os_error() != EROFS || spec.protected_paths.empty()) return;
+  if (const auto instance = sandbox.instance(); !instance || instance->has_read_only_disk()) return;
+  const bool was_led_there = sandbox.commands > 0 && !names_protected_path(spec, attempt);
+  throw Error(Code::file_error, "a write to " + quote(attempt.path) + " leads into protected_paths", EROFS)
+      .blamed_on(was_led_there ? Fault::sandbox : Fault::request);
 }
 
 }  // namespace
@@ -222,8 +233,7 @@ Task<> Call::fail(const Error& error) {
     throw error.blamed_on(Fault::request)
         .within(is_in_memory(attempt_) ? "memory_limit_mb is too small" : "disk_limit_mb is too small");
   }
-  if (is_write_to_protected(sandbox_->record().spec, attempt_, error))
-    throw error.blamed_on(Fault::request).within("it is among the protected_paths");
+  check_protection(*sandbox_, attempt_, error);
   const std::optional<Fault> certain = certain_fault(attempt_, error);
   if (certain == Fault::platform && error.fault() != Fault::platform)
     throw Error(Code::internal, error.what(), error.os_error());

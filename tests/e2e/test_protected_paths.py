@@ -67,6 +67,9 @@ def test_file_calls_are_refused_too(create, task):
     box = create(workspace=task, protected_paths=PROTECTED)
     with fails("file_error", errno=errno.EROFS):
         box.write_file("/task/tests/check", "fake")
+    sh(box, "ln -s /task/tests/check /trap")
+    with fails("file_error", naming="protected_paths", fault="sandbox"):
+        box.write_file("/trap", "fake")
     assert box.read_file("/task/tests/check") == b"check\n"
 
 

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <linux/openat2.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include "backend/container/changes.h"
@@ -66,6 +67,11 @@ class Container : public Instance, private ContainerParts {
     } catch (const Error&) {
       return false;  // It has ended, which is noticed elsewhere.
     }
+  }
+
+  // A write that changes nothing, yet goes all the way down.
+  bool has_read_only_disk() const override {
+    return ::fremovexattr(open_root().get(), "user.dsec-absent") < 0 && errno == EROFS;
   }
 
   bool is_near_full_disk() const override { return !limits.disk_bytes && is_nearly_full(home); }
