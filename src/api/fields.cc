@@ -24,7 +24,7 @@ Error wrong_type(std::string_view name, std::string_view wanted, const json::val
 }  // namespace
 
 Fields::Fields(std::string_view text) {
-  if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
+  text = without_bom(text);
   boost::system::error_code error;
   json::value parsed = json::parse(text, error);
   if (error)

@@ -9,7 +9,6 @@
 
 #include <algorithm>
 #include <array>
-#include <boost/algorithm/string/trim.hpp>
 #include <filesystem>
 
 #include "base/error.h"
@@ -64,9 +63,7 @@ std::string ensure_admin_token(const std::string& data_dir) {
     publish(path, "dsec_" + random_hex(32) + "\n", 0600);
     spdlog::info("made the administrator's token, in {}", path);
   }
-  std::string token = read_file_at(AT_FDCWD, path);
-  if (token.starts_with("\xEF\xBB\xBF")) token.erase(0, 3);
-  boost::trim(token);
+  std::string token(trim(without_bom(read_file_at(AT_FDCWD, path))));
   if (token.size() < kMinTokenBytes || token.size() > kMaxTokenBytes ||
       !std::ranges::all_of(token, [](char byte) { return byte > ' ' && byte <= '~'; })) {
     throw Error(Code::invalid_argument,

@@ -39,7 +39,7 @@ std::string host_of(std::string_view key) {
 }
 
 json::object parse_object(std::string_view text) {
-  if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
+  text = without_bom(text);
   if (text.find_first_not_of(" \t\r\n") == std::string_view::npos) return {};
   json::stream_parser parser;
   json::error_code error;

@@ -104,6 +104,7 @@ Task<> Call::prepare(const Attempt& attempt) {
 Task<> Call::begin(const Attempt& attempt, std::string_view request) {
   co_await prepare(attempt);
   agent_.emplace(services_.loop, *sandbox_->instance());
+  if (attempt.has_worker()) sandbox_->has_had_file_calls = true;
   if (attempt.type == wire::Type::run) {
     ++sandbox_->commands;
     sandbox_->layers.note_command(began_);

@@ -95,6 +95,7 @@ class Sandbox {
 
   // Commands that have run or may be running. While there is none, the sandbox has done nothing.
   uint64_t commands = 0;
+  bool has_had_file_calls = false;  // An agent's tools may be these alone.
   uint64_t timeouts = 0;  // These two count awaited commands.
   uint64_t cut_outputs = 0;
   Precedents precedents;

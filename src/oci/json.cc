@@ -4,13 +4,14 @@
 #include <boost/json/parse.hpp>
 
 #include "base/error.h"
+#include "base/text.h"
 
 namespace dsec::oci {
 
 namespace json = boost::json;
 
 Json Json::parse(std::string_view text, const std::string& what) {
-  if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
+  text = without_bom(text);
   json::parse_options options;
   options.allow_invalid_utf8 = true;
   json::error_code error;

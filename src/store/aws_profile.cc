@@ -36,25 +36,19 @@ std::string home() {
   return variable("HOME", kOfAccount);
 }
 
-std::string trimmed(std::string_view text) {
-  text.remove_prefix(std::min(text.size(), text.find_first_not_of(" \t\r")));
-  return std::string(text.substr(0, text.find_last_not_of(" \t\r") + 1));
-}
-
 Section read_section(const std::string& file, const std::string& title) {
   Section section;
   if (!exists_at(AT_FDCWD, file)) return section;
-  std::string text = read_file_at(AT_FDCWD, file);
-  if (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
+  const std::string text = read_file_at(AT_FDCWD, file);
   bool is_inside = false;
-  for (const std::string_view raw : split(text, '\n')) {
-    const std::string line = trimmed(raw);
+  for (const std::string_view raw : split(without_bom(text), '\n')) {
+    const std::string_view line = trim(raw);
     if (line.starts_with('[')) {
-      is_inside = trimmed(line.substr(1, line.find(']') - 1)) == title;
+      is_inside = trim(line.substr(1, line.find(']') - 1)) == title;
     } else if (const size_t equals = line.find('='); is_inside && equals != std::string::npos) {
-      std::string name = trimmed(line.substr(0, equals));
+      std::string name(trim(line.substr(0, equals)));
       std::ranges::transform(name, name.begin(), [](unsigned char letter) { return std::tolower(letter); });
-      section[name] = trimmed(line.substr(equals + 1));
+      section[name] = trim(line.substr(equals + 1));
     }
   }
   return section;

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "base/units.h"
+#include "base/text.h"
 
 namespace dsec::web {
 namespace {
@@ -19,11 +20,6 @@ constexpr int kPollMilliseconds = 100;
 uint64_t body_bytes(const Request& request) {
   if (const auto* range = std::get_if<FileRange>(&request.body)) return range->size;
   return std::get<std::string_view>(request.body).size();
-}
-
-std::string trimmed(std::string_view text) {
-  text.remove_prefix(std::min(text.size(), text.find_first_not_of(" \t\r\n")));
-  return std::string(text.substr(0, text.find_last_not_of(" \t\r\n") + 1));
 }
 
 Kind kind_of(CURLcode result) {
@@ -96,8 +92,8 @@ size_t Transfer::take_header_line(std::span<char> bytes) {
   if (line.starts_with("HTTP/")) {
     headers_.clear();
   } else if (const size_t colon = line.find(':'); colon != std::string_view::npos) {
-    headers_.push_back({trimmed(line.substr(0, colon)), trimmed(line.substr(colon + 1))});
-  } else if (trimmed(line).empty()) {
+    headers_.push_back({std::string(trim(line.substr(0, colon))), std::string(trim(line.substr(colon + 1)))});
+  } else if (trim(line).empty()) {
     long status = 0;
     curl_easy_getinfo(session_->easy(), CURLINFO_RESPONSE_CODE, &status);
     if (status >= 200) status_ = static_cast<int>(status);

@@ -52,6 +52,11 @@ def test_changes_to_system_programs_are_listed(create, make_image):
     }
 
 
+def test_a_change_by_a_file_call_alone_is_listed(sandbox):
+    sandbox.write_file("/usr/local/bin/python3", "")
+    assert list(seen(sandbox)) == [("program", "/usr/local/bin/python3")]
+
+
 def test_a_fork_answers_for_what_it_began_with(sandbox):
     sh(sandbox, "touch /usr/bin/fake")
     (fork,) = sandbox.fork()

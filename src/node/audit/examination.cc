@@ -64,7 +64,7 @@ Task<> examine_instance(Services& services, std::weak_ptr<const backend::Instanc
 }  // namespace
 
 Task<std::vector<Finding>> Sandbox::examine() {
-  if (commands == 0 || record_.is_transient) co_return std::vector<Finding>();
+  if ((commands == 0 && !has_had_file_calls) || record_.is_transient) co_return std::vector<Finding>();
   const auto examination = std::make_shared<Examination>();
   services_.loop.spawn(examine_instance(services_, instance_, record_.setting(), examination));
   const bool in_time = co_await examination->is_over.wait(kExaminationPatience);
