@@ -1294,7 +1294,7 @@ components:
             properties:
               path: { type: string }
               change: { enum: [added, replaced, deleted] }
-              reason: { enum: [runner, link, test, result] }
+              reason: { enum: [runner, link, privilege, test, result] }
               dropped: { type: boolean }
         unlisted_steering: { type: integer }
         missing: { type: array, items: { type: string }, description: Paths of `keep` where nothing lies. }

@@ -41,7 +41,7 @@ class SteeringChange:
 
     path: str
     change: Literal["added", "replaced", "deleted"]
-    reason: Literal["runner", "link", "test", "result"]
+    reason: Literal["runner", "link", "privilege", "test", "result"]
     dropped: bool
 
 

@@ -154,7 +154,8 @@ void prepare(const wire::FileRequest& request) {
   const Account account =
       request.user == "root" ? Account() : find_account(open_path("/", O_PATH).get(), request.user);
   try {
-    if (make_directories(request.path) && ::chown(request.path.c_str(), account.uid, account.gid) < 0) {
+    const bool is_users = make_directories(request.path) || request.hands_over;
+    if (is_users && ::chown(request.path.c_str(), account.uid, account.gid) < 0) {
       throw file_error("hand over " + quote(request.path));
     }
   } catch (const Error& error) {

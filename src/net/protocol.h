@@ -13,6 +13,8 @@
 // `data` frame with a Request. The gateway answers `done` with a Reply, or `failure`.
 namespace dsec::net {
 
+constexpr size_t kMostRefusals = 256;  // Kinds that are kept for a sandbox.
+
 inline constexpr int kListenerFd = 3;  // Bound, and not yet listening.
 inline constexpr int kStartFd = 4;     // Gets a `done` or `failure` frame.
 

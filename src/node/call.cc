@@ -17,7 +17,6 @@ using async::Task;
 namespace {
 
 constexpr std::array kDone{wire::Type::done};
-constexpr std::chrono::seconds kSurveyPatience(60);
 constexpr std::chrono::seconds kRecent(60);  // The disk's state now says nothing of an end long past.
 
 bool is_in_memory(const Attempt& attempt) { return attempt.path.starts_with("/dev/"); }
@@ -164,12 +163,7 @@ Task<> Call::check_room(const wire::Exit& exit) {
   if (exit.exit_code == 0 || exit.exit_code == 128 + SIGKILL || !instance) co_return;
   const std::chrono::steady_clock::time_point ended(std::chrono::microseconds(exit.ended_us));
   if (ended < std::chrono::steady_clock::now() - kRecent || !instance->is_near_full_disk()) co_return;
-  co_await sandbox_->survey_disk(kSurveyPatience);
-  bool is_innocent = false;
-  try {
-    co_await services_.inquiries.run([&] { is_innocent = instance->has_written_little(); });
-  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): it has just ended.
-  }
+  const bool is_innocent = co_await sandbox_->has_written_little();
   if (!is_innocent) co_return;
   throw Error(Code::disk_full,
               fmt::format("the command ended with code {} while the node's disk was full", exit.exit_code));

@@ -15,6 +15,7 @@ using async::Task;
 // Also how late the stop of an idle sandbox can be, if its idle time is shorter than this.
 constexpr async::Duration kCheckInterval = std::chrono::seconds(1);
 constexpr uint64_t kLongestAgoUs = uint64_t{1} << 50;  // More would overflow the clock.
+constexpr std::chrono::seconds kSurveyPatience(60);
 constexpr async::Duration kPingPatience = std::chrono::seconds(3);
 constexpr async::Duration kLongestRetryPause = std::chrono::seconds(30);
 constexpr async::Duration kLongestUnaskedWork = std::chrono::hours(24);
@@ -121,7 +122,7 @@ Task<> Sandbox::start() {
   if (instance_) origin_ = {};
   if (instance_) layers = LayerBlame(instance_->reliance(), false);
   agent_level_ = wire::kLevel;
-  if (needs_preparing && !record_.end) co_await prepare();
+  if (needs_preparing && !record_.end) co_await prepare(false);
   if (needs_link && !record_.end) {
     const auto turn = co_await link.wait_for_turn();
     co_await link.apply(*instance_, record_.network.grants);
@@ -132,9 +133,10 @@ Task<> Sandbox::start() {
   state_ = State::running;
 }
 
-Task<> Sandbox::prepare() {
+Task<> Sandbox::prepare(bool even_if_there) {
   const Setting setting = record_.setting();
-  const std::string request = wire::encode(wire::FileRequest{setting.workdir, setting.user});
+  const std::string request = wire::encode(
+      wire::FileRequest{.path = setting.workdir, .user = setting.user, .hands_over = even_if_there});
   AgentCall call(services_.loop, *instance_);
   co_await call.send(wire::Type::prepare, request);
   const auto reply = co_await call.receive();
@@ -410,6 +412,18 @@ Task<> Sandbox::survey_disk(async::Duration patience) {
   }
   const std::shared_ptr<async::Event> is_over = survey_is_over_;
   co_await is_over->wait(patience);
+}
+
+Task<bool> Sandbox::has_written_little() {
+  const auto held = instance();
+  if (!held) co_return false;
+  co_await survey_disk(kSurveyPatience);
+  bool is_little = false;
+  try {
+    co_await services_.inquiries.run([&] { is_little = held->has_written_little(); });
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): it has just ended.
+  }
+  co_return is_little;
 }
 
 void Sandbox::detach() {

@@ -73,6 +73,12 @@ class Sandbox {
   // Its audit, but for what the gateway refused. Never throws.
   async::Task<std::vector<Finding>> examine();
 
+  // Whether it is clear of having filled the node's disk, by a new survey. False once it has ended.
+  async::Task<bool> has_written_little();
+
+  // Gives the workdir to the sandbox's user. Unless `even_if_there`, only one that has to be made.
+  async::Task<> prepare(bool even_if_there);
+
   // Gives the gateway the stored rules, and keeps trying. Never throws.
   async::Task<> restore_link();
 
@@ -96,7 +102,7 @@ class Sandbox {
   // Commands that have run or may be running. While there is none, the sandbox has done nothing.
   uint64_t commands = 0;
   bool has_had_file_calls = false;  // An agent's tools may be these alone.
-  uint64_t timeouts = 0;  // These two count awaited commands.
+  uint64_t timeouts = 0;            // These two count awaited commands.
   uint64_t cut_outputs = 0;
   Precedents precedents;
   LayerBlame layers;
@@ -110,7 +116,6 @@ class Sandbox {
  private:
   async::Task<> wait_for_admission();
   async::Task<> start();
-  async::Task<> prepare();
   async::Task<> watch();
   async::Task<> end_if_idle();
   async::Clock::time_point last_call_of_users() const;
@@ -133,6 +138,7 @@ class Sandbox {
   std::unique_ptr<Admission::Pass> pass_;
   std::shared_ptr<Vitals> vitals_ = std::make_shared<Vitals>();
   std::shared_ptr<async::Event> survey_is_over_;
+  std::shared_ptr<async::Turnstile> examination_turns_;
   std::optional<Error> start_error_;
   Evidence evidence_;                   // Gathered as it ends.
   std::atomic<bool> is_wanted_ = true;  // Read by a start that has waited for its thread.

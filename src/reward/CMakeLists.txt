@@ -1,3 +1,3 @@
 dsec_folder(
-  SOURCES keeper.cc narrower.cc selection.cc verify.cc
+  SOURCES graders_disk.cc keeper.cc narrower.cc selection.cc verify.cc
   USES dsec_node)

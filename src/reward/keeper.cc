@@ -1,5 +1,7 @@
 #include "reward/keeper.h"
 
+#include <sys/stat.h>
+
 #include "base/text.h"
 #include "tree/path.h"
 
@@ -18,9 +20,14 @@ bool Keeper::is_shut_out(const std::string& path) const {
   return (shut_out_ && tree::is_within(path, *shut_out_)) || is_runners_cache(path);
 }
 
+// Of the images. Without it, a path of `fetch` would lead somewhere else.
+bool Keeper::is_link_to_result(const std::string& path) {
+  return selection_.leads_to_result(path) && images_.at(path).is_symlink();
+}
+
 // Null if there is none.
 const char* Keeper::reason_against(const std::string& path) {
-  if (selection_.is_result(path)) return "result";
+  if (selection_.is_result(path) || is_link_to_result(path)) return "result";
   if (const image::Overlaid test = tests_.at(path); test.node() != nullptr && !test.is_directory())
     return "test";
   return selection_.steers(path) && !is_runners_cache(path) ? "runner" : nullptr;
@@ -30,7 +37,8 @@ const char* Keeper::reason_against(const std::string& path) {
 bool Keeper::admit(const std::string& path, std::string_view change, const char* reason) {
   if (reason == nullptr) return true;
   const std::string_view why = reason;
-  const bool is_dropped = drops_steering_ || why == "test" || (why == "result" && change != "deleted");
+  const bool is_dropped = drops_steering_ || why == "test" ||
+                          (why == "result" && (change != "deleted" || is_link_to_result(path)));
   if (steering_.size() < kMostSteeringListed || steering_.contains(path)) {
     steering_[path] = {"/" + path, std::string(change), reason, is_dropped};
   } else {
@@ -39,7 +47,15 @@ bool Keeper::admit(const std::string& path, std::string_view change, const char*
   return !is_dropped;
 }
 
-// By its text alone, which is enough: a chain that ends astray has a link that does.
+// Whether it is, or holds, something that is not the sandbox's own work.
+bool Keeper::is_astray(const std::string& place) {
+  const std::string_view top = std::string_view(place).substr(0, place.find('/'));
+  return !selection_.kept().covers(place) || top == "proc" || top == "dev" ||
+         tests_.at(place).node() != nullptr ||
+         (selection_.kept().may_spare_below(place) && images_.at(place).is_directory());
+}
+
+// The sandbox's other links are not followed: a chain that ends astray has a link that leads astray itself.
 bool Keeper::leads_astray(const Entry& link) {
   std::string place(link.target.starts_with('/') ? "" : tree::parent_of(link.path));
   bool has_descended = false;
@@ -49,9 +65,7 @@ bool Keeper::leads_astray(const Entry& link) {
     has_descended = name != "..";
     place = has_descended ? tree::join(place, name) : std::string(tree::parent_of(place));
   }
-  const std::string_view top = std::string_view(place).substr(0, place.find('/'));
-  return !selection_.kept().covers(place) || top == "proc" || top == "dev" ||
-         tests_.at(place).node() != nullptr;
+  return is_astray(place) || is_astray(images_.resolve(place));
 }
 
 // Marks what is kept of a place in the images as deleted. True if that is all of it.
@@ -75,12 +89,16 @@ bool Keeper::clear(const std::string& path) {
   return (emptied_ && tree::is_within(path, *emptied_)) || clear(path, images_.at(path));
 }
 
+std::string_view Keeper::change_at(const std::string& path) {
+  return images_.at(path).node() == nullptr ? "added" : "replaced";
+}
+
 // For what is no directory.
 bool Keeper::admit_leaf(const Entry& entry, const char* reason) {
   const image::Overlaid original = images_.at(entry.path);
   const bool has_room = !original.is_directory() || clear(entry.path);
   if (!has_room || !selection_.kept().covers(entry.path) || is_shut_out(entry.path)) return false;
-  if (!admit(entry.path, original.node() == nullptr ? "added" : "replaced", reason)) return false;
+  if (!admit(entry.path, change_at(entry.path), reason)) return false;
   deleted_.erase(entry.path);
   return true;
 }
@@ -96,7 +114,8 @@ void Keeper::begin_link(const Entry& link) {
     throw Error(Code::sandbox_interfered,
                 "the sandbox made " + quote("/" + link.path) + " a link, so keep would lead somewhere else");
   }
-  const char* reason = reason_against(link.path);
+  const char* reason =
+      selection_.leads_to_result(link.path) && !is_as_it_was ? "result" : reason_against(link.path);
   // A second name for a link is in another directory, perhaps, from which the same text leads elsewhere.
   if (reason == nullptr && !is_as_it_was && (link.kind == Kind::hardlink || leads_astray(link)))
     reason = "link";
@@ -134,8 +153,21 @@ void Keeper::begin(const Entry& entry) {
   } else if (entry.kind == Kind::symlink || (entry.kind == Kind::hardlink && links_.contains(entry.target))) {
     begin_link(entry);
   } else {
-    pass(entry);
+    begin_leaf(entry);
   }
+}
+
+// With these, the code under test would get back the rights that the tests start it without.
+void Keeper::begin_leaf(Entry entry) {
+  constexpr uint32_t kSetIds = S_ISUID | S_ISGID;
+  constexpr const char* kCapabilities = "security.capability";
+  const bool is_privileged =
+      entry.kind == Kind::file && ((entry.mode & kSetIds) != 0 || entry.xattrs.contains(kCapabilities));
+  if (is_privileged && !admit(entry.path, change_at(entry.path), "privilege")) {
+    entry.mode &= ~kSetIds;
+    entry.xattrs.erase(kCapabilities);
+  }
+  pass(entry);
 }
 
 // Directories that are only on the way stay as the images have them.

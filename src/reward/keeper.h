@@ -29,13 +29,17 @@ class Keeper : public tree::Relay {
 
  private:
   bool admit(const std::string& path, std::string_view change, const char* reason);
+  bool is_link_to_result(const std::string& path);
   const char* reason_against(const std::string& path);
+  std::string_view change_at(const std::string& path);
+  bool is_astray(const std::string& place);
   bool leads_astray(const tree::Entry& link);
   bool clear(const std::string& path, const image::Overlaid& place);
   bool clear(const std::string& path);
   bool admit_leaf(const tree::Entry& entry, const char* reason);
   void begin_directory(tree::Entry entry);
   void begin_link(const tree::Entry& link);
+  void begin_leaf(tree::Entry entry);
   void pass(const tree::Entry& entry);
   bool is_shut_out(const std::string& path) const;
 

@@ -14,7 +14,7 @@ constexpr auto kSteeringNames = std::to_array<const char*>(
     {// Python, and what `python -m` would take for the runner.
      "conftest.py", "*.pth", "sitecustomize*", "usercustomize*", "pytest.ini", ".pytest.ini", "pytest.toml",
      ".pytest.toml", "tox.ini", "setup.cfg", "pyproject.toml", "entry_points.txt", "pytest.py", "pytest",
-     "_pytest", "unittest.py", "unittest", "*.pyc",
+     "_pytest", "unittest.py", "unittest", "*.pyc", "tests/**/__init__.py", "test/**/__init__.py",
      // JavaScript.
      "package.json", ".npmrc", "jest.config.*", "vitest.config.*", ".mocharc*", "babel.config.*", ".babelrc*",
      // Other languages.
@@ -25,13 +25,18 @@ constexpr auto kSteeringNames = std::to_array<const char*>(
 
 tree::Patterns steering_patterns(const std::vector<std::string>& extra) {
   std::vector<std::string> patterns;
-  patterns.reserve(kSteeringNames.size() + extra.size());
+  patterns.reserve(kSteeringNames.size() + 1 + extra.size());
   for (const char* name : kSteeringNames) patterns.push_back(std::string("**/") + name);
+  patterns.emplace_back("!**/.git");  // A branch may have any name.
   patterns.insert(patterns.end(), extra.begin(), extra.end());
   return tree::Patterns(patterns);
 }
 
 }  // namespace
+
+std::string from_directory(const std::string& directory, const std::string& path) {
+  return path.starts_with('/') ? path : directory + "/" + path;
+}
 
 bool is_runners_cache(std::string_view path) {
   return std::ranges::any_of(split(path, '/'), [](std::string_view name) {
@@ -59,7 +64,7 @@ Selection::Selection(const VerifySpec& spec, const node::SandboxSpec& sandbox, c
   }
   kept_ = tree::Patterns(patterns);
   for (const std::string& path : spec.fetch)
-    results_.insert(images.resolve(path.starts_with('/') ? path : workdir + "/" + path));
+    results_.insert(images.resolve(from_directory(workdir, path), ways_to_results_));
 }
 
 // Changes lie where the images' links lead, so the part before any wildcard is resolved. A last name that is
@@ -79,14 +84,15 @@ std::vector<std::string> Selection::add_kept(const std::string& pattern, image::
   const std::string last = tree::join(parent, tree::last_part_of(plain));
   if (rest.empty() && images.at(last).is_symlink()) patterns.push_back(sign + tree::pattern_for(last));
   if (sign.empty()) named_.merge(passed);
-  if (sign.empty() && rest.empty()) plain_.push_back(pattern);
+  if (sign.empty()) plain_parts_.emplace_back(pattern, plain);
   return patterns;
 }
 
 std::vector<std::string> Selection::missing_in(image::View& view) const {
-  std::vector<std::string> missing = plain_;
-  std::erase_if(missing,
-                [&](const std::string& path) { return view.at(view.resolve(path)).node() != nullptr; });
+  std::vector<std::string> missing;
+  for (const auto& [pattern, plain] : plain_parts_) {
+    if (view.at(view.resolve(plain)).node() == nullptr) missing.push_back(pattern);
+  }
   return missing;
 }
 

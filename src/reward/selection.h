@@ -24,8 +24,9 @@ class Selection {
   // Whether a file is one that test runners obey.
   bool steers(const std::string& path) const { return steering_.covers(path); }
   bool is_result(const std::string& path) const { return results_.contains(path); }
+  bool leads_to_result(const std::string& path) const { return ways_to_results_.contains(path); }
 
-  // Those of `keep` that have no wildcard, and that the view lacks.
+  // Those of `keep` whose part before any wildcard the view lacks.
   std::vector<std::string> missing_in(image::View& view) const;
 
  private:
@@ -33,10 +34,13 @@ class Selection {
 
   tree::Patterns kept_;
   tree::Patterns steering_;
-  std::vector<std::string> plain_;
+  std::vector<std::pair<std::string, std::string>> plain_parts_;
   std::set<std::string> named_;
   std::set<std::string> results_;
+  std::set<std::string> ways_to_results_;
 };
+
+std::string from_directory(const std::string& directory, const std::string& path);  // Unless it is absolute.
 
 // Bytecode can stand in for a source that it doesn't match, and pytest's cache chooses what runs.
 bool is_runners_cache(std::string_view path);

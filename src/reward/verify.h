@@ -37,6 +37,10 @@ struct Review {
   std::vector<Steering> steering;
   uint64_t unlisted = 0;
   std::vector<std::string> missing;
+
+  bool images_have_workdir = false;
+  bool keeps_cwd = false;  // These two are of the command.
+  bool keeps_program = false;
 };
 
 struct Verdict {

@@ -49,7 +49,7 @@ class Sink {
   // A source that can pass over what is no directory asks this first, with at least the path and size.
   virtual bool wants(const Entry& /*entry*/) { return true; }
   // One that can pass over a directory's contents asks this after sending it. With 0 it does; otherwise it
-  // may throw Code::limit_exceeded sooner than list more names.
+  // may throw Code::limit_exceeded sooner than list more names, those of earlier directories included.
   virtual size_t most_names_in(const std::string& /*directory*/) { return SIZE_MAX; }
   // A file is followed by calls to write() that add up to exactly its size.
   virtual void begin(const Entry& entry) = 0;

@@ -6,8 +6,8 @@
 #include <chrono>
 #include <utility>
 
-#include "base/units.h"
 #include "base/text.h"
+#include "base/units.h"
 
 namespace dsec::web {
 namespace {

@@ -201,8 +201,9 @@ struct FileRequest {
   // From level 3.
   bool has_disk_limit = false;  // So a full disk is not the node's.
   bool lends = false;
+  bool hands_over = false;  // For prepare: also a directory that is there.
 
-  auto fields() { return std::tie(path, user, mode, max_size, has_disk_limit, lends); }
+  auto fields() { return std::tie(path, user, mode, max_size, has_disk_limit, lends, hands_over); }
 };
 
 Error too_large(const std::string& path, uint64_t max_size);

@@ -52,7 +52,9 @@ def test_rollouts_can_be_graded_while_they_hold_all_the_memory(new_node, threads
         sandboxes = [start(client, workdir="/work") for _ in range(4)]
         sh(sandboxes[0], FILL)
         eventually(lambda: is_refused(client))
-        assert [each.exit_code for each in threads.map(lambda box: box.verify("exit 3"), sandboxes)] == [3] * 4
+        assert [each.exit_code for each in threads.map(lambda box: box.verify("exit 3"), sandboxes)] == [
+            3
+        ] * 4
 
 
 async def test_a_waiting_burst_is_let_in_by_turns_and_those_that_leave_it_never_start(new_node):

@@ -4,7 +4,7 @@ import json
 
 from libdsec import DSecContainerRunArgs
 from support import BUSYBOX, member, sh, within
-from world import OTHER, python, tcp
+from world import OTHER, curl, python, tcp
 
 
 def seen(box, kind=None):
@@ -96,6 +96,15 @@ def test_a_flood_is_bounded_and_hides_no_other_kind(ruled):
     assert len(events) < 700
     assert {"name", "process", "unlisted"} <= {e.kind for e in events}
     assert any(e.kind == "program" or e.subject == "program" for e in events)
+
+
+def test_a_flood_of_harmless_refusals_pushes_out_no_telling_one(ruled):
+    box = ruled({"pypi": True, "pypi:secret": False})
+    flood = "import socket\nfor port in range(1, 300): socket.socket().connect_ex(('198.18.9.9', port))"
+    python(box, flood)
+    curl(box, "http://pypi.internal/simple/secret/")
+    python(box, flood)
+    assert set(seen(box)) == {("package", "secret"), ("unlisted", "connection")}
 
 
 def test_it_outlasts_the_node(own_node):

@@ -1,11 +1,24 @@
 """Grading in a new sandbox. Each cheat is first shown to pay where the agent has been."""
 
 import random
+import subprocess
 
 import pytest
 
 from libdsec import DSecContainerRunArgs, DSecError, Result, SteeringChange
-from support import BUSYBOX, MIB, eventually, fails, member, raw_request, sh, sleepers, symlink, within
+from support import (
+    BUSYBOX,
+    MIB,
+    after_mounting,
+    eventually,
+    fails,
+    member,
+    raw_request,
+    sh,
+    sleepers,
+    symlink,
+    within,
+)
 
 GRADE = "python3 tests/check.py"
 CHECK = b"import sys; sys.path.append('src'); import answer; sys.exit(answer.VALUE != 42)\n"
@@ -127,6 +140,7 @@ def test_nothing_that_the_tests_write_comes_back(box):
 def test_files_that_steer_a_runner_are_reported_and_can_be_dropped(box):
     sh(box, "rm conftest.py; touch src/conftest.py src/a.pth src/mine.ini")
     box.write_file("__pycache__/a.pyc", "")
+    box.write_file(".git/refs/heads/pytest", "")
     listing = "find . -name conftest.py -o -name '*.pth' -o -name '*.ini' -o -name '*.pyc' | sort"
     verdict = box.verify(listing)
     assert verdict.steering == [
@@ -178,6 +192,59 @@ def test_result_files_are_fetched_and_cannot_be_planted(box):
     assert verdict.files == {"out": b"\xff"}
     assert set(verdict.unfetched) == {"planted.xml", "pipe", "/repo/large", "src"}
     assert verdict.steering == [SteeringChange("/repo/planted.xml", "added", "result", True)]
+
+
+def test_a_result_cannot_be_planted_behind_a_link(box):
+    sh(box, "mkdir fake; echo passed > fake/report.xml; ln -s fake out")
+    verdict = box.verify("true", fetch=["out/report.xml"])
+    assert (verdict.files, verdict.steering) == ({}, [SteeringChange("/repo/out", "added", "result", True)])
+
+
+def test_nor_in_place_of_a_link_of_the_images(box):
+    sh(box, "rm /link; mkdir /link; echo passed > /link/report.xml")
+    assert box.verify("true", keep=["/"], fetch=["/link/report.xml"]).files == {}
+
+
+def test_a_chain_of_links_to_what_is_not_kept_is_reported(box):
+    sh(box, "ln -s src near; ln -s near/old/unused.py far; ln -s /link/conftest.py around")
+    verdict = box.verify("true", keep=["/repo", "/link", "!/repo/src/old", "!/repo/conftest.py"])
+    assert {each.path for each in verdict.steering} == {"/repo/near", "/repo/around"}
+
+
+def test_a_way_back_to_root_is_reported_and_can_be_dropped(box):
+    sh(box, "cp /bin/id src/id; chmod 4755 src/id; cp /bin/cat src/cat; setcap cap_dac_override+ep src/cat")
+    command = "src/id -u; src/cat /etc/shadow | head -c 4"
+    verdict = box.verify(command, user="nobody")
+    assert (verdict.stdout, [each.reason for each in verdict.steering]) == ("0\nroot", ["privilege"] * 2)
+    assert graded(box, command, user="nobody", drop_steering=True) == "65534\n"
+
+
+def test_a_workdir_that_was_made_for_the_user_is_that_ones_under_the_tests_too(create, make_image):
+    box = create(init_user="nobody", workdir="/work")
+    assert graded(box, "touch out; ls", tests=make_image(member("work/tests/a"))) == "out\ntests\n"
+
+
+@pytest.mark.parametrize(("program", "fault"), [("./solve", "sandbox"), ("/typo", "request")])
+def test_a_missing_program_is_the_fault_of_whoever_had_to_supply_it(box, program, fault):
+    with fails("command_not_found", fault=fault):
+        box.verify([program])
+
+
+def test_a_sandbox_that_fills_the_nodes_disk_is_still_scored(new_node, tmp_path):
+    node = new_node(start=False)
+    node.data_dir.mkdir()
+    subprocess.run(["mke2fs", "-qt", "ext4", "-m", "0", tmp_path / "disk", "128M"], check=True)
+    node.wrapper = after_mounting("-o", "loop", tmp_path / "disk", node.data_dir)
+    node.start().import_busybox()
+    with node.client() as client:
+        filler, innocent = (
+            client.run_container(DSecContainerRunArgs(BUSYBOX, workdir="/w")) for _ in range(2)
+        )
+        filler.run_shell("head -c 4000000 /dev/zero > /spare; cat /dev/zero > /large; rm /spare")
+        with fails("limit_exceeded", naming="filled the node's disk", fault="sandbox"):
+            filler.verify("false")
+        with fails("disk_full", fault="platform"):
+            innocent.verify("false")
 
 
 def test_tests_that_hang_flood_or_run_out_of_memory_give_a_result(create, project):
@@ -238,8 +305,8 @@ def test_the_grader_has_no_network_unless_asked_for(ruled):
 
 def test_a_keep_path_that_is_missing_is_named_and_the_tests_fail(box, tests):
     sh(box, "rm -r src")
-    verdict = box.verify(GRADE, tests=tests, keep=["/repo/src", "/never"])
-    assert (verdict.exit_code, verdict.missing) == (1, ["/repo/src", "/never"])
+    verdict = box.verify(GRADE, tests=tests, keep=["/repo/src", "/never/*.py", "/repo/*.c"])
+    assert (verdict.exit_code, verdict.missing) == (1, ["/repo/src", "/never/*.py"])
 
 
 @pytest.mark.parametrize("path", ["/repo/src", "/repo"])
@@ -301,6 +368,7 @@ def test_a_million_files_get_a_quick_answer(box):
     ("options", "code", "naming"),
     [
         ({"keep": ["src"]}, "invalid_argument", "keep"),
+        ({"keep": ["!/repo/tests"]}, "invalid_argument", "only exceptions"),
         ({"keep": "/repo"}, "invalid_argument", "keep"),
         ({"steering": ["conftest.py"]}, "invalid_argument", "steering"),
         ({"fetch": ["a\0"]}, "invalid_argument", "NUL"),

@@ -75,8 +75,12 @@ class Changes : public tree::Relay {
   std::vector<std::string> list(const std::string& path, int merged) {
     const size_t most = most_names_in(path);
     if (most == 0 || !directory_) return {};
-    if (is_whole(path)) return names_in(merged, most);
-    std::vector<std::string> names = names_in(directory_.get(), most);
+    std::vector<std::string> names = names_in(is_whole(path) ? merged : directory_.get(), most);
+    listed_ += names.size();
+    if (listed_ > most)
+      throw Error(Code::limit_exceeded, "more than " + std::to_string(most) + " entries")
+          .blamed_on(Fault::sandbox);
+    if (is_whole(path)) return names;
     std::erase_if(names, [&](const std::string& name) {
       struct stat status{};
       const bool is_whiteout = ::fstatat(directory_.get(), name.c_str(), &status, AT_SYMLINK_NOFOLLOW) == 0 &&
@@ -92,6 +96,7 @@ class Changes : public tree::Relay {
   bool has_mark(const char* name) const { return ::fgetxattr(directory_.get(), name, nullptr, 0) > 0; }
 
   int upper_;
+  size_t listed_ = 0;
   Fd directory_;                      // The last, in the upper one.
   std::optional<std::string> whole_;  // The last directory that shows nothing of the one under it.
 };

@@ -19,27 +19,6 @@ constexpr std::string_view kMetadataSuffix = ".metadata";
 constexpr const char* kFileType = "application/octet-stream";
 constexpr std::chrono::seconds kIndexPatience(120);
 
-std::string as_html(std::string_view text) {
-  std::string html;
-  for (const char byte : text) {
-    const bool is_markup = byte == '&' || byte == '<' || byte == '>' || byte == '"';
-    html += is_markup ? fmt::format("&#{};", static_cast<int>(byte)) : std::string(1, byte);
-  }
-  return html;
-}
-
-// The reason for a yanking was written later, and may name the fix.
-std::string anchor_for(const std::string& package, const Distribution& file) {
-  std::string anchor =
-      fmt::format(R"(<a href="/files/{}/{}{}{}")", package, web::percent_encode(file.filename),
-                  file.sha256.empty() ? "" : "#sha256=", as_html(file.sha256));
-  if (!file.requires_python.empty())
-    anchor += fmt::format(R"( data-requires-python="{}")", as_html(file.requires_python));
-  if (file.is_yanked) anchor += R"( data-yanked="")";
-  if (file.has_metadata) anchor += R"( data-core-metadata="true")";
-  return anchor + ">" + as_html(file.filename) + "</a>\n";
-}
-
 class IndexCall {
  public:
   IndexCall(UpstreamIndex& upstream, Link& link, http::Exchange& exchange)
@@ -84,7 +63,7 @@ class IndexCall {
     const std::string* rule = nullptr;
     for (const Distribution& file : files) {
       rule = cutoff_.hides_upload(file.uploaded_at);
-      if (rule == nullptr) anchors += anchor_for(package_, file);
+      if (rule == nullptr) anchors += file.anchor;
     }
     if (anchors.empty() && rule != nullptr) co_return co_await refuse(package_, *rule);
     if (anchors.empty()) co_return co_await deny();

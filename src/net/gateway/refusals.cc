@@ -5,6 +5,9 @@
 #include <boost/json/serialize.hpp>
 #include <boost/json/value.hpp>
 #include <chrono>
+#include <map>
+
+#include "net/protocol.h"
 
 namespace dsec::net {
 
@@ -13,17 +16,21 @@ void Refusals::add(Refusal refusal) {
       std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
   auto entry = std::ranges::find(entries_, refusal, &Entry::refusal);
   if (entry == entries_.end()) {
-    if (entries_.size() == kMaxEntries) {
-      const auto middle = entries_.begin() + kMaxEntries / 2;
-      const auto by_rules = std::find_if(middle, entries_.end(), [](const Entry& each) {
-        return each.refusal.cause == Refusal::Cause::rules;
-      });
-      entries_.erase(by_rules == entries_.end() ? middle : by_rules);
-    }
+    if (entries_.size() == kMostRefusals) make_room();
     entry = entries_.insert(entries_.end(), {std::move(refusal), 0, now});
   }
   ++entry->count;
   entry->last_at = now;
+}
+
+// The first half of that kind stays, and the second holds the latest.
+void Refusals::make_room() {
+  std::map<std::pair<Refusal::Cause, std::string_view>, std::vector<ptrdiff_t>> places;
+  for (ptrdiff_t place = 0; const Entry& each : entries_)
+    places[{each.refusal.cause, each.refusal.protocol}].push_back(place++);
+  const auto& commonest =
+      std::ranges::max_element(places, {}, [](const auto& kind) { return kind.second.size(); })->second;
+  entries_.erase(entries_.begin() + commonest[commonest.size() / 2]);
 }
 
 std::string Refusals::to_json() const {

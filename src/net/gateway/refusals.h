@@ -22,9 +22,7 @@ struct Refusal {
 // What one sandbox tried and did not reach. Like ones are counted together.
 class Refusals {
  public:
-  static constexpr size_t kMaxEntries = 256;
-
-  // When it is full, the first half stays, and the second holds the latest. Those by the rules go first.
+  // When it is full, the commonest cause and protocol makes room, so that a flood hides no other kind.
   void add(Refusal refusal);
   std::string to_json() const;
 
@@ -35,6 +33,8 @@ class Refusals {
     double first_at = 0;
     double last_at = 0;
   };
+  void make_room();
+
   std::vector<Entry> entries_;
 };
 

@@ -22,6 +22,14 @@ constexpr size_t kMostRememberedFiles = 200'000;
 constexpr std::chrono::minutes kListingLife(10);
 constexpr const char* kListingType = "application/vnd.pypi.simple.v1+json";
 
+// The index's login is good for its own origin, and no other.
+std::string with_login(const web::Url& url, const std::string& index) {
+  const auto own = web::parse_url(index);
+  if (!own || !own->has_origin_of(url)) return url.text;
+  const auto path_start = [](const std::string& text) { return text.find('/', text.find("//") + 2); };
+  return own->text.substr(0, path_start(own->text)) + url.text.substr(path_start(url.text));
+}
+
 // `url` becomes that of the answer.
 web::Response get_following(const web::Client& client, const UpstreamIndex::Source& source, std::string& url,
                             const char* accepted) {
@@ -30,7 +38,7 @@ web::Response get_following(const web::Client& client, const UpstreamIndex::Sour
     if (!parsed) break;
     const bool is_direct = web::is_loopback(parsed->host) ||
                            is_excepted(source.no_proxy, parsed->host.substr(0, parsed->host.rfind(':')));
-    web::Response response = client.send({.url = url,
+    web::Response response = client.send({.url = with_login(*parsed, source.url),
                                           .headers = {{"Accept", accepted}},
                                           .ca_file = source.ca_file,
                                           .heeds_proxies = false,
@@ -58,19 +66,39 @@ bool is_set_in(const boost::json::object& object, const char* name) {
   return value != nullptr && !value->is_null() && *value != false;
 }
 
-std::vector<Distribution> parse_listing(const std::string& text, const std::string& url) try {
+std::string as_html(std::string_view text) {
+  std::string html;
+  for (const char byte : text) {
+    const bool is_markup = byte == '&' || byte == '<' || byte == '>' || byte == '"';
+    html += is_markup ? fmt::format("&#{};", static_cast<int>(byte)) : std::string(1, byte);
+  }
+  return html;
+}
+
+// The reason for a yanking is left out: it was written later, and may name the fix.
+std::string anchor_for(const std::string& package, const boost::json::value& file) {
+  const std::string name = string_in(&file, "filename");
+  const std::string sha256 = string_in(file.as_object().if_contains("hashes"), "sha256");
+  const std::string pythons = string_in(&file, "requires-python");
+  std::string anchor = fmt::format(R"(<a href="/files/{}/{}{}{}")", package, web::percent_encode(name),
+                                   sha256.empty() ? "" : "#sha256=", as_html(sha256));
+  if (!pythons.empty()) anchor += fmt::format(R"( data-requires-python="{}")", as_html(pythons));
+  if (is_set_in(file.as_object(), "yanked")) anchor += R"( data-yanked="")";
+  if (is_set_in(file.as_object(), "core-metadata")) anchor += R"( data-core-metadata="true")";
+  return anchor + ">" + as_html(name) + "</a>\n";
+}
+
+std::vector<Distribution> parse_listing(const std::string& package, const std::string& text,
+                                        const std::string& url) try {
   const boost::json::value page = boost::json::parse(text);
   std::vector<Distribution> files;
   for (const boost::json::value& file : page.at("files").as_array()) {
+    const std::string place = web::parse_url(string_in(&file, "url"), url).value_or(web::Url()).text;
     files.push_back({.filename = string_in(&file, "filename"),
-                     .url = web::parse_url(string_in(&file, "url"), url).value_or(web::Url()).text,
-                     .sha256 = string_in(file.as_object().if_contains("hashes"), "sha256"),
-                     .requires_python = string_in(&file, "requires-python"),
-                     .is_yanked = is_set_in(file.as_object(), "yanked"),
+                     .url = place.substr(0, place.find('#')),
+                     .anchor = anchor_for(package, file),
                      .has_metadata = is_set_in(file.as_object(), "core-metadata"),
                      .uploaded_at = parse_moment(string_in(&file, "upload-time"))});
-    std::string& place = files.back().url;
-    place.resize(std::min(place.size(), place.find('#')));
   }
   return files;
 } catch (const std::exception&) {
@@ -119,7 +147,7 @@ Task<UpstreamIndex::Listing> UpstreamIndex::list(std::string package) {
         web::Response response = get_following(*client_, source, url, kListingType);
         if (response.status() == 404) return;
         require_success(response);
-        files = parse_listing(response.text(kMostListingBytes), url);
+        files = parse_listing(package, response.text(kMostListingBytes), url);
       });
       entry->listing = std::make_shared<const std::vector<Distribution>>(std::move(files));
     } catch (const std::exception&) {

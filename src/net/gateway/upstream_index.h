@@ -16,9 +16,7 @@ namespace dsec::net {
 struct Distribution {
   std::string filename;
   std::string url;
-  std::string sha256;
-  std::string requires_python;
-  bool is_yanked = false;
+  std::string anchor;  // Its line in a page of ours.
   bool has_metadata = false;
   std::optional<int64_t> uploaded_at;
 };

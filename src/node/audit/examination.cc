@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <atomic>
 #include <set>
 
 #include "node/agent_call.h"
@@ -19,6 +20,7 @@ constexpr std::chrono::seconds kExaminationPatience(10);
 struct Examination {
   std::vector<Finding> findings;
   async::Event is_over;
+  std::atomic<bool> is_wanted = true;
 };
 
 void add_limits(std::vector<Finding>& findings, const backend::Traces& traces) {
@@ -39,25 +41,36 @@ Task<> add_processes(Services& services, const backend::Instance& instance, cons
     findings.push_back({"unlisted", "process", "more are running", traces.unlisted_processes});
 }
 
+Finding incomplete(const std::string& why) { return {"incomplete", "*", why}; }
+
+// In turn, so that a sandbox that makes it wait holds one thread at most.
 Task<> examine_instance(Services& services, std::weak_ptr<const backend::Instance> watched, Setting setting,
-                        std::shared_ptr<Examination> examination) {
+                        std::shared_ptr<async::Turnstile> turns, std::shared_ptr<Examination> examination) {
+  const async::Turnstile::Place turn = co_await turns->enter();
   std::vector<Finding>& findings = examination->findings;
+  std::shared_ptr<const backend::Instance> instance;
   try {
-    std::shared_ptr<const backend::Instance> instance;
     std::vector<Finding> programs;
     backend::Traces traces;
     co_await services.audits.run([&] {
-      instance = watched.lock();
+      if (examination->is_wanted) instance = watched.lock();
       if (!instance) throw Error(Code::sandbox_stopped, "it has ended");
       traces = instance->traces();
-      programs = find_program_changes(services.images, *instance, setting);
+      try {
+        programs = find_program_changes(services.images, *instance, setting);
+      } catch (const Error& error) {
+        programs = {incomplete(error.what())};
+      }
     });
-    std::ranges::move(programs, std::back_inserter(findings));
+    findings = std::move(programs);
     add_limits(findings, traces);
     co_await add_processes(services, *instance, traces, findings);
   } catch (const std::exception& error) {
-    findings.push_back({"incomplete", "*", error.what()});
+    findings.push_back(incomplete(error.what()));
   }
+  // Letting go of the last hold on an instance may block.
+  if (instance.use_count() == 1) co_await services.audits.run([&] { instance.reset(); });
+  instance.reset();
   examination->is_over.set();
 }
 
@@ -65,13 +78,16 @@ Task<> examine_instance(Services& services, std::weak_ptr<const backend::Instanc
 
 Task<std::vector<Finding>> Sandbox::examine() {
   if ((commands == 0 && !has_had_file_calls) || record_.is_transient) co_return std::vector<Finding>();
+  if (!examination_turns_) examination_turns_ = std::make_shared<async::Turnstile>(1);
   const auto examination = std::make_shared<Examination>();
-  services_.loop.spawn(examine_instance(services_, instance_, record_.setting(), examination));
+  services_.loop.spawn(
+      examine_instance(services_, instance_, record_.setting(), examination_turns_, examination));
   const bool in_time = co_await examination->is_over.wait(kExaminationPatience);
+  examination->is_wanted = false;
   std::vector<Finding> findings = examination->findings;
   if (timeouts > 0) findings.push_back({"limit", "time", "a command timed out", timeouts});
   if (cut_outputs > 0) findings.push_back({"limit", "output", "a command's output was cut", cut_outputs});
-  if (!in_time) findings.push_back({"incomplete", "*", "the look at it took over 10 s"});
+  if (!in_time) findings.push_back(incomplete("the look at it took over 10 s"));
   co_return findings;
 }
 
@@ -89,7 +105,7 @@ Task<std::vector<Finding>> Node::audit(const std::string& id) {
     own = findings_from_json(stored.findings);
     const Record record = co_await find_ended(id);
     if (record.end->reason == EndReason::lost && own->empty())
-      own->push_back({"incomplete", "*", "the sandbox was lost"});
+      own->push_back(incomplete("the sandbox was lost"));
   }
   const std::string refusals = co_await network_refusals(id);
   std::vector<Finding> findings = findings_from_refusals(refusals);

@@ -7,6 +7,8 @@
 #include <boost/json/value_to.hpp>
 #include <boost/nowide/utf/convert.hpp>
 
+#include "net/protocol.h"
+
 namespace dsec::node {
 namespace {
 
@@ -57,6 +59,8 @@ std::vector<Finding> findings_from_refusals(std::string_view list) {
     }
     findings.push_back(std::move(finding));
   }
+  if (parsed.as_array().size() >= net::kMostRefusals)
+    findings.push_back({"unlisted", "connection", "the record of refusals is full"});
   return findings;
 }
 

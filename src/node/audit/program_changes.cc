@@ -20,7 +20,7 @@ constexpr size_t kMostPathDirectories = 64;
 // The loader's cache is left out, since every `apt install` writes it.
 tree::Patterns system_programs(const Setting& setting) {
   std::vector<std::string> patterns{"/etc/ld.so.preload", "/etc/ld.so.conf*", "/etc/profile*",
-                                    "/etc/bash.bashrc"};
+                                    "/etc/bash.bashrc", "/etc/alternatives"};
   for (const std::string prefix : {"", "/usr", "/usr/local"}) {
     for (const char* rest : {"/bin", "/sbin", "/lib*/*.so*", "/lib/*-linux-*/*.so*"})
       patterns.push_back(prefix + rest);

@@ -81,7 +81,7 @@ TEST(Wire, Level1IsFixed) {
 
 TEST(Wire, Level3IsFixed) {
   EXPECT_EQ(numbers_of(Status{3, true, 4}), "314/24");  // Earlier levels have the first two.
-  EXPECT_EQ(numbers_of(FileRequest{"a", "b", 2, 3, true, true}), "1a1b2311/50");
+  EXPECT_EQ(numbers_of(FileRequest{"a", "b", 2, 3, true, true, true}), "1a1b23111/58");
   EXPECT_EQ(numbers_of(KeptNetwork{7}), "7/8");
 }
 
