@@ -240,7 +240,7 @@ def test_a_sandbox_that_fills_the_nodes_disk_is_still_scored(new_node, tmp_path)
         filler, innocent = (
             client.run_container(DSecContainerRunArgs(BUSYBOX, workdir="/w")) for _ in range(2)
         )
-        filler.run_shell("head -c 4000000 /dev/zero > /spare; cat /dev/zero > /large; rm /spare")
+        filler.run_shell("head -c 700000 /dev/zero > /spare; cat /dev/zero > /large; rm /spare")
         with fails("limit_exceeded", naming="filled the node's disk", fault="sandbox"):
             filler.verify("false")
         with fails("disk_full", fault="platform"):
