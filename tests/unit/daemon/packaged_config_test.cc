@@ -35,6 +35,8 @@ TEST(PackagedConfig, ShowsTheDefaultsButForItsExamples) {
   shown.images.mirrors.clear();
   shown.network.proxy.reset();
   shown.network.no_proxy.reset();
+  shown.network.pypi_index.reset();
+  shown.network.pypi_ca_file.clear();
   shown.network.mirrors.clear();
   shown.network.services.clear();
   EXPECT_EQ(shown, Config());

@@ -53,7 +53,7 @@ TEST(Wire, Version1IsFixed) {
             "03000000000000000400000000000000");  // The times, which older agents don't send.
   EXPECT_EQ(to_hex(encode(FileRequest{"/a", "u", -1, 3})),
             "02000000000000002f61010000000000000075ffffffffffffffff0300000000000000"
-            "00000000000000000000000000000000");  // Level 3's, which older agents pass over.
+            "000000000000000000000000000000000000000000000000");  // Level 3's, which older agents pass over.
 }
 
 // A field that moves, or changes its width, shows as another string of numbers.
