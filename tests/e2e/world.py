@@ -151,6 +151,8 @@ class _Web(BaseHTTPRequestHandler):
 
 class _SecureWeb(_Web):
     def setup(self):
+        # Python 3.11 leaks the socket that it is asked to wrap after a reset. This raises that first.
+        self.request.recv(1, socket.MSG_PEEK)
         self.request = self.server.world.tls.wrap_socket(self.request, server_side=True)
         super().setup()
 
