@@ -45,6 +45,7 @@ configure_guest_root() {
   local root=$1
   cp -r build/guest/modules/lib/modules "$root/usr/lib/"
   rm -f "$root"/etc/{resolv.conf,apt/apt.conf.d/99mmdebstrap} build/guest/key{,.pub}
+  touch "$root/etc/resolv.conf" # The tests of network rules mount theirs over it.
   echo guest >"$root/etc/hostname"
   printf '127.0.0.1 localhost guest\n::1 localhost\n' >"$root/etc/hosts"
   ssh-keygen -q -t ed25519 -N '' -C guest -f build/guest/key

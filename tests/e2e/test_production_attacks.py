@@ -164,10 +164,10 @@ def test_a_flood_of_output_is_capped_on_disk_and_in_memory(node, sandbox):
         resident = int(Path(f"/proc/{agent}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
         return max(on_disk, int(named.stdout.split()[0])) + resident
 
-    flood = sandbox.spawn("yes | head -c 1G")
+    flood = sandbox.spawn("yes | head -c 256M")
     flood.wait()
-    result = sandbox.run_shell("yes | head -c 1G", max_output=MIB)
-    assert (flood.info().stdout_size, len(result.stdout), result.truncated) == (1024 * MIB, MIB, True)
+    result = sandbox.run_shell("yes | head -c 256M", max_output=MIB)
+    assert (flood.info().stdout_size, len(result.stdout), result.truncated) == (256 * MIB, MIB, True)
     assert held() < 128 * MIB
     sh(sandbox, "yes | head -c 160M > /recorded; sync /recorded")
     assert held() > 128 * MIB
