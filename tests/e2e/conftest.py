@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import resource
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
 
@@ -199,6 +200,9 @@ def make_image(node):
 
 @pytest.fixture(scope="session")
 def _world(_can_run_nodes, tmp_path_factory):
+    # Its servers hold a sandbox's 1,024 connections, which are all the files that a login shell may open.
+    most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     with World(tmp_path_factory.mktemp("world")) as world:
         yield world
 
