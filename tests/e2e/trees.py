@@ -6,13 +6,17 @@ from support import sh
 
 # Run inside. Hard links show as the first name of their file.
 _DESCRIBE = """
-import hashlib, json, os, stat, sys
+import hashlib, json, os, stat, subprocess, sys
 found, first = {}, {}
+def xattr(path, name):
+    if name.startswith("system.posix_acl"):  # Python's buffer gets no ids from Linux 6.1: see docs/images.md.
+        return subprocess.check_output(["getfacl", "-cn", path], text=True)
+    return os.getxattr(path, name, follow_symlinks=False).hex()
 def visit(path):
     status = os.lstat(path)
     facts = {"mode": status.st_mode, "owner": [status.st_uid, status.st_gid], "time": status.st_mtime_ns}
     names = os.listxattr(path, follow_symlinks=False)
-    facts["xattrs"] = {name: os.getxattr(path, name, follow_symlinks=False).hex() for name in names}
+    facts["xattrs"] = {name: xattr(path, name) for name in names}
     if stat.S_ISREG(status.st_mode):
         facts["data"] = hashlib.sha256(open(path, "rb").read()).hexdigest()
         facts["first"] = first.setdefault(status.st_ino, path)
