@@ -39,6 +39,7 @@ pkg_check_modules(fuse3 REQUIRED IMPORTED_TARGET fuse3)
 pkg_check_modules(libseccomp REQUIRED libseccomp)
 pkg_check_modules(network REQUIRED IMPORTED_TARGET libbpf>=1.1 libmnl ldns)
 pkg_check_modules(libsystemd REQUIRED IMPORTED_TARGET libsystemd)
+pkg_check_modules(yaml REQUIRED IMPORTED_TARGET yaml-cpp)
 
 include(cmake/Folders.cmake)
 if(DSEC_TESTS)
@@ -46,8 +47,8 @@ if(DSEC_TESTS)
   enable_testing()
 endif()
 
-foreach(folder base async sql digest tree tar wire agent spawner http web logins store image cache oci net backend
-        node reward dockerfile check builder api daemon cli)
+foreach(folder base async sql digest tree tar wire agent spawner http web logins store image cache oci net gpu
+        backend node fncall reward dockerfile check builder api daemon cli)
   add_subdirectory(src/${folder})
 endforeach()
 

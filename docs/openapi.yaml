@@ -6,7 +6,8 @@ info:
   description: |
     Sandboxes for training and evaluating AI agents. What a command did is a `Result`; what could
     not be done is an `Error`. Unknown fields and query parameters are refused. A field that is
-    `null` counts as left out. A JSON body holds at most 8 MiB.
+    `null` counts as left out. A JSON body holds at most 8 MiB, and FnCall's 64 MiB. For a client that sends
+    no headers, `/t/TOKEN` before any path takes the place of `Authorization: Bearer TOKEN`.
 
     ## Streams
 
@@ -921,6 +922,112 @@ paths:
         "200": { $ref: "#/components/responses/Sandboxes" }
         default: { $ref: "#/components/responses/Error" }
 
+  /v1/fncall:
+    post:
+      operationId: runFnCall
+      summary: Compile a program if need be, and run it in a new container. Hanging up ends it.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              allOf: [{ $ref: "#/components/schemas/FnCall" }, { $ref: "#/components/schemas/FnCallCase" }]
+              unevaluatedProperties: false
+      responses:
+        "200":
+          description: What the program did, or how its compiler failed.
+          content:
+            application/json:
+              schema: { $ref: "#/components/schemas/FnCallResult" }
+        default: { $ref: "#/components/responses/Error" }
+    get:
+      operationId: inspectFnCall
+      responses:
+        "200":
+          description: The node's calls, pools and GPUs.
+          content:
+            application/json:
+              schema: { $ref: "#/components/schemas/FnCallInfo" }
+        default: { $ref: "#/components/responses/Error" }
+
+  /v1/fncall/batch:
+    post:
+      operationId: runFnCallBatch
+      summary: Compile once, and run each case in a new container.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              allOf: [{ $ref: "#/components/schemas/FnCall" }, { $ref: "#/components/schemas/FnCallCase" }]
+              unevaluatedProperties: false
+              required: [cases]
+              properties:
+                cases:
+                  type: array
+                  maxItems: 10000
+                  description: What a case leaves out is as beside `cases`.
+                  items: { $ref: "#/components/schemas/FnCallCase", unevaluatedProperties: false }
+      responses:
+        "200":
+          description: |
+            The data is a line with a `FnCallResult` for each step, as it ends: the compiler's if there is one,
+            and unless that failed, each case's with its `index`.
+          content:
+            application/vnd.dsec.stream: {}
+        default: { $ref: "#/components/responses/Error" }
+
+  /run_code:
+    post:
+      operationId: runCode
+      summary: SandboxFusion's route, with its fields and statuses. Unknown fields are passed over.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [code, language]
+              properties:
+                code: { type: string }
+                language: { type: string }
+                stdin: { type: [string, "null"] }
+                compile_timeout: { type: number, default: 10 }
+                run_timeout: { type: number, default: 10 }
+                memory_limit_MB: { type: integer, default: -1, description: "Unless above 0, the node's default." }
+                files: { type: object, additionalProperties: { type: [string, "null"], contentEncoding: base64 } }
+                fetch_files: { type: array, items: { type: string } }
+      responses:
+        "200":
+          description: "`SandboxError` is for what no retry can cure, such as a missing image."
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [status, message, compile_result, run_result, executor_pod_name, files]
+                properties:
+                  status: { enum: [Success, Failed, SandboxError] }
+                  message: { type: string }
+                  compile_result: { $ref: "#/components/schemas/RunCodeStep" }
+                  run_result: { $ref: "#/components/schemas/RunCodeStep" }
+                  executor_pod_name: { type: "null" }
+                  files: { type: object, additionalProperties: { type: string, contentEncoding: base64 } }
+        "422": { $ref: "#/components/responses/Detail", description: The request is wrong. }
+        "504": { $ref: "#/components/responses/Detail", description: "The node was too busy, or failed. Try again." }
+        default: { $ref: "#/components/responses/Error" }
+
+  /v1/ping:
+    get:
+      operationId: ping
+      responses:
+        "200":
+          description: SandboxFusion's check of health.
+          content:
+            application/json:
+              schema: { const: pong }
+        default: { $ref: "#/components/responses/Error" }
+
 components:
   securitySchemes:
     token: { type: http, scheme: bearer, description: The administrator's token. Only a Unix socket needs none. }
@@ -963,6 +1070,11 @@ components:
       content:
         application/json:
           schema: { $ref: "#/components/schemas/Error" }
+    Detail:
+      description: An error, as SandboxFusion gives it.
+      content:
+        application/json:
+          schema: { type: object, required: [detail], properties: { detail: { type: string } } }
     Image:
       description: An image.
       content:
@@ -1051,6 +1163,7 @@ components:
           items: { type: string }
           description: Absolute paths of the images that even root inside can't change, move or cover.
         hide_protected_paths: { type: [boolean, "null"], default: false }
+        gpu: { $ref: "#/components/schemas/Gpu" }
         key:
           type: [string, "null"]
           minLength: 1
@@ -1071,7 +1184,8 @@ components:
       required: [id, state, backend, container_image, workspace, toolkits, image_digests, memory_limit_mb,
                  cpu_cores_limit, pids_limit, init_user, workdir, ttl_running_stop, job, labels, created_at,
                  ended_at, end_reason, end_message, usage, entrypoint, cmd, qos, seconds_since_pause,
-                 disk_limit_mb, final_usage, network_rules, forked_from, protected_paths, hide_protected_paths]
+                 disk_limit_mb, final_usage, network_rules, forked_from, protected_paths, hide_protected_paths,
+                 gpu, gpu_device]
       properties:
         id: { type: string }
         state: { enum: [creating, running, paused, stopping, stopped, failed] }
@@ -1135,6 +1249,8 @@ components:
         forked_from: { type: [string, "null"], description: The id of the sandbox whose disk it began with. }
         protected_paths: { type: array, items: { type: string } }
         hide_protected_paths: { type: boolean }
+        gpu: { $ref: "#/components/schemas/Gpu" }
+        gpu_device: { type: [string, "null"], description: The name of the one that it was given. }
 
     NetworkRules:
       type: [object, "null"]
@@ -1248,6 +1364,109 @@ components:
       properties:
         stdout: { type: string, contentEncoding: base64 }
         stderr: { type: string, contentEncoding: base64 }
+
+    Gpu: { enum: [shared, exclusive, null] }
+
+    FnCall:
+      type: object
+      required: [code]
+      properties:
+        code: { type: string }
+        language: { type: [string, "null"], default: python }
+        image: { type: [string, "null"], description: In place of the language's. }
+        files:
+          type: [object, "null"]
+          maxProperties: 5000
+          additionalProperties: { type: string, contentEncoding: base64 }
+          description: By their paths within the work directory.
+        fetch_files: { type: [array, "null"], maxItems: 256, items: { type: string } }
+        env: { $ref: "#/components/schemas/Strings" }
+        compile_timeout: { type: [number, "null"], exclusiveMinimum: 0, maximum: 31536000, default: 30 }
+        queue_timeout: { type: [number, "null"], exclusiveMinimum: 0, maximum: 31536000, default: 3600 }
+        gpu: { $ref: "#/components/schemas/Gpu" }
+        job: { type: [string, "null"], minLength: 1, maxLength: 256, description: Jobs take turns in the queue. }
+
+    FnCallCase:
+      type: object
+      properties:
+        stdin: { type: [string, "null"], contentEncoding: base64 }
+        timeout: { type: [number, "null"], exclusiveMinimum: 0, maximum: 31536000, default: 10 }
+        memory_limit_mb: { type: [integer, "null"], minimum: 16, maximum: 16777216 }
+        cpu_cores_limit: { type: [number, "null"], minimum: 0.01, maximum: 4096 }
+        disk_limit_mb: { type: [integer, "null"], minimum: 16, maximum: 4194304 }
+        pids_limit: { type: [integer, "null"], minimum: 1, maximum: 4194304, default: 1024 }
+        max_output: { type: [integer, "null"], minimum: 0, maximum: 16777216, default: 16777216 }
+
+    FnCallResult:
+      allOf: [{ $ref: "#/components/schemas/Exit" }]
+      unevaluatedProperties: false
+      required: [stdout, stderr, stage, cpu_seconds, peak_memory_bytes, files, unfetched, warm, gpu]
+      properties:
+        stdout: { type: string, contentEncoding: base64 }
+        stderr: { type: string, contentEncoding: base64 }
+        stage: { enum: [compile, run] }
+        cpu_seconds: { type: [number, "null"] }
+        peak_memory_bytes: { type: integer }
+        files: { type: object, additionalProperties: { type: string, contentEncoding: base64 } }
+        unfetched: { type: object, additionalProperties: { type: string }, description: Why not. }
+        warm: { type: boolean, description: It was a fork of a warm Python. }
+        gpu: { type: [string, "null"], description: The name of the one that it ran on. }
+        compile:
+          oneOf: [{ $ref: "#/components/schemas/FnCallResult" }, { type: "null" }]
+          description: Outside a batch, the compiler's result if a run has followed it.
+        index: { type: integer, description: "In a batch, the case's." }
+
+    FnCallInfo:
+      type: object
+      additionalProperties: false
+      required: [in_progress, queued, running, completed, late, abandoned, failed, languages, pools, gpus,
+                 waiting_for_gpu]
+      properties:
+        in_progress: { type: integer, description: Calls. A batch is one. }
+        queued: { type: integer, description: Programs that wait for a core. }
+        running: { type: integer }
+        completed: { type: integer, description: This and the next three count calls since the node's start. }
+        late: { type: integer, description: "Given up at `queue_timeout`, or with a 504 for want of time." }
+        abandoned: { type: integer, description: Dropped because their client had left. }
+        failed: { type: integer, description: Ended by another error. Those refused at once don't count. }
+        languages: { type: object, additionalProperties: { type: string }, description: The image of each. }
+        pools:
+          type: array
+          items:
+            type: object
+            additionalProperties: false
+            required: [image, warm, imports, gpu, why_cold, lanes, ready]
+            properties:
+              image: { type: string }
+              warm: { type: boolean }
+              imports: { type: array, items: { type: string } }
+              gpu: { type: boolean }
+              why_cold: { type: [string, "null"] }
+              lanes: { type: integer }
+              ready: { type: integer }
+        gpus:
+          type: array
+          items:
+            type: object
+            additionalProperties: false
+            required: [name, calls, sandboxes, exclusive]
+            properties:
+              name: { type: string }
+              calls: { type: integer }
+              sandboxes: { type: integer }
+              exclusive: { type: boolean }
+        waiting_for_gpu: { type: integer }
+
+    RunCodeStep:
+      type: [object, "null"]
+      additionalProperties: false
+      required: [status, execution_time, return_code, stdout, stderr]
+      properties:
+        status: { enum: [Finished, TimeLimitExceeded] }
+        execution_time: { type: number }
+        return_code: { type: [integer, "null"], description: Minus the signal's number after a signal. }
+        stdout: { type: string }
+        stderr: { type: string }
 
     VerifyRequest:
       type: object

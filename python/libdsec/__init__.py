@@ -3,6 +3,7 @@
 from ._arguments import DSecContainerRunArgs
 from ._client import DSecClient, Job
 from ._errors import DSecError
+from ._fncall import DSecFnCallArgs, DSecFnCallCase, FnCallInfo, FnCallPool, FnCallResult, GpuInfo
 from ._forward import Forward
 from ._images import Images
 from ._output import OutputStream
@@ -61,12 +62,18 @@ __all__ = [
     "DSecClient",
     "DSecContainerRunArgs",
     "DSecError",
+    "DSecFnCallArgs",
+    "DSecFnCallCase",
     "DSecSyncClient",
     "Exit",
     "FileInfo",
     "FinalUsage",
     "Finding",
+    "FnCallInfo",
+    "FnCallPool",
+    "FnCallResult",
     "Forward",
+    "GpuInfo",
     "ImageDefaults",
     "ImageInfo",
     "Images",

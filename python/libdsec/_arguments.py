@@ -34,6 +34,7 @@ class DSecContainerRunArgs:
     network_rules: Mapping[str, bool] | None = None
     protected_paths: Sequence[str] | None = None
     hide_protected_paths: bool | None = None
+    gpu: Literal["shared", "exclusive"] | None = None
 
 
 def _plain(value: object) -> object:

@@ -2,7 +2,7 @@
 
 import builtins
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import fields
 from typing import Any
 
@@ -19,6 +19,7 @@ from ._arguments import (
 from ._body import json_body
 from ._endpoint import Endpoint
 from ._errors import invalid_argument
+from ._fncall import DSecFnCallArgs, DSecFnCallCase, FnCallInfo, FnCallResult, fncall_info, run_batch, run_one
 from ._images import Images
 from ._records import SandboxInfo, sandbox_info
 from ._sandbox import Sandbox
@@ -104,6 +105,19 @@ class DSecClient:
         request |= {"timeout": timeout, "key": new_name() if key is None else key}
         body = json_body(encode_fields(request))
         return await self._transport.call("POST", "/v1/sandboxes", self._handle, body)
+
+    async def run_fncall(self, args: DSecFnCallArgs) -> FnCallResult:
+        """Compiles a program if need be, and runs it in a new container. Waiting is not charged to it."""
+        return await run_one(self._transport, args)
+
+    async def run_fncall_batch(
+        self, args: DSecFnCallArgs, cases: Iterable[DSecFnCallCase | str | bytes]
+    ) -> builtins.list[FnCallResult]:
+        """Compiles once, and runs each case or stdin in a new container. The results are in their order."""
+        return await run_batch(self._transport, args, cases)
+
+    async def fncall_info(self) -> FnCallInfo:
+        return await self._transport.call("GET", "/v1/fncall", fncall_info)
 
     async def attach(self, id: str) -> Sandbox:
         """A handle to a sandbox that any process made."""

@@ -159,6 +159,8 @@ class SandboxInfo:
     forked_from: str | None = None
     protected_paths: list[str] = field(default_factory=list)
     hide_protected_paths: bool = False
+    gpu: str | None = None
+    gpu_device: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

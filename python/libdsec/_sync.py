@@ -327,6 +327,9 @@ class DSecSyncClient(_Blocking[DSecClient]):
         self.close()
 
     run_container = _handle(DSecClient.run_container, SyncSandbox)
+    run_fncall = _blocking(DSecClient.run_fncall)
+    run_fncall_batch = _blocking(DSecClient.run_fncall_batch)
+    fncall_info = _blocking(DSecClient.fncall_info)
     attach = _handle(DSecClient.attach, SyncSandbox)
     list = _blocking(DSecClient.list)
 

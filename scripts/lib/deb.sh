@@ -19,6 +19,8 @@ stage_deb() {
   install -Dm644 deploy/dsec.service "$root/lib/systemd/system/dsec.service"
   install -Dm644 deploy/dsec.1 "$share/man/man1/dsec.1"
   install -Dm644 deploy/dsec.bash-completion "$share/bash-completion/completions/dsec"
+  install -Dm644 -t "$share/dsec/fncall" deploy/fncall/{Dockerfile,packages.txt}
+  install -Dm755 -t "$share/dsec/fncall" deploy/fncall/tune.sh
   install -Dm644 deploy/sysctl.conf "$share/doc/dsec/examples/sysctl.conf"
   install -Dm644 deploy/debian/copyright "$share/doc/dsec/copyright"
   install -Dm644 deploy/debian/lintian-overrides "$share/lintian/overrides/dsec"

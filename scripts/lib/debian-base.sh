@@ -37,18 +37,19 @@ bootstrap_debian() {
   say "Making $tar with mmdebstrap"
   # The hook keeps the host's name, resolver and proxy out of the image.
   # shellcheck disable=SC2016
-  run_mmdebstrap "$DEBIAN_SUITE" "$tar.partial" --variant=apt --format=tar "$@" \
+  run_mmdebstrap "${suite:-$DEBIAN_SUITE}" "$tar.partial" --variant=apt --format=tar "$@" \
     --customize-hook='cd "$1/etc" && rm -f hostname resolv.conf apt/apt.conf.d/99mmdebstrap'
   mv "$tar.partial" "$tar"
 }
 
-# debian_base NAME MMDEBSTRAP_OPTION...: makes build/images/NAME.tar, unless it is up to date.
+# debian_base NAME MMDEBSTRAP_OPTION...: makes build/images/NAME.tar, unless it is up to date. The
+# caller's `suite` may name another release.
 debian_base() {
   local tar=build/images/$1.tar
   shift
   mkdir -p build/images
   [[ -f $tar ]] || rm -f "$tar.stamp"
-  unless_done "$tar.stamp" "$DEBIAN_SUITE $*" bootstrap_debian "$tar" "$@"
+  unless_done "$tar.stamp" "${suite:-$DEBIAN_SUITE} $*" bootstrap_debian "$tar" "$@"
 }
 
 make_test_base() {
@@ -57,6 +58,14 @@ make_test_base() {
 
 make_network_base() {
   debian_base network-base --include=curl,git,iputils-ping,npm,python3-pip "${WITHOUT_MANUALS[@]}"
+}
+
+# What deploy/fncall/Dockerfile makes, with no need of a registry.
+make_fncall_base() {
+  local suite=trixie recipe=deploy/fncall
+  # The first hook is only there so that a change to the script makes the image again.
+  debian_base fncall-base --include="$(paste -sd, $recipe/packages.txt)" "${WITHOUT_MANUALS[@]}" \
+    '--dpkgopt=path-include=/usr/share/man/man1' --customize-hook=": $(cksum <$recipe/tune.sh)" --customize-hook="chroot \"\$1\" sh <$recipe/tune.sh"
 }
 
 make_demo_base() {

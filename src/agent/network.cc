@@ -5,9 +5,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/accounts.h"
 #include "base/error.h"
-#include "base/files.h"
 #include "base/namespaces.h"
 #include "base/process.h"
 #include "wire/agent_start.h"
@@ -20,10 +18,7 @@ constexpr std::chrono::seconds kLinger(1);
 
 void make_namespace_at(int fd) {
   enter_new_network();
-  // Docker's defaults.
-  write_control_at(wire::kKernelOptionsFd, "net/ipv4/ip_unprivileged_port_start", "0");
-  write_control_at(wire::kKernelOptionsFd, "net/ipv4/ping_group_range",
-                   "0 " + std::to_string(kSandboxIds - 1));
+  set_network_defaults(wire::kKernelOptionsFd);
   check(::dup3(open_at(AT_FDCWD, "/proc/self/ns/net", O_RDONLY).get(), fd, O_CLOEXEC), "keep the network");
 }
 

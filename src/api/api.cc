@@ -40,7 +40,8 @@ const Route& find_route(const http::Request& request, Context& context) {
   std::vector<std::string_view> methods;
   for (const auto routes :
        {command_routes(), process_routes(), file_routes(), port_routes(), sandbox_routes(), image_routes(),
-        build_routes(), cache_routes(), pull_routes(), reward_routes(), std::span<const Route>(kOwnRoutes)}) {
+        build_routes(), cache_routes(), pull_routes(), reward_routes(), fncall_routes(),
+        sandbox_fusion_routes(), std::span<const Route>(kOwnRoutes)}) {
     for (const Route& route : routes) {
       if (!path_matches(route, request.path, context)) continue;
       if (route.method == request.method) return route;
@@ -101,10 +102,9 @@ std::optional<uint64_t> Context::bytes(std::string_view name) const {
               fmt::format("{} must be a number of bytes, not {}", name, quote(*value)));
 }
 
-Task<> handle(node::Node& node, node::Services& services, builder::Builds& builds,
-              std::string_view admin_token, http::Exchange& exchange) {
+Task<> handle(Parts parts, std::string_view admin_token, http::Exchange& exchange) {
   Reply reply(exchange);
-  Context context{node, services, builds, exchange, reply};
+  Context context{parts, exchange, reply};
   std::optional<Error> failure;
   const Route* route = nullptr;  // What fails before that is not logged, or strangers could fill the log.
   try {

@@ -1,13 +1,10 @@
 #pragma once
 
-#include "builder/builds.h"
-#include "http/exchange.h"
-#include "node/node.h"
+#include "api/route.h"
 
 namespace dsec::api {
 
 // Answers one request of docs/openapi.yaml.
-async::Task<> handle(node::Node& node, node::Services& services, builder::Builds& builds,
-                     std::string_view admin_token, http::Exchange& exchange);
+async::Task<> handle(Parts parts, std::string_view admin_token, http::Exchange& exchange);
 
 }  // namespace dsec::api

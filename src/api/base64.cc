@@ -4,6 +4,8 @@
 
 #include <memory>
 
+#include "base/error.h"
+
 namespace dsec::api {
 namespace {
 
@@ -20,7 +22,7 @@ std::string to_base64(std::string_view bytes) {
   return text;
 }
 
-std::optional<std::string> from_base64(std::string_view text) {
+std::string decode_base64(std::string_view field, std::string_view text) {
   const std::unique_ptr<EVP_ENCODE_CTX, void (*)(EVP_ENCODE_CTX*)> decoder(EVP_ENCODE_CTX_new(),
                                                                            EVP_ENCODE_CTX_free);
   EVP_DecodeInit(decoder.get());
@@ -32,7 +34,7 @@ std::optional<std::string> from_base64(std::string_view text) {
       EVP_DecodeUpdate(decoder.get(), room_in(bytes), &most, bytes_of(text), static_cast<int>(text.size())) <
           0 ||
       EVP_DecodeFinal(decoder.get(), room_in(bytes) + most, &last) < 0) {
-    return std::nullopt;
+    throw Error(Code::invalid_argument, std::string(field) + " is not valid base64");
   }
   bytes.resize(most + last);
   return bytes;

@@ -1,12 +1,11 @@
 #pragma once
 
-#include <optional>
 #include <string>
 #include <string_view>
 
 namespace dsec::api {
 
 std::string to_base64(std::string_view bytes);
-std::optional<std::string> from_base64(std::string_view text);
+std::string decode_base64(std::string_view field, std::string_view text);  // Throws, naming the field.
 
 }  // namespace dsec::api

@@ -3,14 +3,19 @@
 #include <string>
 
 #include "async/io.h"
+#include "base/units.h"
 #include "http/exchange.h"
 
 namespace dsec::api {
 
-// JSON text of at most 8 MiB: all of the body, or its first line.
-inline async::Task<std::string> read_json(http::Exchange& exchange) { return exchange.read_json(nullptr); }
+inline constexpr size_t kMostJsonBytes = 8 * kMiB;
+
+// JSON text: all of the body, or its first line.
+inline async::Task<std::string> read_json(http::Exchange& exchange) {
+  return exchange.read_json(nullptr, kMostJsonBytes);
+}
 inline async::Task<std::string> read_json_line(http::Exchange& exchange, std::string& read_beyond) {
-  return exchange.read_json(&read_beyond);
+  return exchange.read_json(&read_beyond, kMostJsonBytes);
 }
 
 // Bytes that are already here, and then those of another input, if any.

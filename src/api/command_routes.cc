@@ -59,10 +59,7 @@ CommandSpec parse_collected(const Context& context, std::string_view text,
   CommandSpec spec = take_awaited_command(context, fields);
   fields.take("stdin", input);
   fields.require_no_others();
-  if (input) {
-    input = from_base64(*input);
-    if (!input) throw Error(Code::invalid_argument, "stdin is not valid base64");
-  }
+  if (input) input = decode_base64("stdin", *input);
   spec.max_output = spec.max_output.value_or(kMaxCollectedBytes);
   if (spec.max_output <= kMaxCollectedBytes) return spec;
   throw Error(Code::invalid_argument, "max_output is at most 16777216 here; /exec/stream has no such limit");

@@ -21,16 +21,28 @@ Error wrong_type(std::string_view name, std::string_view wanted, const json::val
                       quote(given.is_string() ? std::string(given.get_string()) : json::serialize(given)))};
 }
 
-}  // namespace
-
-Fields::Fields(std::string_view text) {
+json::value parse_request(std::string_view text) {
   text = without_bom(text);
   boost::system::error_code error;
   json::value parsed = json::parse(text, error);
   if (error)
     throw Error(Code::invalid_argument, "the request is not valid JSON in UTF-8: " + error.message());
-  if (!parsed.is_object()) throw wrong_type("the request", "a JSON object", parsed);
-  object_ = std::move(parsed.get_object());
+  return parsed;
+}
+
+}  // namespace
+
+Fields::Fields(std::string_view text) : Fields(parse_request(text), "the request") {}
+
+Fields::Fields(json::value value, std::string_view name) {
+  if (!value.is_object()) throw wrong_type(name, "a JSON object", value);
+  object_ = std::move(value.get_object());
+}
+
+void Fields::require(std::string_view name, std::string& value) {
+  const json::value* const given = find(name);
+  if (given == nullptr) throw Error(Code::invalid_argument, fmt::format("the request lacks {}", name));
+  convert(name, *given, value);
 }
 
 const json::value* Fields::find(std::string_view name) {

@@ -14,12 +14,15 @@ namespace dsec::api {
 class Fields {
  public:
   explicit Fields(std::string_view text);
+  Fields(boost::json::value value, std::string_view name);
 
   // Leaves `value` as it is when the field is left out.
   template <typename Value>
   void take(std::string_view name, Value& value) {
     if (const auto* given = find(name)) convert(name, *given, value);
   }
+
+  void require(std::string_view name, std::string& value);
 
   void take_secret(std::string_view name, std::map<std::string, std::string>& value);  // No error shows it.
 

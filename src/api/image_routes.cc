@@ -3,6 +3,7 @@
 #include "api/messages.h"
 #include "api/route.h"
 #include "builder/builds.h"
+#include "fncall/service.h"
 #include "node/image_calls.h"
 
 namespace dsec::api {
@@ -30,11 +31,13 @@ Task<> inspect_image(Context& context) {
 
 Task<> remove(Context& context) {
   const image::Image image = co_await node::remove_image(context.services, context.subject);
+  co_await context.fncall.pools().drain(image.digest);
   co_await context.reply.json(200, to_json(image));
 }
 
 Task<> collect(Context& context) {
   const bool is_dry_run = context.flag("dry_run", false);
+  if (!is_dry_run) co_await context.fncall.pools().drain();
   const store::Collected mounts = co_await context.builds.collect(is_dry_run);
   store::Collected collected = co_await node::collect_garbage(context.services, is_dry_run);
   collected.objects += mounts.objects;

@@ -70,6 +70,8 @@ json::object object_of(const node::SandboxInfo& info) {
   object["forked_from"] = or_null(record.forked_from);
   object["protected_paths"] = json::value_from(spec.protected_paths);
   object["hide_protected_paths"] = spec.hide_protected_paths;
+  object["gpu"] = or_null(spec.gpu);
+  object["gpu_device"] = or_null(record.gpu_device);
   return object;
 }
 
@@ -177,6 +179,7 @@ SandboxRequest parse_sandbox_request(std::string_view text) {
   fields.take("network_rules", spec.network_rules);
   fields.take("protected_paths", spec.protected_paths);
   fields.take("hide_protected_paths", spec.hide_protected_paths);
+  fields.take("gpu", spec.gpu);
   fields.require_no_others();
   return request;
 }

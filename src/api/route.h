@@ -14,13 +14,22 @@ namespace dsec::builder {
 class Builds;
 }
 
+namespace dsec::fncall {
+class Service;
+}
+
 namespace dsec::api {
 
-// What a route's handler is given. Handlers translate, and leave all decisions to the node.
-struct Context {
+// The parts of a node that routes lead to.
+struct Parts {
   node::Node& node;
   node::Services& services;
   builder::Builds& builds;
+  fncall::Service& fncall;
+};
+
+// What a route's handler is given. Handlers translate, and leave all decisions to the node.
+struct Context : Parts {
   http::Exchange& exchange;
   Reply& reply;
   std::string subject;  // The path's first `*`.
@@ -55,5 +64,7 @@ std::span<const Route> command_routes();
 std::span<const Route> process_routes();
 std::span<const Route> file_routes();
 std::span<const Route> port_routes();
+std::span<const Route> fncall_routes();
+std::span<const Route> sandbox_fusion_routes();
 
 }  // namespace dsec::api

@@ -7,4 +7,11 @@ dsec_folder(
           container/root_fs.cc
           container/signal_ticker.cc container/size_files.cc container/spawner_process.cc container/stall_watch.cc
           container/swap_prefetch.cc container/systemd_scope.cc container/threads.cc container/traces.cc
-  USES dsec_cache dsec_image dsec_net dsec_spawner dsec_wire PkgConfig::libsystemd fmt::fmt)
+          fncall/cell.cc fncall/container_lane.cc fncall/interpreter.cc fncall/room.cc fncall/stopwatch.cc
+          fncall/supervision.cc fncall/work_files.cc
+  USES dsec_cache dsec_gpu dsec_image dsec_net dsec_spawner dsec_wire PkgConfig::libsystemd fmt::fmt)
+
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS fncall/warm_python.py)
+file(READ fncall/warm_python.py warm_python)
+file(CONFIGURE OUTPUT embedded/warm_python.inc CONTENT "R\"python(@warm_python@)python\"\n" @ONLY)
+target_include_directories(dsec_backend PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/embedded)

@@ -17,6 +17,10 @@ class Reliance;
 struct Counters;
 }  // namespace dsec::cache
 
+namespace dsec::gpu {
+struct Device;
+}
+
 namespace dsec::image {
 struct Snapshot;
 }
@@ -39,6 +43,7 @@ struct Limits {
   std::optional<uint64_t> disk_bytes;
   std::vector<std::string> protected_paths;
   bool hides_protected_paths = false;
+  const gpu::Device* gpu = nullptr;
 
   // No kill frees /dev/shm, so this leaves the memory for a command that does.
   uint64_t shm_bytes() const { return memory_bytes - std::min<uint64_t>(memory_bytes / 2, 32 * kMiB); }
@@ -182,6 +187,9 @@ class Instance {
   virtual std::shared_ptr<const cache::Reliance> reliance() const = 0;
 };
 
+class Lane;
+struct LaneSpec;
+
 // Every call may block. Images are references, lowest first.
 class Backend {
  public:
@@ -193,6 +201,9 @@ class Backend {
   // After a failure nothing is left.
   virtual std::unique_ptr<Instance> start(const std::string& id, const Origin& origin,
                                           const Limits& limits) = 0;
+
+  // Doesn't block: the lane starts when it is first prepared. It must go before this does.
+  virtual std::unique_ptr<Lane> make_lane(LaneSpec spec) = 0;
 
   virtual MountedTree mount_tree(const image::Stack& images) = 0;
 

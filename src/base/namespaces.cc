@@ -7,7 +7,9 @@
 
 #include <cstring>
 
+#include "base/accounts.h"
 #include "base/fd.h"
+#include "base/files.h"
 
 namespace dsec {
 
@@ -28,6 +30,11 @@ void enter_new_network() {
   std::memcpy(request.ifr_name, "lo", sizeof "lo");
   request.ifr_flags = IFF_UP | IFF_LOOPBACK | IFF_RUNNING;
   check(::ioctl(socket.get(), SIOCSIFFLAGS, &request), "bring loopback up");
+}
+
+void set_network_defaults(int kernel_options) {
+  write_control_at(kernel_options, "net/ipv4/ip_unprivileged_port_start", "0");
+  write_control_at(kernel_options, "net/ipv4/ping_group_range", "0 " + std::to_string(kSandboxIds - 1));
 }
 
 }  // namespace dsec

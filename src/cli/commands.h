@@ -66,6 +66,7 @@ struct SandboxOptions {
   std::optional<double> cpus;
   std::optional<int64_t> pids_limit;
   std::optional<std::string> qos;
+  std::optional<std::string> gpu;
   std::optional<double> ttl;
   std::optional<double> create_timeout;
   std::optional<std::string> job;

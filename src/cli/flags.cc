@@ -81,6 +81,7 @@ void add_sandbox_flags(CLI::App& app, SandboxOptions& sandbox) {
   add_number(app, "--pids-limit", "N", sandbox.pids_limit, "Most processes and threads");
   add_limit_flags(app, sandbox);
   add_repeated(app, "--protect", "PATH", sandbox.protected_paths, "Keep even root inside from changing this");
+  add_text(app, "--gpu", "MODE", sandbox.gpu, "Give it a GPU: shared or exclusive");
   app.add_flag("--hide-protected", sandbox.hides_protected_paths, "Hide the protected paths altogether");
   add_context_flags(app, sandbox.context);
   add_text(app, "--job", "NAME", sandbox.job, "The job that it belongs to");

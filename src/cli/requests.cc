@@ -79,6 +79,7 @@ json::object sandbox_request(const SandboxOptions& options) {
   set(request, "disk_limit_mb", options.disk_mb);
   set(request, "pids_limit", options.pids_limit);
   set(request, "qos", options.qos);
+  set(request, "gpu", options.gpu);
   set(request, "init_user", options.context.user);
   set(request, "workdir", options.context.workdir);
   request["env"] = variables_of(options.context.env);

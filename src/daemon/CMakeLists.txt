@@ -1,5 +1,5 @@
 dsec_folder(
-  SOURCES cache_trial.cc config.cc credentials.cc data_directory.cc doctor.cc entrances.cc host_checks.cc kernel_limits.cc
+  SOURCES cache_trial.cc config.cc config_languages.cc credentials.cc data_directory.cc doctor.cc entrances.cc host_checks.cc kernel_limits.cc
           listen_url.cc optional_features.cc self_signed.cc serve.cc spelling.cc tcp_listener.cc trial_node.cc trials.cc unix_listener.cc
   USES dsec_api PkgConfig::libsystemd tomlplusplus::tomlplusplus)
 

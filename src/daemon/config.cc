@@ -11,6 +11,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "daemon/config_languages.h"
 #include "daemon/config_value.h"
 #include "daemon/spelling.h"
 
@@ -37,19 +38,9 @@ void set_store(const Value& value, Config& config) {
   }
 }
 
-template <auto field, auto kind>
-void set_images(const Value& value, Config& config) {
-  config.images.*field = (value.*kind)();
-}
-
-template <auto field, auto kind>
-void set_capacity(const Value& value, Config& config) {
-  config.capacity.*field = (value.*kind)();
-}
-
-template <auto field, auto kind>
-void set_network(const Value& value, Config& config) {
-  config.network.*field = (value.*kind)();
+template <auto table, auto field, auto kind>
+void set_in(const Value& value, Config& config) {
+  config.*table.*field = (value.*kind)();
 }
 
 constexpr std::array kKeys{
@@ -57,23 +48,37 @@ constexpr std::array kKeys{
     Key{"listen", set<&Config::listen, &Value::urls>},
     Key{"cgroup_parent", set<&Config::cgroup_parent, &Value::cgroup_path>},
     Key{"cache.size_mb", set<&Config::cache_mb, &Value::mebibytes>},
-    Key{"capacity.memory_mb", set_capacity<&node::CapacitySettings::memory_mb, &Value::mebibytes>},
-    Key{"capacity.busy_sandboxes", set_capacity<&node::CapacitySettings::busy_sandboxes, &Value::count>},
+    Key{"capacity.memory_mb",
+        set_in<&Config::capacity, &node::CapacitySettings::memory_mb, &Value::mebibytes>},
+    Key{"capacity.busy_sandboxes",
+        set_in<&Config::capacity, &node::CapacitySettings::busy_sandboxes, &Value::count>},
     Key{"container.loop_devices", set<&Config::loop_devices, &Value::flag>},
-    Key{"images.default_registry", set_images<&oci::Settings::default_registry, &Value::registry_or_none>},
-    Key{"images.docker_config", set_images<&oci::Settings::docker_config, &Value::path>},
-    Key{"images.mirrors", set_images<&oci::Settings::mirrors, &Value::mirrors>},
-    Key{"images.insecure_registries", set_images<&oci::Settings::insecure_registries, &Value::registries>},
-    Key{"images.ca_file", set_images<&oci::Settings::ca_file, &Value::path>},
-    Key{"images.patience", set_images<&oci::Settings::patience, &Value::seconds>},
-    Key{"network.addresses", set_network<&net::Settings::addresses, &Value::sandbox_addresses>},
-    Key{"network.closed", set_network<&net::Settings::closed, &Value::closed_ranges>},
-    Key{"network.mirrors", set_network<&net::Settings::mirrors, &Value::package_mirrors>},
-    Key{"network.services", set_network<&net::Settings::services, &Value::services>},
-    Key{"network.proxy", set_network<&net::Settings::proxy, &Value::proxy_or_none>},
-    Key{"network.no_proxy", set_network<&net::Settings::no_proxy, &Value::proxy_exceptions>},
-    Key{"network.pypi_index", set_network<&net::Settings::pypi_index, &Value::index_url>},
-    Key{"network.pypi_ca_file", set_network<&net::Settings::pypi_ca_file, &Value::path>},
+    Key{"fncall.image", set_in<&Config::fncall, &fncall::Settings::image, &Value::text>},
+    Key{"fncall.cores", set_in<&Config::fncall, &fncall::Settings::cores, &Value::cores>},
+    Key{"fncall.memory_mb", set_in<&Config::fncall, &fncall::Settings::memory_mb, &Value::memory_limit>},
+    Key{"fncall.idle_timeout", set_in<&Config::fncall, &fncall::Settings::idle_timeout, &Value::seconds>},
+    Key{"fncall.languages",
+        [](const Value& value, Config& config) { read_languages(value, config.fncall.languages); }},
+    Key{"gpu.cdi_dirs", set_in<&Config::gpu, &gpu::Settings::cdi_dirs, &Value::paths>},
+    Key{"gpu.driver_root", set_in<&Config::gpu, &gpu::Settings::driver_root, &Value::path>},
+    Key{"gpu.devices", set_in<&Config::gpu, &gpu::Settings::devices, &Value::texts>},
+    Key{"gpu.sharers", set_in<&Config::gpu, &gpu::Settings::sharers, &Value::count>},
+    Key{"images.default_registry",
+        set_in<&Config::images, &oci::Settings::default_registry, &Value::registry_or_none>},
+    Key{"images.docker_config", set_in<&Config::images, &oci::Settings::docker_config, &Value::path>},
+    Key{"images.mirrors", set_in<&Config::images, &oci::Settings::mirrors, &Value::mirrors>},
+    Key{"images.insecure_registries",
+        set_in<&Config::images, &oci::Settings::insecure_registries, &Value::registries>},
+    Key{"images.ca_file", set_in<&Config::images, &oci::Settings::ca_file, &Value::path>},
+    Key{"images.patience", set_in<&Config::images, &oci::Settings::patience, &Value::seconds>},
+    Key{"network.addresses", set_in<&Config::network, &net::Settings::addresses, &Value::sandbox_addresses>},
+    Key{"network.closed", set_in<&Config::network, &net::Settings::closed, &Value::closed_ranges>},
+    Key{"network.mirrors", set_in<&Config::network, &net::Settings::mirrors, &Value::package_mirrors>},
+    Key{"network.services", set_in<&Config::network, &net::Settings::services, &Value::services>},
+    Key{"network.proxy", set_in<&Config::network, &net::Settings::proxy, &Value::proxy_or_none>},
+    Key{"network.no_proxy", set_in<&Config::network, &net::Settings::no_proxy, &Value::proxy_exceptions>},
+    Key{"network.pypi_index", set_in<&Config::network, &net::Settings::pypi_index, &Value::index_url>},
+    Key{"network.pypi_ca_file", set_in<&Config::network, &net::Settings::pypi_ca_file, &Value::path>},
     Key{"store.url", set_store<&store::Settings::url, &Value::place>},
     Key{"store.endpoint", set_store<&store::Settings::endpoint, &Value::text>},
     Key{"store.region", set_store<&store::Settings::region, &Value::text>},

@@ -6,6 +6,8 @@
 #include <vector>
 
 #include "base/error.h"
+#include "fncall/languages.h"
+#include "gpu/inventory.h"
 #include "net/settings.h"
 #include "node/capacity/settings.h"
 #include "oci/settings.h"
@@ -27,6 +29,8 @@ struct Config {
   oci::Settings images;
   node::CapacitySettings capacity;
   net::Settings network;
+  fncall::Settings fncall;
+  gpu::Settings gpu;
   bool loop_devices = false;
   std::string tls_certificate;  // Both or neither.
   std::string tls_key;

@@ -41,6 +41,16 @@ struct Value {
     return std::filesystem::path(file).parent_path() / text();
   }
 
+  // One alone needs no brackets.
+  std::vector<std::string> each(std::string (Value::*read)() const) const {
+    if (!node.is_array()) return {(this->*read)()};
+    std::vector<std::string> found;
+    for (const toml::node& item : *node.as_array()) found.push_back((Value{file, name, item}.*read)());
+    return found;
+  }
+  std::vector<std::string> texts() const { return each(&Value::text); }
+  std::vector<std::string> paths() const { return each(&Value::path); }
+
   bool flag() const {
     if (!node.is_boolean()) throw must_be("true or false, without quotes");
     return node.value_or(false);
@@ -52,13 +62,15 @@ struct Value {
     throw must_be("a number of seconds from 1 to 3600, without quotes");
   }
 
-  uint64_t whole_number(std::string_view unit) const {
+  uint64_t whole_number(std::string_view unit, int64_t least = 1, int64_t most = 1'000'000'000) const {
     const int64_t found = node.is_integer() ? node.value_or(int64_t{0}) : 0;
-    if (found >= 1 && found <= 1'000'000'000) return found;
-    throw must_be(fmt::format("a whole number{} from 1 to 1000000000, without quotes", unit));
+    if (found >= least && found <= most) return found;
+    throw must_be(fmt::format("a whole number{} from {} to {}, without quotes", unit, least, most));
   }
   uint64_t count() const { return whole_number(""); }
+  uint64_t cores() const { return whole_number("", 1, 4096); }
   uint64_t mebibytes() const { return whole_number(" of MiB"); }
+  uint64_t memory_limit() const { return whole_number(" of MiB", 16, 1 << 24); }
 
   std::string cgroup_path() const {
     std::string found = text();
@@ -81,10 +93,7 @@ struct Value {
   }
 
   std::vector<std::string> urls() const {
-    if (!node.is_array() || node.as_array()->empty()) return {url()};
-    std::vector<std::string> found;
-    for (const toml::node& item : *node.as_array()) found.push_back(Value{file, name, item}.url());
-    return found;
+    return node.is_array() && node.as_array()->empty() ? std::vector{url()} : each(&Value::url);
   }
 
   template <typename Result>

@@ -37,6 +37,7 @@ Fd lock_data_directory(const std::string& path) {
 DataDirectory::DataDirectory(const Config& config, Fd held_lock)
     : lock(std::move(held_lock)),
       cache_bytes(config.store.url.empty() ? 0 : cache::limit_in_bytes(config.data_dir, config.cache_mb)),
+      gpus(gpu::discover(config.gpu)),
       records(config.data_dir + "/node.db"),
       images(config.data_dir + "/images",
              {.objects = config.store.url.empty() ? nullptr : store::open_objects(config.store),
@@ -47,7 +48,8 @@ DataDirectory::DataDirectory(const Config& config, Fd held_lock)
                                                        .cgroup_parent = config.cgroup_parent,
                                                        .force_loop_devices = config.loop_devices,
                                                        .store = config.store,
-                                                       .cache_bytes = cache_bytes - cache_bytes / 8})) {
+                                                       .cache_bytes = cache_bytes - cache_bytes / 8,
+                                                       .gpu_driver = gpus.driver})) {
   // If it fails there is less room or none, and the next start tries again.
   const Fd reserve(::openat(lock.get(), kReserve, O_WRONLY | O_CREAT | O_CLOEXEC, 0600));
   if (reserve) ::posix_fallocate(reserve.get(), 0, kReserveBytes);

@@ -22,6 +22,7 @@ struct DataDirectory {
 
   Fd lock;
   uint64_t cache_bytes;  // An eighth of them is for the images' metadata.
+  gpu::Inventory gpus;
   node::Records records;
   image::Store images;
   std::unique_ptr<backend::Backend> backend;

@@ -79,6 +79,7 @@ bool examine_and_print(const Config& config, uint64_t sandboxes, bool as_json) {
   }
   findings.push_back(check_swap());
   findings.push_back(check_core_scheduling());
+  findings.push_back(check_gpus(config.gpu));
   std::ranges::copy(limits, std::back_inserter(findings));
   as_json ? print_json(findings) : print_table(findings);
   return all_met(findings);

@@ -1,7 +1,10 @@
 #include "daemon/optional_features.h"
 
 #include <fcntl.h>
+#include <fmt/ranges.h>
 #include <sys/sysinfo.h>
+
+#include <algorithm>
 
 #include "backend/container/core_scheduling.h"
 #include "base/error.h"
@@ -46,6 +49,15 @@ Finding check_core_scheduling() {
           : found == not_needed
               ? "not needed: each core has one thread"
               : "no CONFIG_SCHED_CORE, so latency-sensitive work may share a core's threads"};
+}
+
+Finding check_gpus(const gpu::Settings& settings) {
+  const gpu::Inventory inventory = gpu::discover(settings);
+  std::vector<std::string> names(inventory.devices.size());
+  std::ranges::transform(inventory.devices, names.begin(), &gpu::Device::name);
+  if (names.empty()) names.emplace_back("none, so `gpu` is refused");
+  return {"GPUs", true, fmt::format("{}", fmt::join(names, ", ")),
+          fmt::format("{}", fmt::join(inventory.problems, "; "))};
 }
 
 }  // namespace dsec::daemon

@@ -1,11 +1,13 @@
 #pragma once
 
 #include "daemon/finding.h"
+#include "gpu/inventory.h"
 
 // What a node can do without. A lack is at most a warning.
 namespace dsec::daemon {
 
 Finding check_swap();
 Finding check_core_scheduling();
+Finding check_gpus(const gpu::Settings& settings);
 
 }  // namespace dsec::daemon

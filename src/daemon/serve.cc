@@ -12,10 +12,12 @@
 #include "base/files.h"
 #include "base/on_failure.h"
 #include "base/process.h"
+#include "builder/builds.h"
 #include "daemon/commands.h"
 #include "daemon/data_directory.h"
 #include "daemon/entrances.h"
 #include "daemon/host_checks.h"
+#include "fncall/service.h"
 #include "http/server.h"
 #include "node/node.h"
 
@@ -77,18 +79,21 @@ async::Task<> report_on_store(node::Services& services, const store::Settings& s
   }
 }
 
-async::Task<> run_until_signal(node::Services& services, int signals, http::Server& server, node::Node& node,
+async::Task<> run_until_signal(api::Parts parts, int signals, http::Server& server,
                                const store::Settings& store) {
+  node::Services& services = parts.services;
   async::Watch watch(services.loop, signals);
   while (!wait_readable(signals, {})) co_await watch.wait(async::Ready::to_read);
   ::sd_notify(0, "STOPPING=1");
   spdlog::info("stopping; sandboxes run on until the next start");
   if (!store.url.empty()) end_within(kLongestStop);
-  node.begin_stopping();
+  parts.node.begin_stopping();
   co_await server.close();
+  parts.fncall.pools().close();
+  co_await parts.fncall.pools().drain();
   if (!store.url.empty())
     co_await services.image_lookups.run([&] { release_idle_holds(services.images, store); });
-  node.detach();
+  parts.node.detach();
 }
 
 }  // namespace
@@ -112,23 +117,29 @@ void serve(const Config& config) {
   async::Loop loop;
   node::GatewayKeeper gateway(
       loop, {config.data_dir, config.network, [&](pid_t pid) { data.backend->place_helper(pid); }});
-  node::Services services{loop,          data.records,    data.images,    *data.backend,
-                          config.images, config.capacity, config.network, gateway};
+  node::Gpus gpus(data.gpus, config.gpu.sharers);
+  node::Services services{loop,           data.records,  data.images,
+                          *data.backend,  config.images, config.capacity,
+                          config.network, gateway,       gpus};
   node::Node node(services);
   builder::Builds builds(node, services, config.data_dir);
+  fncall::Service fncall(services, config.fncall);
+  const api::Parts parts{node, services, builds, fncall};
   const auto handle = [&](http::Exchange& exchange) {
-    return api::handle(node, services, builds, entrances.admin_token(), exchange);
+    return api::handle(parts, entrances.admin_token(), exchange);
   };
   http::Server server(loop, handle, http_limits(config, open_files));
   for (const std::string& url : entrances.open_to(server)) {
     spdlog::info("dsec {} is serving {} on {}", DSEC_VERSION, config.data_dir, url);
   }
+  for (const gpu::Device& device : data.gpus.devices) spdlog::info("it has the GPU {}", device.name);
+  for (const std::string& problem : data.gpus.problems) spdlog::warn("GPUs: {}", problem);
   if (!config.store.url.empty()) {
     spdlog::info("its images are in the store {}", config.store.url);
     loop.spawn(report_on_store(services, config.store));
   }
   ::sd_notify(0, "READY=1");
-  loop.run(run_until_signal(services, signals.get(), server, node, config.store));
+  loop.run(run_until_signal(parts, signals.get(), server, config.store));
 }
 
 }  // namespace dsec::daemon

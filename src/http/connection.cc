@@ -21,7 +21,6 @@ using beast::http::field;
 using namespace std::chrono_literals;
 
 constexpr size_t kSmallJsonBytes = 64 * kKiB;
-constexpr size_t kMaxJsonBytes = 8 * kMiB;
 constexpr auto kStallPatience = 300s;
 constexpr auto kDiscardPatience = 30s;
 constexpr auto kPartingPatience = 2s;
@@ -38,7 +37,9 @@ Error too_slow(std::string_view part, async::Duration limit) {
                                                std::chrono::duration<double>(limit).count())};
 }
 
-Error too_much_json() { return {Code::limit_exceeded, "a request's JSON holds at most 8 MiB"}; }
+Error too_much_json(size_t most) {
+  return {Code::limit_exceeded, fmt::format("a request's JSON holds at most {} MiB", most / kMiB)};
+}
 
 class Http1Exchange : public Exchange {
  public:
@@ -112,20 +113,20 @@ class Http1Exchange : public Exchange {
 
   Task<size_t> read(std::span<char> buffer) override { return read_before(buffer, std::nullopt); }
 
-  Task<std::string> read_json(std::string* read_beyond) override {
-    if (read_beyond == nullptr && parser_.content_length() > kMaxJsonBytes) throw too_much_json();
+  Task<std::string> read_json(std::string* read_beyond, size_t most_bytes) override {
+    if (read_beyond == nullptr && parser_.content_length() > most_bytes) throw too_much_json(most_bytes);
     auto deadline = Clock::now() + service_.limits.json_timeout;
     async::Turnstile::Place place;
     for (std::string text;;) {
       const size_t size = text.size();
-      if (size > kMaxJsonBytes) throw too_much_json();
+      if (size > most_bytes) throw too_much_json(most_bytes);
       if (parser_.is_done()) co_return text;
       if (size >= kSmallJsonBytes && !place) {
         const async::Duration time_left = deadline - Clock::now();
         place = co_await service_.large_json.enter();
         deadline = Clock::now() + time_left;
       }
-      const size_t most = place ? kMaxJsonBytes + 1 : kSmallJsonBytes;
+      const size_t most = place ? most_bytes + 1 : kSmallJsonBytes;
       text.resize(std::min(size + std::clamp(size, kKiB, kMaxBodyReadBytes), most));
       try {
         const size_t count = co_await read_before(std::span(text).subspan(size), deadline);
@@ -205,8 +206,16 @@ class Http1Exchange : public Exchange {
     request_.is_remote = connection_.is_remote;
     awaits_continue_ = beast::iequals(header[field::expect], "100-continue") && !parser_.is_done();
     const auto url = boost::urls::parse_origin_form(header.target());
-    if (!url) throw Error(Code::invalid_argument, "not a valid URL: " + quote(header.target()));
+    if (!url) {
+      throw Error(
+          Code::invalid_argument,
+          "not a valid URL" + (header.target().starts_with("/t/") ? "" : ": " + quote(header.target())));
+    }
     for (std::string segment : url->segments()) request_.path.push_back(std::move(segment));
+    if (auto& path = request_.path; path.size() >= 2 && path[0] == "t") {
+      request_.authorization = "Bearer " + path[1];
+      path.erase(path.begin(), path.begin() + 2);
+    }
     for (const auto& parameter : url->params()) {
       if (!parameter.key.empty()) request_.query.emplace_back(parameter.key, parameter.value);
     }

@@ -17,6 +17,8 @@ struct Request {
   std::vector<std::string> path;                           // Segments, decoded.
   std::vector<std::pair<std::string, std::string>> query;  // Decoded.
   std::string accept;
+  // For clients that send no such header, "/t/TOKEN" before the path takes its place. It is not in `path`, so
+  // no message can show it.
   std::string authorization;
   bool wants_tunnel = false;  // "Upgrade: tcp"
   bool is_http_1_0 = false;   // Its response can't come in pieces.
@@ -36,9 +38,9 @@ class Exchange : public async::Input {
   virtual bool has_unread_body() const = 0;
   virtual async::Cancellation& hangup() = 0;
 
-  // Reads JSON text into memory, within the limits on its size and time: all of the body or, with
+  // Reads JSON text into memory, within that size and the limit on its time: all of the body or, with
   // `read_beyond`, its first line.
-  virtual async::Task<std::string> read_json(std::string* read_beyond) = 0;
+  virtual async::Task<std::string> read_json(std::string* read_beyond, size_t most_bytes) = 0;
 
   // For a body or a response that may rightly stand still for long, as a command's do.
   virtual void allow_stalls() = 0;

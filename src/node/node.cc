@@ -115,7 +115,9 @@ Task<std::shared_ptr<Sandbox>> Node::begin_transient(const SandboxSpec& spec, co
 }
 
 Error Node::lateness(const Sandbox& sandbox, double timeout) const {
-  const std::string hindrance = sandbox.is_queued() ? services_.admission.hindrance() : "";
+  const std::string hindrance = sandbox.is_queued()       ? services_.admission.hindrance()
+                                : sandbox.waits_for_gpu() ? "no GPU was free"
+                                                          : "";
   return {hindrance.empty() ? Code::deadline_exceeded : Code::overloaded,
           fmt::format("the sandbox did not start within {} s{}{}", timeout, hindrance.empty() ? "" : ": ",
                       hindrance)};

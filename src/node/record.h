@@ -63,6 +63,7 @@ struct Record {
 
   Network network;
   std::optional<std::string> forked_from;
+  std::optional<std::string> gpu_device;  // The name of the one that it was given.
   bool is_transient = false;  // It is never stored, so a node that finds the sandbox at its start removes it.
 
   bool is_grader() const { return is_transient && spec.labels.contains(kGraderLabel); }

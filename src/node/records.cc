@@ -23,6 +23,7 @@ constexpr uint64_t kEndsPerPruning = 1024;
 constexpr const char* kColumns =
     "id, backend, container_image, workspace, memory_limit_mb, cpu_cores_limit, pids_limit, "
     "ttl_running_stop, job, created_at, image_user, image_workdir, qos, disk_limit_mb, forked_from, "
+    "gpu, gpu_device, "
     "init_user, workdir, "
     "toolkits, image_digests, env, labels, image_env, image_entrypoint, image_cmd, "
     "first_network_rules, network_rules, is_linked, network_grants, protected_paths, hide_protected_paths";
@@ -33,7 +34,7 @@ auto plain_columns(auto& record) {
   return std::tie(record.id, spec.backend, spec.container_image, spec.workspace, spec.memory_limit_mb,
                   spec.cpu_cores_limit, spec.pids_limit, spec.ttl_running_stop, spec.job, record.created_at,
                   record.inherited.user, record.inherited.workdir, spec.qos, spec.disk_limit_mb,
-                  record.forked_from);
+                  record.forked_from, spec.gpu, record.gpu_device);
 }
 auto asked_columns(auto& record) { return std::tie(record.spec.init_user, record.spec.workdir); }
 auto json_columns(auto& record) {
@@ -103,7 +104,7 @@ void Records::add(const Record& record) {
   const std::lock_guard lock(mutex_);
   Query insert =
       database_.query(fmt::format("INSERT OR REPLACE INTO sandboxes ({}) VALUES "
-                                  "(?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
+                                  "(?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
                                   kColumns));
   std::apply([&](const auto&... value) { insert.bind(value...); }, plain_columns(record));
   std::apply([&](const auto&... value) { insert.bind(value.value_or("")...); }, asked_columns(record));

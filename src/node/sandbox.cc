@@ -56,7 +56,10 @@ Sandbox::Sandbox(Services& services, Record record, std::shared_ptr<const backen
       state_(instance ? State::running : State::creating),
       origin_(std::move(origin)),
       instance_(std::move(instance)),
-      pausing_(services, instance_ && instance_->is_frozen()) {}
+      pausing_(services, instance_ && instance_->is_frozen()) {
+  if (instance_ && record_.spec.gpu && record_.gpu_device)
+    gpu = services.gpus.restore(*record_.gpu_device, gpu::parse_mode(*record_.spec.gpu));
+}
 
 Task<> Sandbox::live() {
   try {
@@ -90,9 +93,15 @@ Task<> Sandbox::wait_for_admission() {
 
 Task<> Sandbox::start() {
   const std::vector<std::string> images = record_.spec.images();
+  if (record_.spec.gpu) services_.gpus.require_any();
   std::shared_ptr<const image::Stack> fetched;  // Held, so that the start finds it at hand.
   if (!origin_.stack && services_.images.nearness(images) != image::Nearness::at_hand)
     fetched = co_await services_.cold_stacks.get(images, ending_);
+  if (record_.spec.gpu && !gpu)
+    gpu = co_await services_.gpus.acquire(gpu::parse_mode(*record_.spec.gpu), Gpus::Holder::sandbox, ending_);
+  if (gpu) record_.gpu_device = gpu->name;
+  backend::Limits limits = record_.spec.limits();
+  limits.gpu = gpu.get();
   co_await wait_for_admission();
   // The record comes last, or the next node could adopt a sandbox that is half made.
   bool needs_preparing = false;
@@ -103,7 +112,7 @@ Task<> Sandbox::start() {
     if (is_wanted_) {
       // By name, since a name may have moved to another image while this waited.
       started = services_.backend.start(
-          stored.id, origin_.stack ? origin_ : services_.backend.origin_of(images), stored.spec.limits());
+          stored.id, origin_.stack ? origin_ : services_.backend.origin_of(images), limits);
       stored.image_digests = started->image_digests();
       stored.inherit(started->base_defaults());
       const Setting setting = stored.setting();
@@ -272,6 +281,7 @@ Task<> Sandbox::remove() {
       attempt(record_.id, [&] { services_.records.set_evidence(record_.id, evidence_); });
   });
   end_is_stored_ = stored;
+  gpu.reset();
 }
 
 void Sandbox::end(EndReason reason, std::string message) {

@@ -94,6 +94,7 @@ class Sandbox {
   SandboxInfo info() const;  // Without usage.
   bool is_creating() const { return state_ == State::creating; }
   bool is_queued() const { return is_queued_; }
+  bool waits_for_gpu() const { return is_creating() && record_.spec.gpu && !gpu; }
   bool record_is_stale() const { return !end_is_stored_ && !start_error_; }
 
   // Null before the start, and from the moment that the end is asked for.
@@ -107,6 +108,7 @@ class Sandbox {
   Precedents precedents;
   LayerBlame layers;
   SandboxLink link;
+  Gpus::Lease gpu;  // One that is set before the start is used, as a grader uses its sandbox's.
   // By id: those that its rules let it reach, which resume with it; and those whose rules have named it.
   std::map<std::string, std::weak_ptr<Sandbox>> peers;
   std::map<std::string, std::weak_ptr<Sandbox>> users;

@@ -64,8 +64,13 @@ constexpr const char* kToFormat3 = R"(
   ALTER TABLE sandboxes ADD COLUMN hide_protected_paths TEXT NOT NULL DEFAULT 'false';
 )";
 
+constexpr const char* kToFormat4 = R"(
+  ALTER TABLE sandboxes ADD COLUMN gpu TEXT;
+  ALTER TABLE sandboxes ADD COLUMN gpu_device TEXT;
+)";
+
 // The format is that of the data directory's layout as well as of these tables.
-constexpr std::array kSteps{kSchema, kToFormat2, kToFormat3};
+constexpr std::array kSteps{kSchema, kToFormat2, kToFormat3, kToFormat4};
 
 // A node that doesn't know a table is none the worse for it, so these need no new format.
 constexpr const char* kLaterTables = R"(

@@ -9,6 +9,7 @@
 #include "backend/backend.h"
 #include "image/store.h"
 #include "node/capacity/admission.h"
+#include "node/capacity/gpus.h"
 #include "node/capacity/monitor.h"
 #include "node/cold_stacks.h"
 #include "node/network/gateway_keeper.h"
@@ -29,6 +30,7 @@ struct Services {
   CapacitySettings capacity;
   net::Settings network;
   GatewayKeeper& gateway;
+  Gpus& gpus;
 
   std::stop_source stopping;  // Once that is asked for, its clients have not left: they are being hung up on.
 

@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "gpu/inventory.h"
 
 namespace dsec::node {
 namespace {
@@ -120,6 +121,7 @@ void validate(const SandboxSpec& spec) {
   if (spec.disk_limit_mb) require_range<int64_t>("disk_limit_mb", *spec.disk_limit_mb, 16, 1 << 22);
   require_range<int64_t>("pids_limit", spec.pids_limit, 1, 1 << 22);
   cpu_class_of(spec.qos);
+  if (spec.gpu) gpu::parse_mode(*spec.gpu);
   if (spec.init_user) require_name("init_user", *spec.init_user, kMaxNameBytes);
   require_env(spec.env);
   if (spec.workdir) validate_absolute_path("workdir", *spec.workdir);

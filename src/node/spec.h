@@ -36,6 +36,7 @@ struct SandboxSpec {
   net::Rules network_rules;  // The first ones.
   std::vector<std::string> protected_paths;
   bool hide_protected_paths = false;
+  std::optional<std::string> gpu;
 
   std::vector<std::string> images() const;  // Lowest first.
   backend::Limits limits() const;

@@ -22,18 +22,6 @@
 namespace dsec::spawner {
 namespace {
 
-void become_root_inside() {
-  check(::setgroups(0, nullptr), "drop the host's groups");
-  check(::setresgid(0, 0, 0), "take group 0");
-  check(::setresuid(0, 0, 0), "take user 0");
-}
-
-// Here and not in the spawner's clone, so that sandboxes make theirs side by side. The agent makes the
-// network's.
-void make_other_namespaces() {
-  if (::unshare(CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWUTS) < 0) throw namespace_error();
-}
-
 [[noreturn]] void execute_agent(const Request& request, std::span<const Fd> fds, int status,
                                 int kernel_options, int agent_program) {
   const Fd null = open_at(AT_FDCWD, "/dev/null", O_RDWR);
@@ -54,10 +42,21 @@ void make_other_namespaces() {
 
 }  // namespace
 
+void become_root_inside() {
+  check(::setgroups(0, nullptr), "drop the host's groups");
+  check(::setresgid(0, 0, 0), "take group 0");
+  check(::setresuid(0, 0, 0), "take user 0");
+}
+
+// Here and not in the spawner's clone, so that sandboxes make theirs side by side.
+void make_other_namespaces() {
+  if (::unshare(CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWUTS) < 0) throw namespace_error();
+  check(::sethostname(kHostname, std::strlen(kHostname)), "set the host name");
+}
+
 void become_agent(int status, int agent_program) {
   become_root_inside();
-  make_other_namespaces();
-  check(::sethostname(kHostname, std::strlen(kHostname)), "set the host name");
+  make_other_namespaces();  // The agent makes the network's.
 
   const auto [bytes, fds] = receive_packet(status, kMaxRequestBytes);
   if (bytes.empty()) throw Error(Code::unavailable, "the node gave the container up");

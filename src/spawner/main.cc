@@ -13,9 +13,12 @@
 #include "base/namespaces.h"
 #include "base/sockets.h"
 #include "spawner/container_init.h"
+#include "spawner/lane.h"
+#include "spawner/lane_protocol.h"
 #include "spawner/mounts.h"
 #include "spawner/probes.h"
 #include "spawner/protocol.h"
+#include "spawner/report.h"
 #include "spawner/syscall_filter.h"
 #include "spawner/user_namespaces.h"
 #include "wire/messages.h"
@@ -55,12 +58,6 @@ void give_up_oom_shelter() {
   if (read_file_at(AT_FDCWD, score).starts_with('-')) write_control_at(AT_FDCWD, score, "0");
 }
 
-// The reader may have gone, and then there is nobody to tell.
-void report_failure(int socket) {
-  const std::string frame = wire::frame_bytes(wire::Type::failure, wire::encode_failure(current_error()));
-  ::send(socket, frame.data(), frame.size(), MSG_NOSIGNAL);
-}
-
 void send_id_map(UserNamespaces& namespaces) {
   namespaces.start(
       [](pid_t pid, int) {
@@ -70,7 +67,7 @@ void send_id_map(UserNamespaces& namespaces) {
       [] {});
 }
 
-void start_container(UserNamespaces& namespaces, int status, int agent_program) {
+void start_container(UserNamespaces& namespaces, int status, const std::function<void()>& body) {
   try {
     namespaces.start(
         [&](pid_t, int pidfd) {
@@ -78,7 +75,7 @@ void start_container(UserNamespaces& namespaces, int status, int agent_program) 
         },
         [&] {
           try {
-            become_agent(status, agent_program);
+            body();
           } catch (const std::exception&) {
             report_failure(status);
           }
@@ -101,7 +98,10 @@ void serve() {
   for (;;) {
     const Packet packet = receive_packet(kControlFd);
     if (packet.bytes.empty()) return;
-    start_container(namespaces, packet.fds.at(0).get(), agent_program.get());
+    const int status = packet.fds.at(0).get();
+    start_container(namespaces, status, [&] {
+      packet.bytes == kStartLane ? keep_lane(status) : become_agent(status, agent_program.get());
+    });
   }
 }
 

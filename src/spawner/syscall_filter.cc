@@ -163,4 +163,12 @@ void install_syscall_filter() {
   refuse_dangerous_calls();
 }
 
+void refuse_mounts() {
+  Filter filter(SCMP_ACT_ALLOW);
+  for (const char* call :
+       {"mount", "mount_setattr", "move_mount", "open_tree", "pivot_root", "umount", "umount2"})
+    filter.add(SCMP_ACT_ERRNO(EPERM), call);
+  filter.load();
+}
+
 }  // namespace dsec::spawner

@@ -7,4 +7,7 @@ namespace dsec::spawner {
 // mount(); commands lack the capability for those calls, and can't make a user namespace to gain it.
 void install_syscall_filter();
 
+// One more filter, for an image's own code that holds CAP_SYS_ADMIN.
+void refuse_mounts();
+
 }  // namespace dsec::spawner

@@ -10,7 +10,7 @@ from support import BUSYBOX, MIB, REPO, busybox_members, fails, sh, tar_of
 
 pytestmark = pytest.mark.long
 
-RELEASES = ["adcd26c", "389f6fc", "d474f31"]
+RELEASES = ["adcd26c", "389f6fc", "d474f31", "02d1206"]
 
 
 @pytest.fixture(params=RELEASES)
@@ -71,8 +71,9 @@ print(sandbox.id, sandbox.run_shell("sleep 999 & cat f", stdin="").stdout)
         else:
             assert old.pause().state == "paused"
             assert old.fork()[0].read_file("f") == b"kept"
-        with fails("unsupported", naming="older dsec"):
-            old.set_network_rules({"pypi": True})
+        if release.name in RELEASES[:3]:
+            with fails("unsupported", naming="older dsec"):
+                old.set_network_rules({"pypi": True})
         assert (old.set_network_rules({}).network_rules, old.network_refusals()) == ({}, [])
         (tmp_path / "large").write_bytes(bytes(9 * MIB))  # Its agent can't lend a file.
         old.upload(tmp_path / "large", "large")

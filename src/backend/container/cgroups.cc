@@ -75,17 +75,43 @@ void Cgroups::place_helper(pid_t pid) {
   give_to_agents(root(kPids), "cgroup.procs");
 }
 
-std::vector<Fd> Cgroups::create(const std::string& id, const Limits& limits) const {
+void Cgroups::make(const std::string& id) const {
   for (const Root& root : roots_) {
     // Controllers of v1 can share a hierarchy.
     if (::mkdirat(root.dir.get(), id.c_str(), 0755) == 0 || errno == EEXIST) continue;
     if (errno == ENOSPC) throw Error(Code::overloaded, "the host allows no more cgroups");
     throw system_error("make a cgroup");
   }
+}
+
+void Cgroups::set_limits(const std::string& id, const Limits& limits) const {
   write_control_at(root(kPids), id + "/pids.max", std::to_string(limits.processes));
   memory(id).set_limit(limits.memory_bytes);
   if (limits.cpu_cores) limit_cpu(id, *limits.cpu_cores);
   set_class(id, limits.cpu_class);
+}
+
+std::vector<Fd> Cgroups::open_entrances(const std::string& id) const {
+  std::vector<Fd> fds;
+  fds.reserve(roots_.size());
+  for (const Root& root : roots_)
+    fds.push_back(open_at(root.dir.get(), id + (v1_ ? "/tasks" : "/cgroup.procs"), O_WRONLY));
+  return fds;
+}
+
+std::vector<pid_t> Cgroups::members(const std::string& id) const { return cgroup_members(root(kPids), id); }
+
+void Cgroups::remove_all(std::string_view prefix) const {
+  for (const Root& root : roots_) {
+    for (const std::string& name : names_in(root.dir.get())) {
+      if (name.starts_with(prefix)) remove_group(root.dir.get(), name);
+    }
+  }
+}
+
+std::vector<Fd> Cgroups::create(const std::string& id, const Limits& limits) const {
+  make(id);
+  set_limits(id, limits);
   give_to_agents(root(kPids), id);
 
   std::vector<Fd> fds;

@@ -29,6 +29,15 @@ class Cgroups {
 
   // Returns the descriptors that the agent needs, from wire::kCommandGroupsFd on.
   std::vector<Fd> create(const std::string& id, const Limits& limits) const;
+
+  // Its parts, for a group that has no agent and no subgroups. The last gives the files in which a process
+  // writes "0" to join it.
+  void make(const std::string& id) const;
+  void set_limits(const std::string& id, const Limits& limits) const;
+  std::vector<Fd> open_entrances(const std::string& id) const;
+  std::vector<pid_t> members(const std::string& id) const;
+  void remove_all(std::string_view prefix) const;
+
   Usage usage(const std::string& id) const;
   std::optional<double> cpu_seconds(const std::string& id) const;
   uint64_t processes(const std::string& id) const;

@@ -13,12 +13,14 @@
 #include "backend/container/protection.h"
 #include "backend/container/root_fs.h"
 #include "backend/container/spawner_process.h"
+#include "backend/fncall/container_lane.h"
 #include "base/error.h"
 #include "base/files.h"
 #include "base/on_failure.h"
 #include "base/process.h"
 #include "base/sockets.h"
 #include "cache/reliance.h"
+#include "gpu/driver_layer.h"
 #include "image/snapshots.h"
 
 namespace dsec::backend {
@@ -39,6 +41,7 @@ class ContainerBackend : public Backend {
     return {images_.stack_over(images, system_image_)};
   }
   std::unique_ptr<Instance> start(const std::string& id, const Origin& origin, const Limits& limits) override;
+  std::unique_ptr<Lane> make_lane(LaneSpec spec) override;
   MountedTree mount_tree(const image::Stack& images) override;
   std::unique_ptr<Instance> adopt(const std::string& id, const std::vector<std::string>& images,
                                   const Limits& limits) override;
@@ -53,12 +56,16 @@ class ContainerBackend : public Backend {
   ContainerParts begin_parts(const std::string& id, const Limits& limits);
   std::vector<Fd> furnish(const ContainerParts& parts);
   Fd find_agent(const std::string& id) const;
+  std::shared_ptr<const image::Stack> with_gpu_driver(const image::Stack& stack);
 
   // Short whatever the data directory is called, as a socket's path must be.
   std::string home_of(const std::string& id) const { return path_of_fd(sandboxes_.get()) + "/" + id; }
 
   image::Store& images_;
   std::string system_image_;
+  gpu::Driver gpu_driver_;
+  std::mutex importing_driver_;
+  std::string driver_image_;
   Fd sandboxes_;
   Cgroups cgroups_;
   SpawnerProcess spawner_{cgroups_};
@@ -72,6 +79,7 @@ class ContainerBackend : public Backend {
 ContainerBackend::ContainerBackend(image::Store& images, const ContainerOptions& options)
     : images_(images),
       system_image_(images.import_internal(write_system_files).digest),
+      gpu_driver_(options.gpu_driver),
       sandboxes_(ensure_directory_at(AT_FDCWD, options.data_dir + "/sandboxes", 0700)),
       cgroups_({.links = ensure_directory_at(AT_FDCWD, options.data_dir + "/cgroups", 0700),
                 .name = "dsec-" + options.node_id,
@@ -79,6 +87,10 @@ ContainerBackend::ContainerBackend(image::Store& images, const ContainerOptions&
       cache_({options.data_dir, options.data_dir + "/mounts", 0, options.store}, options.cache_bytes,
              [this](pid_t pid) { cgroups_.place_helper(pid); }),
       layers_(options.data_dir + "/mounts", spawner_.id_map(), options.force_loop_devices, cache_) {
+  try {
+    cgroups_.remove_all(kLanePrefix);
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the next start tries again.
+  }
   try {
     if (!options.store.url.empty()) cache_.current();
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): each sandbox tries again, and is told.
@@ -96,6 +108,32 @@ Origin ContainerBackend::origin_of(const std::vector<std::string>& images) {
   std::vector<std::string> all = images;
   all.push_back(system_image_);
   return {images_.stack(all)};
+}
+
+// The driver is hundreds of megabytes, so it is copied only when it is first needed.
+std::shared_ptr<const image::Stack> ContainerBackend::with_gpu_driver(const image::Stack& stack) {
+  const std::lock_guard lock(importing_driver_);
+  try {
+    if (driver_image_.empty()) {
+      driver_image_ =
+          images_.import_internal([&](tree::Sink& sink) { gpu::write_driver_layer(gpu_driver_, sink); })
+              .digest;
+    }
+  } catch (const Error& error) {
+    if (error.fault() == Fault::platform) throw;
+    throw Error(Code::missing_feature, error.what())
+        .within("the GPU driver has changed since the node's start");
+  }
+  return images_.stack_over(stack, driver_image_);
+}
+
+std::unique_ptr<Lane> ContainerBackend::make_lane(LaneSpec spec) {
+  const auto mount = [this, images = spec.images, has_gpu = spec.has_gpu] {
+    const Origin origin = origin_of(*images);
+    return std::make_unique<LayerMounts::Lease>(layers_, origin, nullptr,
+                                                has_gpu ? with_gpu_driver(*origin.stack) : nullptr);
+  };
+  return make_container_lane({cgroups_, spawner_, host_.memory_bytes, mount}, std::move(spec));
 }
 
 MountedTree ContainerBackend::mount_tree(const image::Stack& images) {
@@ -127,6 +165,7 @@ std::vector<Fd> ContainerBackend::furnish(const ContainerParts& parts) {
   std::vector<Fd> fds;
   fds.push_back(mount_root(parts.layers->lowerdir(), limited ? limited.get() : home.get()));
   fds.push_back(mount_dev(limits.shm_bytes()));
+  if (limits.gpu != nullptr) add_devices(fds.back().get(), limits.gpu->nodes);
   parts.caretaker->write_size_files(fds.back().get());
   fds.push_back(bind_unix(parts.home + "/" + kAgentSocket));
   fds.push_back(open_at(home.get(), "output", O_RDWR | O_CREAT | O_NOATIME, 0600));
@@ -139,7 +178,8 @@ std::unique_ptr<Instance> ContainerBackend::start(const std::string& id, const O
   ContainerParts parts = begin_parts(id, limits);
   parts.snapshot = origin.snapshot;
   const Protection protection = plan_protection(images_, *origin.stack, limits);
-  parts.layers = std::make_unique<LayerMounts::Lease>(layers_, origin, protection.mask);
+  parts.layers = std::make_unique<LayerMounts::Lease>(
+      layers_, origin, protection.mask, limits.gpu != nullptr ? with_gpu_driver(*origin.stack) : nullptr);
   parts.reliance = parts.layers->begin_reading();
   const OnFailure undo([&] { remove(id); });
   parts.pidfd = spawner_.start({cgroups_.is_v1(), protection.pinned, protection.read_only},

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "backend/backend.h"
+#include "gpu/inventory.h"
 #include "image/store.h"
 
 namespace dsec::backend {
@@ -15,6 +16,7 @@ struct ContainerOptions {
   bool force_loop_devices = false;
   store::Settings store;
   uint64_t cache_bytes = 0;
+  gpu::Driver gpu_driver;
 };
 
 // Needs enter_private_mounts(). At most one in a process, since it sets the working directory.

@@ -110,10 +110,14 @@ void LayerMounts::trim() {
   }
 }
 
-LayerMounts::Lease::Lease(LayerMounts& mounts, Origin origin, std::shared_ptr<const image::Snapshot> mask)
-    : mounts_(mounts), origin_(std::move(origin)), mask_(std::move(mask)) {
+LayerMounts::Lease::Lease(LayerMounts& mounts, Origin origin, std::shared_ptr<const image::Snapshot> mask,
+                          std::shared_ptr<const image::Stack> with_driver)
+    : mounts_(mounts),
+      origin_(std::move(origin)),
+      mask_(std::move(mask)),
+      with_driver_(std::move(with_driver)) {
   const OnFailure undo([this] { release(); });
-  std::vector<image::Volume> volumes = origin_.stack->volumes;
+  std::vector<image::Volume> volumes = (with_driver_ ? with_driver_ : origin_.stack)->volumes;
   if (mask_) volumes.push_back(mask_->volume);
   const auto place = std::ranges::find_if(
       volumes, [&](const image::Volume& volume) { return volume.image >= origin_.images_under_snapshot; });
@@ -158,6 +162,7 @@ void LayerMounts::Lease::release() {
   }
   origin_ = {};  // The last stack of a removed image takes its files with it.
   mask_.reset();
+  with_driver_.reset();
   if (any_unused) mounts_.trim();
 }
 

@@ -32,8 +32,9 @@ class LayerMounts {
   // Keeps an origin's volumes mounted.
   class Lease {
    public:
-    // The mask counts as a part of the images.
-    Lease(LayerMounts& mounts, Origin origin, std::shared_ptr<const image::Snapshot> mask = nullptr);
+    // The mask counts as a part of the images. So does what `with_driver` has over the origin's stack.
+    Lease(LayerMounts& mounts, Origin origin, std::shared_ptr<const image::Snapshot> mask = nullptr,
+          std::shared_ptr<const image::Stack> with_driver = nullptr);
     Lease(const Lease&) = delete;
     Lease& operator=(const Lease&) = delete;
     ~Lease();
@@ -49,6 +50,7 @@ class LayerMounts {
     LayerMounts& mounts_;
     Origin origin_;
     std::shared_ptr<const image::Snapshot> mask_;
+    std::shared_ptr<const image::Stack> with_driver_;
     std::shared_ptr<const CacheProcess::Generation> generation_;  // Null if no volume has a pack.
     std::vector<std::shared_ptr<Mount>> acquired_;
     std::string lowerdir_;

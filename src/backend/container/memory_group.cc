@@ -45,6 +45,13 @@ void MemoryGroup::set_limit(uint64_t bytes) const {
   }
 }
 
+// v1 doesn't say whose limit caused a kill. The charge that failed may have been a huge page.
+bool MemoryGroup::has_reached_limit() const {
+  if (!v1_) return read("memory.events", "oom") > 0;
+  const char* const with_swap = "memory.memsw.max_usage_in_bytes";
+  return (exists_at(directory_.get(), with_swap) ? read(with_swap) : peak_bytes()) + 2 * kMiB >= limit();
+}
+
 uint64_t MemoryGroup::swapped_bytes() const {
   const char* const file = v1_ ? "memory.memsw.usage_in_bytes" : "memory.swap.current";
   if (!exists_at(directory_.get(), file)) return 0;

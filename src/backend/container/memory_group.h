@@ -28,6 +28,7 @@ class MemoryGroup {
   uint64_t bytes() const { return read(v1_ ? "memory.usage_in_bytes" : "memory.current"); }
   uint64_t peak_bytes() const { return read(v1_ ? "memory.max_usage_in_bytes" : "memory.peak"); }
   uint64_t kills() const { return read(v1_ ? "memory.oom_control" : "memory.events", "oom_kill"); }
+  bool has_reached_limit() const;  // Or else a kill was for want of the host's memory.
   uint64_t swapped_bytes() const;
   Breakdown breakdown() const;
 

@@ -46,6 +46,12 @@ void give_to_root_inside(int dir, const char* name) {
   check(::fchownat(dir, name, kFirstHostId, kFirstHostId, AT_SYMLINK_NOFOLLOW), "hand a file to the sandbox");
 }
 
+void make_device(int dev, const char* name, dev_t number) {
+  check(::mknodat(dev, name, S_IFCHR, number), "make a device");
+  check(::fchmodat(dev, name, 0666, 0), "open a device to all users");
+  give_to_root_inside(dev, name);
+}
+
 // The container mounts on these by name before it enters its root, so a link would lead out.
 void require_mount_points(int root) {
   for (const char* name : kMountPoints) {
@@ -117,11 +123,7 @@ Fd mount_dev(uint64_t shm_bytes) {
                .set("uid", owner)
                .set("gid", owner)
                .mount(MOUNT_ATTR_NOSUID);
-  for (const auto& [name, major, minor] : kDevices) {
-    check(::mknodat(dev.get(), name, S_IFCHR, makedev(major, minor)), "make a device");
-    check(::fchmodat(dev.get(), name, 0666, 0), "open a device to all users");
-    give_to_root_inside(dev.get(), name);
-  }
+  for (const auto& [name, major, minor] : kDevices) make_device(dev.get(), name, makedev(major, minor));
   for (const auto& [name, target] : kDevLinks) {
     check(::symlinkat(target, dev.get(), name), "make a link in /dev");
     give_to_root_inside(dev.get(), name);
@@ -131,6 +133,15 @@ Fd mount_dev(uint64_t shm_bytes) {
   check(::fchmodat(dev.get(), "shm", 01777, 0), "open /dev/shm to all users");
   give_to_root_inside(dev.get(), "shm");
   return dev;
+}
+
+// No program has run there yet, so the paths hold no link.
+void add_devices(int dev, const gpu::Nodes& nodes) {
+  for (const auto& [path, number] : nodes) {
+    for (size_t end = path.find('/'); end != std::string::npos; end = path.find('/', end + 1))
+      ensure_directory_at(dev, path.substr(0, end), 0755);
+    make_device(dev, path.c_str(), number);
+  }
 }
 
 void attach_to_container(int pidfd, int directory, const std::string& path, bool is_read_only) {

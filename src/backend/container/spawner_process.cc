@@ -1,5 +1,6 @@
 #include "backend/container/spawner_process.h"
 
+#include <fcntl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -14,6 +15,7 @@
 #include "base/process.h"
 #include "base/sockets.h"
 #include "base/spawn_helper.h"
+#include "spawner/lane_protocol.h"
 #include "wire/messages.h"
 
 namespace dsec::backend {
@@ -25,6 +27,13 @@ constexpr std::chrono::seconds kPatience(120);
 Fd expect(int socket, wire::Type type) {
   if (!wait_readable(socket, kPatience))
     throw Error(Code::overloaded, "the container took too long to start");
+  Packet packet = receive_frame(socket, type);
+  return packet.fds.empty() ? Fd() : std::move(packet.fds[0]);
+}
+
+}  // namespace
+
+Packet receive_frame(int socket, wire::Type type) {
   // A peer that ends with our packet unread leaves an error, which would come before its own packet.
   int pending = 0;
   socklen_t size = sizeof pending;
@@ -32,15 +41,13 @@ Fd expect(int socket, wire::Type type) {
   Packet packet = receive_packet(socket);
   wire::HeaderBytes header{};
   if (packet.bytes.copy(header.data(), header.size()) < header.size()) {
-    throw Error(Code::internal, "the process that starts the container died");
+    throw Error(Code::internal, "a process of dsec's own in the container died");
   }
-  if (wire::decode_header(header, packet.bytes.size()).type != type) {
-    throw wire::decode_failure(std::string_view(packet.bytes).substr(header.size()));
-  }
-  return packet.fds.empty() ? Fd() : std::move(packet.fds[0]);
+  const wire::Type found = wire::decode_header(header, packet.bytes.size()).type;
+  packet.bytes.erase(0, header.size());
+  if (found != type) throw wire::decode_failure(packet.bytes);
+  return packet;
 }
-
-}  // namespace
 
 void end_container(int pidfd) {
   // The end of a pid namespace's first process kills the rest, and is reported after theirs.
@@ -84,18 +91,18 @@ Cores SpawnerProcess::cores() {
   return cores_of(pid_);
 }
 
-Fd SpawnerProcess::begin_container() {
+Fd SpawnerProcess::begin_container(std::string_view kind) {
   auto [status, theirs] = make_packet_pair();
   const std::lock_guard lock(mutex_);
   // The spawner says nothing more unless it is dying.
   if (control_ && wait_readable(control_.get(), {})) end();
   if (!control_) launch();
-  send_packet(control_.get(), "start", std::array{theirs.get()});
+  send_packet(control_.get(), kind, std::array{theirs.get()});
   return std::move(status);
 }
 
 Fd SpawnerProcess::start(const spawner::Request& request, const std::function<std::vector<Fd>()>& make_fds) {
-  const Fd status = begin_container();
+  const Fd status = begin_container("start");
   const std::vector<Fd> fds = make_fds();  // If this throws, the container sees its socket close, and exits.
   Fd pidfd = expect(status.get(), wire::Type::data);
   const OnFailure undo([&] { end_container(pidfd.get()); });
@@ -108,6 +115,16 @@ Fd SpawnerProcess::start(const spawner::Request& request, const std::function<st
   }
   expect(status.get(), wire::Type::done);
   return pidfd;
+}
+
+SpawnerProcess::Keeper SpawnerProcess::start_lane() {
+  Keeper keeper{.socket = begin_container(spawner::kStartLane)};
+  keeper.pidfd = expect(keeper.socket.get(), wire::Type::data);
+  expect(keeper.socket.get(), wire::Type::done);
+  // When the host itself runs out of memory, all of a lane goes before the node and the agents.
+  write_control_at(AT_FDCWD, "/proc/" + std::to_string(pid_of(keeper.pidfd.get())) + "/oom_score_adj",
+                   "1000");
+  return keeper;
 }
 
 }  // namespace dsec::backend

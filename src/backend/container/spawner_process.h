@@ -9,7 +9,9 @@
 #include "backend/container/cgroups.h"
 #include "backend/container/core_map.h"
 #include "base/fd.h"
+#include "base/sockets.h"
 #include "spawner/protocol.h"
+#include "wire/frame.h"
 
 namespace dsec::backend {
 
@@ -30,10 +32,16 @@ class SpawnerProcess {
   // Returns the agent's pidfd once it serves. After a failure, no process of the container runs on.
   Fd start(const spawner::Request& request, const std::function<std::vector<Fd>()>& make_fds);
 
+  struct Keeper {
+    Fd pidfd;
+    Fd socket;
+  };
+  Keeper start_lane();  // See spawner/lane_protocol.h.
+
  private:
   void launch();
   void end();
-  Fd begin_container();  // Returns its status socket.
+  Fd begin_container(std::string_view kind);  // Returns its status socket.
 
   Cgroups& cgroups_;
   const std::string program_;
@@ -42,6 +50,10 @@ class SpawnerProcess {
   Fd control_;
   Fd id_map_;
 };
+
+// The next packet, which must be a frame of that type. It leaves the payload in `bytes`. A `failure` is
+// thrown.
+Packet receive_frame(int socket, wire::Type type);
 
 // Kills a container by its agent's pidfd, and waits until all its processes have ended.
 void end_container(int pidfd);

@@ -25,12 +25,13 @@ std::vector<pid_t> threads_of(const std::vector<pid_t>& processes, size_t most) 
 }
 
 // Not from `stat`, whose read waits for a process that is in the midst of an exec.
-bool is_at_work(pid_t thread) {
+Doing doing_of(pid_t thread) {
   try {
     const std::string status = read_file_at(AT_FDCWD, "/proc/" + std::to_string(thread) + "/status");
-    return status.find("\nState:\tR") != std::string::npos || status.find("\nState:\tD") != std::string::npos;
+    if (status.find("\nState:\tR") != std::string::npos) return Doing::computing;
+    return status.find("\nState:\tD") != std::string::npos ? Doing::waiting_for_disk : Doing::nothing;
   } catch (const Error&) {
-    return false;
+    return Doing::nothing;
   }
 }
 

@@ -31,6 +31,9 @@ TEST(PackagedConfig, ShowsTheDefaultsButForItsExamples) {
   shown.store.url = shown.store.endpoint = shown.store.region = "";
   shown.cache_mb = 0;
   shown.capacity = {};
+  shown.fncall.cores = 0;
+  shown.fncall.languages = fncall::given_languages();
+  shown.gpu.devices.reset();
   shown.images.docker_config = shown.images.ca_file = "";
   shown.images.mirrors.clear();
   shown.network.proxy.reset();

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "backend/fncall/interpreter.h"
+#include "backend/fncall/room.h"
+
+namespace dsec::backend {
+
+// The container of one run. Once it is made, its program's process is there and waits for its order.
+class Cell {
+ public:
+  Cell(const LaneSite& site, const Interpreter* interpreter);  // Without one, it is cold.
+  Cell(const Cell&) = delete;
+  Cell& operator=(const Cell&) = delete;
+  ~Cell() { end(); }
+
+  Ran run(const Run& run);
+
+ private:
+  void end() const;
+
+  Room room_;
+  bool is_warm_;
+  Fd init_;
+};
+
+}  // namespace dsec::backend

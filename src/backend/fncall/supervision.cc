@@ -1,0 +1,159 @@
+#include "backend/fncall/supervision.h"
+
+#include <fmt/format.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <csignal>
+
+#include "backend/fncall/stopwatch.h"
+#include "base/on_failure.h"
+
+namespace dsec::backend {
+namespace {
+
+using Steady = std::chrono::steady_clock;
+using Seconds = std::chrono::duration<double>;
+
+constexpr size_t kMostSampledThreads = 256;
+constexpr int kKilledCode = 128 + SIGKILL;
+
+class Capture {
+ public:
+  Capture(int pipe, uint64_t kept, std::string& bytes) : pipe_(pipe), kept_(kept), bytes_(bytes) {}
+
+  int pipe() const { return pipe_; }
+  bool is_cut() const { return size_ > kept_; }
+  bool is_flooded() const { return size_ > kMostOutputBytes; }
+
+  // False if it held nothing.
+  bool take() {
+    std::array<char, 64 * kKiB> buffer;
+    const ssize_t count = pipe_ < 0 ? 0 : ::read(pipe_, buffer.data(), buffer.size());
+    if (count == 0) pipe_ = -1;
+    if (count <= 0) return false;
+    size_ += count;
+    bytes_.append(buffer.data(), std::min<uint64_t>(count, kept_ - bytes_.size()));
+    return true;
+  }
+
+ private:
+  int pipe_;
+  uint64_t kept_;
+  uint64_t size_ = 0;
+  std::string& bytes_;
+};
+
+uint64_t microseconds_of(Steady::time_point time) {
+  return std::chrono::duration_cast<std::chrono::microseconds>(time.time_since_epoch()).count();
+}
+
+class Supervisor {
+ public:
+  Supervisor(const Room& cell, int init, const Run& run)
+      : cell_(cell), cgroups_(cell.site.cgroups), init_(init), run_(run), on_rest_(run.on_rest) {}
+
+  Ran follow(const std::string& order) && {
+    const OnFailure undo([&] { end_container(init_); });
+    send_packet(cell_.channel.get(), order, {}, spawner::kMaxLanePacketBytes);
+    ran_.exit = await_end();
+    ran_.exit.began_us = microseconds_of(began_);
+    ran_.exit.ended_us = microseconds_of(Steady::now());
+    ran_.exit.duration_us = ran_.exit.ended_us - ran_.exit.began_us;
+    // PID 1 takes a while to end, and usually nothing else is left.
+    if (cgroups_.processes(cell_.cgroup) > 0) end_container(init_);
+    for (Capture& stream : streams_) {
+      while (stream.take()) {
+      }
+      ran_.exit.truncated = ran_.exit.truncated || stream.is_cut();
+    }
+    account();
+    return std::move(ran_);
+  }
+
+ private:
+  double elapsed() const { return Seconds(Steady::now() - began_).count(); }
+
+  wire::Exit await_end() {
+    for (Stopwatch stopwatch(run_.timeout, run_.limits.cpu_cores);;) {
+      const std::vector<bool> is_ready =
+          cell_.site.interruption.wait({streams_[0].pipe(), streams_[1].pipe(), cell_.channel.get()},
+                                       Seconds(stopwatch.next_look() - elapsed()));
+      if (is_ready[2]) return read_ending();
+      for (size_t index = 0; index < streams_.size(); ++index) {
+        if (is_ready[index]) streams_.at(index).take();
+        if (streams_.at(index).is_flooded()) return {kKilledCode, wire::Outcome::signaled};
+      }
+      if (elapsed() < stopwatch.next_look()) continue;
+      if (!look(stopwatch)) continue;
+      if (stopwatch.has_run_out()) return {kKilledCode, wire::Outcome::timed_out};
+      if (stopwatch.is_starved()) {
+        throw Error(Code::overloaded,
+                    fmt::format("the node is so busy that the program has not had its {} s in {:.0f}",
+                                run_.timeout, elapsed()));
+      }
+    }
+  }
+
+  // False if the program has ended, and word of that is still waiting for a core.
+  bool look(Stopwatch& stopwatch) {
+    const std::vector<pid_t> threads = threads_of(cgroups_.members(cell_.cgroup), kMostSampledThreads);
+    Doing doing = threads.empty() ? Doing::computing : Doing::nothing;
+    for (auto thread = threads.begin(); thread != threads.end() && doing != Doing::computing; ++thread)
+      doing = std::max(doing, doing_of(*thread));
+    const double now = elapsed();
+    stopwatch.look(now, cgroups_.cpu_seconds(cell_.cgroup), doing);
+    if (stopwatch.is_resting() && on_rest_) std::exchange(on_rest_, nullptr)();
+    return !threads.empty() || stopwatch.is_starved();
+  }
+
+  wire::Exit read_ending() {
+    try {
+      const int status =
+          wire::decode<spawner::Ending>(receive_frame(cell_.channel.get(), wire::Type::exit).bytes)
+              .wait_status;
+      if (WIFSIGNALED(status)) return {128 + WTERMSIG(status), wire::Outcome::signaled};
+      return {WEXITSTATUS(status), wire::Outcome::exited};
+    } catch (const Error& error) {
+      // What lies in the work directory is the call's own doing, as when it compiles to no program.
+      const bool is_missing = error.code() == Code::command_not_found;
+      if (!run_.program.argv[0].starts_with("./") ||
+          (!is_missing && error.code() != Code::command_not_executable))
+        throw;
+      ran_.error_output = fmt::format("dsec: {}\n", error.what()).substr(0, run_.max_output);
+      return {is_missing ? 127 : 126, wire::Outcome::exited};
+    }
+  }
+
+  void account() {
+    const MemoryGroup memory = cgroups_.memory(cell_.cgroup);
+    ran_.peak_memory_bytes = memory.peak_bytes();
+    ran_.cpu_seconds = cgroups_.cpu_seconds(cell_.cgroup);
+    if (ran_.exit.exit_code == 0 || memory.kills() == 0) return;
+    if (!memory.has_reached_limit()) {
+      throw Error(Code::host_out_of_memory,
+                  "the host ran out of memory, and killed a process of a call that was within its limit");
+    }
+    if (ran_.exit.exit_code == kKilledCode && ran_.exit.outcome != wire::Outcome::timed_out)
+      ran_.exit.outcome = wire::Outcome::out_of_memory;
+  }
+
+  const Room& cell_;
+  const Cgroups& cgroups_;
+  int init_;
+  const Run& run_;
+  std::function<void()> on_rest_;
+  Ran ran_;
+  std::array<Capture, 2> streams_{Capture(cell_.output.get(), run_.max_output, ran_.output),
+                                  Capture(cell_.error_output.get(), run_.max_output, ran_.error_output)};
+  Steady::time_point began_ = Steady::now();
+};
+
+}  // namespace
+
+Ran supervise(const Room& cell, int init, const Run& run, const std::string& order) {
+  return Supervisor(cell, init, run).follow(order);
+}
+
+}  // namespace dsec::backend
