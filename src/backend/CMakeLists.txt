@@ -7,8 +7,8 @@ dsec_folder(
           container/root_fs.cc
           container/signal_ticker.cc container/size_files.cc container/spawner_process.cc container/stall_watch.cc
           container/swap_prefetch.cc container/systemd_scope.cc container/threads.cc container/traces.cc
-          fncall/cell.cc fncall/container_lane.cc fncall/interpreter.cc fncall/room.cc fncall/stopwatch.cc
-          fncall/supervision.cc fncall/work_files.cc
+          fncall/cell.cc fncall/container_lane.cc fncall/interpreter.cc fncall/network_traces.cc
+          fncall/room.cc fncall/room_group.cc fncall/stopwatch.cc fncall/supervision.cc fncall/work_files.cc
   USES dsec_cache dsec_gpu dsec_image dsec_net dsec_spawner dsec_wire PkgConfig::libsystemd fmt::fmt)
 
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS fncall/warm_python.py)

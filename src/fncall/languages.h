@@ -20,7 +20,7 @@ struct Language {
   std::optional<gpu::Mode> gpu;
 
   // For a `run` that starts CPython. A fork is slower by all that is loaded, so heavy packages are only in
-  // the interpreters for code that names them.
+  // the interpreters for code that has all the words of their names.
   bool warm = false;
   std::vector<std::string> imports;
   std::vector<std::string> heavy_imports;

@@ -4,6 +4,7 @@
 #include <boost/algorithm/string/replace.hpp>
 #include <cctype>
 
+#include "base/text.h"
 #include "node/requests.h"
 #include "tree/path.h"
 
@@ -52,14 +53,13 @@ void Plan::take_files(CallSpec& spec) {
 
 std::vector<std::string> Plan::imports() const {
   std::vector<std::string> imports = language_.imports;
-  std::map<std::string, bool> is_named;
+  const auto is_named = [&](std::string_view word) {
+    return std::ranges::any_of(files, [&](const backend::WorkFile& file) {
+      return file.entry.path.ends_with(".py") && has_word(file.bytes, word);
+    });
+  };
   for (const std::string& module : language_.heavy_imports) {
-    const auto [package, is_new] = is_named.try_emplace(module.substr(0, module.find('.')));
-    const auto names_it = [&name = package->first](const backend::WorkFile& file) {
-      return file.entry.path.ends_with(".py") && has_word(file.bytes, name);
-    };
-    if (is_new) package->second = std::ranges::any_of(files, names_it);
-    if (package->second) imports.push_back(module);
+    if (std::ranges::all_of(split(module, '.'), is_named)) imports.push_back(module);
   }
   return imports;
 }

@@ -47,6 +47,10 @@ void start_room(Packet packet) {
   const int channel = packet.fds.at(kChannel).get();
   try {
     const auto room = wire::decode<Room>(packet.bytes);
+    if (room.renews_network) {
+      enter_new_network();
+      set_network_defaults(open_at(AT_FDCWD, "/proc/sys", O_PATH | O_DIRECTORY).get());
+    }
     // The interpreter stays in this pid namespace, since it can fork only into those below its own.
     const pid_t pid = fork_with(room.kind == Room::Kind::interpreter ? 0 : CLONE_NEWPID);
     if (pid < 0) throw namespace_error();

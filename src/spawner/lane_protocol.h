@@ -33,12 +33,15 @@ struct Room {
   enum class Kind : uint8_t { cold_cell, warm_cell, interpreter };
 
   Kind kind = Kind::cold_cell;
+  bool renews_network = false;  // Cells are in the keeper's network namespace.
   uint32_t uid = 0;
   uint32_t gid = 0;
   std::vector<std::string> groups;  // In decimal.
   Program interpreter;
 
-  auto fields() { return std::tie(kind, uid, gid, groups, interpreter.argv, interpreter.env); }
+  auto fields() {
+    return std::tie(kind, renews_network, uid, gid, groups, interpreter.argv, interpreter.env);
+  }
 };
 
 // A Room's descriptors. From the last on, each takes a "0" to move the writer into a cgroup.

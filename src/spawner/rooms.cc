@@ -32,9 +32,7 @@ constexpr auto kAdoptionCapabilities = std::to_array({CAP_SYS_ADMIN, CAP_SYS_CHR
 
 void furnish_room(const std::vector<Fd>& fds) {
   make_other_namespaces();
-  enter_new_network();
   enter_sandbox_root(fds[kRoomRoot].get(), fds[kRoomDev].get(), {});
-  set_network_defaults(open_at(AT_FDCWD, "/proc/sys", O_PATH | O_DIRECTORY).get());
   mask_proc();
   ::signal(SIGCHLD, SIG_DFL);
 }
@@ -81,6 +79,7 @@ void await_order(const Room& room) {
 }
 
 void run_interpreter(const Room& room) {
+  enter_new_network();
   refuse_mounts();
   uint64_t lent = 0;
   for (const int capability : kAdoptionCapabilities) lent |= capability_bits({capability});

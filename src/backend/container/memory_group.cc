@@ -1,5 +1,8 @@
 #include "backend/container/memory_group.h"
 
+#include <fcntl.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <thread>
 
@@ -43,6 +46,17 @@ void MemoryGroup::set_limit(uint64_t bytes) const {
   if (v1_ && !write_if_present("memory.memsw.limit_in_bytes", limit)) {
     write_control_at(directory_.get(), "memory.swappiness", "0");
   }
+}
+
+void MemoryGroup::lift_limit() const {
+  if (v1_) write_if_present("memory.memsw.limit_in_bytes", "-1");
+}
+
+Fd MemoryGroup::restart_peak() const {
+  if (!v1_ && has_reached_limit()) return {};
+  if (v1_) write_if_present("memory.memsw.max_usage_in_bytes", "0");
+  Fd peak(::openat(directory_.get(), v1_ ? "memory.max_usage_in_bytes" : "memory.peak", O_RDWR | O_CLOEXEC));
+  return peak && ::write(peak.get(), "0", 1) == 1 ? std::move(peak) : Fd();
 }
 
 // v1 doesn't say whose limit caused a kill. The charge that failed may have been a huge page.

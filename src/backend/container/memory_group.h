@@ -23,10 +23,14 @@ class MemoryGroup {
   MemoryGroup(Fd directory, bool v1) : directory_(std::move(directory)), v1_(v1) {}
 
   void set_limit(uint64_t bytes) const;
+  void lift_limit() const;  // v1 needs this before one is raised.
   uint64_t limit() const;
 
   uint64_t bytes() const { return read(v1_ ? "memory.usage_in_bytes" : "memory.current"); }
   uint64_t peak_bytes() const { return read(v1_ ? "memory.max_usage_in_bytes" : "memory.peak"); }
+  // Returns a file that has the peak from now on, and has_reached_limit() starts again too. Empty where that
+  // can't be had: on v2 before Linux 6.12, and once the limit has been reached.
+  Fd restart_peak() const;
   uint64_t kills() const { return read(v1_ ? "memory.oom_control" : "memory.events", "oom_kill"); }
   bool has_reached_limit() const;  // Or else a kill was for want of the host's memory.
   uint64_t swapped_bytes() const;

@@ -31,10 +31,10 @@ void keep_build(int root, Ran& ran) {
 
 }  // namespace
 
-Cell::Cell(const LaneSite& site, const Interpreter* interpreter)
-    : room_(site), is_warm_(interpreter != nullptr) {
+Cell::Cell(const LaneSite& site, RoomGroup& group, const Interpreter* interpreter, bool renews_network)
+    : room_(site, group), is_warm_(interpreter != nullptr) {
   const OnFailure undo([this] { end(); });
-  room_.open(is_warm_ ? spawner::Room::Kind::warm_cell : spawner::Room::Kind::cold_cell);
+  room_.open({is_warm_ ? spawner::Room::Kind::warm_cell : spawner::Room::Kind::cold_cell, renews_network});
   {
     Packet from_init = room_.await(wire::Type::data);
     init_ = std::move(from_init.fds.at(spawner::kCellPidfd));

@@ -8,7 +8,8 @@ namespace dsec::backend {
 // The container of one run. Once it is made, its program's process is there and waits for its order.
 class Cell {
  public:
-  Cell(const LaneSite& site, const Interpreter* interpreter);  // Without one, it is cold.
+  // Without an interpreter it is cold.
+  Cell(const LaneSite& site, RoomGroup& group, const Interpreter* interpreter, bool renews_network);
   Cell(const Cell&) = delete;
   Cell& operator=(const Cell&) = delete;
   ~Cell() { end(); }

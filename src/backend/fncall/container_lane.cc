@@ -2,6 +2,7 @@
 
 #include "backend/container/root_fs.h"
 #include "backend/fncall/cell.h"
+#include "backend/fncall/network_traces.h"
 
 namespace dsec::backend {
 namespace {
@@ -11,7 +12,7 @@ namespace {
 class ContainerLane : public Lane {
  public:
   ContainerLane(LaneHost host, LaneSpec spec)
-      : host_(std::move(host)), spec_(std::move(spec)), site_{host_.cgroups, host_.memory_bytes} {}
+      : host_(std::move(host)), spec_(std::move(spec)), site_{host_.memory_bytes} {}
 
   ~ContainerLane() override {
     try {
@@ -24,7 +25,10 @@ class ContainerLane : public Lane {
     site_.interruption.forget();
     if (!layers_) start();
     cell_.reset();
-    cell_.emplace(site_, interpreter_ ? &*interpreter_ : nullptr);
+    if (!group_ || !group_->reset()) group_.emplace(host_.cgroups);
+    if (network_ && network_->are_there()) network_.reset();
+    cell_.emplace(site_, *group_, interpreter_ ? &*interpreter_ : nullptr, !network_);
+    if (!network_) network_.emplace(site_.keeper.pidfd.get());
   }
 
   Ran run(const Run& run) override { return cell_.value().run(run); }
@@ -40,7 +44,7 @@ class ContainerLane : public Lane {
     site_.account = find_account(mount_read_only_root(site_.lowerdir).get(), spec_.user);
     site_.keeper = host_.spawner.start_lane();
     if (!spec_.warmth) return;
-    why_cold_ = interpreter_.emplace(site_, *spec_.warmth).await_warmth();
+    why_cold_ = interpreter_.emplace(site_, host_.cgroups, *spec_.warmth).await_warmth();
     if (!why_cold_.empty()) interpreter_.reset();
   }
 
@@ -51,6 +55,8 @@ class ContainerLane : public Lane {
   LaneSite site_;
   std::optional<Interpreter> interpreter_;
   std::string why_cold_;
+  std::optional<RoomGroup> group_;
+  std::optional<NetworkTraces> network_;
   std::optional<Cell> cell_;
 };
 

@@ -43,12 +43,13 @@ void seal_root(int root) {
 
 }  // namespace
 
-Interpreter::Interpreter(const LaneSite& site, const Warmth& warmth) : room_(site) {
+Interpreter::Interpreter(const LaneSite& site, const Cgroups& cgroups, const Warmth& warmth)
+    : group_(cgroups), room_(site, group_) {
   Program program = warmth.program;
   install_hook(room_.dev.get(), program);
   seal_root(room_.root.get());
   room_.set_limits({.memory_bytes = kInterpreterBytes, .processes = kInterpreterProcesses});
-  room_.open(spawner::Room::Kind::interpreter, site.spell_out(std::move(program)));
+  room_.open({.kind = spawner::Room::Kind::interpreter, .interpreter = site.spell_out(std::move(program))});
   const std::string imports = fmt::format("import {}", fmt::join(warmth.imports, " "));
   ::send(room_.channel.get(), imports.data(), imports.size(), MSG_NOSIGNAL);  // It may have failed already.
 }
@@ -56,7 +57,7 @@ Interpreter::Interpreter(const LaneSite& site, const Warmth& warmth) : room_(sit
 Interpreter::~Interpreter() {
   room_.channel.reset();
   try {
-    for (const pid_t pid : room_.site.cgroups.members(room_.cgroup)) ::kill(pid, SIGKILL);
+    for (const pid_t pid : group_.members()) ::kill(pid, SIGKILL);
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): it ends with its lane.
   }
 }
@@ -77,7 +78,7 @@ std::string Interpreter::await_warmth() const {
 void Interpreter::fork_into(Room& cell, const std::vector<Fd>& from_init) const {
   std::vector<int> fds;
   for (const Fd& fd : std::span(from_init).subspan(spawner::kCellChannel)) fds.push_back(fd.get());
-  for (const Fd& fd : cell.programs_own) fds.push_back(fd.get());
+  for (const int fd : cell.programs_fds()) fds.push_back(fd);
   send_packet(room_.channel.get(), "fork", fds);
   cell.programs_own.clear();
 }

@@ -9,7 +9,7 @@ namespace dsec::backend {
 // A lane's warm Python. It has a read-only container of its own, and is never told anything of a call.
 class Interpreter {
  public:
-  Interpreter(const LaneSite& site, const Warmth& warmth);
+  Interpreter(const LaneSite& site, const Cgroups& cgroups, const Warmth& warmth);
   Interpreter(const Interpreter&) = delete;
   Interpreter& operator=(const Interpreter&) = delete;
   ~Interpreter();
@@ -24,6 +24,7 @@ class Interpreter {
   static std::string order_for(const Run& run);
 
  private:
+  RoomGroup group_;
   Room room_;
 };
 

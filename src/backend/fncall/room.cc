@@ -7,12 +7,12 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
+#include <algorithm>
+
 #include "backend/container/fs_context.h"
 #include "backend/container/root_fs.h"
 #include "backend/container/size_files.h"
 #include "base/files.h"
-#include "base/on_failure.h"
-#include "base/text.h"
 
 namespace dsec::backend {
 namespace {
@@ -49,9 +49,9 @@ spawner::Program LaneSite::spell_out(Program program) const {
   return spelled;
 }
 
-Room::Room(const LaneSite& lane_site)
+Room::Room(const LaneSite& lane_site, RoomGroup& room_group)
     : site(lane_site),
-      cgroup(std::string(kLanePrefix) + random_hex(8)),
+      group(room_group),
       disk(FsContext("tmpfs").mount(0)),
       dev(mount_dev(site.host_memory_bytes)),
       input(check(::memfd_create("stdin", MFD_CLOEXEC | MFD_ALLOW_SEALING), "make a file for stdin")),
@@ -61,30 +61,26 @@ Room::Room(const LaneSite& lane_site)
   programs_own.push_back(duplicate(input.get()));
   output = make_output(site.account, programs_own);
   error_output = make_output(site.account, programs_own);
-  const OnFailure undo([&] { site.cgroups.remove(cgroup); });
-  site.cgroups.make(cgroup);
-  for (Fd& entrance : site.cgroups.open_entrances(cgroup)) programs_own.push_back(std::move(entrance));
 }
 
-Room::~Room() {
-  for (Fd* mount : {&root, &disk, &dev, &meminfo_}) mount->reset();  // Their pages are the cgroup's.
-  try {
-    site.cgroups.remove(cgroup);
-  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the node's next start removes it.
-  }
+std::vector<int> Room::programs_fds() const {
+  std::vector<int> fds;
+  for (const auto* list : {&programs_own, &group.entrances()})
+    std::ranges::transform(*list, std::back_inserter(fds), &Fd::get);
+  return fds;
 }
 
-void Room::open(spawner::Room::Kind kind, const spawner::Program& interpreter) {
+void Room::open(spawner::Room request) {
   auto [ours, theirs] = make_packet_pair();
   channel = std::move(ours);
-  spawner::Room request{kind, site.account.uid, site.account.gid, {}, interpreter};
-  for (const uint32_t group : site.account.groups) request.groups.push_back(std::to_string(group));
+  request.uid = site.account.uid;
+  request.gid = site.account.gid;
+  for (const uint32_t number : site.account.groups) request.groups.push_back(std::to_string(number));
   std::vector<int> fds{theirs.get(), root.get(), dev.get()};
-  if (kind != spawner::Room::Kind::warm_cell) {
-    for (const Fd& fd : programs_own) fds.push_back(fd.get());
-  }
+  const bool starts_program = request.kind != spawner::Room::Kind::warm_cell;
+  if (starts_program) std::ranges::copy(programs_fds(), std::back_inserter(fds));
   send_packet(site.keeper.socket.get(), wire::encode(request), fds, spawner::kMaxLanePacketBytes);
-  if (kind != spawner::Room::Kind::warm_cell) programs_own.clear();
+  if (starts_program) programs_own.clear();
 }
 
 Packet Room::await(wire::Type type) const {
@@ -94,7 +90,7 @@ Packet Room::await(wire::Type type) const {
 }
 
 void Room::set_limits(const Limits& limits) const {
-  site.cgroups.set_limits(cgroup, limits);
+  group.set_limits(limits);
   write_all(meminfo_.get(), meminfo_text(std::min(limits.memory_bytes, site.host_memory_bytes), {}));
   if (!limits.disk_bytes) return;
   struct statfs used{};

@@ -3,20 +3,17 @@
 #include <string>
 #include <vector>
 
-#include "backend/container/cgroups.h"
 #include "backend/container/spawner_process.h"
 #include "backend/fncall/interruption.h"
+#include "backend/fncall/room_group.h"
 #include "backend/lane.h"
 #include "base/accounts.h"
 #include "spawner/lane_protocol.h"
 
 namespace dsec::backend {
 
-inline constexpr std::string_view kLanePrefix = "fncall-";  // Of the names of cgroups.
-
 // What the rooms of one lane have in common.
 struct LaneSite {
-  const Cgroups& cgroups;
   uint64_t host_memory_bytes = 0;
   std::string lowerdir;
   SpawnerProcess::Keeper keeper;
@@ -30,17 +27,15 @@ struct LaneSite {
 // is in memory, so it counts towards the memory limit and leaves nothing to remove.
 class Room {
  public:
-  explicit Room(const LaneSite& site);
-  Room(const Room&) = delete;
-  Room& operator=(const Room&) = delete;
-  ~Room();  // Its processes must have ended.
+  Room(const LaneSite& site, RoomGroup& group);
 
-  void open(spawner::Room::Kind kind, const spawner::Program& interpreter = {});
-  Packet await(wire::Type type) const;  // The next frame of its channel.
+  void open(spawner::Room request);       // It adds the user.
+  std::vector<int> programs_fds() const;  // The three streams and the cgroup's entrances.
+  Packet await(wire::Type type) const;    // The next frame of its channel.
   void set_limits(const Limits& limits) const;
 
   const LaneSite& site;
-  const std::string cgroup;
+  RoomGroup& group;
   Fd disk;
   Fd root;
   Fd dev;
@@ -48,7 +43,7 @@ class Room {
   Fd input;  // A file, as a judge gives it, so the node need not feed it.
   Fd output;
   Fd error_output;
-  std::vector<Fd> programs_own;  // The three streams and the cgroup's entrances, until they are handed over.
+  std::vector<Fd> programs_own;  // The other ends of those three, until they are handed over.
 
  private:
   Fd meminfo_;

@@ -52,7 +52,7 @@ uint64_t microseconds_of(Steady::time_point time) {
 class Supervisor {
  public:
   Supervisor(const Room& cell, int init, const Run& run)
-      : cell_(cell), cgroups_(cell.site.cgroups), init_(init), run_(run), on_rest_(run.on_rest) {}
+      : cell_(cell), group_(cell.group), init_(init), run_(run), on_rest_(run.on_rest) {}
 
   Ran follow(const std::string& order) && {
     const OnFailure undo([&] { end_container(init_); });
@@ -62,7 +62,7 @@ class Supervisor {
     ran_.exit.ended_us = microseconds_of(Steady::now());
     ran_.exit.duration_us = ran_.exit.ended_us - ran_.exit.began_us;
     // PID 1 takes a while to end, and usually nothing else is left.
-    if (cgroups_.processes(cell_.cgroup) > 0) end_container(init_);
+    if (group_.processes() > 0) end_container(init_);
     for (Capture& stream : streams_) {
       while (stream.take()) {
       }
@@ -98,12 +98,12 @@ class Supervisor {
 
   // False if the program has ended, and word of that is still waiting for a core.
   bool look(Stopwatch& stopwatch) {
-    const std::vector<pid_t> threads = threads_of(cgroups_.members(cell_.cgroup), kMostSampledThreads);
+    const std::vector<pid_t> threads = threads_of(group_.members(), kMostSampledThreads);
     Doing doing = threads.empty() ? Doing::computing : Doing::nothing;
     for (auto thread = threads.begin(); thread != threads.end() && doing != Doing::computing; ++thread)
       doing = std::max(doing, doing_of(*thread));
     const double now = elapsed();
-    stopwatch.look(now, cgroups_.cpu_seconds(cell_.cgroup), doing);
+    stopwatch.look(now, group_.cpu_seconds(), doing);
     if (stopwatch.is_resting() && on_rest_) std::exchange(on_rest_, nullptr)();
     return !threads.empty() || stopwatch.is_starved();
   }
@@ -127,9 +127,9 @@ class Supervisor {
   }
 
   void account() {
-    const MemoryGroup memory = cgroups_.memory(cell_.cgroup);
-    ran_.peak_memory_bytes = memory.peak_bytes();
-    ran_.cpu_seconds = cgroups_.cpu_seconds(cell_.cgroup);
+    const MemoryGroup& memory = group_.memory();
+    ran_.peak_memory_bytes = group_.peak_memory_bytes();
+    ran_.cpu_seconds = group_.cpu_seconds();
     if (ran_.exit.exit_code == 0 || memory.kills() == 0) return;
     if (!memory.has_reached_limit()) {
       throw Error(Code::host_out_of_memory,
@@ -140,7 +140,7 @@ class Supervisor {
   }
 
   const Room& cell_;
-  const Cgroups& cgroups_;
+  const RoomGroup& group_;
   int init_;
   const Run& run_;
   std::function<void()> on_rest_;
