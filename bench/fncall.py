@@ -44,7 +44,9 @@ async def _local(root: Path, code: str, at_once: int) -> float:
     runs = _PROGRAMS[code] * at_once
     argv = ["chroot", str(root), "/usr/bin/xargs", f"-P{at_once}", "-I@", "/usr/bin/python3", "-c", code]
     began = time.perf_counter()
-    await asyncio.to_thread(subprocess.run, argv, input=b"run\n" * runs, env={"PATH": os.environ["PATH"]}, check=True)
+    await asyncio.to_thread(
+        subprocess.run, argv, input=b"run\n" * runs, env={"PATH": os.environ["PATH"]}, check=True
+    )
     return runs / (time.perf_counter() - began)
 
 
@@ -54,7 +56,10 @@ async def sustained(setting: Setting) -> Report:
     root = setting.scratch / "fncall"
     (root / "dev").mkdir(parents=True)
     (root / "dev/null").touch()  # For xargs.
-    subprocess.run(["tar", "-xf", _IMAGE_TAR, "-C", root, "--exclude=./usr/lib/[gjr]*", "--wildcards", *_PYTHONS_FILES], check=True)
+    subprocess.run(
+        ["tar", "-xf", _IMAGE_TAR, "-C", root, "--exclude=./usr/lib/[gjr]*", "--wildcards", *_PYTHONS_FILES],
+        check=True,
+    )
     subprocess.run(["sync", "--file-system", root], check=True)
 
     cores = len(os.sched_getaffinity(0))

@@ -11,13 +11,13 @@ import pytest
 pytest.register_assert_rewrite("on_demand", "support", "trees", "world")
 
 from building import Builder  # noqa: E402
-from libdsec import DSecClient, DSecContainerRunArgs, DSecError  # noqa: E402
+from libdsec import DSecClient, DSecContainerRunArgs, DSecError, DSecFnCallArgs  # noqa: E402
 from registry import Registry  # noqa: E402
 from registry_proxy import Proxy  # noqa: E402
 from seaweed import WEED, Seaweed  # noqa: E402
 from service import ServiceNode  # noqa: E402
 from stores import DirectoryStore, S3Store  # noqa: E402
-from support import BASE_TAR, DEBIAN, DSEC, SLOWDOWN, Node, member  # noqa: E402
+from support import BASE_TAR, DEBIAN, DSEC, FNCALL_TAR, SLOWDOWN, Node, member  # noqa: E402
 from world import ECHO, FORBIDDEN, MODEL, TOOLS, TOOLS_TAR, World  # noqa: E402
 
 AS_SERVICE = os.environ.get("DSEC_TEST_SERVICE") == "1"
@@ -173,6 +173,39 @@ def shared_sandbox(client, create, _shared_ids):
     if not _shared_ids:
         _shared_ids.append(create().id)
     return client.attach(_shared_ids[0])
+
+
+@pytest.fixture
+def call(client):
+    """Runs code on the shared node's Debian, with the fields of DSecFnCallArgs."""
+    defaults = {"image": DEBIAN, "timeout": 30 * SLOWDOWN}
+    return lambda code, **fields: client.run_fncall(DSecFnCallArgs(code=code, **defaults | fields))
+
+
+@pytest.fixture(scope="session")
+def languages_node(_can_run_nodes):
+    """A node with the image of FnCall's recipe, also on TCP."""
+    assert FNCALL_TAR.exists(), f"{FNCALL_TAR} is missing: run scripts/test"
+    node = Node(tcp="http")
+    try:
+        with node.start().client() as client:
+            client.images.import_(FNCALL_TAR, "dsec-fncall")
+        yield node
+    finally:
+        node.close()
+
+
+@pytest.fixture
+def small_node(new_node):
+    """Makes a node whose calls run on BUSYBOX, in the language "sh", with more of a [fncall] table."""
+
+    def make(config="", **options):
+        language = "[fncall.languages.sh]\nfile = 'main.sh'\nrun = ['sh', '{file}']"
+        node = new_node(config=f"[fncall]\nimage = 'busybox'\n{config}\n{language}", **options)
+        node.import_busybox()
+        return node
+
+    return make
 
 
 @pytest.fixture

@@ -27,6 +27,7 @@ REPO = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("DSEC_BUILD_DIR") or REPO / "build").resolve()
 DSEC = BUILD / "dsec"
 BASE_TAR = REPO / "build/images/test-base.tar"
+FNCALL_TAR = REPO / "build/images/fncall-base.tar"
 
 # Multiplies every generous bound, for slow machines such as an emulated guest.
 SLOWDOWN = float(os.environ.get("DSEC_TEST_SLOWDOWN") or 1)

@@ -16,7 +16,7 @@ import yaml
 import libdsec
 from pulling import new_image
 from registry import PASSWORD, USER
-from support import BUSYBOX, MIB, REPO, eventually, member, tar_of
+from support import BUSYBOX, DEBIAN, MIB, REPO, eventually, member, tar_of
 
 SPEC = yaml.safe_load((REPO / "docs/openapi.yaml").read_text())
 SCHEMAS = SPEC["components"]["schemas"]
@@ -70,13 +70,14 @@ class Api:
         reply = self.node.request(method, target, body, {"Accept": accept} if accept else headers)
         if reply.status < 400:
             self.succeeded.add(operation_id)
-        documented = resolved(operation["responses"]["default" if reply.status >= 400 else str(reply.status)])
+        is_error = reply.status >= 400 and str(reply.status) not in operation["responses"]
+        documented = resolved(operation["responses"]["default" if is_error else str(reply.status)])
         if "content" not in documented:
             assert reply.body == b""
             return None
         if schema := documented["content"][reply.content_type].get("schema"):
             validate(reply.json(), schema)
-            if reply.status >= 400:
+            if is_error:
                 assert (reply.status >= 500) == (reply.json()["fault"] == "platform")
             return reply.json()
         return frames_of(reply.body) if reply.content_type == STREAM else reply.body
@@ -119,7 +120,12 @@ def test_the_file_is_valid_openapi():
 
 @pytest.mark.parametrize(
     ("name", "record"),
-    [("Sandbox", libdsec.SandboxInfo), ("FileInfo", libdsec.FileInfo), ("Image", libdsec.ImageInfo)],
+    [
+        ("Sandbox", libdsec.SandboxInfo),
+        ("FileInfo", libdsec.FileInfo),
+        ("Image", libdsec.ImageInfo),
+        ("FnCallInfo", libdsec.FnCallInfo),
+    ],
 )
 def test_the_sdk_knows_every_field(name, record):
     assert [field.name for field in dataclasses.fields(record)] == list(SCHEMAS[name]["properties"])
@@ -190,6 +196,25 @@ def use_environments(api, id, registry, unique):
     ]
 
 
+def use_fncall(api):
+    call = {"image": DEBIAN, "code": "print(input())", "fetch_files": ["main.py", "none"]}
+    result = api("runFnCall", body=call | {"stdin": "aGk="})
+    assert (result["stdout"], list(result["files"]), list(result["unfetched"])) == (
+        "aGkK",
+        ["main.py"],
+        ["none"],
+    )
+    lines, _, end = api("runFnCallBatch", body=call | {"cases": [{"stdin": "aGk="}, {}]})
+    results = sorted(map(json.loads, lines.splitlines()), key=lambda each: each["index"])
+    for each in results:
+        validate(each, SCHEMAS["FnCallResult"])
+    assert ([each["exit_code"] for each in results], end) == ([0, 1], {})
+    assert any(pool["warm"] for pool in api("inspectFnCall")["pools"])
+    assert api("runCode", body={"language": "python", "code": ""})["status"] == "SandboxError"
+    assert "language" in api("runCode", body={"code": ""})["detail"]
+    assert api("ping") == "pong"
+
+
 def test_every_operation_answers_as_documented(api, registry, unique):
     assert api("health")["version"] == SPEC["info"]["version"] == libdsec.__version__
     assert set(api("inspectCache").values()) == {0}
@@ -218,6 +243,7 @@ def test_every_operation_answers_as_documented(api, registry, unique):
 
     use_processes(api, id)
     use_ports(api, id)
+    use_fncall(api)
 
     big = bytes(range(256)) * 10_000
     api("writeFile", id, big, path="/d/big", mode="600", user="0:34")
@@ -268,6 +294,14 @@ def test_the_bounds_of_a_pull_hold(api, name, value):
 def test_the_bounds_of_a_grading_hold(api, shared_sandbox, name, value):
     body = {"keep": ["/tmp"]} | ({} if name == "argv" else {"command": "true"}) | {name: value}
     assert_refused(api("verifySandbox", shared_sandbox.id, body), name)
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    list(past_the_bounds(SCHEMAS["FnCall"]["properties"] | SCHEMAS["FnCallCase"]["properties"])),
+)
+def test_the_bounds_of_a_call_hold(api, name, value):
+    assert_refused(api("runFnCall", body={"image": DEBIAN, "code": "", name: value}), name)
 
 
 def test_the_largest_documented_values_are_accepted(api):

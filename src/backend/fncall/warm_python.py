@@ -27,7 +27,6 @@ if TYPE_CHECKING:
 DONE, EXIT = 67, 68  # As in wire/frame.h.
 WORK_DIRECTORY = "/fncall"
 MOST_FDS = 16
-FILL = 30000
 CLONE_NEWCGROUP = 0x02000000
 CAPABILITY_VERSION = 0x20080522
 CAP_SYS_ADMIN = 21
@@ -59,17 +58,14 @@ def step_aside() -> None:
     site.execsitecustomize()
 
 
-def do_ahead_of_forks() -> list[bytes]:
-    """A fork pays for each page that it touches. Returns what must stay alive."""
+def do_ahead_of_forks() -> None:
+    """What Python would do next, since a fork pays for each page that it touches."""
     if site.ENABLE_USER_SITE:
         site.execusercustomize()
         own = site.execusercustomize
         site.execusercustomize = lambda: setattr(site, "execusercustomize", own)
     if sys.argv[0].endswith(".py"):  # Then it need not be tried as a zip file.
         sys.path_importer_cache[os.path.abspath(sys.argv[0])] = None
-    gc.collect()
-    # These fill the gaps in the heap, so that a fork's new objects lie together.
-    return [bytes(size) for size in range(2, 480, 16) for _ in range(FILL // (size + 33))]
 
 
 def import_all(names: list[str]) -> list[Callable[[], object]]:
@@ -219,13 +215,12 @@ def warm_up_and_fork() -> None:
         atexit.register(end_quickly)
     step_aside()
     reseeds = import_all(node.recv(1 << 16).decode().split()[1:])
-    filling = do_ahead_of_forks()
+    do_ahead_of_forks()
     sys.stdout.flush()
     sys.stderr.flush()
     send_frame(3, DONE, why_unfit().encode())
     rights = rights_of_programs()
-    main_frames.clear()
-    globals()["f"] = filling
+    gc.collect()
     gc.freeze()
 
     fds = fork_for_each_cell(node)
