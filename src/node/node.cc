@@ -106,12 +106,16 @@ std::shared_ptr<Sandbox> Node::begin_creating(Record record, const backend::Orig
   return sandbox;
 }
 
-Task<std::shared_ptr<Sandbox>> Node::begin_transient(const SandboxSpec& spec, const backend::Origin& origin) {
+Task<std::shared_ptr<Sandbox>> Node::begin_transient(const SandboxSpec& spec, const backend::Origin& origin,
+                                                     std::optional<std::string> gpu_device) {
   validate(spec);
   const Network network = co_await plan_network(spec);
-  co_return begin_creating(
-      {.id = id_with(random_hex(kIdDigits / 2)), .spec = spec, .network = network, .is_transient = true},
-      origin);
+  co_return begin_creating({.id = id_with(random_hex(kIdDigits / 2)),
+                            .spec = spec,
+                            .network = network,
+                            .gpu_device = std::move(gpu_device),
+                            .is_transient = true},
+                           origin);
 }
 
 Error Node::lateness(const Sandbox& sandbox, double timeout) const {

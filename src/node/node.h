@@ -32,9 +32,10 @@ class Node {
                                              async::Cancellation& cancellation);
 
   // For the node's own work, which ends with its process. The sandbox is still to start, and the images of
-  // its spec are only a remark.
+  // its spec are only a remark. It uses `gpu_device` beside whoever has that.
   async::Task<std::shared_ptr<Sandbox>> begin_transient(const SandboxSpec& spec,
-                                                        const backend::Origin& origin);
+                                                        const backend::Origin& origin,
+                                                        std::optional<std::string> gpu_device = {});
 
   async::Task<std::shared_ptr<Sandbox>> require_live(const std::string& id);
 

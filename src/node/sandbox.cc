@@ -57,7 +57,7 @@ Sandbox::Sandbox(Services& services, Record record, std::shared_ptr<const backen
       origin_(std::move(origin)),
       instance_(std::move(instance)),
       pausing_(services, instance_ && instance_->is_frozen()) {
-  if (instance_ && record_.spec.gpu && record_.gpu_device)
+  if (record_.spec.gpu && record_.gpu_device)
     gpu = services.gpus.restore(*record_.gpu_device, gpu::parse_mode(*record_.spec.gpu));
 }
 

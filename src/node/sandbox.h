@@ -108,7 +108,7 @@ class Sandbox {
   Precedents precedents;
   LayerBlame layers;
   SandboxLink link;
-  Gpus::Lease gpu;  // One that is set before the start is used, as a grader uses its sandbox's.
+  Gpus::Lease gpu;
   // By id: those that its rules let it reach, which resume with it; and those whose rules have named it.
   std::map<std::string, std::weak_ptr<Sandbox>> peers;
   std::map<std::string, std::weak_ptr<Sandbox>> users;

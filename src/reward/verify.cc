@@ -132,9 +132,9 @@ Task<Verdict> grade(node::Node& node, node::Services& services, SandboxPointer s
   Verdict verdict;
   backend::Origin origin = co_await make_disk(services, *sandbox, spec, verdict.review, cancellation);
   const node::SandboxSpec graders_spec = spec_of_grader(sandbox->record(), spec);
-  const SandboxPointer grader = co_await node.begin_transient(graders_spec, origin);
+  const SandboxPointer grader =
+      co_await node.begin_transient(graders_spec, origin, sandbox->record().gpu_device);
   origin = {};
-  grader->gpu = sandbox->gpu;
   const node::Sandbox::Activity grading(*grader);
   const auto dismiss = [&] { grader->end(node::EndReason::requested, "its grading was over"); };
   const async::Cancellation::Hook hook(cancellation, dismiss);

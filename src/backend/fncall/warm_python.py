@@ -10,6 +10,7 @@ be forked. Each later packet has the descriptors of a cell. spawner/lane_protoco
 from __future__ import annotations
 
 import _socket
+import _thread
 import atexit
 import ctypes
 import gc
@@ -36,6 +37,7 @@ libc = ctypes.PyDLL(None, use_errno=True)
 setns, unshare, capset, leave = libc.setns, libc.unshare, libc.capset, libc.exit
 main_globals = vars(sys.modules["__main__"])
 main_frames: list[FrameType] = []
+held_modules: dict[str, object] = {}
 
 
 def check(result: int) -> None:
@@ -191,18 +193,28 @@ def certain_exit_code(frame: FrameType) -> int | None:
     return 1 if isinstance(sys.last_value, Exception) and sys.excepthook is sys.__excepthook__ else None
 
 
-def end_quickly() -> None:
-    """The last of atexit. Taking the interpreter apart would copy its pages, and only finalizers can tell."""
-    code = certain_exit_code(main_frames.pop()) if main_frames else None
+def may_skip_teardown() -> bool:
     try:
         # These are the objects that the program has made, since the others are frozen.
-        if code is None or any(hasattr(kind, "__del__") for kind in set(map(type, gc.get_objects()))):
-            return
+        if any("__del__" in vars(base) for kind in set(map(type, gc.get_objects())) for base in kind.__mro__):
+            return False
         for stream in (sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__):
             stream.flush()  # type: ignore[union-attr]
     except Exception:
-        return
-    leave(code)
+        return False
+    return True
+
+
+def end_quickly(is_last_of_atexit: bool) -> None:
+    """Taking the interpreter apart would copy all its pages, and only finalizers can tell."""
+    code = certain_exit_code(main_frames.pop()) if main_frames else None
+    if not (is_last_of_atexit and sys._getframe().f_back is None and may_skip_teardown()):
+        held_modules.clear()
+        gc.unfreeze()
+    elif code is not None:
+        leave(code)
+    elif _thread._count() == 0:
+        sys.modules.clear()  # Then it finds little to take apart.
 
 
 def warm_up_and_fork() -> None:
@@ -211,8 +223,7 @@ def warm_up_and_fork() -> None:
     for stream in (1, 2):
         os.dup2(null, stream)
     os.close(null)
-    if atexit._ncallbacks() == 0:
-        atexit.register(end_quickly)
+    atexit.register(end_quickly, atexit._ncallbacks() == 0)
     step_aside()
     reseeds = import_all(node.recv(1 << 16).decode().split()[1:])
     do_ahead_of_forks()
@@ -220,6 +231,7 @@ def warm_up_and_fork() -> None:
     sys.stderr.flush()
     send_frame(3, DONE, why_unfit().encode())
     rights = rights_of_programs()
+    held_modules.update(sys.modules)
     gc.collect()
     gc.freeze()
 

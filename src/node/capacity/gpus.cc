@@ -53,7 +53,7 @@ Gpus::Lease Gpus::lend(Use& use, gpu::Mode mode, Holder holder) {
   use.is_exclusive = mode == gpu::Mode::exclusive;
   return {use.device, [this, &use, &count](const gpu::Device*) {
             --count;
-            use.is_exclusive = false;
+            if (use.holders() == 0) use.is_exclusive = false;
             hand_out();
           }};
 }

@@ -39,7 +39,8 @@ class Gpus {
   async::Task<Lease> acquire(gpu::Mode mode, Holder holder, async::Cancellation& cancellation,
                              async::Duration patience = async::kForever);
 
-  // For a sandbox that the node's last process gave it to. Null if there is no such device any more.
+  // For a sandbox that the node's last process gave it to, or a sandbox's grader. Null if there is no such
+  // device any more.
   Lease restore(const std::string& name, gpu::Mode mode);
 
   const std::vector<Use>& uses() const { return uses_; }
