@@ -161,7 +161,7 @@ def test_the_images_user_and_variables_hold(client, either, unique):
 import os, sys
 open("mine", "w"), open("given", "a"), open("/dev/stdout", "w")
 print(os.getuid(), 29 in os.getgroups(), *map(os.environ.get, ["HOME", "A", "PYTHONPATH"]), sys.path[1])
-print({line.split()[1] for line in open("/proc/self/status") if line.startswith(("CapP", "CapE", "CapI", "CapA"))})
+print({line.split()[1] for line in open("/proc/self/status") if line[:3] == "Cap" and line[3] != "B"})
 """
     result = either(code, image=unique, files={"given": ""})
     assert result.stdout == "1234 True /home/judge 1 /opt /opt\n{'0000000000000000'}\n", result
@@ -249,8 +249,9 @@ def test_a_language_of_the_config_compiles_once_for_a_batch(small_node):
         env = { A = "1", B = "1" }
     """
     build = """
-        mkdir d; head -c 8 /dev/urandom | md5sum > d/stamp; ln -s d link; ln d/stamp hard; mkfifo fifo; touch /outside
-        printf '#!/bin/sh\\ncat link/stamp hard; ls /outside; echo $1 $A $B' > built; chmod +x built; echo said
+        mkdir d; head -c 8 /dev/urandom | md5sum > d/stamp; ln -s d link; ln d/stamp hard
+        mkfifo fifo; touch /outside; echo said
+        printf '#!/bin/sh\\ncat link/stamp hard; ls /outside; echo $1 $A $B' > built; chmod +x built
     """
     with small_node(config).client() as client:
 

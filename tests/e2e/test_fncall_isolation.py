@@ -9,9 +9,10 @@ pytestmark = pytest.mark.parametrize("env", [{}, {"COLD": "1"}], ids=["warm", "c
 SURVEY = """
 import ctypes, os, resource, socket
 status = dict(line.split(":", 1) for line in open("/proc/self/status"))
-print([status[name].strip() for name in "Uid Gid Groups CapInh CapPrm CapEff CapBnd CapAmb Seccomp".split()])
+print([status[name] for name in "Uid Gid Groups CapInh CapPrm CapEff CapBnd CapAmb Seccomp".split()])
 print(open("/proc/self/uid_map").read(), open("/proc/self/oom_score_adj").read(), resource.getrlimit(4))
-print({line.rsplit(":")[-1] for line in open("/proc/self/cgroup")}, socket.gethostname(), socket.if_nameindex())
+print({line.rsplit(":")[-1] for line in open("/proc/self/cgroup")})
+print(socket.gethostname(), socket.if_nameindex())
 print(sorted((words[4], words[5][:2]) for words in map(str.split, open("/proc/self/mountinfo"))))
 print(sorted(os.listdir("/dev")), open("/proc/sys/net/ipv4/ping_group_range").read())
 libc = ctypes.CDLL(None)
@@ -51,7 +52,8 @@ except ProcessLookupError: print("alone")
 LEAVE = """
 import builtins, ctypes, json, os, socket, subprocess, sys
 secret = input()
-for path in "/tmp/left", "/etc/left", "/dev/left", "/dev/shm/left", "/dev/mqueue/left", "left": open(path, "w")
+for path in "/tmp/left", "/etc/left", "/dev/left", "/dev/shm/left", "/dev/mqueue/left", "left":
+    open(path, "w")
 os.remove("/usr/bin/env")
 json.dumps = builtins.left = secret
 ctypes.CDLL(None).shmget(7, 4096, 0o1666)
@@ -88,7 +90,8 @@ def test_a_call_sees_nothing_of_an_earlier_one(call, env):
     [
         "s = create_server(('', 8000)); c = create_connection(('localhost', 8000)); s.accept()[0].close()",
         "socket(type=SOCK_DGRAM).connect_ex(('10.255.0.1', 1))",
-        "s = socket(AF_UNIX); s.bind('\\0left'); a, b = socketpair(); send_fds(a, [b'x'], [s.fileno(), b.fileno()])",
+        "s = socket(AF_UNIX); s.bind('\\0left'); a, b = socketpair(); "
+        "send_fds(a, [b'x'], [s.fileno(), b.fileno()])",
     ],
     ids=["a closing connection", "a counter", "a socket in flight"],
 )

@@ -3,7 +3,7 @@
 import pytest
 
 from libdsec import DSecFnCallArgs
-from support import SLOWDOWN
+from support import REPO, SLOWDOWN
 
 # Each doubles a number, and fails on 0.
 DOUBLERS = {
@@ -13,10 +13,12 @@ DOUBLERS = {
     "c": """#include <assert.h>
         #include <math.h>
         #include <stdio.h>
-        int main() { int n; scanf("%d", &n); assert(n); printf("%d é\\n", (int)round(sqrt(4.0 * n * n))); }""",
+        int main() {
+        int n; scanf("%d", &n); assert(n); printf("%d é\\n", (int)round(sqrt(4.0 * n * n))); }""",
     "cpp": """#include <bits/stdc++.h>
         #include <openssl/md5.h>
-        int main() { int n; std::cin >> n; unsigned char d[16]; MD5(d, 0, d); if (!n) throw 1; std::cout << n * 2 << " é\\n"; }""",
+        int main() { int n; std::cin >> n; unsigned char d[16]; MD5(d, 0, d);
+        if (!n) throw 1; std::cout << n * 2 << " é\\n"; }""",
     "go": """package main
         import "fmt"
         func main() { var n int; fmt.Scan(&n); fmt.Println(2*n*n/n, "é") }""",
@@ -92,3 +94,16 @@ print(numpy.random.rand(), sympy.core.random.random())
 """
     results = [judge.run_fncall(program(code)) for _ in range(6)]
     assert len({word for each in results for word in each.stdout.split()}) == 12, results
+
+
+@pytest.mark.long
+def test_the_recipe_builds(judge):
+    """On an image that has its packages already, since tests reach no mirror."""
+    without_sources = "FROM dsec-fncall\nRUN rm -rf /etc/apt/sources.list* /root/.cache /usr/local/bin/g++"
+    judge.images.build(None, "debian:trixie-slim", dockerfile_text=without_sources)
+    judge.images.build(REPO / "deploy/fncall", "from-recipe")
+    for language in ("cpp", "go"):
+        assert (
+            judge.run_fncall(program(DOUBLERS[language], language, image="from-recipe", stdin="1")).exit_code
+            == 0
+        )

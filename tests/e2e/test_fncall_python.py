@@ -5,16 +5,27 @@ import pytest
 from support import DEBIAN
 
 PROGRAMS = {
-    "main": "import sys; print(__name__, __file__, sys.argv, sys.path, sorted(globals()), __spec__, sys.flags)",
-    "environment": "import os; os.environ.pop('COLD', 0); print(sorted(os.environ.items()), os.getcwd(), os.umask(0))",
-    "stack": "import sys, traceback; traceback.print_stack(); print(sys.getprofile(), sys.gettrace(), sys.meta_path[0])",
+    "main": """
+import sys
+print(__name__, __file__, sys.argv, sys.path, sorted(globals()), __spec__, sys.flags)""",
+    "environment": """
+import os
+os.environ.pop('COLD', 0)
+print(sorted(os.environ.items()), os.getcwd(), os.umask(0))""",
+    "stack": """
+import sys, traceback
+traceback.print_stack()
+print(sys.getprofile(), sys.gettrace(), len(sys.meta_path))""",
     "recursion": "n = 0\ndef f():\n  global n; n += 1; f()\ntry: f()\nexcept RecursionError: print(n)",
     "streams": """
 import sys
-for s in sys.stdin, sys.stdout, sys.stderr: print(s.encoding, s.errors, s.line_buffering, s.seekable(), s.isatty())
+for s in sys.stdin, sys.stdout, sys.stderr:
+    print(s.encoding, s.errors, s.line_buffering, s.seekable(), s.isatty())
 print(input(), repr(sys.stdin.read()))""",
     "descriptors": "import os; print(os.listdir('/proc/self/fd'), os.getpid(), os.getsid(0))",
-    "signals": "import signal; print([signal.getsignal(n) for n in range(1, 32)], signal.pthread_sigmask(0, []))",
+    "signals": """
+import signal
+print([signal.getsignal(n) for n in range(1, 32)], signal.pthread_sigmask(0, []))""",
     "syntax error": "print(1)\n  x = (",
     "coding": "\ufeff# coding: utf-8\r\nprint('é')\r\n",
     "traceback": "def f(): raise ValueError('x') from KeyError(1)\nprint('before')\nf()",
@@ -24,14 +35,32 @@ print(input(), repr(sys.stdin.read()))""",
     "exit without file": "del __file__; raise SystemExit(5)",
     "interrupt": "import os, time; os.kill(os.getpid(), 2); time.sleep(5)",
     "hook": "import sys; sys.excepthook = lambda *_: sys.exit(6); 1/0",
-    "last value": "import sys\ntry: 1/0\nexcept Exception: _, sys.last_value, sys.last_traceback = sys.exc_info()\nexit(0)",
-    "atexit": "import atexit; atexit.register(print, 1); atexit.register(print, 2); atexit.register(int, 'x')",
-    "thread": "import threading, time; threading.Thread(target=lambda: (time.sleep(.1), print(threading.main_thread().name))).start()",
+    "last value": """
+import sys
+try: 1/0
+except Exception: _, sys.last_value, sys.last_traceback = sys.exc_info()
+exit(0)""",
+    "atexit": """
+import atexit
+atexit.register(print, 1)
+atexit.register(print, 2)
+atexit.register(int, 'x')""",
+    "thread": """
+import threading, time
+threading.Thread(target=lambda: (time.sleep(.1), print(threading.main_thread().name))).start()""",
     "daemon": "import threading, time; threading.Thread(target=time.sleep, args=(99,), daemon=True).start()",
     "finalizer": "class A:\n  def __del__(self): print('gone')\na = A(); a.cycle = a",
-    "finalizer on a loaded module": "import json\nclass A:\n  def __del__(s, w=__import__('os').write): w(1, b'gone')\njson.a = A()",
+    "finalizer on a loaded module": """
+import json
+class A:
+  def __del__(s, w=__import__('os').write): w(1, b'gone')
+json.a = A()""",
     "finalizer after an exit": "X = 1\nclass A:\n  def __del__(self): print(X)\na = A(); exit(2)",
-    "atexit by hand": "import atexit; atexit._run_exitfuncs(); import os, sys; print(sys.modules['os'] is os)",
+    "atexit by hand": """
+import atexit
+atexit._run_exitfuncs()
+import os, sys
+print(sys.modules['os'] is os)""",
     "unclosed file": "f = open('out', 'w'); f.write('kept')",
     "new stdout": "import sys; sys.stdout = open(1, 'w', closefd=False); print('buffered')",
     "closed stdout": "import os; print('lost'); os.close(1)",
@@ -46,7 +75,11 @@ if __name__ == "__main__":
     for way in "fork", "spawn", "forkserver":
         with multiprocessing.get_context(way).Pool(2) as pool: print(pool.map(f, range(4)))""",
     "asyncio": "import asyncio; print(asyncio.run(asyncio.sleep(0, 1)))",
-    "unittest": "import unittest\nclass T(unittest.TestCase):\n  def test(s): s.fail()\nunittest.main(testRunner=unittest.TextTestRunner(open('/dev/null', 'w')))",
+    "unittest": """
+import unittest
+class T(unittest.TestCase):
+  def test(s): s.fail()
+unittest.main(testRunner=unittest.TextTestRunner(open('/dev/null', 'w')))""",
     "warning": "import warnings; warnings.warn('w', DeprecationWarning); 1 is 1",
     "temporary": "import tempfile; print(tempfile.gettempdir())",
     "seed": "import random; random.seed(1); print(random.random(), random.Random.seed.__name__)",
@@ -127,7 +160,7 @@ def test_the_images_code_in_the_interpreter_can_mount_and_write_nothing(call, wi
     package = """
 import ctypes, os
 libc = ctypes.CDLL(None)
-results = libc.mount(b"none", b"/tmp", b"tmpfs", 0, None), libc.unshare(0x10000000), os.access("/tmp", os.W_OK)
+results = libc.mount(b"a", b"/tmp", b"tmpfs", 0, None), libc.unshare(0x10000000), os.access("/tmp", os.W_OK)
 """
     assert (
         call("import sympy; print(sympy.results)", image=with_package(package)).stdout == "(-1, -1, False)\n"

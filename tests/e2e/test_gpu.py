@@ -66,7 +66,7 @@ def gpu_node(small_node, driver, tmp_path):
     def make(config="", spec=None, name="nvidia.yaml"):
         (specs := tmp_path / "cdi").mkdir()
         (specs / name).write_bytes(yaml.safe_dump(cdi_spec(driver)).encode() if spec is None else spec)
-        language = "[fncall.languages.kernel]\nfile = 'k'\ncompile = 'sh k'\nrun = ['sh', 'built']\ngpu = 'exclusive'"
+        language = "languages.kernel = {file = 'k', compile = 'sh k', run = 'sh built', gpu = 'exclusive'}"
         return small_node(f"{language}\n[gpu]\ncdi_dirs = '{specs}'\ndriver_root = '{driver}'\n{config}")
 
     return make
@@ -82,7 +82,8 @@ def uses(client):
 
 def test_a_call_has_its_own_device_and_the_driver_and_no_other(gpu_node):
     code = f"""
-        {LIST}; head -c 2 nvidia0 | wc -c; echo $WHICH $COMMON; cat /lib/vendor/libcuda.so $LD_LIBRARY_PATH/libcuda.so.1
+        {LIST}; head -c 2 nvidia0 | wc -c; echo $WHICH $COMMON
+        cat /lib/vendor/libcuda.so $LD_LIBRARY_PATH/libcuda.so.1
         mknod nvidia1 c 1 7 || echo refused
     """
     with gpu_node().client() as client:
@@ -95,7 +96,8 @@ def test_a_call_has_its_own_device_and_the_driver_and_no_other(gpu_node):
 
 
 def test_a_warm_python_gets_a_gpu(gpu_node):
-    code = "import glob, os; print(sorted(glob.glob('/dev/nv*')), os.environ['WHICH'], open('/lib/vendor/libcuda.so').read())"
+    code = """import glob, os
+print(sorted(glob.glob('/dev/nv*')), os.environ['WHICH'], open('/lib/vendor/libcuda.so').read())"""
     with gpu_node().client() as client:
         client.images.import_(BASE_TAR, DEBIAN)
         for number in range(2):

@@ -154,6 +154,8 @@ def test_records_of_format_1_are_taken_over(own_node):
                 "findings",
                 "protected_paths",
                 "hide_protected_paths",
+                "gpu",
+                "gpu_device",
                 *network,
             ):
                 database.execute(f"ALTER TABLE sandboxes DROP COLUMN {column}")

@@ -7,7 +7,7 @@ from functools import partial
 
 import pytest
 
-from libdsec import DSecContainerRunArgs
+from libdsec import DSecContainerRunArgs, DSecFnCallArgs
 from on_demand import (
     DATA,
     FILES,
@@ -19,7 +19,18 @@ from on_demand import (
     flip_a_bit,
     start,
 )
-from support import BUSYBOX, MIB, after_mounting, busybox_program, eventually, fails, member, sh, within
+from support import (
+    BUSYBOX,
+    MIB,
+    after_mounting,
+    busybox_members,
+    busybox_program,
+    eventually,
+    fails,
+    member,
+    sh,
+    within,
+)
 
 store_is_away = partial(fails, "store_unavailable", fault="platform")
 data_is_damaged = partial(fails, "unreadable_data", fault="platform", naming="damaged")
@@ -187,3 +198,25 @@ def test_a_host_without_fuse_is_told_so(store):
     node.import_busybox()
     with node.client() as client, fails("missing_feature", fault="platform", naming="/dev/fuse"):
         start(client, None)
+
+
+def test_a_call_that_cant_read_its_image_is_no_wrong_answer(store):
+    node = store.node(patience=1)
+    files = (member(name, data) for name, data in FILES.items())
+    node.import_members(
+        "dsec-fncall", *busybox_members(), member("bin/bash", b'#!/bin/sh\nexec sh "$@"'), *files
+    )
+    with node.client() as client:
+
+        def count(name):
+            return client.run_fncall(DSecFnCallArgs(language="bash", code=f"cat {name} | wc -c")).stdout
+
+        assert count("/f0") == f"{MIB}\n"
+        with store.away():
+            with store_is_away():
+                count("/f12")
+            assert node.request("POST", "/run_code", {"language": "bash", "code": "cat /f20"}).status == 504
+        assert count("/f12") == f"{MIB}\n"
+        for pid in node.cache_processes():
+            os.kill(pid, signal.SIGKILL)
+        assert count("/f16") == f"{MIB}\n"

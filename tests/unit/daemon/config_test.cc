@@ -35,6 +35,26 @@ TEST(Config, AMistakeIsNamedWithItsLine) {
   EXPECT_TRUE(refuses("\ndata_dir = 'open", "/etc/dsec.toml:2: "));
 }
 
+TEST(Config, ALanguagesTableChangesOnlyItsOwnKeys) {
+  fncall::Languages expected = fncall::given_languages();
+  expected["python"].imports = {"os"};
+  expected["lua"] = {.file = "a.lua", .run = {"/bin/sh", "-c", "lua a.lua"}};
+  const char* const text =
+      "[fncall.languages]\nPython.Imports = 'os'\n[fncall.languages.lua]\nfile = 'a.lua'\nrun = 'lua a.lua'";
+  EXPECT_EQ(parse_config(text, "f").fncall.languages, expected);
+}
+
+TEST(Config, AMistakeInALanguageIsNamed) {
+  EXPECT_TRUE(refuses("[fncall.languages.lua]\nfile = 'a'",
+                      ":1: fncall.languages.lua must be given a file and a run"));
+  EXPECT_TRUE(
+      refuses("[fncall.languages.c]\ncompiler = 'cc'", ":2: unknown key 'fncall.languages.c.compiler'"));
+  EXPECT_TRUE(refuses("[fncall.languages.c]\nfile = '../a'", ":2: fncall.languages.c.file must be"));
+  EXPECT_TRUE(refuses("[fncall.languages.c]\ngpu = 'all'", ":2: fncall.languages.c.gpu: gpu must be"));
+  EXPECT_TRUE(refuses("[fncall.languages.python]\nimports = 'a b'", "a list of modules, not 'a b'"));
+  EXPECT_TRUE(refuses("[fncall.languages.python]\nrun = 'python3 main.py'", "warm = false"));
+}
+
 TEST(Config, AnUnknownKeyIsGivenTheNearestValidOne) {
   EXPECT_TRUE(refuses("datadir = 'x'", "did you mean 'data_dir'?"));
   EXPECT_TRUE(refuses("lsiten = 'x'", "did you mean 'listen'?"));
