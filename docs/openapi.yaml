@@ -1426,7 +1426,7 @@ components:
         queued: { type: integer, description: Programs that wait for a core. }
         running: { type: integer }
         completed: { type: integer, description: This and the next three count calls since the node's start. }
-        late: { type: integer, description: "Given up at `queue_timeout`, or with a 504 for want of time." }
+        late: { type: integer, description: "Given up because the node was too busy: `overloaded`, or a 504." }
         abandoned: { type: integer, description: Dropped because their client had left. }
         failed: { type: integer, description: Ended by another error. Those refused at once don't count. }
         languages: { type: object, additionalProperties: { type: string }, description: The image of each. }

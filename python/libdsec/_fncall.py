@@ -114,10 +114,10 @@ def _base64(name: str, data: object) -> str:
     return b64encode(as_view(name, data)).decode()
 
 
-def _given(arguments: DSecFnCallArgs | DSecFnCallCase) -> dict[str, Any]:
+def _given(arguments: DSecFnCallArgs | DSecFnCallCase, place: str = "") -> dict[str, Any]:
     given = {name: value for name in arguments.__slots__ if (value := getattr(arguments, name)) is not None}
     if "stdin" in given:
-        given["stdin"] = _base64("stdin", given["stdin"])
+        given["stdin"] = _base64(f"{place}stdin", given["stdin"])
     return given
 
 
@@ -171,7 +171,10 @@ async def run_batch(
     request = _request(args)
     if isinstance(cases, str | bytes | Mapping) or not isinstance(cases, Iterable):
         raise invalid_argument(f"cases must be a list of inputs, not {type(cases).__name__}")
-    given = [_given(case if isinstance(case, DSecFnCallCase) else DSecFnCallCase(case)) for case in cases]
+    given = [
+        _given(case if isinstance(case, DSecFnCallCase) else DSecFnCallCase(case), f"cases[{index}]: ")
+        for index, case in enumerate(cases)
+    ]
     results: dict[int, FnCallResult] = {}
 
     async def run_the_rest() -> None:

@@ -17,8 +17,8 @@ bool is_same(std::string_view one, std::string_view other) {
 }
 
 Error refusal(std::string why) {
-  return {Code::unauthenticated,
-          why.append("; set DSEC_TOKEN to what admin.token in its data directory holds")};
+  return {Code::unauthenticated, why.append("; set DSEC_TOKEN to what admin.token in its data directory "
+                                            "holds, or put /t/TOKEN before the path")};
 }
 
 }  // namespace

@@ -154,7 +154,7 @@ Object describe_fncall(fncall::Service& service, const node::Gpus& gpus) {
                        {"sandboxes", use.sandboxes},
                        {"exclusive", use.is_exclusive}});
   }
-  object["waiting_for_gpu"] = gpus.waiting();
+  object["waiting_for_gpu"] = service.waiting_for_gpu();
   return object;
 }
 

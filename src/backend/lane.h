@@ -51,9 +51,9 @@ struct Run {
   Limits limits;
   double timeout = 0;
   uint64_t max_output = kMostOutputBytes;
-  std::vector<std::string> fetch;  // From the work directory, unless absolute.
-  bool builds = false;             // After a success, the work directory is kept in place of those.
-  std::function<void()> on_rest;   // Called once, if the program is found to use no core.
+  std::vector<std::string> fetch;     // From the work directory, unless absolute.
+  bool builds = false;                // After a success, the work directory is kept in place of those.
+  std::function<void(bool)> on_rest;  // Told when the program ceases to use a core, and begins again.
 };
 
 struct Ran {

@@ -53,7 +53,7 @@ constexpr std::array kKeys{
     Key{"capacity.busy_sandboxes",
         set_in<&Config::capacity, &node::CapacitySettings::busy_sandboxes, &Value::count>},
     Key{"container.loop_devices", set<&Config::loop_devices, &Value::flag>},
-    Key{"fncall.image", set_in<&Config::fncall, &fncall::Settings::image, &Value::text>},
+    Key{"fncall.image", set_in<&Config::fncall, &fncall::Settings::image, &Value::image>},
     Key{"fncall.cores", set_in<&Config::fncall, &fncall::Settings::cores, &Value::cores>},
     Key{"fncall.memory_mb", set_in<&Config::fncall, &fncall::Settings::memory_mb, &Value::memory_limit>},
     Key{"fncall.idle_timeout", set_in<&Config::fncall, &fncall::Settings::idle_timeout, &Value::seconds>},

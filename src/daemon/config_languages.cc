@@ -29,21 +29,21 @@ std::string read_file_name(const Value& value) {
   throw value.must_be("a file's name, with no directory");
 }
 
-std::map<std::string, std::string> read_variables(const Value& value) {
+std::map<std::string, std::string> read_named_texts(const Value& value) {
   const Error mistake = value.must_be("a table of strings, like { NAME = \"value\" }");
   if (!value.node.is_table()) throw Error(mistake);
-  std::map<std::string, std::string> variables;
+  std::map<std::string, std::string> texts;
   for (const auto& [name, text] : *value.node.as_table()) {
     if (!text.is_string() || name.empty() || name.str().find('=') != std::string_view::npos)
       throw Error(mistake);
-    variables[std::string(name.str())] = text.value_or(std::string());
+    texts[std::string(name.str())] = text.value_or(std::string());
   }
-  return variables;
+  return texts;
 }
 
 void read_language_key(const std::string& key, const Value& value, fncall::Language& language) {
   if (key == "image") {
-    language.image = value.text();
+    language.image = value.image();
   } else if (key == "file") {
     language.file = read_file_name(value);
   } else if (key == "compile") {
@@ -51,7 +51,9 @@ void read_language_key(const std::string& key, const Value& value, fncall::Langu
   } else if (key == "run") {
     language.run = read_command(value);
   } else if (key == "env") {
-    language.env = read_variables(value);
+    language.env = read_named_texts(value);
+  } else if (key == "files") {
+    language.files = read_named_texts(value);
   } else if (key == "gpu") {
     language.gpu = value.parsed(gpu::parse_mode, value.text());
   } else if (key == "warm") {
@@ -61,10 +63,11 @@ void read_language_key(const std::string& key, const Value& value, fncall::Langu
   } else if (key == "heavy_imports") {
     language.heavy_imports = read_modules(value);
   } else {
-    throw mistake_at(value.file, value.node.source(),
-                     fmt::format("unknown key {}; a language has image, file, compile, run, env, gpu, warm, "
-                                 "imports and heavy_imports",
-                                 quote(value.name)));
+    throw mistake_at(
+        value.file, value.node.source(),
+        fmt::format("unknown key {}; a language has image, file, files, compile, run, env, gpu, warm, "
+                    "imports and heavy_imports",
+                    quote(value.name)));
   }
 }
 
@@ -77,7 +80,7 @@ void read_language(const Value& table, fncall::Language& language) {
   }
   if (language.file.empty() || language.run.empty()) throw table.must_be("given a file and a run");
   // A shell would start Python only once, and then end.
-  if (language.warm && language.run.front() == "/bin/sh")
+  if (language.warm && (language.run.front() == "/bin/sh" || language.run.front().starts_with("./")))
     throw table.must_be("given warm = false, or a run that is a list of words and starts Python");
 }
 
@@ -86,7 +89,7 @@ void read_language(const Value& table, fncall::Language& language) {
 void read_languages(const Value& tables, fncall::Languages& languages) {
   if (!tables.node.is_table()) throw tables.must_be("tables, each begun like [fncall.languages.python]");
   for (const auto& [written, table] : *tables.node.as_table()) {
-    const std::string language = boost::algorithm::to_lower_copy(std::string(written.str()));
+    const std::string language = fncall::proper_name(std::string(written.str()));
     const std::string name = fmt::format("{}.{}", tables.name, language);
     read_language({tables.file, name, table}, languages[language]);
   }

@@ -11,6 +11,7 @@
 #include "base/text.h"
 #include "daemon/config.h"
 #include "daemon/listen_url.h"
+#include "image/reference.h"
 #include "net/grant.h"
 #include "net/proxy.h"
 
@@ -38,7 +39,7 @@ struct Value {
 
   std::string path() const {
     if (text().starts_with('~')) throw must_be("written out in full: only a shell expands ~");
-    return std::filesystem::path(file).parent_path() / text();
+    return std::filesystem::absolute(file).parent_path() / text();  // A node changes its directory.
   }
 
   // One alone needs no brackets.
@@ -76,6 +77,11 @@ struct Value {
     std::string found = text();
     if (found[0] == '/' && std::ranges::count(split(found, '/'), "..") == 0) return found;
     throw must_be("a path within the cgroup hierarchy, such as \"/batch\"");
+  }
+
+  std::string image() const {
+    parsed(image::parse_reference, text());
+    return text();
   }
 
   std::string index_url() const { return parsed(net::parse_index_url, text()); }

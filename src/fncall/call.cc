@@ -10,8 +10,8 @@ namespace {
 constexpr uint64_t kMostHeldBytes = 2 * kGiB;
 constexpr int kMostTries = 3;
 
-async::Task<> release_core(Turns::Turn& turn) {
-  turn.give_up_core();
+async::Task<> note_resting(Turns::Turn& turn, bool is_resting) {
+  turn.note_resting(is_resting);
   co_return;
 }
 
@@ -35,20 +35,20 @@ async::Task<> Call::run() {
   std::optional<async::Alarm> deadline;
   if (spec_.deadline) {
     deadline.emplace(services_.loop, *spec_.deadline, [this] {
-      give_up_as_late({Code::deadline_exceeded, "the node was too busy to finish the call in time"});
+      give_up({Code::deadline_exceeded, "the node was too busy to finish the call in time"});
     });
   }
   Strand& first = strands_.emplace_back();
-  const double first_case = spec_.cases.empty() ? 0 : spec_.cases.front().timeout;
-  limit_wait(first, first_case + (plan_.compiles() ? spec_.compile_timeout : 0));
+  limit_wait(first, spec_.cases.empty() ? 0 : spec_.cases.front().timeout);
   co_await find_image(first);
   if (plan_.compiles()) {
     const bool has_program = co_await compile(first);
     if (!has_program) co_return;
   }
 
-  busy_strands_ = std::clamp<size_t>(spec_.cases.size(), 1, 2 * service_.cores_);
-  while (strands_.size() < busy_strands_) services_.loop.spawn(run_cases(strands_.emplace_back()));
+  const size_t count = std::clamp<size_t>(spec_.cases.size(), 1, 2 * service_.cores_);
+  busy_strands_ = count;
+  while (strands_.size() < count) services_.loop.spawn(run_cases(strands_.emplace_back()));
   co_await run_cases(first);
   co_await is_over_.wait();
   throw_if_given_up();
@@ -69,15 +69,15 @@ async::Task<> Call::find_image(Strand& strand) {
   throw_if_given_up();
 }
 
-// The first case keeps its turn, so that no build waits in the queue for its run.
+// A call with one case keeps its turn, so that its build is not made in vain.
 async::Task<bool> Call::compile(Strand& strand) {
-  co_await take_turn(strand);
+  co_await take_turn(strand, service_.turns_);
   Plan::Step step = plan_.compile(images_);
   Result result = co_await execute(strand, std::move(step));
   const bool has_program = result.ran.exit.exit_code == 0;
   plan_.files = std::move(result.ran.built);
   hold_inputs();
-  if (!has_program || spec_.cases.size() != 1) strand.turn.reset();  // A batch's listener may take long.
+  if (!has_program || spec_.cases.size() != 1 || plan_.gpu()) strand.turn.reset();
   async::Task<> telling = listener_.compiled(std::move(result));
   co_await std::move(telling);
   co_return has_program;
@@ -101,41 +101,31 @@ async::Task<> Call::run_cases(Strand& strand) {
   if (--busy_strands_ == 0) is_over_.set();
 }
 
-// A run on a GPU takes no turn, or the device would stand idle while it waits for one.
 async::Task<Result> Call::run_case(Strand& strand, const Case& one) {
   throw_if_given_up();
-  if (!strand.wait_limit) limit_wait(strand, one.timeout);
-  Plan::Step step = plan_.run(images_, one);
-  node::Gpus::Lease gpu;
-  if (const auto mode = plan_.gpu()) {
-    strand.turn.reset();
-    gpu = co_await services_.gpus.acquire(*mode, node::Gpus::Holder::call, strand.cancellation);
-    throw_if_given_up();
-    step.run.limits.gpu = gpu.get();
-    for (const auto& [name, value] : gpu->env) step.run.program.env[name] = value;
-  } else if (!strand.turn) {
-    co_await take_turn(strand);
+  if (!strand.turn) {
+    if (!strand.wait_limit) limit_wait(strand, one.timeout);
+    co_await take_turn(strand, !plan_.gpu()                       ? service_.turns_
+                               : plan_.gpu() == gpu::Mode::shared ? service_.sharers_turns_
+                                                                  : service_.exclusive_turns_);
   }
-  Result result = co_await execute(strand, std::move(step));
-  if (gpu) result.gpu = gpu->name;
-  co_return result;
+  Plan::Step step = plan_.run(images_, one);
+  co_return co_await execute(strand, std::move(step));
 }
 
-async::Task<> Call::take_turn(Strand& strand) {
-  strand.turn = co_await service_.turns_.take(job_, strand.cancellation);
+async::Task<> Call::take_turn(Strand& strand, Turns& turns) {
+  strand.turn = co_await turns.take(job_, strand.cancellation);
   throw_if_given_up();
 }
 
 // A program leaves nothing behind, so one whose lane has died can simply run again.
 async::Task<Result> Call::execute(Strand& strand, Plan::Step step) {
   step.run.files = &plan_.files;
-  if (strand.turn) step.run.on_rest = [&] { services_.loop.block_on(release_core(*strand.turn)); };
-  services_.monitor.wake();
-  // Like graders, calls end rollouts: only a lack of memory holds them, and one may always run.
-  const auto pass =
-      co_await services_.admission.enter(job_, step.run.limits.memory_bytes, true, strand.cancellation);
-  throw_if_given_up();
-  pass->note_started();
+  if (!step.gpu) {
+    step.run.on_rest = [&](bool is_resting) {
+      services_.loop.block_on(note_resting(*strand.turn, is_resting));
+    };
+  }
   for (int tries = 1;; ++tries) {
     try {
       co_return co_await execute_once(strand, step);
@@ -144,20 +134,38 @@ async::Task<Result> Call::execute(Strand& strand, Plan::Step step) {
       if ((error.code() != Code::internal && error.code() != Code::sandbox_lost) || tries == kMostTries)
         throw;
     }
-    if (tries > 1)
-      co_await service_.pools_.drain(
-          images_->images.front().digest);  // What has killed two may have killed all.
+    limit_wait(strand, step.run.timeout);
+    // What has killed two may have killed all.
+    if (tries > 1) co_await service_.pools_.drain(images_->images.front().digest);
   }
 }
 
-async::Task<Result> Call::execute_once(Strand& strand, const Plan::Step& step) {
+async::Task<node::Gpus::Lease> Call::take_gpu(Strand& strand, Plan::Step& step) {
+  if (!step.gpu) co_return nullptr;
+  node::Gpus::Lease gpu =
+      co_await services_.gpus.acquire(*step.gpu, node::Gpus::Holder::call, strand.cancellation);
+  throw_if_given_up();
+  step.run.limits.gpu = gpu.get();
+  for (const auto& [name, value] : gpu->env) step.run.program.env[name] = value;
+  co_return gpu;
+}
+
+async::Task<Result> Call::execute_once(Strand& strand, Plan::Step& step) {
   const Pools::Loan berth = co_await service_.pools_.borrow(step.lane, strand.cancellation);
   throw_if_given_up();
+  const node::Gpus::Lease gpu = co_await take_gpu(strand, step);
+  // Like graders, calls end rollouts: only a lack of memory holds them, and one may always run.
+  services_.monitor.wake();
+  const auto pass =
+      co_await services_.admission.enter(job_, step.run.limits.memory_bytes, true, strand.cancellation);
+  throw_if_given_up();
+  pass->note_started();
   strand.wait_limit.reset();
+
   const node::LayerBlame layers(berth->lane->reliance(), false);
   const auto began = async::Clock::now();
   const async::Cancellation::Hook hook(strand.cancellation, [&] { berth->lane->interrupt(false); });
-  Result result{.was_warm = berth->is_warm};
+  Result result{.was_warm = berth->is_warm, .gpu = gpu ? std::optional(gpu->name) : std::nullopt};
   std::optional<Error> failure;
   ++service_.counts_.running;
   try {
@@ -175,21 +183,16 @@ async::Task<Result> Call::execute_once(Strand& strand, const Plan::Step& step) {
   co_return result;
 }
 
-void Call::limit_wait(Strand& strand, double seconds_to_come) {
-  const auto time = spec_.deadline ? *spec_.deadline - async::from_seconds(seconds_to_come)
+void Call::limit_wait(Strand& strand, double timeout) {
+  const auto time = spec_.deadline ? *spec_.deadline - async::from_seconds(timeout)
                                    : async::Clock::now() + async::from_seconds(spec_.queue_timeout);
   strand.wait_limit.emplace(services_.loop, time, [this] {
-    give_up_as_late(
-        spec_.deadline
-            ? Error(Code::deadline_exceeded, "the node was too busy to start the program in time")
-            : Error(Code::overloaded, fmt::format("the program did not start within queue_timeout, {} s",
-                                                  spec_.queue_timeout)));
+    const char* const lack = !images_ ? "not got the image" : plan_.gpu() ? "no free GPU" : "no room";
+    if (spec_.deadline)
+      return give_up({Code::deadline_exceeded, fmt::format("the node had {} in time", lack)});
+    give_up({Code::overloaded,
+             fmt::format("the node had {} within queue_timeout, {} s", lack, spec_.queue_timeout)});
   });
-}
-
-void Call::give_up_as_late(const Error& why) {
-  is_late_ = is_late_ || !failure_;
-  give_up(why);
 }
 
 void Call::give_up(const Error& why) {

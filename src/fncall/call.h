@@ -20,7 +20,6 @@ class Call {
 
   async::Task<> run();
   void give_up(const Error& why);  // Makes run() throw that, unless there is an earlier reason.
-  bool is_late() const { return is_late_; }
 
  private:
   // Does one step after another.
@@ -34,12 +33,12 @@ class Call {
   async::Task<bool> compile(Strand& strand);
   async::Task<> run_cases(Strand& strand);
   async::Task<Result> run_case(Strand& strand, const Case& one);
-  async::Task<> take_turn(Strand& strand);
+  async::Task<> take_turn(Strand& strand, Turns& turns);
   async::Task<Result> execute(Strand& strand, Plan::Step step);
-  async::Task<Result> execute_once(Strand& strand, const Plan::Step& step);
+  async::Task<Result> execute_once(Strand& strand, Plan::Step& step);
+  async::Task<node::Gpus::Lease> take_gpu(Strand& strand, Plan::Step& step);
 
-  void limit_wait(Strand& strand, double seconds_to_come);
-  void give_up_as_late(const Error& why);
+  void limit_wait(Strand& strand, double timeout);
   void throw_if_given_up() const;
   void hold_inputs();
   void hold(uint64_t bytes);
@@ -57,7 +56,6 @@ class Call {
   async::Event is_over_;
   async::Turnstile listeners_turn_{1};
   std::optional<Error> failure_;
-  bool is_late_ = false;
   uint64_t held_bytes_ = 0;
 };
 

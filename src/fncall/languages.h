@@ -15,12 +15,13 @@ struct Language {
   std::string file;
   std::vector<std::string> compile;  // May be empty.
   std::vector<std::string> run;
+  std::map<std::string, std::string> files;  // Beside those of each call.
   std::optional<std::string> image;
   std::map<std::string, std::string> env;
   std::optional<gpu::Mode> gpu;
 
   // For a `run` that starts CPython. A fork is slower by all that is loaded, so heavy packages are only in
-  // the interpreters for code that has all the words of their names.
+  // the interpreters for code that imports them.
   bool warm = false;
   std::vector<std::string> imports;
   std::vector<std::string> heavy_imports;
@@ -32,7 +33,10 @@ using Languages = std::map<std::string, Language>;  // By names in lower case.
 
 Languages given_languages();
 
-// In any letter case, and by usual other names too. Throws Code::invalid_argument.
+// In lower case, and a given language's own in place of its usual other names.
+std::string proper_name(const std::string& language);
+
+// Throws Code::invalid_argument.
 Languages::const_reference find_language(const Languages& languages, const std::string& name);
 
 struct Settings {

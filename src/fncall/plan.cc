@@ -4,7 +4,6 @@
 #include <boost/algorithm/string/replace.hpp>
 #include <cctype>
 
-#include "base/text.h"
 #include "node/requests.h"
 #include "tree/path.h"
 
@@ -13,6 +12,8 @@ namespace {
 
 constexpr uint64_t kCompilerMemoryMb = 2048;
 constexpr uint64_t kCompilerProcesses = 1024;
+constexpr size_t kMostImportLines = 1024;
+constexpr size_t kLongestImportLine = 1024;
 
 bool has_word(std::string_view text, std::string_view word) {
   const auto is_of_name = [&](size_t index) {
@@ -25,6 +26,21 @@ bool has_word(std::string_view text, std::string_view word) {
   return false;
 }
 
+// A guess is enough, since what it misses is imported as usual.
+void find_import_lines(std::string_view code, std::vector<std::string_view>& lines) {
+  for (size_t at = 0;
+       (at = code.find("import ", at)) != std::string_view::npos && lines.size() < kMostImportLines;) {
+    const size_t begin = code.rfind('\n', at) + 1;
+    at = code.find('\n', at);
+    const std::string_view line = code.substr(begin, std::min(at - begin, kLongestImportLine));
+    lines.push_back(line.substr(0, line.find('#')));
+  }
+}
+
+uint32_t mode_for(std::string_view bytes) {
+  return bytes.starts_with("#!") || bytes.starts_with("\177ELF") ? 0755 : 0644;
+}
+
 }  // namespace
 
 Plan::Plan(const Settings& settings, CallSpec& spec)
@@ -34,6 +50,7 @@ Plan::Plan(const Settings& settings, CallSpec& spec)
       image_(spec.image.value_or(language_.image.value_or(settings.image))),
       gpu_(spec.gpu ? gpu::parse_mode(*spec.gpu) : language_.gpu),
       file_(language_.file) {
+  spec.files.insert(language_.files.begin(), language_.files.end());
   validate(spec);
   take_files(spec);
   if (language_.warm) imports_ = imports();
@@ -41,7 +58,7 @@ Plan::Plan(const Settings& settings, CallSpec& spec)
 
 void Plan::take_files(CallSpec& spec) {
   for (auto& [path, bytes] : spec.files)
-    files.push_back({{.path = work_path("files", path), .mode = 0644}, std::move(bytes)});
+    files.push_back({{.path = work_path("files", path), .mode = mode_for(bytes)}, std::move(bytes)});
   // The code may well import a main.py that comes with it.
   const auto is_in_the_way = [&](const backend::WorkFile& file) {
     return tree::is_within(file.entry.path, file_);
@@ -53,13 +70,15 @@ void Plan::take_files(CallSpec& spec) {
 
 std::vector<std::string> Plan::imports() const {
   std::vector<std::string> imports = language_.imports;
-  const auto is_named = [&](std::string_view word) {
-    return std::ranges::any_of(files, [&](const backend::WorkFile& file) {
-      return file.entry.path.ends_with(".py") && has_word(file.bytes, word);
-    });
-  };
+  std::vector<std::string_view> lines;
+  for (const backend::WorkFile& file : files) {
+    if (file.entry.path.ends_with(".py")) find_import_lines(file.bytes, lines);
+  }
+  // By package, or each choice of its modules would need a pool.
   for (const std::string& module : language_.heavy_imports) {
-    if (std::ranges::all_of(split(module, '.'), is_named)) imports.push_back(module);
+    const std::string_view package = std::string_view(module).substr(0, module.find('.'));
+    if (std::ranges::any_of(lines, [&](std::string_view line) { return has_word(line, package); }))
+      imports.push_back(module);
   }
   return imports;
 }
@@ -68,8 +87,8 @@ Plan::Step Plan::step(const std::shared_ptr<const image::Stack>& images, std::ve
                       uint64_t memory_mb) const {
   const node::Setting inherited = node::setting_of(images->images.front().defaults);
   for (std::string& word : command) {
-    boost::algorithm::replace_all(word, "{file}", file_);
-    boost::algorithm::replace_all(word, "{memory_mb}", std::to_string(memory_mb));
+    boost::algorithm::ireplace_all(word, "{file}", file_);
+    boost::algorithm::ireplace_all(word, "{memory_mb}", std::to_string(memory_mb));
   }
   // insert() keeps what is there, so the strongest come first.
   node::Strings env = spec_.env;
@@ -97,6 +116,7 @@ Plan::Step Plan::compile(const std::shared_ptr<const image::Stack>& images) cons
 
 Plan::Step Plan::run(const std::shared_ptr<const image::Stack>& images, const Case& one) const {
   Step planned = step(images, language_.run, one.memory_limit_mb.value_or(settings_.memory_mb));
+  planned.gpu = gpu_;
   backend::Run& run = planned.run;
   run.input = one.input;
   run.timeout = one.timeout;

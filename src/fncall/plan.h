@@ -13,6 +13,7 @@ class Plan {
   struct Step {
     backend::LaneSpec lane;
     backend::Run run;  // Without its files and its GPU.
+    std::optional<gpu::Mode> gpu;
   };
 
   // Throws for a bad call. Takes the spec's code and files.

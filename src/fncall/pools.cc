@@ -15,6 +15,7 @@ using async::Task;
 
 constexpr async::Duration kIdleCheck = std::chrono::seconds(5);
 constexpr async::Duration kDrainPatience = std::chrono::seconds(2);
+constexpr uint64_t kUsesBeforeSpare = 3;  // Many images are hardly used again.
 constexpr int kLastLaneStaysLonger = 10;
 
 // A language's variables are in its warmth, so equal keys mean lanes that can stand in for each other.
@@ -36,11 +37,12 @@ struct Pools::Waiter {
 struct Pools::Pool {
   std::string key;
   backend::LaneSpec spec;
-  std::string why_cold;
+  std::string why_cold;  // Of its newest lane. The next tries again, since the cause may pass.
   std::list<Berth> berths;
   std::list<Berth*> ready;  // The longest idle first.
   size_t coming = 0;        // That are being prepared.
   std::list<Waiter*> waiters;
+  uint64_t uses = 0;
 
   void fail_first_waiter(const Error& error) {
     if (waiters.empty()) return;
@@ -70,7 +72,7 @@ Task<Pools::Loan> Pools::borrow(const backend::LaneSpec& spec, async::Cancellati
   Waiter waiter;
   pool.waiters.push_back(&waiter);
   pool.lend_out();
-  replenish(pool, is_new ? 0 : 1);  // Many images are used just once.
+  replenish(pool, ++pool.uses > kUsesBeforeSpare ? 1 : 0);
   // A pool with a waiter has a lane, and so stays.
   const async::Cancellation::Hook hook(cancellation, [&] {
     if (!waiter.decided.is_set()) pool.waiters.remove(&waiter);
@@ -149,14 +151,14 @@ Task<bool> Pools::prepare(Pool& pool, Berth& berth, bool is_new) {
   }
   if (failure && is_new) pool.fail_first_waiter(*failure);
   if (failure) co_return false;
+  if (!is_new) co_return true;
   const std::string& why_cold = berth.lane->why_cold();
-  if (!why_cold.empty() && pool.spec.warmth) {
+  if (!why_cold.empty() && why_cold != pool.why_cold) {
     spdlog::warn("calls on {} start Python anew, since it can't be kept warm: {}",
                  pool.spec.images->images.front().name, why_cold);
-    pool.why_cold = why_cold;
-    pool.spec.warmth.reset();
   }
-  if (is_new) berth.is_warm = pool.spec.warmth.has_value();
+  pool.why_cold = why_cold;
+  berth.is_warm = pool.spec.warmth && why_cold.empty();
   co_return true;
 }
 
@@ -210,7 +212,7 @@ std::vector<Pools::Report> Pools::report() const {
     const image::Image& image = spec.images->images.front();
     reports.push_back({.image = image.name.empty() ? image.digest : image.name,
                        .imports = spec.warmth ? spec.warmth->imports : std::vector<std::string>(),
-                       .is_warm = spec.warmth.has_value(),
+                       .is_warm = spec.warmth && pool->why_cold.empty(),
                        .has_gpu = spec.has_gpu,
                        .why_cold = pool->why_cold,
                        .lanes = pool->berths.size(),

@@ -40,7 +40,7 @@ struct Results : Listener {
 
 struct Counts {
   uint64_t completed = 0;
-  uint64_t late = 0;       // Given up at their deadline, or for a long wait.
+  uint64_t late = 0;       // Given up because the node was too busy.
   uint64_t abandoned = 0;  // By their client.
   uint64_t failed = 0;     // For any other error.
   size_t in_progress = 0;
@@ -58,17 +58,27 @@ class Service {
   const Settings& settings() const { return settings_; }
   const Counts& counts() const { return counts_; }
   size_t queued() const { return turns_.waiting(); }
+  size_t waiting_for_gpu() const {
+    return sharers_turns_.waiting() + exclusive_turns_.waiting() + services_.gpus.waiting();
+  }
   Pools& pools() { return pools_; }
 
  private:
   friend class Call;
 
+  void count(const Error& error, bool has_client_left);
+
   node::Services& services_;
   const Settings settings_;
   size_t cores_;
   Turns turns_;
+  // A run on a GPU takes one of these instead. They let a few more have a lane than can have a device, so
+  // that no device waits for a core or a lane.
+  Turns sharers_turns_;
+  Turns exclusive_turns_;
   Pools pools_;
   Counts counts_;
+  async::Clock::time_point warns_again_at_;
   uint64_t held_bytes_ = 0;  // Of the calls in progress: their code, files, inputs and builds.
 };
 

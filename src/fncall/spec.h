@@ -40,7 +40,8 @@ struct CallSpec {
   std::vector<Case> cases;
 
   double queue_timeout = 3600;  // For each wait.
-  // In its place: a program starts only while its timeouts still fit before this, and is given up at it.
+  // In its place: a call leaves the queue only while its run's timeout fits before this, and is given up at
+  // it.
   std::optional<async::Clock::time_point> deadline;
 };
 

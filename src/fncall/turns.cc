@@ -14,11 +14,13 @@ Turns::Turn::Turn(Turns& turns) : turns_(turns) {
 
 Turns::Turn::~Turn() {
   --turns_.under_way_;
-  give_up_core();
+  note_resting(true);
 }
 
-void Turns::Turn::give_up_core() {
-  if (std::exchange(has_core_, false)) --turns_.on_cores_;
+void Turns::Turn::note_resting(bool is_resting) {
+  if (has_core_) --turns_.on_cores_;
+  has_core_ = !is_resting;
+  if (has_core_) ++turns_.on_cores_;
   turns_.let_in();
 }
 

@@ -22,7 +22,7 @@ class Turns {
     Turn& operator=(const Turn&) = delete;
     ~Turn();
 
-    void give_up_core();
+    void note_resting(bool is_resting);  // One that wakes has a core at once, and so holds up the next.
 
    private:
     Turns& turns_;

@@ -142,7 +142,9 @@ void enter_room(const Room& room, std::vector<Fd>& fds) {
   shield_init();
   fds.resize(kChannel + 1);
   Ending ending;
-  while (check(::waitpid(-1, &ending.wait_status, __WALL), "wait for the program") != program) {
+  // One that has made this process its tracer is reported when it stops, too.
+  while (check(::waitpid(-1, &ending.wait_status, __WALL), "wait for the program") != program ||
+         WIFSTOPPED(ending.wait_status)) {
   }
   wire::send(channel, wire::Type::exit, wire::encode(ending));
 }

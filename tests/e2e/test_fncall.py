@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import platform
 import signal
 
 import pytest
@@ -62,6 +63,10 @@ open("huge", "w").truncate(1 << 40)
     assert "32 MiB" in result.unfetched["huge"]
 
 
+def test_a_script_among_the_files_can_be_run(call):
+    assert call("./check", language="bash", files={"check": "#!/bin/sh\necho 1"}).stdout == "1\n"
+
+
 def test_code_can_import_a_file_with_the_name_that_it_would_have_had(call):
     assert call("import main; print(main.X)", files={"main.py": "X = 7"}).stdout == "7\n"
 
@@ -117,6 +122,26 @@ def test_a_call_ends_with_its_process_and_takes_the_rest_along(either):
             "import subprocess; subprocess.Popen('setsid sleep 99 &', shell=True).wait(); print(1)"
         )
     assert (result.exit_code, result.stdout) == (0, "1\n")
+
+
+def test_a_program_may_give_its_parent_more_children(either):
+    clone = {"x86_64": 56, "aarch64": 220}[platform.machine()]
+    with within(8):
+        result = either(f"import ctypes; ctypes.CDLL(None).syscall({clone}, 0x8011, 0, 0, 0, 0); exit(3)")
+    assert result.exit_code == 3
+
+
+def test_a_program_that_has_the_warm_python_trace_it_just_hangs(call):
+    code = "import ctypes, os; ctypes.CDLL(None).ptrace(0, 0, 0, 0); os.kill(os.getpid(), 28)"
+    with within(8):
+        assert call(code, timeout=0.5 * SLOWDOWN).outcome == "timed_out"
+
+
+def test_stdin_can_be_mapped_and_not_changed(either):
+    result = either(
+        "import mmap, os; print(mmap.mmap(0, 0, access=mmap.ACCESS_READ)[:]); os.write(0, b'x')", stdin="in"
+    )
+    assert (result.stdout, "PermissionError" in result.stderr) == ("b'in'\n", True)
 
 
 @pytest.mark.parametrize("stream", ["stdout", "stderr"])

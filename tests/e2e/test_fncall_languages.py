@@ -83,6 +83,20 @@ def test_a_jvm_collects_garbage_before_it_meets_its_limit(judge):
     assert judge.run_fncall(program(code, "java", memory_limit_mb=128)).exit_code == 0
 
 
+def test_an_array_may_fill_most_of_a_jvms_memory(judge):
+    code = "public class Main { public static void main(String[] words) { var all = new int[45000000]; } }"
+    assert judge.run_fncall(program(code, "java", memory_limit_mb=256)).exit_code == 0
+
+
+def test_javascript_recurses_deeply_and_loses_no_output_at_an_exit(judge):
+    code = "const f = n => n && 1 + f(n - 1); console.log('x'.repeat(f(200000) * 10)); process.exit(0)"
+    assert {len(each.stdout) for each in judge.run_fncall_batch(program(code, "js"), [""] * 4)} == {2000001}
+
+
+def test_go_with_no_main_package_does_not_compile(judge):
+    assert judge.run_fncall(program("package other", "go")).stage == "compile"
+
+
 def test_the_scientific_packages_are_warm_work_and_are_freshly_seeded(judge):
     code = """
 import sys

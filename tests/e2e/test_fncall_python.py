@@ -108,6 +108,13 @@ def test_a_calls_file_takes_the_place_of_a_loaded_module(call):
     assert call("import json; print(json.X)", files={"json/__init__.py": "X = 2"}).stdout == "2\n"
 
 
+def test_a_path_into_the_work_directory_is_searched(client, call, unique):
+    client.images.build(None, unique, dockerfile_text=f"FROM {DEBIAN}\nENV PYTHONPATH=/fncall/lib")
+    result = call("import helper", image=unique, files={"lib/helper.py": "print(1)"})
+    assert (result.stdout, result.warm) == ("1\n", True)
+    client.images.remove(unique)
+
+
 @pytest.fixture
 def with_package(client, unique):
     """Makes an image in which `sympy`, a heavy import, has this code."""
@@ -122,11 +129,13 @@ def with_package(client, unique):
     client.images.remove(unique)
 
 
-def test_a_heavy_import_is_loaded_ahead_only_for_code_that_names_it(call, with_package):
+def test_a_heavy_import_is_loaded_ahead_only_for_code_that_imports_it(call, with_package):
     package = "import random; print('noise'); own, fixed = random.Random(), random.Random(1)"
     image = with_package(package, sitecustomize="import builtins; builtins.CUSTOM = 1")
-    assert call("import sys; print('sym' 'py' in sys.modules, CUSTOM)", image=image).stdout == "False 1\n"
-    code = "import sys; m = sys.modules['sympy']; print(m.own.random(), m.fixed.random())"
+    assert (
+        call("import sys  # sympy\nprint('sympy' in sys.modules, CUSTOM)", image=image).stdout == "False 1\n"
+    )
+    code = "import sys; m = sys.modules['sympy']; import sympy; print(m.own.random(), m.fixed.random())"
     own, fixed = zip(*(call(code, image=image).stdout.split() for _ in range(6)), strict=True)
     assert (len(set(own)), len(set(fixed))) == (6, 1)
 

@@ -3,6 +3,8 @@
 import asyncio
 import os
 import signal
+import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -63,6 +65,14 @@ def test_a_sleeper_gives_its_core_up(small_node, threads):
         assert [each.result().exit_code for each in sleepers] == [0] * 8
 
 
+def test_a_sleeper_that_wakes_has_its_core_again(small_node, threads):
+    with small_node("cores = 1").client() as client:
+        threads.submit(client.run_fncall, script(f"sleep 0.3; {SPIN}"))
+        time.sleep(1.5 * SLOWDOWN)
+        with fails("overloaded", fault="platform"):
+            client.run_fncall(script("", queue_timeout=0.5))
+
+
 async def test_jobs_take_turns_and_a_call_whose_client_leaves_is_dropped(small_node):
     node = small_node("cores = 1")
     async with DSecClient(node.endpoint) as client:
@@ -121,6 +131,19 @@ def test_calls_are_run_again_when_their_lanes_are_killed(small_node, threads):
             os.kill(pid, signal.SIGKILL)
         assert running.result().stdout == "done\n"
         assert [client.run_fncall(script("echo 1")).stdout for _ in range(8)] == ["1\n"] * 8
+
+
+def test_a_warm_program_is_not_blamed_for_a_kill_of_its_container(node, call, threads):
+    def find_program():
+        members = (pid for group in lane_groups(node) for pid in (group / "cgroup.procs").read_text().split())
+        return next((pid for pid in members if Path(f"/proc/{pid}/cwd/started").exists()), None)
+
+    running = threads.submit(call, f"import time; open('started', 'w'); time.sleep({SLOWDOWN})")
+    namespace = os.readlink(f"/proc/{eventually(find_program)}/ns/pid")
+    inits = subprocess.check_output(["pgrep", "dsec-lane"], text=True).split()
+    (init,) = (pid for pid in inits if os.path.realpath(f"/proc/{pid}/ns/pid").endswith(namespace))
+    os.kill(int(init), signal.SIGKILL)
+    assert running.result().exit_code == 0
 
 
 @pytest.mark.parametrize("end", ["kill", "terminate"])

@@ -92,8 +92,8 @@ std::string fusion_response(const char* status, std::string_view message, const 
 
 // verl tries again only after a 504, and scores anything else as a wrong answer.
 async::Task<> refuse_run_code(Context& context, const Error& error) {
-  if (error.fault() == Fault::platform && error.code() != Code::unavailable &&
-      error.code() != Code::deadline_exceeded)
+  const bool is_busy = error.code() == Code::deadline_exceeded || error.code() == Code::overloaded;
+  if (error.fault() == Fault::platform && error.code() != Code::unavailable && !is_busy)
     spdlog::warn("{}: {}", name_of(error.code()), error.what());
   const bool is_invalid = error.code() == Code::invalid_argument || error.code() == Code::limit_exceeded;
   if (!error.retryable() && !is_invalid)

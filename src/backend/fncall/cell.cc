@@ -12,10 +12,12 @@
 namespace dsec::backend {
 namespace {
 
+// Before Linux 6.7, F_SEAL_WRITE would forbid even a read-only shared mapping.
 void fill_input(int file, std::string_view bytes) {
   write_all(file, bytes);
   check(::lseek(file, 0, SEEK_SET), "rewind stdin");
-  check(::fcntl(file, F_ADD_SEALS, F_SEAL_SEAL | F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE), "seal stdin");
+  check(::fcntl(file, F_ADD_SEALS, F_SEAL_SEAL | F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_FUTURE_WRITE),
+        "seal stdin");
 }
 
 // Code can make its compiler leave anything, so that is a failure of the build.
@@ -59,7 +61,7 @@ Ran Cell::run(const Run& run) {
   room_.set_limits(run.limits);
   const std::string order =
       is_warm_ ? Interpreter::order_for(run) : wire::encode(room_.site.spell_out(run.program));
-  Ran ran = supervise(room_, init_.get(), run, order);
+  Ran ran = supervise(room_, init_.get(), is_warm_, run, order);
   if (run.builds && ran.exit.exit_code == 0) keep_build(root, ran);
   if (!run.builds || ran.exit.exit_code != 0) fetch_files(root, run.fetch, ran);
   return ran;

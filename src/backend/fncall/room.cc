@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/mount.h>
+#include <sys/stat.h>
 #include <sys/statfs.h>
 #include <sys/xattr.h>
 #include <unistd.h>
@@ -13,6 +14,8 @@
 #include "backend/container/root_fs.h"
 #include "backend/container/size_files.h"
 #include "base/files.h"
+#include "base/on_failure.h"
+#include "base/text.h"
 
 namespace dsec::backend {
 namespace {
@@ -29,6 +32,22 @@ void make_work_directory(int disk, const Account& account) {
   const Fd work = ensure_directory_at(upper.get(), std::string(".") + spawner::kWorkDirectory, 0755);
   check(::fsetxattr(work.get(), "trusted.overlay.opaque", "y", 1, 0), "make the work directory");
   give_to(account, work.get());
+}
+
+// Before Linux 6.15, overlayfs takes no layer from a mount that is attached nowhere. So for a moment the disk
+// lies among the layers, in the working directory.
+Fd mount_root_on(int disk, const std::string& lowerdir) {
+  const std::string place = std::string(kLanePrefix) + random_hex(8);
+  const auto detach = [&] {
+    ::umount2(place.c_str(), MNT_DETACH);
+    ::rmdir(place.c_str());
+  };
+  check(::mkdir(place.c_str(), 0700), "make a mount point");
+  const OnFailure undo(detach);
+  check(::move_mount(disk, "", AT_FDCWD, place.c_str(), MOVE_MOUNT_F_EMPTY_PATH), "attach the call's disk");
+  Fd root = mount_root(lowerdir, disk);
+  detach();
+  return root;
 }
 
 // A program may open it again as /dev/stdout, which takes its owner's rights.
@@ -57,7 +76,7 @@ Room::Room(const LaneSite& lane_site, RoomGroup& room_group)
       input(check(::memfd_create("stdin", MFD_CLOEXEC | MFD_ALLOW_SEALING), "make a file for stdin")),
       meminfo_(open_at(dev.get(), spawner::kMeminfo.name_in_dev, O_WRONLY | O_CREAT | O_EXCL, 0444)) {
   make_work_directory(disk.get(), site.account);
-  root = mount_root(site.lowerdir, disk.get());
+  root = mount_root_on(disk.get(), site.lowerdir);
   programs_own.push_back(duplicate(input.get()));
   output = make_output(site.account, programs_own);
   error_output = make_output(site.account, programs_own);

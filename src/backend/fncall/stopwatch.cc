@@ -10,33 +10,35 @@ namespace {
 constexpr double kShortestGap = 0.001;
 constexpr double kFirstGap = 0.02;  // Most programs are over by then.
 constexpr double kLongestGap = 0.1;
-constexpr double kMostSlowdown = 10;
+constexpr double kMostSlowdown = 20;  // More than the sleepers of a core can cause, if all wake.
 constexpr double kLeastForbearance = 60;
 
 }  // namespace
 
 Stopwatch::Stopwatch(double timeout, std::optional<double> cores_limit)
     : timeout_(timeout),
-      share_(std::min(cores_limit.value_or(1), 1.0)),
+      cores_(cores_limit.value_or(1)),
       disk_grace_(timeout),
       jitter_(parse_number<uint32_t>(random_hex(4), 16).value()) {
   plan_next_look();
 }
 
-void Stopwatch::look(double now, std::optional<double> cpu_seconds, Doing doing) {
+void Stopwatch::look(double now, const Sample& sample) {
   const double passed = now - looked_at_;
+  const bool is_at_work = sample.computing > 0 || sample.waits_for_disk;
+  const double due = std::min(cores_, static_cast<double>(std::max<size_t>(sample.computing, 1)));
   double waited = 0;
-  if (cpu_seconds && doing != Doing::nothing)
-    waited = std::max(passed - (*cpu_seconds - cpu_seconds_) / share_, 0.0);
-  if (doing == Doing::waiting_for_disk) {
+  if (sample.cpu_seconds && is_at_work)
+    waited = std::max(passed - (*sample.cpu_seconds - cpu_seconds_) / due, 0.0);
+  if (sample.computing == 0) {
     waited = std::min(waited, disk_grace_);
     disk_grace_ -= waited;
   }
   looked_at_ = now;
-  cpu_seconds_ = cpu_seconds.value_or(0);
+  cpu_seconds_ = sample.cpu_seconds.value_or(0);
   // A quota is used in bursts, and the pauses between them would look like waiting.
-  charged_ = std::max(charged_ + passed - waited, std::min(cpu_seconds_ / share_, now));
-  looks_at_rest_ = doing == Doing::nothing ? looks_at_rest_ + 1 : 0;
+  charged_ = std::max(charged_ + passed - waited, std::min(cpu_seconds_ / cores_, now));
+  looks_at_rest_ = is_at_work ? 0 : looks_at_rest_ + 1;
   plan_next_look();
 }
 

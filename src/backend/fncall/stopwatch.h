@@ -3,21 +3,25 @@
 #include <optional>
 #include <random>
 
-#include "backend/container/threads.h"
-
 namespace dsec::backend {
 
 // The time that a program is charged with: its wall time, less what it has spent waiting for a core. So a
 // busy node makes it late, and never wrong. All times are seconds since its start.
 //
 // What it does is sampled at random moments. If it is computing then, it is charged for the CPU time that it
-// has had since the last look, and otherwise for all the time since.
+// has had since the last look, and otherwise for all the time since. It is due one core, or those of its
+// limit that it has threads for.
 class Stopwatch {
  public:
+  struct Sample {
+    size_t computing = 0;  // Threads that have a core, or wait for one.
+    bool waits_for_disk = false;
+    std::optional<double> cpu_seconds;  // Without them, all of the time counts.
+  };
+
   Stopwatch(double timeout, std::optional<double> cores_limit);
 
-  // Without `cpu_seconds`, all of the time counts.
-  void look(double now, std::optional<double> cpu_seconds, Doing doing);
+  void look(double now, const Sample& sample);
 
   double next_look() const { return next_look_; }
   bool has_run_out() const { return charged_ >= timeout_; }
@@ -28,7 +32,7 @@ class Stopwatch {
   void plan_next_look();
 
   double timeout_;
-  double share_;       // Of a core, that is its due.
+  double cores_;
   double disk_grace_;  // A program can feign waiting for a disk, so only this much is forgiven.
   double charged_ = 0;
   double looked_at_ = 0;

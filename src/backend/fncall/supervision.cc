@@ -7,8 +7,10 @@
 #include <array>
 #include <csignal>
 
+#include "backend/container/threads.h"
 #include "backend/fncall/stopwatch.h"
 #include "base/on_failure.h"
+#include "base/process.h"
 
 namespace dsec::backend {
 namespace {
@@ -51,8 +53,8 @@ uint64_t microseconds_of(Steady::time_point time) {
 
 class Supervisor {
  public:
-  Supervisor(const Room& cell, int init, const Run& run)
-      : cell_(cell), group_(cell.group), init_(init), run_(run), on_rest_(run.on_rest) {}
+  Supervisor(const Room& cell, int init, bool is_warm, const Run& run)
+      : cell_(cell), group_(cell.group), init_(init), is_warm_(is_warm), run_(run) {}
 
   Ran follow(const std::string& order) && {
     const OnFailure undo([&] { end_container(init_); });
@@ -99,13 +101,28 @@ class Supervisor {
   // False if the program has ended, and word of that is still waiting for a core.
   bool look(Stopwatch& stopwatch) {
     const std::vector<pid_t> threads = threads_of(group_.members(), kMostSampledThreads);
-    Doing doing = threads.empty() ? Doing::computing : Doing::nothing;
-    for (auto thread = threads.begin(); thread != threads.end() && doing != Doing::computing; ++thread)
-      doing = std::max(doing, doing_of(*thread));
-    const double now = elapsed();
-    stopwatch.look(now, group_.cpu_seconds(), doing);
-    if (stopwatch.is_resting() && on_rest_) std::exchange(on_rest_, nullptr)();
+    Stopwatch::Sample sample{.computing = threads.empty() ? 1U : 0U};
+    for (const pid_t thread : threads) {
+      const Doing doing = doing_of(thread);
+      if (doing == Doing::waiting_for_disk) sample.waits_for_disk = true;
+      if (doing == Doing::computing &&
+          static_cast<double>(++sample.computing) >= run_.limits.cpu_cores.value_or(1))
+        break;
+    }
+    sample.cpu_seconds = group_.cpu_seconds();
+    const bool was_resting = stopwatch.is_resting();
+    stopwatch.look(elapsed(), sample);
+    if (stopwatch.is_resting() != was_resting && run_.on_rest) run_.on_rest(!was_resting);
     return !threads.empty() || stopwatch.is_starved();
+  }
+
+  // The interpreter can't tell a kill of the whole cell from one of the program.
+  void require_init() const {
+    try {
+      open_root_of(init_);
+    } catch (const Error&) {
+      throw Error(Code::internal, "the call's container was killed from outside");
+    }
   }
 
   wire::Exit read_ending() {
@@ -113,6 +130,7 @@ class Supervisor {
       const int status =
           wire::decode<spawner::Ending>(receive_frame(cell_.channel.get(), wire::Type::exit).bytes)
               .wait_status;
+      if (status == SIGKILL && is_warm_) require_init();
       if (WIFSIGNALED(status)) return {128 + WTERMSIG(status), wire::Outcome::signaled};
       return {WEXITSTATUS(status), wire::Outcome::exited};
     } catch (const Error& error) {
@@ -142,8 +160,8 @@ class Supervisor {
   const Room& cell_;
   const RoomGroup& group_;
   int init_;
+  bool is_warm_;
   const Run& run_;
-  std::function<void()> on_rest_;
   Ran ran_;
   std::array<Capture, 2> streams_{Capture(cell_.output.get(), run_.max_output, ran_.output),
                                   Capture(cell_.error_output.get(), run_.max_output, ran_.error_output)};
@@ -152,8 +170,8 @@ class Supervisor {
 
 }  // namespace
 
-Ran supervise(const Room& cell, int init, const Run& run, const std::string& order) {
-  return Supervisor(cell, init, run).follow(order);
+Ran supervise(const Room& cell, int init, bool is_warm, const Run& run, const std::string& order) {
+  return Supervisor(cell, init, is_warm, run).follow(order);
 }
 
 }  // namespace dsec::backend

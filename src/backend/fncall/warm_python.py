@@ -25,9 +25,10 @@ if TYPE_CHECKING:
     from types import FrameType
     from typing import Any
 
-DONE, EXIT = 67, 68  # As in wire/frame.h.
+DONE, EXIT, FAILURE = 67, 68, 69  # As in wire/frame.h.
 WORK_DIRECTORY = "/fncall"
 MOST_FDS = 16
+ANY_CHILD = 0x40000000  # __WALL
 CLONE_NEWCGROUP = 0x02000000
 CAPABILITY_VERSION = 0x20080522
 CAP_SYS_ADMIN = 21
@@ -43,6 +44,10 @@ held_modules: dict[str, object] = {}
 def check(result: int) -> None:
     if result < 0:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+
+
+def as_word(number: int) -> bytes:
+    return number.to_bytes(8, "little")
 
 
 def send_frame(channel: int, kind: int, payload: bytes = b"") -> None:
@@ -66,6 +71,8 @@ def do_ahead_of_forks() -> None:
         site.execusercustomize()
         own = site.execusercustomize
         site.execusercustomize = lambda: setattr(site, "execusercustomize", own)
+    for path in [path for path in sys.path_importer_cache if path.startswith(WORK_DIRECTORY)]:
+        del sys.path_importer_cache[path]  # It is empty here.
     if sys.argv[0].endswith(".py"):  # Then it need not be tried as a zip file.
         sys.path_importer_cache[os.path.abspath(sys.argv[0])] = None
 
@@ -139,11 +146,21 @@ def fork_for_each_cell(node: _socket.socket) -> list[int]:
             return fds
         for fd in fds[1:]:
             os.close(fd)
-        try:  # noqa: SIM105
-            send_frame(fds[0], EXIT, os.waitpid(child, 0)[1].to_bytes(8, "little"))
-        except OSError:  # The node has given that cell up.
-            pass
+        reap(child, fds[0])
         os.close(fds[0])
+
+
+def reap(program: int, channel: int) -> None:
+    """A program can give this process more children, or make it its tracer. Its cell ends only after them."""
+    while True:
+        try:
+            pid, status = os.waitpid(-1, ANY_CHILD)
+            if pid == program and not os.WIFSTOPPED(status):
+                send_frame(channel, EXIT, as_word(status))
+        except ConnectionError:  # The node has given that cell up.
+            pass
+        except ChildProcessError:
+            return
 
 
 def move_in(fds: list[int], rights: tuple[Any, Any]) -> None:
@@ -165,7 +182,6 @@ def move_in(fds: list[int], rights: tuple[Any, Any]) -> None:
 def await_order(channel: int) -> None:
     send_frame(channel, DONE)
     verb, *variables = os.read(channel, 1 << 16).split(b"\0")
-    os.close(channel)
     if not verb:
         os._exit(0)
     for variable in variables:
@@ -173,8 +189,10 @@ def await_order(channel: int) -> None:
         os.environb[name] = value
     # A file of the call's with the name of a module that is loaded would have been imported in its place.
     if verb == b"look" and any(name.partition(".")[0] in sys.modules for name in os.listdir()):
+        os.set_inheritable(channel, False)
         with open("/proc/self/cmdline", "rb") as words:
             os.execv(sys.executable, words.read().split(b"\0")[:-1])
+    os.close(channel)
 
 
 def note_main_frame(frame: FrameType, event: str, argument: object) -> None:
@@ -237,10 +255,15 @@ def warm_up_and_fork() -> None:
 
     fds = fork_for_each_cell(node)
     node.close()
-    move_in(fds, rights)
-    for reseed in reseeds:
-        reseed()
-    await_order(fds[0])
+    try:
+        move_in(fds, rights)
+        for reseed in reseeds:
+            reseed()
+        await_order(fds[0])
+    except Exception as error:
+        fields = b"internal", f"start a fork of the warm Python: {error!r}".encode()
+        send_frame(fds[0], FAILURE, b"".join(as_word(len(field)) + field for field in fields))
+        raise
     sys.setprofile(note_main_frame)
 
 

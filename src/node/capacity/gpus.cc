@@ -25,8 +25,7 @@ void Gpus::require_any() const {
                                      (inventory_.problems.empty() ? "" : ": " + inventory_.problems.front()));
 }
 
-async::Task<Gpus::Lease> Gpus::acquire(gpu::Mode mode, Holder holder, async::Cancellation& cancellation,
-                                       async::Duration patience) {
+async::Task<Gpus::Lease> Gpus::acquire(gpu::Mode mode, Holder holder, async::Cancellation& cancellation) {
   require_any();
   if (waiters_.size() == kMostWaitingForGpus)
     throw Error(Code::overloaded, fmt::format("{} are already waiting for a GPU", kMostWaitingForGpus));
@@ -34,7 +33,7 @@ async::Task<Gpus::Lease> Gpus::acquire(gpu::Mode mode, Holder holder, async::Can
   const auto place = waiters_.insert(waiters_.end(), &waiter);
   const async::Cancellation::Hook hook(cancellation, [&] { waiter.decided.set(); });
   hand_out();
-  co_await waiter.decided.wait(patience);
+  co_await waiter.decided.wait();
   if (!waiter.lease) {
     waiters_.erase(place);
     hand_out();  // A device may have been draining for it.

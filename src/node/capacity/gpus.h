@@ -35,15 +35,15 @@ class Gpus {
 
   void require_any() const;  // Throws Code::unsupported.
 
-  // Null after a cancellation, or when the time has run out. Throws Code::overloaded if too many wait.
-  async::Task<Lease> acquire(gpu::Mode mode, Holder holder, async::Cancellation& cancellation,
-                             async::Duration patience = async::kForever);
+  // Null after a cancellation. Throws Code::overloaded if too many wait.
+  async::Task<Lease> acquire(gpu::Mode mode, Holder holder, async::Cancellation& cancellation);
 
   // For a sandbox that the node's last process gave it to, or a sandbox's grader. Null if there is no such
   // device any more.
   Lease restore(const std::string& name, gpu::Mode mode);
 
   const std::vector<Use>& uses() const { return uses_; }
+  size_t sharers() const { return sharers_; }
   size_t waiting() const { return waiters_.size(); }
 
  private:

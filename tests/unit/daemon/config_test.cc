@@ -40,7 +40,7 @@ TEST(Config, ALanguagesTableChangesOnlyItsOwnKeys) {
   expected["python"].imports = {"os"};
   expected["lua"] = {.file = "a.lua", .run = {"/bin/sh", "-c", "lua a.lua"}};
   const char* const text =
-      "[fncall.languages]\nPython.Imports = 'os'\n[fncall.languages.lua]\nfile = 'a.lua'\nrun = 'lua a.lua'";
+      "[fncall.languages]\nPy.Imports = 'os'\n[fncall.languages.lua]\nfile = 'a.lua'\nrun = 'lua a.lua'";
   EXPECT_EQ(parse_config(text, "f").fncall.languages, expected);
 }
 
@@ -50,6 +50,7 @@ TEST(Config, AMistakeInALanguageIsNamed) {
   EXPECT_TRUE(
       refuses("[fncall.languages.c]\ncompiler = 'cc'", ":2: unknown key 'fncall.languages.c.compiler'"));
   EXPECT_TRUE(refuses("[fncall.languages.c]\nfile = '../a'", ":2: fncall.languages.c.file must be"));
+  EXPECT_TRUE(refuses("[fncall]\nimage = 'Bad Name'", ":2: fncall.image: "));
   EXPECT_TRUE(refuses("[fncall.languages.c]\ngpu = 'all'", ":2: fncall.languages.c.gpu: gpu must be"));
   EXPECT_TRUE(refuses("[fncall.languages.python]\nimports = 'a b'", "a list of modules, not 'a b'"));
   EXPECT_TRUE(refuses("[fncall.languages.python]\nrun = 'python3 main.py'", "warm = false"));
