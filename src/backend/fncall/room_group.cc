@@ -31,11 +31,11 @@ bool RoomGroup::reset() {
   if ((limits_ && limits_->cpu_cores) || memory().bytes() > kMostLeftoverBytes || memory().kills() > 0)
     return false;
   peak_ = memory().restart_peak();
-  earlier_cpu_seconds_ = cgroups_.cpu_seconds(name_).value_or(0);
   return bool(peak_);
 }
 
 void RoomGroup::set_limits(const Limits& limits) {
+  earlier_cpu_seconds_ = cgroups_.cpu_seconds(name_).value_or(0);
   if (limits_ && limits_->memory_bytes == limits.memory_bytes && limits_->processes == limits.processes &&
       !limits.cpu_cores)
     return;

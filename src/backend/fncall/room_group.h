@@ -10,7 +10,7 @@ namespace dsec::backend {
 
 inline constexpr std::string_view kLanePrefix = "fncall-";  // Of the names of cgroups.
 
-// The cgroup of a room's program. Its figures count from its making, or from the last reset().
+// The cgroup of a room's program. Its peak counts from its making, or from the last reset().
 class RoomGroup {
  public:
   explicit RoomGroup(const Cgroups& cgroups);
@@ -23,7 +23,7 @@ class RoomGroup {
   bool reset();
 
   const std::vector<Fd>& entrances() const { return entrances_; }  // A process joins by writing "0" to each.
-  void set_limits(const Limits& limits);
+  void set_limits(const Limits& limits);                           // CPU time counts from here.
 
   std::vector<pid_t> members() const { return cgroups_.members(name_); }
   uint64_t processes() const { return cgroups_.processes(name_); }
