@@ -50,9 +50,11 @@ def test_time_in_the_queue_is_not_charged(small_node, threads):
 
 
 def test_time_without_a_core_is_not_charged(call, create):
-    for _ in range(6):
-        create(BUSYBOX).spawn(f"for i in $(seq $(nproc)); do {SPIN} & done; wait")
-    result = call(f"import time\nwhile time.process_time() < {0.5 * SLOWDOWN}: pass", timeout=SLOWDOWN)
+    core = min(os.sched_getaffinity(0))
+    for _ in range(4):
+        create(BUSYBOX).spawn(["taskset", "-c", str(core), "sh", "-c", SPIN])
+    pin = f"import os, time; os.sched_setaffinity(0, [{core}])"
+    result = call(f"{pin}\nwhile time.process_time() < {0.5 * SLOWDOWN}: pass", timeout=SLOWDOWN)
     assert (result.outcome, result.exit_code) == ("exited", 0)
     assert result.duration > SLOWDOWN
     assert call("while True: pass", timeout=0.3).outcome == "timed_out"
