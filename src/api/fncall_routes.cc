@@ -74,8 +74,7 @@ Object object_of_step(const fncall::Result& result, const char* stage) {
   object["stage"] = stage;
   object["cpu_seconds"] = ran.cpu_seconds ? boost::json::value(*ran.cpu_seconds) : nullptr;
   object["peak_memory_bytes"] = ran.peak_memory_bytes;
-  Object& files = object["files"].emplace_object();
-  for (const auto& [path, bytes] : ran.files) files[path] = to_base64(bytes);
+  object["files"] = object_of_files(ran.files);
   object["unfetched"] = boost::json::value_from(ran.unfetched);
   object["warm"] = result.was_warm;
   object["gpu"] = result.gpu ? as_text(*result.gpu) : nullptr;

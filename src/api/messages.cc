@@ -155,6 +155,12 @@ json::object object_of(const wire::Exit& exit) {
           {"duration", static_cast<double>(exit.duration_us) / 1e6}};
 }
 
+json::object object_of_files(const std::map<std::string, std::string>& files) {
+  json::object object;
+  for (const auto& [path, bytes] : files) object[path] = to_base64(bytes);
+  return object;
+}
+
 SandboxRequest parse_sandbox_request(std::string_view text) {
   Fields fields(text);
   SandboxRequest request;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <boost/json/fwd.hpp>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -22,6 +23,7 @@ boost::json::value as_text(std::string_view bytes);
 inline constexpr int64_t kMaxCollectedBytes = 16 * kMiB;  // Of each output, in a reply that is no stream.
 
 boost::json::object object_of(const wire::Exit& exit);
+boost::json::object object_of_files(const std::map<std::string, std::string>& files);  // In base64.
 
 struct SandboxRequest {
   node::SandboxSpec spec;

@@ -49,8 +49,7 @@ boost::json::object object_of_verdict(const reward::Verdict& verdict) {
         {{"path", as_text(path)}, {"change", change}, {"reason", reason}, {"dropped", is_dropped}});
   object["unlisted_steering"] = review.unlisted;
   object["missing"] = boost::json::array(review.missing.begin(), review.missing.end());
-  boost::json::object& files = object["files"].emplace_object();
-  for (const auto& [path, bytes] : verdict.files) files[path] = to_base64(bytes);
+  object["files"] = object_of_files(verdict.files);
   boost::json::object& unfetched = object["unfetched"].emplace_object();
   for (const auto& [path, reason] : verdict.unfetched) unfetched[path] = as_text(reason);
   return object;

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <functional>
 #include <map>
 
 #include "base/error.h"
@@ -43,10 +44,12 @@ struct Value {
   }
 
   // One alone needs no brackets.
-  std::vector<std::string> each(std::string (Value::*read)() const) const {
-    if (!node.is_array()) return {(this->*read)()};
-    std::vector<std::string> found;
-    for (const toml::node& item : *node.as_array()) found.push_back((Value{file, name, item}.*read)());
+  template <typename Read, typename Result = std::invoke_result_t<Read, const Value&>>
+  std::vector<Result> each(const Read& read) const {
+    if (!node.is_array()) return {std::invoke(read, *this)};
+    std::vector<Result> found;
+    for (const toml::node& item : *node.as_array())
+      found.push_back(std::invoke(read, Value{file, name, item}));
     return found;
   }
   std::vector<std::string> texts() const { return each(&Value::text); }
@@ -111,14 +114,9 @@ struct Value {
     }
   }
 
-  // One alone needs no brackets.
   template <typename Result>
   std::vector<Result> list(Result (*parse)(std::string_view)) const {
-    if (!node.is_array()) return {parsed(parse, text())};
-    std::vector<Result> found;
-    for (const toml::node& item : *node.as_array())
-      found.push_back(parsed(parse, Value{file, name, item}.text()));
-    return found;
+    return each([&](const Value& item) { return parsed(parse, item.text()); });
   }
 
   std::string registry_or_none() const {

@@ -17,11 +17,6 @@ constexpr size_t kMostFetched = 256;
 constexpr size_t kMostEnvBytes = 32 * kKiB;
 constexpr size_t kMostPathDepth = 64;
 
-void require_most(std::string_view field, size_t count, size_t most, std::string_view unit) {
-  if (count <= most) return;
-  throw Error(Code::limit_exceeded, fmt::format("{} holds at most {} {}, not {}", field, most, unit, count));
-}
-
 void validate_case(const Case& run) {
   node::validate_seconds("timeout", run.timeout);
   node::SandboxSpec limits{.container_image = "any",
@@ -36,7 +31,7 @@ void validate_case(const Case& run) {
 }
 
 void validate_files(const std::map<std::string, std::string>& files) {
-  require_most("files", files.size(), backend::kMostWorkFiles / 2, "entries");
+  node::require_at_most("files", files.size(), backend::kMostWorkFiles / 2, "entries");
   std::set<std::string, std::less<>> paths;
   for (const auto& [path, bytes] : files) {
     if (!paths.insert(work_path("files", path)).second)
@@ -73,11 +68,11 @@ void validate(const CallSpec& spec) {
   node::validate(node::SandboxSpec{.container_image = "any", .env = spec.env, .job = spec.job});
   size_t env_bytes = 0;
   for (const auto& [name, value] : spec.env) env_bytes += name.size() + value.size() + 2;
-  require_most("env", env_bytes, kMostEnvBytes, "bytes");
+  node::require_at_most("env", env_bytes, kMostEnvBytes, "bytes");
   node::validate_seconds("compile_timeout", spec.compile_timeout);
   node::validate_seconds("queue_timeout", spec.queue_timeout);
   validate_files(spec.files);
-  require_most("fetch_files", spec.fetch_files.size(), kMostFetched, "paths");
+  node::require_at_most("fetch_files", spec.fetch_files.size(), kMostFetched, "paths");
   for (const std::string& path : spec.fetch_files)
     work_path("fetch_files", spec.may_fetch_absolute && path.starts_with('/') ? "." + path : path);
   for (size_t index = 0; index < spec.cases.size(); ++index) {

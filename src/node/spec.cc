@@ -33,11 +33,6 @@ void require_range(std::string_view field, Number value, Number least, Number mo
               fmt::format("{} must be from {} to {}, not {}", field, least, most, value));
 }
 
-void require_at_most(std::string_view field, size_t count, size_t most, std::string_view unit) {
-  if (count <= most) return;
-  throw Error(Code::limit_exceeded, fmt::format("{} holds at most {} {}, not {}", field, most, unit, count));
-}
-
 void require_text(std::string_view field, std::string_view text, size_t most) {
   require_at_most(field, text.size(), most, "bytes");
   if (text.find('\0') != std::string_view::npos) {
@@ -94,6 +89,11 @@ std::vector<std::string> SandboxSpec::images() const {
   if (workspace) all.push_back(*workspace);
   all.insert(all.end(), toolkits.begin(), toolkits.end());
   return all;
+}
+
+void require_at_most(std::string_view field, size_t count, size_t most, std::string_view unit) {
+  if (count <= most) return;
+  throw Error(Code::limit_exceeded, fmt::format("{} holds at most {} {}, not {}", field, most, unit, count));
 }
 
 void validate_seconds(std::string_view field, double seconds) {

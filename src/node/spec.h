@@ -114,6 +114,7 @@ void validate_key(std::string_view key);
 void validate_absolute_path(std::string_view field, std::string_view path);
 void validate_signal(int64_t number);
 void validate_seconds(std::string_view field, double seconds);
+void require_at_most(std::string_view field, size_t count, size_t most, std::string_view unit);
 
 // The caller's name for a process, reader or writer, checked; or else a random one.
 std::string name_or_random(std::string_view field, const std::optional<std::string>& name);

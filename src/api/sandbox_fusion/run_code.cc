@@ -78,10 +78,8 @@ boost::json::value command_result(const std::optional<fncall::Result>& result) {
 }
 
 std::string fusion_response(const char* status, std::string_view message, const fncall::Results& results) {
-  boost::json::object files;
-  if (const auto& last = results.run ? results.run : results.compile) {
-    for (const auto& [path, bytes] : last->ran.files) files[path] = to_base64(bytes);
-  }
+  const auto& last = results.run ? results.run : results.compile;
+  boost::json::object files = last ? object_of_files(last->ran.files) : boost::json::object();
   return boost::json::serialize(boost::json::object{{"status", status},
                                                     {"message", as_text(message)},
                                                     {"compile_result", command_result(results.compile)},
