@@ -1,6 +1,6 @@
 """The Python SDK of dsec: sandboxes for training and evaluating AI agents."""
 
-from ._arguments import DSecContainerRunArgs
+from ._arguments import DSecContainerRunArgs, DSecMicroVMRunArgs
 from ._client import DSecClient, Job
 from ._errors import DSecError
 from ._fncall import DSecFnCallArgs, DSecFnCallCase, FnCallInfo, FnCallPool, FnCallResult, GpuInfo
@@ -64,6 +64,7 @@ __all__ = [
     "DSecError",
     "DSecFnCallArgs",
     "DSecFnCallCase",
+    "DSecMicroVMRunArgs",
     "DSecSyncClient",
     "Exit",
     "FileInfo",

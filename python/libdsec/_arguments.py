@@ -13,8 +13,8 @@ AnyPath: TypeAlias = str | bytes | os.PathLike[str]
 
 
 @dataclass(slots=True)
-class DSecContainerRunArgs:
-    """What a container sandbox is made of. A field left at `None` gets the image's or node's default."""
+class RunArgs:
+    """What a sandbox is made of. A field left at `None` gets the image's or node's default."""
 
     container_image: str
     _: KW_ONLY
@@ -35,6 +35,16 @@ class DSecContainerRunArgs:
     protected_paths: Sequence[str] | None = None
     hide_protected_paths: bool | None = None
     gpu: Literal["shared", "exclusive"] | None = None
+
+
+@dataclass(slots=True)
+class DSecContainerRunArgs(RunArgs):
+    """For `run_container`."""
+
+
+@dataclass(slots=True)
+class DSecMicroVMRunArgs(RunArgs):
+    """For `run_microvm`. It takes no `gpu`."""
 
 
 def _plain(value: object) -> object:

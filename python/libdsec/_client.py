@@ -9,6 +9,8 @@ from typing import Any
 from ._arguments import (
     AnyPath,
     DSecContainerRunArgs,
+    DSecMicroVMRunArgs,
+    RunArgs,
     as_bytes,
     check_seconds,
     encode_fields,
@@ -99,10 +101,21 @@ class DSecClient:
         self, args: DSecContainerRunArgs, *, timeout: float | None = None, key: str | None = None
     ) -> Sandbox:
         """Starts a sandbox within `timeout` seconds, waiting included. The same `key` gives the same one."""
-        if not isinstance(args, DSecContainerRunArgs):
-            raise invalid_argument(f"args must be a DSecContainerRunArgs, not {type(args).__name__}")
-        request = {field.name: getattr(args, field.name) for field in fields(DSecContainerRunArgs)}
-        request |= {"timeout": timeout, "key": new_name() if key is None else key}
+        return await self._run("container", DSecContainerRunArgs, args, timeout, key)
+
+    async def run_microvm(
+        self, args: DSecMicroVMRunArgs, *, timeout: float | None = None, key: str | None = None
+    ) -> Sandbox:
+        """The same, with a kernel of its own."""
+        return await self._run("microvm", DSecMicroVMRunArgs, args, timeout, key)
+
+    async def _run(
+        self, backend: str, kind: type[RunArgs], args: RunArgs, timeout: float | None, key: str | None
+    ) -> Sandbox:
+        if not isinstance(args, kind):
+            raise invalid_argument(f"args must be a {kind.__name__}, not {type(args).__name__}")
+        request = {field.name: getattr(args, field.name) for field in fields(RunArgs)}
+        request |= {"backend": backend, "timeout": timeout, "key": new_name() if key is None else key}
         body = json_body(encode_fields(request))
         return await self._transport.call("POST", "/v1/sandboxes", self._handle, body)
 

@@ -57,7 +57,7 @@ _MAX_READ = 1 << 30
 
 
 class Sandbox(Closing):
-    """Comes from `run_container` or `attach`. Leaving its `async with` block stops the sandbox.
+    """Comes from `run_container`, `run_microvm` or `attach`. Leaving its `async with` block stops the sandbox.
 
     A relative path starts at the sandbox's `workdir`. `user` is USER[:GROUP], by name or number.
     """
@@ -432,6 +432,10 @@ class Sandbox(Closing):
         }
         body = json_body(encode_fields(fields))
         return await self._transport.call("POST", f"{self._target}/verify", verdict, body)
+
+    async def console(self) -> str:
+        """The last 64 KiB of a VM's serial console, where its kernel reports errors. A pause goes on."""
+        return await self._transport.call("GET", f"{self._target}/console", lambda reply: str(reply["text"]))
 
     async def audit(self) -> list[AuditEvent]:
         """What the node saw it try and do. Works after the end too, and does not count as activity."""

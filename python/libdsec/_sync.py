@@ -256,6 +256,7 @@ class SyncSandbox(_Block[Sandbox]):
     fork = _handle(Sandbox.fork, lambda forks, runner: [SyncSandbox(fork, runner) for fork in forks])
     pack_diff = _blocking(Sandbox.pack_diff)
     verify = _blocking(Sandbox.verify)
+    console = _blocking(Sandbox.console)
     audit = _blocking(Sandbox.audit)
     pause = _blocking(Sandbox.pause)
     resume = _blocking(Sandbox.resume)
@@ -327,6 +328,7 @@ class DSecSyncClient(_Blocking[DSecClient]):
         self.close()
 
     run_container = _handle(DSecClient.run_container, SyncSandbox)
+    run_microvm = _handle(DSecClient.run_microvm, SyncSandbox)
     run_fncall = _blocking(DSecClient.run_fncall)
     run_fncall_batch = _blocking(DSecClient.run_fncall_batch)
     fncall_info = _blocking(DSecClient.fncall_info)

@@ -1,6 +1,6 @@
 dsec_folder(
   SOURCES agent.cc command.cc command_groups.cc connection.cc drains.cc file_calls.cc input_writer.cc launch.cc
-          network.cc oom_ledger.cc output_log.cc output_reader.cc paths.cc poll_set.cc port_call.cc
+          network.cc oom_ledger.cc output_log.cc output_reader.cc paths.cc port_call.cc
           privileges.cc process.cc process_call.cc process_table.cc runners.cc shell.cc shell_script.cc
           wiring.cc workers.cc
   USES dsec_wire)

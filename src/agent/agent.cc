@@ -10,6 +10,7 @@
 #include <csignal>
 #include <thread>
 
+#include "base/process.h"
 #include "wire/agent_start.h"
 
 namespace dsec::agent {
@@ -22,16 +23,6 @@ constexpr size_t kMaxWatchers = 4096;
 
 constexpr std::chrono::milliseconds kAcceptPause(50);  // After a failure.
 
-// The kernel drops the signals that PID 1 has no handler for, so this is all that a command can send.
-Fd watch_children() {
-  sigset_t signals;
-  ::sigemptyset(&signals);
-  ::sigaddset(&signals, SIGCHLD);
-  ::sigprocmask(SIG_SETMASK, &signals, nullptr);
-  ::signal(SIGCHLD, SIG_DFL);
-  return Fd(check(::signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC), "watch children"));
-}
-
 // With the exception that is being handled.
 void refuse(Connection& connection) {
   connection.queue(wire::Type::failure, wire::encode_failure(current_error()));
@@ -40,6 +31,7 @@ void refuse(Connection& connection) {
 
 }  // namespace
 
+// The kernel drops the signals that PID 1 has no handler for, so SIGCHLD is all that a command can send.
 Agent::Agent(bool cgroup_v1) : child_signals_(watch_children()), runners_(cgroup_v1) {}
 
 void Agent::serve() {
@@ -145,6 +137,8 @@ void Agent::answer(Connection& connection, const wire::Frame& request) {
     } else if (request.type == wire::Type::start_clock) {
       Clock::start();
       connection.queue(wire::Type::done);
+    } else if (request.type == wire::Type::set_skew) {
+      Clock::set_skew(std::chrono::nanoseconds(wire::decode<wire::Skew>(request.payload).nanoseconds));
     } else if (request.type == wire::Type::keep_network) {
       connection.queue(wire::Type::done, wire::encode(wire::KeptNetwork{runners_.network().keep()}));
     } else if (ProcessCall::serves(request.type)) {

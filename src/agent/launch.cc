@@ -10,6 +10,7 @@
 #include <csignal>
 
 #include "agent/privileges.h"
+#include "agent/surroundings.h"
 #include "base/files.h"
 #include "base/process.h"
 #include "base/text.h"
@@ -83,7 +84,8 @@ Error failure_within_limits() {
 }
 
 [[noreturn]] void become_command(wire::Run run) {
-  check(::unshare(CLONE_NEWCGROUP), "make a cgroup namespace");
+  // A guest has one for all its commands, in which Docker can make its groups.
+  if (!has_own_kernel()) check(::unshare(CLONE_NEWCGROUP), "make a cgroup namespace");
   drop_agent_privileges();
   // When the host itself runs out of memory, commands go before the node and the agents.
   write_control_at(AT_FDCWD, "/proc/self/oom_score_adj", "1000");

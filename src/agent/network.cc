@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "agent/surroundings.h"
 #include "base/error.h"
 #include "base/namespaces.h"
 #include "base/process.h"
@@ -43,6 +44,10 @@ Fd make_namespace() {
 }  // namespace
 
 int Network::hold() {
+  if (!namespace_ && has_own_kernel()) {
+    namespace_ = open_at(AT_FDCWD, "/proc/self/ns/net", O_RDONLY);
+    is_kept_ = true;
+  }
   if (!namespace_) namespace_ = make_namespace();
   drop_at_.reset();
   return namespace_.get();

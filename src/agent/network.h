@@ -11,7 +11,8 @@ namespace dsec::agent {
 //
 // It is more than a third of an idle sandbox's memory, and holds nothing once no process is left. So
 // it is dropped soon after that, and made again for the next command, which takes a millisecond. The
-// agent stays outside it, in the spawner's, since nothing can return to that one.
+// agent stays outside it, in the spawner's, since nothing can return to that one. In a guest there is
+// only the kernel's first.
 class Network {
  public:
   // Makes it if need be, and keeps it until no_process_is_left().

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <csignal>
 
+#include "agent/surroundings.h"
 #include "base/files.h"
 #include "base/units.h"
 #include "wire/agent_start.h"
@@ -36,7 +37,7 @@ bool OomLedger::claim(const Counts& before) {
 
 bool OomLedger::host_has_killed(const Counts& before) const {
   const Counts now = counts();
-  if (now.kills == before.kills) return false;
+  if (now.kills == before.kills || has_own_kernel()) return false;
   // The limit is counted before the kill that it causes, so one may have been under way at the start.
   if (!v1_) return now.times_at_limit == before.times_at_limit && before.times_at_limit <= before.kills;
   // v1 doesn't say whose limit caused a kill. The charge that failed may have been a huge page.

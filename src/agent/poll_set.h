@@ -1,24 +1,22 @@
 #pragma once
 
-#include <poll.h>
-
+#include <algorithm>
 #include <optional>
-#include <vector>
 
 #include "agent/clock.h"
+#include "base/polls.h"
 
 namespace dsec::agent {
 
 // What one turn of the agent's loop waits for. With no deadline it sleeps until something happens.
-class PollSet {
+class PollSet : public Polls {
  public:
-  void watch(int fd, short events);  // A negative descriptor is ignored.
-  void wake_at(Clock::time_point when);
-  void wait();
-  short events(int fd) const;
+  void wake_at(Clock::time_point when) {
+    if (!Clock::is_stopped() || when <= Clock::now()) deadline_ = std::min(deadline_.value_or(when), when);
+  }
+  void wait() { Polls::wait(deadline_ ? std::optional(*deadline_ - Clock::now()) : std::nullopt); }
 
  private:
-  std::vector<pollfd> watched_;
   std::optional<Clock::time_point> deadline_;
 };
 

@@ -5,6 +5,7 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#include "agent/surroundings.h"
 #include "base/capabilities.h"
 #include "base/error.h"
 #include "base/fd.h"
@@ -19,13 +20,16 @@ constexpr uint64_t kAgentCapabilities =
 }  // namespace
 
 void shield_agent() {
+  if (has_all_rights()) return forbid_tracing();
   bound_capabilities();
   check(::setresuid(0, 0, kShieldId), "set the agent's ids");
   hold_only(kAgentCapabilities);
   forbid_tracing();
 }
 
-void drop_agent_privileges() { hold_only(kCommandCapabilities | kShieldCapability); }
+void drop_agent_privileges() {
+  if (!has_all_rights()) hold_only(kCommandCapabilities | kShieldCapability);
+}
 
 Account become(std::string_view user) {
   Account account = find_account(open_at(AT_FDCWD, "/", O_PATH).get(), user);

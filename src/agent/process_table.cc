@@ -63,7 +63,7 @@ std::vector<wire::ProcessInfo> ProcessTable::list() const {
 }
 
 wire::Status ProcessTable::status() const {
-  const uint64_t now_us = Clock::Host::now().time_since_epoch() / std::chrono::microseconds(1);
+  const uint64_t now_us = Clock::host_now().time_since_epoch() / std::chrono::microseconds(1);
   wire::Status status{.level = wire::kLevel};
   for (const auto& [id, process] : by_id_) {
     status.is_awaited = status.is_awaited || process->is_awaited();

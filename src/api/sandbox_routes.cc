@@ -1,4 +1,5 @@
 #include <array>
+#include <boost/json/serialize.hpp>
 
 #include "api/body.h"
 #include "api/fields.h"
@@ -65,6 +66,13 @@ Task<> network_refusals(Context& context) {
   co_await context.reply.json(200, text);
 }
 
+Task<> read_console(Context& context) {
+  const auto sandbox = co_await context.node.require_live(context.subject);
+  const std::string bytes = co_await sandbox->console();
+  const std::string text = boost::json::serialize(boost::json::object{{"text", as_text(bytes)}});
+  co_await context.reply.json(200, text);
+}
+
 Task<> stop_job(Context& context) {
   const auto infos = co_await context.node.stop_job(context.subject);
   co_await context.reply.json(200, to_json(infos));
@@ -89,6 +97,7 @@ constexpr std::array kSandboxRoutes{
     Route{"DELETE", "v1/sandboxes/*", "", stop},
     Route{"POST", "v1/sandboxes/*/pause", "", change<&node::Sandbox::pause>},
     Route{"POST", "v1/sandboxes/*/resume", "", change<&node::Sandbox::resume>},
+    Route{"GET", "v1/sandboxes/*/console", "", read_console},
     Route{"PUT", "v1/sandboxes/*/network/rules", "", set_network_rules},
     Route{"GET", "v1/sandboxes/*/network/refusals", "", network_refusals},
     Route{"POST", "v1/jobs/*/pause", "", change_job<&node::Sandbox::pause>},

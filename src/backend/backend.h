@@ -8,7 +8,9 @@
 #include <string>
 #include <vector>
 
+#include "base/error.h"
 #include "base/fd.h"
+#include "base/observation.h"
 #include "base/units.h"
 #include "image/image.h"
 
@@ -36,6 +38,7 @@ namespace dsec::backend {
 enum class CpuClass { best_effort, ordinary, latency_sensitive };
 
 struct Limits {
+  bool has_own_kernel = false;  // It is a microVM.
   uint64_t memory_bytes = 0;
   std::optional<double> cpu_cores;
   uint64_t processes = 0;
@@ -56,11 +59,6 @@ struct Usage {
   uint64_t swap_bytes = 0;
   std::optional<double> cpu_seconds;   // Null where the host doesn't count them.
   std::optional<uint64_t> disk_bytes;  // Without a limit, as of the last survey.
-};
-
-struct LiveProcess {
-  int pid = 0;  // As the sandbox knows it.
-  std::string command;
 };
 
 // What the host can tell of a sandbox's doings, with no help from inside.
@@ -96,12 +94,15 @@ struct HostMemory {
   double stalled_share = 0;  // Of the last seconds, in which all work waited for memory.
 };
 
-// What a sandbox's disk starts as.
+class Capture;
+
+// What a sandbox starts as.
 struct Origin {
   std::shared_ptr<const image::Stack> stack;  // Its last image is the back end's own.
   std::shared_ptr<const image::Snapshot>
       snapshot;  // Null unless it is a fork, a grader or a step of a build.
   size_t images_under_snapshot = SIZE_MAX;
+  std::shared_ptr<const Capture> capture;  // For the fork of a VM: its memory, and its disk over all that.
 
   size_t given_images() const { return stack->images.size() - 1; }
 };
@@ -119,7 +120,12 @@ class Instance {
  public:
   virtual ~Instance() = default;
 
-  // A non-blocking connection to the agent, for one call. Throws Code::sandbox_lost if it has gone.
+  // Then a keeper stands in for its agent: see vm/plan.h.
+  virtual bool has_own_kernel() const { return false; }
+  virtual std::optional<Error> last_words() const { return std::nullopt; }    // Once a guest has ended.
+  virtual std::shared_ptr<const Capture> capture() const { return nullptr; }  // Of a frozen guest. May block.
+
+  // A non-blocking connection to the agent, for one call. Throws why if it has gone.
   virtual Fd connect() const = 0;
 
   virtual Fd open_agents_descriptor(int number) const = 0;
@@ -197,6 +203,9 @@ class Backend {
 
   virtual Origin origin_of(const std::vector<std::string>& images) = 0;
   virtual Origin origin_of(const image::Stack& images) = 0;
+
+  // Does the slow part of a start, which later ones share: it boots a guest's template.
+  virtual void warm_up(const Origin& origin, const Limits& limits) = 0;
 
   // After a failure nothing is left.
   virtual std::unique_ptr<Instance> start(const std::string& id, const Origin& origin,

@@ -57,6 +57,7 @@ constexpr auto kMeanings = std::to_array<Meaning>({
     {Code::network_unavailable, "network_unavailable", Fault::platform, true},
     {Code::invalid_dockerfile, "invalid_dockerfile", Fault::request, false},
     {Code::build_failed, "build_failed", Fault::request, false},
+    {Code::sandbox_crashed, "sandbox_crashed", Fault::sandbox, false},
 });
 
 static_assert([] {

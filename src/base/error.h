@@ -55,6 +55,7 @@ enum class Code {
   network_unavailable,
   invalid_dockerfile,
   build_failed,
+  sandbox_crashed,
 };
 
 std::string_view name_of(Code code);

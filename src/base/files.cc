@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -12,6 +13,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "base/units.h"
 
 namespace dsec {
 namespace {
@@ -100,6 +102,14 @@ void remove_tree_at(int dir, const std::string& name) {
 }
 
 // Looked up once: the link loses its mount point when the namespace that the program began in ends.
+// Some room counts as none, since a program that has run out may have removed what it was writing.
+bool is_nearly_full(const std::string& directory) {
+  struct statvfs disk{};
+  if (::statvfs(directory.c_str(), &disk) < 0) return false;
+  const uint64_t least = std::min<uint64_t>(disk.f_blocks * disk.f_frsize / 100, 64 * kMiB);
+  return disk.f_bavail * disk.f_frsize < least || (disk.f_files > 0 && disk.f_favail == 0);
+}
+
 std::string sibling_program(std::string_view name) {
   static const std::string directory = [] {
     std::array<char, PATH_MAX> buffer;

@@ -34,6 +34,8 @@ std::vector<std::string> names_in(int dir, size_t most = SIZE_MAX);
 // of any depth, but nothing else may be changing it.
 void remove_tree_at(int dir, const std::string& name);
 
+bool is_nearly_full(const std::string& directory);  // Its file system.
+
 // The path of a program that lies beside the running one.
 std::string sibling_program(std::string_view name);
 

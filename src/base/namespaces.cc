@@ -25,6 +25,10 @@ Error namespace_error(int os_error) {
 
 void enter_new_network() {
   if (::unshare(CLONE_NEWNET) < 0) throw namespace_error();
+  raise_loopback();
+}
+
+void raise_loopback() {
   const Fd socket(check(::socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0), "make a socket"));
   ifreq request{};
   std::memcpy(request.ifr_name, "lo", sizeof "lo");

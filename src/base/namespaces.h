@@ -13,4 +13,6 @@ void enter_new_network();
 // Gives that namespace Docker's settings. `kernel_options` is a /proc/sys that can be written.
 void set_network_defaults(int kernel_options);
 
+void raise_loopback();
+
 }  // namespace dsec

@@ -4,6 +4,7 @@
 #include <linux/sched.h>
 #include <poll.h>
 #include <sys/resource.h>
+#include <sys/signalfd.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -69,6 +70,15 @@ Fd open_root_of(int pidfd) { return open_in_proc(pidfd, "root", O_RDONLY | O_DIR
 
 Fd open_descriptor_of(int pidfd, int number) {
   return open_in_proc(pidfd, "fd/" + std::to_string(number), O_RDONLY);
+}
+
+Fd watch_children() {
+  sigset_t signals;
+  ::sigemptyset(&signals);
+  ::sigaddset(&signals, SIGCHLD);
+  ::sigprocmask(SIG_SETMASK, &signals, nullptr);
+  ::signal(SIGCHLD, SIG_DFL);
+  return Fd(check(::signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC), "watch children"));
 }
 
 uint64_t raise_file_limit() {

@@ -34,6 +34,9 @@ std::vector<pid_t> cgroup_members(int dir, const std::string& group);
 // One pass over those, which a fork can outrun.
 void kill_cgroup_members(int dir, const std::string& group);
 
+// Blocks SIGCHLD, and returns a signalfd for it.
+Fd watch_children();
+
 // Raises the limit on open files to the most that is allowed, and returns that.
 uint64_t raise_file_limit();
 

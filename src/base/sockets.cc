@@ -51,11 +51,14 @@ Fd try_connect_unix(const std::string& path) {
   return socket;
 }
 
-std::pair<Fd, Fd> make_packet_pair() {
+static std::pair<Fd, Fd> make_pair_of(int type) {
   std::array<int, 2> ends{};
-  check(::socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()), "make a socket pair");
+  check(::socketpair(AF_UNIX, type | SOCK_CLOEXEC, 0, ends.data()), "make a socket pair");
   return {Fd(ends[0]), Fd(ends[1])};
 }
+
+std::pair<Fd, Fd> make_packet_pair() { return make_pair_of(SOCK_SEQPACKET); }
+std::pair<Fd, Fd> make_stream_pair() { return make_pair_of(SOCK_STREAM); }
 
 void send_packet(int socket, std::string_view bytes, std::span<const int> fds, size_t most_bytes) {
   if (bytes.size() > most_bytes || fds.size() > kMaxPacketFds) throw system_error("send", EMSGSIZE);

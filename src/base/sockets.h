@@ -20,6 +20,8 @@ Fd try_connect_unix(const std::string& path);
 // Two ends that keep the bounds of messages.
 std::pair<Fd, Fd> make_packet_pair();
 
+std::pair<Fd, Fd> make_stream_pair();
+
 struct Packet {
   std::string bytes;  // Empty when the peer has gone.
   std::vector<Fd> fds;

@@ -15,6 +15,9 @@ namespace {
 using store::kChunkBytes;
 
 constexpr double kForever = 1e9;
+constexpr uint64_t kPageBytes = 4096;
+constexpr std::chrono::milliseconds kBetweenGuestsTries(500);
+constexpr std::chrono::hours kGuestsLongestWait(1);
 
 // Objects by the numbers that the kernel knows them by.
 template <typename Object>
@@ -84,7 +87,8 @@ void getattr(fuse_req_t request, fuse_ino_t inode, fuse_file_info*) {
 void open(fuse_req_t request, fuse_ino_t inode, fuse_file_info* file) {
   State& state = state_of(request);
   file->fh = state.files.add(state.loader.open(state.inodes.get(inode)));
-  file->direct_io = 1;  // EROFS has the page cache.
+  file->direct_io = (file->flags & kForGuest) == 0;  // Otherwise EROFS has the page cache.
+  file->keep_cache = 1;
   if (::fuse_reply_open(request, file) < 0) state.files.remove(file->fh);
 }
 
@@ -104,15 +108,28 @@ void reply_with(fuse_req_t request, const std::vector<Chunk>& chunks, uint64_t s
   ::fuse_reply_iov(request, pieces.data(), static_cast<int>(pieces.size()));
 }
 
+// QEMU dies of a page that can't be had. The kernel asks for just that one once its read-ahead has failed.
+void read_until(Clock::time_point deadline, fuse_req_t request, const Loader::Pack& pack, uint64_t at,
+                uint64_t size) {
+  const pid_t reader = ::fuse_req_ctx(request)->pid;
+  const auto answer = [=](const std::vector<Chunk>& chunks) {
+    if (!chunks.empty() || Clock::now() > deadline || is_being_killed(reader))
+      return reply_with(request, chunks, at % kChunkBytes, size);
+    std::thread([=] {
+      std::this_thread::sleep_for(kBetweenGuestsTries);
+      read_until(deadline, request, pack, at, size);
+    }).detach();
+  };
+  state_of(request).loader.read(pack, {at / kChunkBytes, (at + size - 1) / kChunkBytes + 1}, reader, answer);
+}
+
 void read(fuse_req_t request, fuse_ino_t, size_t wanted, off_t offset, fuse_file_info* file) {
-  State& state = state_of(request);
-  const Loader::Pack pack = state.files.get(file->fh);
+  const Loader::Pack pack = state_of(request).files.get(file->fh);
   const uint64_t at = std::min<uint64_t>(offset, pack->pack().bytes);
   const uint64_t size = std::min<uint64_t>(wanted, pack->pack().bytes - at);
   if (size == 0) return void(::fuse_reply_buf(request, nullptr, 0));
-  state.loader.read(
-      pack, {at / kChunkBytes, (at + size - 1) / kChunkBytes + 1}, ::fuse_req_ctx(request)->pid,
-      [=](const std::vector<Chunk>& chunks) { reply_with(request, chunks, at % kChunkBytes, size); });
+  const bool is_vital = (file->flags & kForGuest) != 0 && size <= kPageBytes;
+  read_until(is_vital ? Clock::now() + kGuestsLongestWait : Clock::time_point(), request, pack, at, size);
 }
 
 // Not libfuse's loop, which cancels its threads at the end.

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <fcntl.h>
+
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -17,6 +19,10 @@ inline constexpr int kFuseFd = 3;
 inline constexpr int kControlFd = 4;
 inline constexpr std::string_view kReady = "ready";
 inline constexpr size_t kPackIdBytes = 64;
+
+// A flag for opening a pack. A guest maps it, so it gets the page cache, and reads that outlast the store's
+// absence.
+inline constexpr int kForGuest = O_NOATIME;
 
 struct Launch {
   std::string data_dir;

@@ -22,6 +22,8 @@ void append(std::vector<Run>& runs, uint64_t chunk) {
   ++runs.back().end;
 }
 
+}  // namespace
+
 // Even a killed thread waits for its answer. FUSE's interrupts don't help: they come for every signal, and
 // once only, and EROFS would turn an interrupted read into EIO for a reader that lives on.
 bool is_being_killed(pid_t thread) {
@@ -34,8 +36,6 @@ bool is_being_killed(pid_t thread) {
     return false;
   }
 }
-
-}  // namespace
 
 Loader::Pack Loader::open(const store::Pack& pack) {
   const std::lock_guard lock(mutex_);

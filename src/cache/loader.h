@@ -14,6 +14,8 @@
 
 namespace dsec::cache {
 
+bool is_being_killed(pid_t thread);
+
 // Gets chunks for readers, each by one fetch however many ask. No reader has a thread while it waits. Safe
 // across threads, and lives until the process ends.
 class Loader {

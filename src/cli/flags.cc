@@ -77,7 +77,7 @@ void add_limit_flags(CLI::App& app, SandboxOptions& sandbox) {
 
 void add_sandbox_flags(CLI::App& app, SandboxOptions& sandbox) {
   add_image_flags(app, sandbox);
-  add_text(app, "--backend", "NAME", sandbox.backend, "The kind of sandbox: container");
+  add_text(app, "--backend", "NAME", sandbox.backend, "The kind of sandbox: container, or microvm");
   add_number(app, "--pids-limit", "N", sandbox.pids_limit, "Most processes and threads");
   add_limit_flags(app, sandbox);
   add_repeated(app, "--protect", "PATH", sandbox.protected_paths, "Keep even root inside from changing this");

@@ -12,6 +12,6 @@ void serve(const Config& config);
 
 // Tries what a node needs, weighs the kernel's limits against that many sandboxes, and prints what it
 // found. False if a node can't run here.
-bool doctor(const Config& config, uint64_t sandboxes, bool as_json);
+bool doctor(const Config& config, uint64_t sandboxes, bool as_json, bool may_open_kvm);
 
 }  // namespace dsec::daemon

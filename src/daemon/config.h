@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "backend/vm/settings.h"
 #include "base/error.h"
 #include "fncall/languages.h"
 #include "gpu/inventory.h"
@@ -31,6 +32,7 @@ struct Config {
   net::Settings network;
   fncall::Settings fncall;
   gpu::Settings gpu;
+  backend::VmSettings vm;
   bool loop_devices = false;
   std::string tls_certificate;  // Both or neither.
   std::string tls_key;

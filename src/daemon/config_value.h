@@ -1,9 +1,11 @@
 #pragma once
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <toml++/toml.h>
 
 #include <algorithm>
+#include <boost/algorithm/string/case_conv.hpp>
 #include <filesystem>
 #include <functional>
 #include <map>
@@ -75,6 +77,14 @@ struct Value {
   uint64_t cores() const { return whole_number("", 1, 4096); }
   uint64_t mebibytes() const { return whole_number(" of MiB"); }
   uint64_t memory_limit() const { return whole_number(" of MiB", 16, 1 << 24); }
+
+  std::string one_of(std::initializer_list<std::string_view> choices) const {
+    std::string found = boost::algorithm::to_lower_copy(node.value_or(std::string()));
+    if (std::ranges::count(choices, found) > 0) return found;
+    throw must_be(fmt::format("\"{}\"", fmt::join(choices, "\" or \"")));
+  }
+  std::string accelerator() const { return one_of({"kvm", "tcg", "auto"}); }
+  std::string layers_device() const { return one_of({"pmem", "blk"}); }
 
   std::string cgroup_path() const {
     std::string found = text();

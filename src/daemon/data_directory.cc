@@ -49,7 +49,8 @@ DataDirectory::DataDirectory(const Config& config, Fd held_lock)
                                                        .force_loop_devices = config.loop_devices,
                                                        .store = config.store,
                                                        .cache_bytes = cache_bytes - cache_bytes / 8,
-                                                       .gpu_driver = gpus.driver})) {
+                                                       .gpu_driver = gpus.driver,
+                                                       .vm = config.vm})) {
   // If it fails there is less room or none, and the next start tries again.
   const Fd reserve(::openat(lock.get(), kReserve, O_WRONLY | O_CREAT | O_CLOEXEC, 0600));
   if (reserve) ::posix_fallocate(reserve.get(), 0, kReserveBytes);

@@ -42,7 +42,7 @@ void print_json(const std::vector<Finding>& findings) {
   fmt::print("{}\n", boost::json::serialize(checks));
 }
 
-bool examine_and_print(const Config& config, uint64_t sandboxes, bool as_json) {
+bool examine_and_print(const Config& config, uint64_t sandboxes, bool as_json, bool may_open_kvm) {
   std::vector<Finding> findings = check_host(config.data_dir);
   const std::vector<Finding> limits = weigh_kernel_limits(sandboxes);
   const auto all_met = [](const auto& some) { return std::ranges::all_of(some, &Finding::is_met); };
@@ -79,6 +79,7 @@ bool examine_and_print(const Config& config, uint64_t sandboxes, bool as_json) {
   }
   findings.push_back(check_swap());
   findings.push_back(check_core_scheduling());
+  findings.push_back(check_microvms(config.vm, may_open_kvm));
   findings.push_back(check_gpus(config.gpu));
   std::ranges::copy(limits, std::back_inserter(findings));
   as_json ? print_json(findings) : print_table(findings);
@@ -89,7 +90,7 @@ bool examine_and_print(const Config& config, uint64_t sandboxes, bool as_json) {
 
 // The work is done by a child in a session of its own, which cleans up whatever befalls this process.
 // Ctrl-C and its kin wait for that.
-bool doctor(const Config& config, uint64_t sandboxes, bool as_json) {
+bool doctor(const Config& config, uint64_t sandboxes, bool as_json, bool may_open_kvm) {
   sigset_t held;
   sigset_t before;
   ::sigemptyset(&held);
@@ -98,7 +99,7 @@ bool doctor(const Config& config, uint64_t sandboxes, bool as_json) {
   const pid_t child = check(::fork(), "start a process");
   if (child == 0) {
     ::setsid();
-    return examine_and_print(config, sandboxes, as_json);
+    return examine_and_print(config, sandboxes, as_json, may_open_kvm);
   }
   int status = 0;
   check(::waitpid(child, &status, 0), "wait for the trials");

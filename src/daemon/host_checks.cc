@@ -12,8 +12,8 @@
 #include <filesystem>
 
 #include "backend/container/cgroup_roots.h"
-#include "backend/container/fs_context.h"
 #include "base/files.h"
+#include "base/fs_context.h"
 #include "base/text.h"
 #include "base/units.h"
 
@@ -41,7 +41,7 @@ std::string probe_kernel() {
 }
 
 std::string probe_file_system(const char* type) {
-  const backend::FsContext context(type);
+  const FsContext context(type);
   return "yes";
 }
 

@@ -24,6 +24,7 @@ struct Flags {
   std::optional<std::string> default_registry;
   uint64_t sandboxes = 1000;
   bool json = false;
+  bool try_kvm = false;
 };
 
 Config read_config(const std::string& file) {
@@ -96,11 +97,13 @@ int run(int argc, char** argv) {
   examining->add_option("--sandboxes", flags.sandboxes, "Warn of limits that suffice for fewer (1000)")
       ->type_name("N")
       ->check(CLI::Range(1, 100'000));
+  examining->add_flag("--try-kvm", flags.try_kvm, "Open /dev/kvm, to see whether it works");
   examining->add_flag("--json", flags.json, "Print JSON");
   CLI11_PARSE(app, argc, argv);
 
   const Config config = configure(flags);
-  if (examining->parsed()) return doctor(config, flags.sandboxes, flags.json) ? EXIT_SUCCESS : EXIT_FAILURE;
+  if (examining->parsed())
+    return doctor(config, flags.sandboxes, flags.json, flags.try_kvm) ? EXIT_SUCCESS : EXIT_FAILURE;
   serve(config);
   return EXIT_SUCCESS;
 }

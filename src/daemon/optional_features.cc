@@ -7,6 +7,7 @@
 #include <algorithm>
 
 #include "backend/container/core_scheduling.h"
+#include "backend/vm/guest_kernel.h"
 #include "base/error.h"
 #include "base/files.h"
 #include "base/units.h"
@@ -49,6 +50,29 @@ Finding check_core_scheduling() {
           : found == not_needed
               ? "not needed: each core has one thread"
               : "no CONFIG_SCHED_CORE, so latency-sensitive work may share a core's threads"};
+}
+
+Finding check_microvms(const backend::VmSettings& settings, bool may_open_kvm) {
+  std::string kernel;
+  try {
+    backend::require_qemu(settings);
+    kernel = "Linux " + backend::KernelFiles(settings).release;
+  } catch (const Error& error) {
+    return {"microVMs", true, "none, so `run_microvm` is refused", error.what()};
+  }
+  if (settings.accel == "tcg") return {"microVMs", true, kernel + ", emulated as [vm] accel asks"};
+  const char* const remedy = "turn on virtualization in the firmware, or nested virtualization in the cloud";
+  if (!exists_at(AT_FDCWD, backend::kKvmDevice))
+    return {"microVMs", true,
+            kernel + (settings.accel == "kvm" ? ", refused" : ", emulated") + ": there is no /dev/kvm",
+            remedy};
+  if (!may_open_kvm) return {"microVMs", true, kernel + "; /dev/kvm is there, and --try-kvm would try it"};
+  try {
+    backend::decide_on_kvm({.accel = "kvm"});
+    return {"microVMs", true, kernel + ", under KVM"};
+  } catch (const Error& error) {
+    return {"microVMs", true, kernel + "; " + error.what(), remedy};
+  }
 }
 
 Finding check_gpus(const gpu::Settings& settings) {

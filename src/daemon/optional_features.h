@@ -1,5 +1,6 @@
 #pragma once
 
+#include "backend/vm/settings.h"
 #include "daemon/finding.h"
 #include "gpu/inventory.h"
 
@@ -8,6 +9,7 @@ namespace dsec::daemon {
 
 Finding check_swap();
 Finding check_core_scheduling();
+Finding check_microvms(const backend::VmSettings& settings, bool may_open_kvm);
 Finding check_gpus(const gpu::Settings& settings);
 
 }  // namespace dsec::daemon

@@ -40,6 +40,17 @@ void check_protection(const Sandbox& sandbox, const Attempt& attempt, const Erro
       .blamed_on(was_led_there ? Fault::sandbox : Fault::request);
 }
 
+// All that a guest's agent works with is the guest's own, and root there can break any of it.
+void check_guest(const Sandbox& sandbox, const Attempt& attempt, const Error& error) {
+  const SandboxSpec& spec = sandbox.record().spec;
+  const bool has_had_command = sandbox.commands > (attempt.type == wire::Type::run ? 1 : 0);
+  if (!spec.is_microvm() || !spec.protected_paths.empty() || !has_had_command) return;
+  if (error.fault() != Fault::platform || error.code() == Code::unavailable ||
+      error.code() == Code::output_lost)
+    return;
+  throw Error(Code::sandbox_interfered, error.what(), error.os_error()).within("its guest no longer works");
+}
+
 }  // namespace
 
 Call::Call(Services& services, std::shared_ptr<Sandbox> sandbox, async::Cancellation& cancellation)
@@ -71,7 +82,7 @@ void Call::on_cancel(std::function<void()> action) {
 
 void Call::throw_if_ended() const {
   if (sandbox_->record().end) throw error_of_ended(sandbox_->record());
-  if (wait_readable(sandbox_->instance()->exit_fd(), {})) throw agent_died(sandbox_->record());
+  if (wait_readable(sandbox_->instance()->exit_fd(), {})) throw sandbox_->note_death();
 }
 
 Task<Setting> Call::setting() {
@@ -216,10 +227,13 @@ Task<> Call::fail_for_silence() {
   if (cancellation_.is_requested()) throw async::client_hung_up();
   if (sender_error_) throw Error(*sender_error_);
   std::optional<wire::Status> status;
-  if (attempt_.has_worker() && !sandbox_->record().end)
+  const bool is_microvm = sandbox_->record().spec.is_microvm();
+  // Its calls are cut while it waits for the store, and then it would not answer.
+  if (is_microvm && !sandbox_->record().end) sandbox_->layers.check_since(began_);
+  if ((attempt_.has_worker() || is_microvm) && !sandbox_->record().end)
     status = co_await ping(services_.loop, *sandbox_->instance());
   if (sandbox_->record().end) throw error_of_ended(sandbox_->record());
-  if (!status) throw agent_died(sandbox_->record());
+  if (!status) throw sandbox_->note_death();
   const Error error(Code::sandbox_interfered, "the process that served the call was killed, by a command");
   check_layers(error);
   throw Error(error);
@@ -233,6 +247,7 @@ Task<> Call::fail(const Error& error) {
         .within(is_in_memory(attempt_) ? "memory_limit_mb is too small" : "disk_limit_mb is too small");
   }
   check_protection(*sandbox_, attempt_, error);
+  check_guest(*sandbox_, attempt_, error);
   const std::optional<Fault> certain = certain_fault(attempt_, error);
   if (certain == Fault::platform && error.fault() != Fault::platform)
     throw Error(Code::internal, error.what(), error.os_error());

@@ -63,7 +63,7 @@ Task<> begin(Call& call, Type type, const FileSpec& spec) {
   validate(spec);
   const Setting setting = co_await call.setting();
   wire::FileRequest request = make_file_request(setting, spec);
-  request.has_disk_limit = call.sandbox().record().spec.disk_limit_mb.has_value();
+  request.has_disk_limit = call.sandbox().record().spec.has_own_disk();
   const Attempt attempt{
       .type = type, .user = request.user, .path = request.path, .max_size = request.max_size};
   const std::string encoded = wire::encode(request);

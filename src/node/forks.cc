@@ -58,12 +58,13 @@ Task<Node::Model> Node::find_model(const std::string& id, const ForkSpec& spec,
       model.record = record_for_forks(sibling->record(), {});
       model.record.forked_from = id;
       model.origin = co_await sibling->origin();
-      co_return model;
+      // A restart of the node has let go of the memory that a VM's forks began with.
+      if (model.origin.capture || !model.record.spec.is_microvm()) co_return model;
     }
   }
   const auto source = co_await require_live(id);
   model.record = record_for_forks(source->record(), spec);
-  model.origin = co_await source->snapshot(cancellation);
+  model.origin = co_await source->branch(cancellation);
   co_return model;
 }
 

@@ -10,14 +10,17 @@ namespace {
 using async::Task;
 
 constexpr async::Duration kPatienceBeforeFreezing = std::chrono::seconds(10);
+// It runs within the sandbox's limits, and may have a snapshot to read first.
+constexpr async::Duration kPatienceWithGuest = std::chrono::seconds(300);
 
 // False if the agent is slow. It then still gets the message, and in order. One that has died is noticed
 // elsewhere.
 Task<bool> tell(async::Loop& loop, const backend::Instance& instance, wire::Type message) {
   try {
-    AgentCall call(loop, instance, kPatienceBeforeFreezing);
+    AgentCall call(loop, instance, instance.has_own_kernel() ? kPatienceWithGuest : kPatienceBeforeFreezing);
     co_await call.send(message);
-    co_await call.receive();
+    const auto reply = co_await call.receive();
+    if (reply && reply->type == wire::Type::failure) throw wire::decode_failure(reply->payload);
   } catch (const Error& error) {
     if (error.code() == Code::deadline_exceeded) co_return false;
     if (error.code() != Code::sandbox_lost) throw;
@@ -80,18 +83,17 @@ Task<> Pausing::pause(Instance instance) {
   std::exception_ptr failure;
   try {
     co_await freeze(instance);
+    const std::function<bool()> is_wanted = until_next_change();
+    uint64_t reclaimed = 0;
+    if (!is_released_)
+      co_await services_.reclaims.run([&] { reclaimed = is_wanted() ? instance->reclaim(is_wanted) : 0; });
+    if (is_wanted()) reclaimed_bytes_ = std::max(reclaimed_bytes_.value_or(0), reclaimed);
+    co_return;
   } catch (const std::exception&) {
     failure = std::current_exception();
   }
-  if (failure) {
-    co_await resume(instance);
-    std::rethrow_exception(failure);
-  }
-  const std::function<bool()> is_wanted = until_next_change();
-  uint64_t reclaimed = 0;
-  if (!is_released_)
-    co_await services_.reclaims.run([&] { reclaimed = is_wanted() ? instance->reclaim(is_wanted) : 0; });
-  if (is_wanted()) reclaimed_bytes_ = std::max(reclaimed_bytes_.value_or(0), reclaimed);
+  co_await resume(instance);
+  std::rethrow_exception(failure);
 }
 
 Task<> Pausing::hold_still(Instance instance, const Work& work) {

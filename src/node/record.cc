@@ -11,7 +11,8 @@ namespace {
 
 constexpr auto kStates =
     std::to_array<std::string_view>({"creating", "running", "paused", "stopping", "stopped", "failed"});
-constexpr auto kEndReasons = std::to_array<std::string_view>({"requested", "idle", "cancelled", "lost"});
+constexpr auto kEndReasons =
+    std::to_array<std::string_view>({"requested", "idle", "cancelled", "lost", "crashed"});
 
 }  // namespace
 
@@ -50,7 +51,7 @@ double booted_at() {
 }
 
 SandboxInfo info_of_ended(Record record) {
-  const State state = record.end->reason == EndReason::lost ? State::failed : State::stopped;
+  const State state = record.end->is_failure() ? State::failed : State::stopped;
   return {std::move(record), state};
 }
 
@@ -58,6 +59,8 @@ Error error_of_ended(const Record& record) {
   if (record.end->reason == EndReason::lost) {
     return {Code::sandbox_lost, "sandbox " + record.id + " was lost: " + record.end->message};
   }
+  if (record.end->reason == EndReason::crashed)
+    return {Code::sandbox_crashed, "sandbox " + record.id + " crashed: " + record.end->message};
   return {Code::sandbox_stopped, "sandbox " + record.id + " was stopped: " + record.end->message};
 }
 

@@ -13,7 +13,7 @@
 namespace dsec::node {
 
 enum class State { creating, running, paused, stopping, stopped, failed };
-enum class EndReason { requested, idle, cancelled, lost };
+enum class EndReason { requested, idle, cancelled, lost, crashed };
 
 // These names are public, and stored.
 std::string_view name_of(State state);
@@ -28,6 +28,8 @@ struct End {
   // Of its whole life. Null if it never ran, or ended while no node was there.
   std::optional<uint64_t> peak_memory_bytes;
   std::optional<double> cpu_seconds;
+
+  bool is_failure() const { return reason == EndReason::lost || reason == EndReason::crashed; }
 };
 
 struct Network {

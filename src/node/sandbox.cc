@@ -67,6 +67,7 @@ Task<> Sandbox::live() {
       co_await start();
     } else {
       co_await pausing_.take_over(instance_);
+      if (record_.network.is_linked) link.hand_on(*instance_);  // The last node may not have come so far.
     }
     co_await watch();
     if (!record_.end) co_return;
@@ -102,6 +103,13 @@ Task<> Sandbox::start() {
   if (gpu) record_.gpu_device = gpu->name;
   backend::Limits limits = record_.spec.limits();
   limits.gpu = gpu.get();
+  // Before its admission, or others would queue behind the boot of a template.
+  if (limits.has_own_kernel) {
+    co_await services_.warm_ups.run([&] {
+      if (is_wanted_)
+        services_.backend.warm_up(origin_.stack ? origin_ : services_.backend.origin_of(images), limits);
+    });
+  }
   co_await wait_for_admission();
   // The record comes last, or the next node could adopt a sandbox that is half made.
   bool needs_preparing = false;
@@ -181,7 +189,7 @@ Task<> Sandbox::watch() {
     is_checking_ = activities_ > 0 && !pausing_.is_paused();
     const bool was_woken =
         co_await exit_->wait(async::Ready::to_read, is_checking_ ? kCheckInterval : idle_left);
-    if (wait_readable(instance_->exit_fd(), {})) co_return end(EndReason::lost, "its agent died");
+    if (wait_readable(instance_->exit_fd(), {})) co_return void(note_death());
     if (!was_woken && end_if_storage_is_lost()) co_return;
     if (is_checking_ && !was_woken) free_agent();
   }
@@ -293,6 +301,14 @@ void Sandbox::end(EndReason reason, std::string message) {
   if (exit_) exit_->wake(async::Ready::to_read);
 }
 
+Error Sandbox::note_death() {
+  const std::optional<Error> words = instance_ ? instance_->last_words() : std::nullopt;
+  const bool had_ended = record_.end.has_value();
+  end(words && words->fault() == Fault::sandbox ? EndReason::crashed : EndReason::lost,
+      words ? words->what() : "its agent died");
+  return words || had_ended ? error_of_ended(record_) : agent_died(record_);
+}
+
 bool Sandbox::end_if_storage_is_lost() {
   if (layers.are_lost()) {
     end(EndReason::lost, LayerBlame::kLoss);
@@ -308,7 +324,7 @@ Task<bool> Sandbox::has_level(uint32_t level) {
   if (level > 0 && !agent_level_) {
     const auto status = co_await ping(services_.loop, *instance_);
     if (record_.end) throw error_of_ended(record_);
-    if (!status) throw agent_died(record_);
+    if (!status) throw note_death();
     agent_level_ = status->level;
   }
   co_return level <= agent_level_.value_or(0);
@@ -350,13 +366,26 @@ Task<> Sandbox::resume_peers() {
 }
 
 Task<> Sandbox::change_pause(Task<> change) {
+  std::exception_ptr failure;
   try {
     co_await std::move(change);
   } catch (const Error&) {
-    if (!record_.end) throw;
+    failure = std::current_exception();
   }
   if (record_.end) throw error_of_ended(record_);
+  if (instance_->last_words()) throw note_death();
+  if (failure) std::rethrow_exception(failure);
   if (exit_) exit_->wake(async::Ready::to_read);
+}
+
+Task<std::string> Sandbox::console() {
+  if (!record_.spec.is_microvm()) throw Error(Code::unsupported, "only a VM has a console");
+  co_await wait_until_running(async::kForever);
+  AgentCall call(services_.loop, *instance_);
+  co_await call.send(wire::Type::read_console);
+  const auto reply = co_await call.receive();
+  if (!reply) throw note_death();
+  co_return std::string(reply->payload);
 }
 
 Task<> Sandbox::store_network(const Network& network) {
@@ -415,7 +444,7 @@ Task<> Sandbox::store_precedents(std::vector<int64_t> hashes) {
 }
 
 Task<> Sandbox::survey_disk(async::Duration patience) {
-  if (!instance() || record_.spec.disk_limit_mb) co_return;
+  if (!instance() || record_.spec.has_own_disk()) co_return;
   if (!survey_is_over_ || survey_is_over_->is_set()) {
     survey_is_over_ = std::make_shared<async::Event>();
     services_.loop.spawn(survey(services_, instance_, survey_is_over_));

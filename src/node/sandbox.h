@@ -46,6 +46,9 @@ class Sandbox {
   // Ends it as lost if the process that served its layers has died, or its disk has lost writes. True if so.
   bool end_if_storage_is_lost();
 
+  // For one whose agent has gone, or whose guest has. Ends it, and returns why.
+  Error note_death();
+
   // Makes live() return and leave a running sandbox as it is, for the next node process.
   void detach();
 
@@ -69,6 +72,11 @@ class Sandbox {
   async::Task<> read_changes(const std::function<void(const image::Source& changes)>& read,
                              async::Cancellation& cancellation);
   async::Task<backend::Origin> snapshot(async::Cancellation& cancellation);  // Its disk as it is now.
+
+  // What its forks start from. A VM's have its memory too.
+  async::Task<backend::Origin> branch(async::Cancellation& cancellation);
+
+  async::Task<std::string> console();  // Of a VM. It leaves a paused one paused.
 
   // Its audit, but for what the gateway refused. Never throws.
   async::Task<std::vector<Finding>> examine();
@@ -122,6 +130,7 @@ class Sandbox {
   async::Task<> end_if_idle();
   async::Clock::time_point last_call_of_users() const;
   async::Task<> require_pausable();
+  async::Task<> hold_still(const Pausing::Work& work, async::Cancellation& cancellation);
   async::Task<> resume_peers();
   async::Task<> kill();
   async::Task<> change_pause(async::Task<> change);

@@ -17,8 +17,7 @@ Task<backend::Origin> Sandbox::origin() {
   co_return origin;
 }
 
-Task<> Sandbox::read_changes(const std::function<void(const image::Source& changes)>& read,
-                             async::Cancellation& cancellation) {
+Task<> Sandbox::hold_still(const Pausing::Work& work, async::Cancellation& cancellation) {
   const Activity activity(*this);
   co_await require_pausable();
   // One sandbox takes one of the node's places at most, and doesn't stand still while it waits for that.
@@ -30,20 +29,42 @@ Task<> Sandbox::read_changes(const std::function<void(const image::Source& chang
   const async::Cancellation::Hook hook(cancellation, [&] { has_caller = false; });
   const auto instance = instance_;
   const auto began = async::Clock::now();
-  const Pausing::Work work = [&](const std::function<bool()>& is_wanted) {
+  const Pausing::Work when_still = [&](const std::function<bool()>& is_wanted) {
     instance->await_stillness();
-    read([&](tree::Sink& sink) {
-      tree::WhileWanted guarded(sink, [&] { return has_caller && is_wanted(); });
-      instance->send_changes(guarded);
-    });
+    work([&] { return has_caller && is_wanted(); });
   };
   try {
-    co_await change_pause(pausing_.hold_still(instance, work));
+    co_await change_pause(pausing_.hold_still(instance, when_still));
   } catch (const Error&) {
     if (!record_.end) layers.check_since(began);
     throw;
   }
   if (end_if_storage_is_lost()) throw error_of_ended(record_);
+}
+
+Task<> Sandbox::read_changes(const std::function<void(const image::Source& changes)>& read,
+                             async::Cancellation& cancellation) {
+  co_await wait_until_running(async::kForever);
+  const auto instance = instance_;
+  const Pausing::Work work = [&](const std::function<bool()>& is_wanted) {
+    read([&](tree::Sink& sink) {
+      tree::WhileWanted guarded(sink, is_wanted);
+      instance->send_changes(guarded);
+    });
+  };
+  co_await hold_still(work, cancellation);
+}
+
+Task<backend::Origin> Sandbox::branch(async::Cancellation& cancellation) {
+  if (!record_.spec.is_microvm()) co_return co_await snapshot(cancellation);
+  backend::Origin origin = co_await this->origin();
+  co_await wait_until_running(async::kForever);
+  const auto instance = instance_;
+  const Pausing::Work work = [&](const std::function<bool()>& /*is_wanted*/) {
+    origin.capture = instance->capture();
+  };
+  co_await hold_still(work, cancellation);
+  co_return origin;
 }
 
 Task<backend::Origin> Sandbox::snapshot(async::Cancellation& cancellation) {

@@ -37,6 +37,7 @@ struct Services {
   size_t cores = std::max(std::thread::hardware_concurrency(), 1U);
   size_t starts_at_once = std::min<size_t>(2 * cores, 32);  // More would only queue on the kernel's locks.
   async::Pool starts{starts_at_once};
+  async::Pool warm_ups{16};
   async::Pool removals{std::min<size_t>(4 * cores, 32)};
   async::Pool freezes{4};
   async::Pool reclaims{std::min<size_t>(cores, 8)};

@@ -75,7 +75,8 @@ backend::CpuClass cpu_class_of(const std::optional<std::string>& qos) {
 }  // namespace
 
 backend::Limits SandboxSpec::limits() const {
-  return {.memory_bytes = memory_limit_mb * kMiB,
+  return {.has_own_kernel = is_microvm(),
+          .memory_bytes = memory_limit_mb * kMiB,
           .cpu_cores = cpu_cores_limit,
           .processes = static_cast<uint64_t>(pids_limit),
           .cpu_class = cpu_class_of(qos),
@@ -110,17 +111,19 @@ void validate_absolute_path(std::string_view field, std::string_view path) {
 }
 
 void validate(const SandboxSpec& spec) {
-  if (spec.backend != "container") {
-    throw Error(Code::unsupported,
-                fmt::format("this node has no backend {}, only 'container'", quote(spec.backend)));
+  if (spec.backend != "container" && !spec.is_microvm()) {
+    throw Error(Code::unsupported, fmt::format("this node has no backend {}, only 'container' and 'microvm'",
+                                               quote(spec.backend)));
   }
   require_name("container_image", spec.container_image, kMaxPathBytes);
   require_at_most("toolkits", spec.toolkits.size(), kMaxToolkits, "images");
-  require_range<int64_t>("memory_limit_mb", spec.memory_limit_mb, 16, 1 << 24);
+  require_range<int64_t>("memory_limit_mb", spec.memory_limit_mb, spec.is_microvm() ? 128 : 16, 1 << 24);
   if (spec.cpu_cores_limit) require_range<double>("cpu_cores_limit", *spec.cpu_cores_limit, 0.01, 4096);
   if (spec.disk_limit_mb) require_range<int64_t>("disk_limit_mb", *spec.disk_limit_mb, 16, 1 << 22);
   require_range<int64_t>("pids_limit", spec.pids_limit, 1, 1 << 22);
   cpu_class_of(spec.qos);
+  if (spec.gpu && spec.is_microvm())
+    throw Error(Code::unsupported, "a microVM takes no gpu; use a container");
   if (spec.gpu) gpu::parse_mode(*spec.gpu);
   if (spec.init_user) require_name("init_user", *spec.init_user, kMaxNameBytes);
   require_env(spec.env);

@@ -40,6 +40,8 @@ struct SandboxSpec {
 
   std::vector<std::string> images() const;  // Lowest first.
   backend::Limits limits() const;
+  bool is_microvm() const { return backend == "microvm"; }
+  bool has_own_disk() const { return disk_limit_mb || is_microvm(); }
   bool operator==(const SandboxSpec&) const = default;
 };
 

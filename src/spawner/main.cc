@@ -15,6 +15,7 @@
 #include "spawner/container_init.h"
 #include "spawner/lane.h"
 #include "spawner/lane_protocol.h"
+#include "spawner/machine.h"
 #include "spawner/mounts.h"
 #include "spawner/probes.h"
 #include "spawner/protocol.h"
@@ -100,6 +101,7 @@ void serve() {
     if (packet.bytes.empty()) return;
     const int status = packet.fds.at(0).get();
     start_container(namespaces, status, [&] {
+      if (packet.bytes == kStartMachine) become_keeper(status);
       packet.bytes == kStartLane ? keep_lane(status) : become_agent(status, agent_program.get());
     });
   }

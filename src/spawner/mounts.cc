@@ -122,4 +122,26 @@ void mask_proc() {
   make_read_only("/proc/1");  // Or root could offer the agent to the host's OOM killer.
 }
 
+void mask_guest_controls() {
+  for (const char* path : {"/proc/bus", "/proc/fs", "/proc/irq"}) make_read_only(path);
+  for (const char* path : {"/proc/mtrr", "/proc/sysrq-trigger"}) cover_if_present("/dev/null", path);
+  // The devices that are there keep working, and one that root makes doesn't.
+  for (const char* path : {"/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"})
+    bind(path, path);
+  bind("/dev", "/dev", MS_REMOUNT | MS_NOSUID | MS_NODEV);
+}
+
+void enter_machine_root(int programs_mount, int dev_mount) {
+  mount_new("tmpfs", "/root", kInert, "mode=755");
+  check(::chdir("/root"), "enter the VM's root");
+  for (const char* name : {"dev", "proc", "usr"}) check(::mkdir(name, 0755), "make a mount point");
+  for (const std::string name : {"lib", "lib64"})
+    check(::symlink(("usr/" + name).c_str(), name.c_str()), "link");
+  attach(programs_mount, "usr");
+  attach(dev_mount, "dev");
+  mount_new("proc", "proc", kInert);
+  pivot_here();
+  bind("/", "/", MS_REMOUNT | MS_RDONLY | kInert);
+}
+
 }  // namespace dsec::spawner

@@ -14,4 +14,10 @@ void enter_sandbox_root(int root_mount, int dev_mount, const Request& request);
 // Then, once nothing more is to be written to /proc/sys.
 void mask_proc();
 
+// What a guest needs besides, where root inside is the kernel's own, to be held as a container's is.
+void mask_guest_controls();
+
+// In a VM's keeper: a read-only root with these two detached mounts, at /usr and /dev.
+void enter_machine_root(int programs_mount, int dev_mount);
+
 }  // namespace dsec::spawner

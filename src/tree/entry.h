@@ -33,6 +33,7 @@ struct Entry {
   uint32_t device_minor = 0;
   std::map<std::string, std::string> xattrs;  // ACLs too, in the kernel's system.posix_acl_* form.
   Role role = Role::by_name;
+  bool may_be_linked_to = false;  // By a later entry. Only a walk tells.
 };
 
 inline Entry as_hard_link(Entry entry, std::string target) {

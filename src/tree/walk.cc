@@ -116,8 +116,9 @@ class Walker {
     Entry entry = entry_of(path, info);
     if (entry.kind == Kind::socket) return;
     if (entry.kind == Kind::file) entry.size = info.st_size;
+    entry.may_be_linked_to = entry.kind != Kind::directory && info.st_nlink > 1;
     if (entry.kind != Kind::directory && !sink_.wants(entry)) return;
-    if (entry.kind != Kind::directory && info.st_nlink > 1) {
+    if (entry.may_be_linked_to) {
       const auto [first, is_new] = first_names_.try_emplace({info.st_dev, info.st_ino}, path);
       if (!is_new) return sink_.begin(as_hard_link(entry, first->second));
     }

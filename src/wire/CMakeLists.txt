@@ -1,1 +1,1 @@
-dsec_folder(SEPARATELY SOURCES codec.cc frame.cc messages.cc tree_frames.cc USES dsec_base dsec_tree)
+dsec_folder(SEPARATELY SOURCES codec.cc frame.cc messages.cc packets.cc tree_frames.cc USES dsec_base dsec_tree)

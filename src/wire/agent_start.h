@@ -1,6 +1,6 @@
 #pragma once
 
-// What a container's agent finds when it starts.
+// What an agent finds when it starts.
 namespace dsec::wire {
 
 enum AgentFd : int {
@@ -19,5 +19,11 @@ inline constexpr unsigned kMaxTerminals = 256;
 
 // In the environment on cgroup v1.
 inline constexpr const char* kCgroupV1Variable = "DSEC_CGROUP_V1";
+
+// In a guest, whose network and memory are the sandbox's alone.
+inline constexpr const char* kOwnKernelVariable = "DSEC_OWN_KERNEL";
+
+// There, if root is to have every capability.
+inline constexpr const char* kAllRightsVariable = "DSEC_ALL_RIGHTS";
 
 }  // namespace dsec::wire

@@ -8,8 +8,8 @@
 #include <type_traits>
 #include <vector>
 
-// A message is its fields in order: numbers as 8 little-endian bytes, strings and lists behind their
-// length. A later version may only append fields. A reader skips those that it doesn't know, and
+// A message is its fields in order: numbers as 8 little-endian bytes, strings, lists and other messages
+// behind their length. A later version may only append fields. A reader skips those that it doesn't know, and
 // leaves those that the writer didn't know at their defaults.
 //
 // A message type names its fields with `auto fields() { return std::tie(...); }`.
@@ -18,11 +18,20 @@ namespace dsec::wire {
 template <typename T>
 concept Scalar = std::integral<T> || std::is_enum_v<T>;
 
+template <typename T>
+concept Composite = requires(T message) { message.fields(); };
+
 class Writer {
  public:
   void put(Scalar auto number) { put_word(static_cast<uint64_t>(number)); }
   void put(const std::string& text);
-  void put(const std::vector<std::string>& list);
+  template <typename Item>
+  void put(const std::vector<Item>& list) {
+    put_word(list.size());
+    for (const Item& item : list) put(item);
+  }
+  template <Composite Part>
+  void put(Part part);
   std::string take() { return std::move(bytes_); }
 
  private:
@@ -41,7 +50,13 @@ class Reader {
     number = static_cast<Number>(get_word());
   }
   void get(std::string& text);
-  void get(std::vector<std::string>& list);
+  template <typename Item>
+  void get(std::vector<Item>& list) {
+    // No reserve: the count is the peer's word, and running out of bytes is what bounds it.
+    for (uint64_t left = get_word(); left > 0; --left) get(list.emplace_back());
+  }
+  template <Composite Part>
+  void get(Part& part);
 
  private:
   uint64_t get_word();
@@ -63,6 +78,16 @@ Message decode(std::string_view payload) {
   std::apply([&](auto&... field) { ((reader.at_end() ? void() : reader.get(field)), ...); },
              message.fields());
   return message;
+}
+
+template <Composite Part>
+void Writer::put(Part part) {
+  put(encode(std::move(part)));
+}
+
+template <Composite Part>
+void Reader::get(Part& part) {
+  part = decode<Part>(take(get_word()));
 }
 
 }  // namespace dsec::wire

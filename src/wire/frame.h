@@ -34,6 +34,16 @@ enum class Type : uint8_t {
   stop_clock = 15,
   start_clock = 16,
   keep_network = 17,
+  set_skew = 18,
+
+  // These never reach an agent. See trunk/messages.h.
+  read_changes = 32,
+  read_traces = 33,
+  read_console = 34,
+  follow_link = 35,
+  sleep = 36,
+  capture = 37,
+  cut_calls = 38,
 
   data = 64,
   error_output = 65,

@@ -14,10 +14,19 @@ struct Failure {
   auto fields() { return std::tie(code, message, os_error, fault); }
 };
 
+struct Attribute {
+  std::string name;
+  std::string value;
+
+  auto fields() { return std::tie(name, value); }
+};
+
 struct EntryMessage : tree::Entry {
+  std::vector<Attribute> attributes;
+
   auto fields() {
     return std::tie(path, kind, mode, uid, gid, mtime_seconds, mtime_nanoseconds, size, target, device_major,
-                    device_minor);
+                    device_minor, role, attributes, may_be_linked_to);
   }
 };
 
@@ -40,11 +49,25 @@ Error decode_failure(std::string_view payload) {
   return error.blamed_on(fault_named(failure.fault).value_or(error.fault()));
 }
 
-std::string encode_entry(const tree::Entry& entry) { return encode(EntryMessage{entry}); }
+std::string encode_entry(const tree::Entry& entry) {
+  EntryMessage message{entry};
+  for (const auto& [name, value] : entry.xattrs) message.attributes.push_back({name, value});
+  return encode(std::move(message));
+}
+
+tree::Entry decode_layers_entry(std::string_view payload) {
+  auto message = decode<EntryMessage>(payload);
+  if (message.kind > tree::Kind::socket || message.role > tree::Role::whiteout)
+    throw Error(Code::internal, "an entry is of an unknown kind");
+  tree::Entry entry = message;
+  for (auto& [name, value] : message.attributes) entry.xattrs[name] = std::move(value);
+  return entry;
+}
 
 tree::Entry decode_entry(std::string_view payload) {
-  tree::Entry entry = decode<EntryMessage>(payload);
-  if (entry.kind > tree::Kind::socket) throw Error(Code::internal, "an entry is of an unknown kind");
+  tree::Entry entry = decode_layers_entry(payload);
+  entry.xattrs.clear();
+  entry.role = tree::Role::by_name;
   return entry;
 }
 

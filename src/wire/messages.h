@@ -46,6 +46,10 @@
 //
 //   keep_network                                        done, with a KeptNetwork
 //
+// In a guest, from its init, after each restore:
+//
+//   set_skew        Skew
+//
 // A tree is entry frames, each file's followed by its data. `prepare` checks that the user exists,
 // and makes the path a directory.
 namespace dsec::wire {
@@ -159,6 +163,12 @@ struct KeptNetwork {
   auto fields() { return std::tie(descriptor); }
 };
 
+struct Skew {
+  int64_t nanoseconds = 0;  // By which the host's monotonic clock is ahead.
+
+  auto fields() { return std::tie(nanoseconds); }
+};
+
 enum class Outcome : uint8_t { exited = 0, signaled = 1, timed_out = 2, out_of_memory = 3 };
 
 struct Exit {
@@ -211,8 +221,8 @@ Error too_large(const std::string& path, uint64_t max_size);
 std::string encode_failure(const Error& error);
 Error decode_failure(std::string_view payload);
 
-// Without xattrs.
 std::string encode_entry(const tree::Entry& entry);
-tree::Entry decode_entry(std::string_view payload);
+tree::Entry decode_entry(std::string_view payload);  // Without xattrs or a role.
+tree::Entry decode_layers_entry(std::string_view payload);
 
 }  // namespace dsec::wire

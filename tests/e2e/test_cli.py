@@ -106,7 +106,7 @@ def test_every_flag_of_create_arrives(dsec, node, make_image, unique):
     ("status", "code", "words"),
     [
         (125, "image_not_found", ["no-such-image", "true"]),
-        (125, "unsupported", [BUSYBOX, "--backend", "microvm", "true"]),
+        (125, "unsupported", [BUSYBOX, "--backend", "mainframe", "true"]),
         (125, "invalid_argument", [BUSYBOX, "--cpus", "0", "true"]),
         (125, "unknown_user", [BUSYBOX, "-u", "stranger", "true"]),
         (126, "command_not_executable", [DEBIAN, "/etc/passwd"]),

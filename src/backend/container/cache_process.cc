@@ -8,8 +8,8 @@
 
 #include <csignal>
 
-#include "backend/container/fs_context.h"
 #include "base/files.h"
+#include "base/fs_context.h"
 #include "base/on_failure.h"
 #include "base/process.h"
 #include "base/sockets.h"
@@ -83,13 +83,16 @@ std::shared_ptr<const CacheProcess::Generation> CacheProcess::start() {
   FsContext context("fuse");  // First, since it loads the kernel's module, which makes the device.
   // Only the process keeps the device open, so that reads fail when it dies, rather than hang.
   const Fd device = open_fuse_device();
-  Fd mount = context.set("source", "dsec-cache")
-                 .set("fd", std::to_string(device.get()))
-                 .set("rootmode", "40000")
-                 .set("user_id", std::to_string(::getuid()))
-                 .set("group_id", std::to_string(::getgid()))
-                 .flag("ro")
-                 .mount(MOUNT_ATTR_RDONLY | MOUNT_ATTR_NODEV | MOUNT_ATTR_NOSUID);
+  Fd mount =
+      context.set("source", "dsec-cache")
+          .set("fd", std::to_string(device.get()))
+          .set("rootmode", "40000")
+          .set("user_id", std::to_string(::getuid()))
+          .set("group_id", std::to_string(::getgid()))
+          .flag("ro")
+          .flag("allow_other")  // For QEMU, which is given open files. Nobody else can reach the mount.
+
+          .mount(MOUNT_ATTR_RDONLY | MOUNT_ATTR_NODEV | MOUNT_ATTR_NOSUID);
   launch_.generation = 1 + parse_number<uint64_t>(random_hex(7), 16).value();
   std::vector<std::string> argv = launch_.to_arguments();
   argv.insert(argv.begin(), sibling_program("dsec-cache"));
@@ -106,7 +109,8 @@ std::shared_ptr<const CacheProcess::Generation> CacheProcess::start() {
   return std::make_shared<Generation>(Generation{launch_.generation, std::move(mount), std::move(ours)});
 }
 
-Device CacheProcess::open(const Generation& generation, const store::Pack& pack, std::shared_ptr<void>& pin) {
+Device CacheProcess::open(const Generation& generation, const store::Pack& pack, std::shared_ptr<void>& pin,
+                          int flags) {
   cache::Counters& counters = ledger_->counters();
   if (Fd sealed = cache::PackFiles(launch_.data_dir, counters).open_sealed(pack)) {
     Device device{duplicate(sealed.get())};
@@ -119,7 +123,7 @@ Device CacheProcess::open(const Generation& generation, const store::Pack& pack,
     if (fits) return device;
     pin.reset();
   }
-  return {open_at(generation.mount.get(), cache::file_name_of(pack), O_RDONLY), true};
+  return {open_at(generation.mount.get(), cache::file_name_of(pack), O_RDONLY | flags), true};
 }
 
 }  // namespace dsec::backend

@@ -37,7 +37,8 @@ class CacheProcess {
 
   // Doesn't reach the store. A pack that is wholly here is the cache's own file, which stays for as long as
   // `pin` does.
-  Device open(const Generation& generation, const store::Pack& pack, std::shared_ptr<void>& pin);
+  Device open(const Generation& generation, const store::Pack& pack, std::shared_ptr<void>& pin,
+              int flags = 0);
 
   const cache::Ledger& ledger() const;  // Throws if the node never had a store.
   const cache::Counters* counters() const {

@@ -5,7 +5,6 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
-#include "backend/container/changes.h"
 #include "backend/container/disk.h"
 #include "backend/container/disk_survey.h"
 #include "backend/container/root_fs.h"
@@ -15,28 +14,15 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "base/process.h"
-#include "base/sockets.h"
+#include "tree/changes.h"
 
 namespace dsec::backend {
 namespace {
 
-constexpr const char* kBriefFreezeFile = "/brief-freeze";
-
-class Container : public Instance, private ContainerParts {
+class Container : public HostedInstance, private ContainerParts {
  public:
-  Container(const Cgroups& cgroups, ContainerParts parts)
-      : ContainerParts(std::move(parts)), cgroups_(cgroups) {}
-
-  Fd connect() const override {
-    Fd socket = try_connect_unix(home + "/" + kAgentSocket);
-    if (socket) return socket;
-    if (errno == EAGAIN) throw Error(Code::overloaded, "too many calls are waiting for this sandbox");
-    if (errno == ECONNREFUSED || errno == ENOENT)
-      throw Error(Code::sandbox_lost, "the sandbox's agent has gone");
-    throw system_error("reach the sandbox's agent");
-  }
-
-  Fd open_agents_descriptor(int number) const override { return open_descriptor_of(pidfd.get(), number); }
+  Container(const Cgroups& cgroups, SandboxParts parts, ContainerParts own)
+      : HostedInstance(std::move(parts)), ContainerParts(std::move(own)), cgroups_(cgroups) {}
 
   int exit_fd() const override { return pidfd.get(); }
   void kill() const override {
@@ -96,12 +82,6 @@ class Container : public Instance, private ContainerParts {
     caretaker->note_frozen(false);
   }
   bool is_frozen() const override { return cgroups_.is_frozen(id); }
-  void mark_freeze_as_brief(bool is_brief) const override {
-    const std::string mark = home + kBriefFreezeFile;
-    if (is_brief) open_at(AT_FDCWD, mark, O_WRONLY | O_CREAT, 0600);
-    if (!is_brief) ::unlink(mark.c_str());
-  }
-  bool is_freeze_brief() const override { return exists_at(AT_FDCWD, home + kBriefFreezeFile); }
   uint64_t reclaim(const std::function<bool()>& is_wanted) const override {
     return cgroups_.memory(id).reclaim(is_wanted);
   }
@@ -116,32 +96,12 @@ class Container : public Instance, private ContainerParts {
     const Fd disk = limits.disk_bytes ? reopen_limited_disk(open_home().get()) : open_home();
     // This fails if it has ended, so the disk was still its own.
     Fd root = open_root();
-    backend::send_changes(open_at(disk.get(), kUpperDirectory, O_PATH | O_DIRECTORY).get(), std::move(root),
-                          sink);
-  }
-
-  Origin origin() const override {
-    try {
-      return layers ? layers->origin() : find_origin();
-    } catch (const Error& error) {
-      throw error.within("an image of the sandbox was out of reach when the node restarted");
-    }
+    tree::send_changes(open_at(disk.get(), kUpperDirectory, O_PATH | O_DIRECTORY).get(), std::move(root),
+                       sink);
   }
 
   void attach_directory(int directory, const std::string& path, bool is_read_only) const override {
     attach_to_container(pidfd.get(), directory, path, is_read_only);
-  }
-
-  std::vector<std::string> image_digests() const override {
-    std::vector<std::string> digests;
-    if (!layers) return digests;
-    for (const image::Image& image : layers->origin().stack->images) digests.push_back(image.digest);
-    digests.pop_back();  // The system's.
-    return digests;
-  }
-
-  image::Defaults base_defaults() const override {
-    return layers ? layers->origin().stack->images.front().defaults : image::Defaults();
   }
 
   bool has_directory(const std::string& path) const override {
@@ -156,9 +116,9 @@ class Container : public Instance, private ContainerParts {
   Fd original_root() const override {
     return layers ? mount_read_only_root(layers->lowerdir_of_images()) : Fd();
   }
-  std::shared_ptr<const cache::Reliance> reliance() const override { return ContainerParts::reliance; }
 
  private:
+  const Origin* known_origin() const override { return layers ? &layers->origin() : nullptr; }
   Fd open_home() const { return open_at(AT_FDCWD, home, O_PATH | O_DIRECTORY); }
   Fd open_root() const { return open_root_of(pidfd.get()); }
 
@@ -169,8 +129,8 @@ class Container : public Instance, private ContainerParts {
 
 }  // namespace
 
-std::unique_ptr<Instance> make_container(const Cgroups& cgroups, ContainerParts parts) {
-  return std::make_unique<Container>(cgroups, std::move(parts));
+std::unique_ptr<Instance> make_container(const Cgroups& cgroups, SandboxParts parts, ContainerParts own) {
+  return std::make_unique<Container>(cgroups, std::move(parts), std::move(own));
 }
 
 }  // namespace dsec::backend

@@ -14,6 +14,7 @@
 #include "backend/container/root_fs.h"
 #include "backend/container/spawner_process.h"
 #include "backend/fncall/container_lane.h"
+#include "backend/vm/micro_vms.h"
 #include "base/error.h"
 #include "base/files.h"
 #include "base/on_failure.h"
@@ -26,9 +27,6 @@
 namespace dsec::backend {
 namespace {
 
-constexpr const char* kRelianceFile = "packs";
-constexpr const char* kSnapshotFile = "snapshot";
-
 // A sandbox's directory is made first and removed last, so it stands for all else that it has on the
 // host. It holds the writable disk, kept output and the agent's socket, and no sandbox can see it.
 class ContainerBackend : public Backend {
@@ -39,6 +37,9 @@ class ContainerBackend : public Backend {
   Origin origin_of(const std::vector<std::string>& images) override;
   Origin origin_of(const image::Stack& images) override {
     return {images_.stack_over(images, system_image_)};
+  }
+  void warm_up(const Origin& origin, const Limits& limits) override {
+    if (limits.has_own_kernel) micro_vms_.warm_up(origin, limits);
   }
   std::unique_ptr<Instance> start(const std::string& id, const Origin& origin, const Limits& limits) override;
   std::unique_ptr<Lane> make_lane(LaneSpec spec) override;
@@ -53,8 +54,11 @@ class ContainerBackend : public Backend {
   const cache::Counters* cache_counters() const override { return cache_.counters(); }
 
  private:
-  ContainerParts begin_parts(const std::string& id, const Limits& limits);
-  std::vector<Fd> furnish(const ContainerParts& parts);
+  SandboxParts begin_parts(const std::string& id, const Limits& limits) const {
+    return {.id = id, .home = home_of(id), .limits = limits};
+  }
+  std::vector<Fd> furnish(const SandboxParts& parts, const ContainerParts& own);
+  Fd mount_images(const Origin& origin, const Limits& limits);
   Fd find_agent(const std::string& id) const;
   std::shared_ptr<const image::Stack> with_gpu_driver(const image::Stack& stack);
 
@@ -74,6 +78,7 @@ class ContainerBackend : public Backend {
   BlankDisks blank_disks_;
   ContainerHost host_{cgroups_, CoreMap(spawner_.cores()), read_file_at(AT_FDCWD, "/proc/cpuinfo"),
                       host_memory_bytes()};
+  MicroVms micro_vms_;
 };
 
 ContainerBackend::ContainerBackend(image::Store& images, const ContainerOptions& options)
@@ -86,7 +91,13 @@ ContainerBackend::ContainerBackend(image::Store& images, const ContainerOptions&
                 .parent = options.cgroup_parent}),
       cache_({options.data_dir, options.data_dir + "/mounts", 0, options.store}, options.cache_bytes,
              [this](pid_t pid) { cgroups_.place_helper(pid); }),
-      layers_(options.data_dir + "/mounts", spawner_.id_map(), options.force_loop_devices, cache_) {
+      layers_(options.data_dir + "/mounts", spawner_.id_map(), options.force_loop_devices, cache_),
+      micro_vms_(
+          options.vm,
+          {images_, spawner_, cache_, blank_disks_, std::bind_front(&ContainerBackend::begin_parts, this),
+           std::bind_front(&ContainerBackend::remove, this)},
+          {cgroups_, ensure_directory_at(AT_FDCWD, options.data_dir + "/vm", 0700),
+           std::bind_front(&ContainerBackend::mount_images, this)}) {
   try {
     cgroups_.remove_all(kLanePrefix);
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the next start tries again.
@@ -141,32 +152,22 @@ MountedTree ContainerBackend::mount_tree(const image::Stack& images) {
   return {mount_read_only_root(lease->lowerdir()), spawner_.id_map(), lease->begin_reading(), lease};
 }
 
-ContainerParts ContainerBackend::begin_parts(const std::string& id, const Limits& limits) {
-  return {.id = id,
-          .home = home_of(id),
-          .limits = limits,
-          .caretaker = std::make_unique<Caretaker>(host_, id, limits)};
+Fd ContainerBackend::mount_images(const Origin& origin, const Limits& limits) {
+  const LayerMounts::Lease lease(layers_, origin, plan_protection(images_, *origin.stack, limits).mask);
+  return mount_read_only_root(lease.lowerdir_of_images());
 }
 
 // The descriptors of a spawner::Request.
-std::vector<Fd> ContainerBackend::furnish(const ContainerParts& parts) {
+std::vector<Fd> ContainerBackend::furnish(const SandboxParts& parts, const ContainerParts& own) {
   const Limits& limits = parts.limits;
-  const Fd home = ensure_directory_at(sandboxes_.get(), parts.id, 0700);
-  // The next node can't tell from its own mounts which process serves this sandbox's.
-  if (parts.reliance) {
-    write_all(open_at(home.get(), kRelianceFile, O_WRONLY | O_CREAT | O_TRUNC, 0600).get(),
-              parts.reliance->to_text());
-  }
-  if (parts.snapshot)
-    write_all(open_at(home.get(), kSnapshotFile, O_WRONLY | O_CREAT | O_TRUNC, 0600).get(),
-              parts.snapshot->id);
+  const Fd home = parts.make_home();
   const Fd limited =
       limits.disk_bytes ? make_limited_disk(home.get(), *limits.disk_bytes, blank_disks_) : Fd();
   std::vector<Fd> fds;
-  fds.push_back(mount_root(parts.layers->lowerdir(), limited ? limited.get() : home.get()));
+  fds.push_back(mount_root(own.layers->lowerdir(), limited ? limited.get() : home.get()));
   fds.push_back(mount_dev(limits.shm_bytes()));
   if (limits.gpu != nullptr) add_devices(fds.back().get(), limits.gpu->nodes);
-  parts.caretaker->write_size_files(fds.back().get());
+  own.caretaker->write_size_files(fds.back().get());
   fds.push_back(bind_unix(parts.home + "/" + kAgentSocket));
   fds.push_back(open_at(home.get(), "output", O_RDWR | O_CREAT | O_NOATIME, 0600));
   for (Fd& fd : cgroups_.create(parts.id, limits)) fds.push_back(std::move(fd));
@@ -175,18 +176,20 @@ std::vector<Fd> ContainerBackend::furnish(const ContainerParts& parts) {
 
 std::unique_ptr<Instance> ContainerBackend::start(const std::string& id, const Origin& origin,
                                                   const Limits& limits) {
-  ContainerParts parts = begin_parts(id, limits);
+  SandboxParts parts = begin_parts(id, limits);
   parts.snapshot = origin.snapshot;
+  if (limits.has_own_kernel) return micro_vms_.start(std::move(parts), origin);
+  ContainerParts own{std::make_unique<Caretaker>(host_, id, limits)};
   const Protection protection = plan_protection(images_, *origin.stack, limits);
-  parts.layers = std::make_unique<LayerMounts::Lease>(
+  own.layers = std::make_unique<LayerMounts::Lease>(
       layers_, origin, protection.mask, limits.gpu != nullptr ? with_gpu_driver(*origin.stack) : nullptr);
-  parts.reliance = parts.layers->begin_reading();
+  parts.reliance = own.layers->begin_reading();
   const OnFailure undo([&] { remove(id); });
   parts.pidfd = spawner_.start({cgroups_.is_v1(), protection.pinned, protection.read_only},
-                               [&] { return furnish(parts); });
-  parts.caretaker->take_new(parts.pidfd.get());
+                               [&] { return furnish(parts, own); });
+  own.caretaker->take_new(parts.pidfd.get());
   if (limits.cpu_class == CpuClass::latency_sensitive) keep_off_shared_cores(pid_of(parts.pidfd.get()));
-  return make_container(cgroups_, std::move(parts));
+  return make_container(cgroups_, std::move(parts), std::move(own));
 }
 
 // The agent's pidfd, or nothing if it is not running.
@@ -206,10 +209,9 @@ Fd ContainerBackend::find_agent(const std::string& id) const {
 std::unique_ptr<Instance> ContainerBackend::adopt(const std::string& id,
                                                   const std::vector<std::string>& images,
                                                   const Limits& limits) {
-  ContainerParts parts = begin_parts(id, limits);
+  SandboxParts parts = begin_parts(id, limits);
   parts.pidfd = find_agent(id);
-  if (!parts.pidfd) return nullptr;
-  parts.caretaker->take_adopted(parts.pidfd.get());
+  if (!parts.pidfd && !read_ending(parts.home)) return nullptr;
   if (const std::string file = id + "/" + kRelianceFile; exists_at(sandboxes_.get(), file)) {
     parts.reliance = std::make_shared<cache::Reliance>(cache_.ledger(), read_file_at(sandboxes_.get(), file));
   }
@@ -218,14 +220,22 @@ std::unique_ptr<Instance> ContainerBackend::adopt(const std::string& id,
   parts.find_origin = [this, images, snapshot = parts.snapshot] {
     return Origin{origin_of(images).stack, snapshot};
   };
+  ContainerParts own;
+  std::optional<Origin> origin;
   try {
-    const Origin origin = parts.find_origin();
-    parts.layers = std::make_unique<LayerMounts::Lease>(layers_, origin,
-                                                        plan_protection(images_, *origin.stack, limits).mask);
-  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): its own mounts keep even a removed image alive.
+    origin = parts.find_origin();
+    if (!limits.has_own_kernel) {
+      own.layers = std::make_unique<LayerMounts::Lease>(
+          layers_, *origin, plan_protection(images_, *origin->stack, limits).mask);
+    }
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): its own mounts or files keep even a removed image
+                            // alive.
   }
   parts.holds = images_.keep_holds(images);
-  return make_container(cgroups_, std::move(parts));
+  if (limits.has_own_kernel) return make_micro_vm(micro_vms_.host(), std::move(parts), std::move(origin));
+  own.caretaker = std::make_unique<Caretaker>(host_, id, limits);
+  own.caretaker->take_adopted(parts.pidfd.get());
+  return make_container(cgroups_, std::move(parts), std::move(own));
 }
 
 void ContainerBackend::remove(const std::string& id) {

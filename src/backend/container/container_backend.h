@@ -4,6 +4,7 @@
 #include <string>
 
 #include "backend/backend.h"
+#include "backend/vm/settings.h"
 #include "gpu/inventory.h"
 #include "image/store.h"
 
@@ -17,6 +18,7 @@ struct ContainerOptions {
   store::Settings store;
   uint64_t cache_bytes = 0;
   gpu::Driver gpu_driver;
+  VmSettings vm;
 };
 
 // Needs enter_private_mounts(). At most one in a process, since it sets the working directory.

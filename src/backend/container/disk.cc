@@ -9,11 +9,11 @@
 
 #include <algorithm>
 
-#include "backend/container/fs_context.h"
 #include "backend/container/loop_device.h"
 #include "backend/container/root_fs.h"
 #include "base/error.h"
 #include "base/files.h"
+#include "base/fs_context.h"
 #include "base/units.h"
 
 namespace dsec::backend {
@@ -21,7 +21,7 @@ namespace {
 
 constexpr const char* kImageFile = "disk.ext4";
 constexpr const char* kDeviceFile = "disk.device";
-constexpr const char* kMountPoint = "disk";
+constexpr const char* kDiskMountPoint = "disk";
 
 }  // namespace
 
@@ -39,15 +39,15 @@ Fd make_limited_disk(int home, uint64_t limit, BlankDisks& blanks) {
                        .flag("no_prefetch_block_bitmaps")
                        .mount(MOUNT_ATTR_NODEV | MOUNT_ATTR_NOSUID);
   // Before Linux 6.15, overlayfs takes no layer from a mount that is attached nowhere.
-  check(::mkdirat(home, kMountPoint, 0700), "make a mount point");
-  check(::move_mount(mount.get(), "", home, kMountPoint, MOVE_MOUNT_F_EMPTY_PATH), "attach the disk");
-  return open_at(home, kMountPoint, O_PATH | O_DIRECTORY);
+  check(::mkdirat(home, kDiskMountPoint, 0700), "make a mount point");
+  check(::move_mount(mount.get(), "", home, kDiskMountPoint, MOVE_MOUNT_F_EMPTY_PATH), "attach the disk");
+  return open_at(home, kDiskMountPoint, O_PATH | O_DIRECTORY);
 }
 
 // A device that is mounted already gives the same file system.
 Fd reopen_limited_disk(int home) {
-  if (exists_at(home, std::string(kMountPoint) + "/" + kUpperDirectory))
-    return open_at(home, kMountPoint, O_PATH | O_DIRECTORY);
+  if (exists_at(home, std::string(kDiskMountPoint) + "/" + kUpperDirectory))
+    return open_at(home, kDiskMountPoint, O_PATH | O_DIRECTORY);
   return FsContext("ext4")
       .set("source", "/dev/" + read_file_at(home, kDeviceFile))
       .mount(MOUNT_ATTR_NODEV | MOUNT_ATTR_NOSUID);
@@ -55,7 +55,7 @@ Fd reopen_limited_disk(int home) {
 
 // Its files go first, or unmounting would write them out. Under a later node there is no mount.
 void drop_limited_disk(const std::string& home) {
-  const std::string path = home + "/" + kMountPoint;
+  const std::string path = home + "/" + kDiskMountPoint;
   if (!exists_at(AT_FDCWD, path)) return;
   try {
     remove_tree_at(AT_FDCWD, path + "/" + kUpperDirectory);
@@ -75,14 +75,6 @@ uint64_t bytes_on_limited_disk(int root) {
 bool has_lost_writes(int home, int root) {
   return ::fsync(root) < 0 ||
          read_number_at(AT_FDCWD, "/sys/fs/ext4/" + read_file_at(home, kDeviceFile) + "/errors_count") > 0;
-}
-
-// Some room counts as none, since a program that has run out may have removed what it was writing.
-bool is_nearly_full(const std::string& directory) {
-  struct statvfs disk{};
-  if (::statvfs(directory.c_str(), &disk) < 0) return false;
-  const uint64_t least = std::min<uint64_t>(disk.f_blocks * disk.f_frsize / 100, 64 * kMiB);
-  return disk.f_bavail * disk.f_frsize < least || (disk.f_files > 0 && disk.f_favail == 0);
 }
 
 }  // namespace dsec::backend

@@ -25,6 +25,4 @@ uint64_t bytes_on_limited_disk(int root);
 // A sparse file fails a write long after the program was told that it worked, if the host's disk is full.
 bool has_lost_writes(int home, int root);
 
-bool is_nearly_full(const std::string& directory);
-
 }  // namespace dsec::backend

@@ -8,8 +8,8 @@
 
 #include <algorithm>
 
-#include "backend/container/fs_context.h"
 #include "backend/container/loop_device.h"
+#include "base/fs_context.h"
 #include "base/text.h"
 
 namespace dsec::backend {

@@ -26,6 +26,16 @@ bool has_packs(const image::Volume& volume) {
 
 }  // namespace
 
+std::vector<image::Volume> volumes_of(const Origin& origin, const image::Stack& stack,
+                                      const image::Snapshot* mask) {
+  std::vector<image::Volume> volumes = stack.volumes;
+  if (mask != nullptr) volumes.push_back(mask->volume);
+  const auto place = std::ranges::find_if(
+      volumes, [&](const image::Volume& volume) { return volume.image >= origin.images_under_snapshot; });
+  if (origin.snapshot) volumes.insert(place, origin.snapshot->volume);
+  return volumes;
+}
+
 void enter_private_mounts() {
   sibling_program({});  // While that can still be looked up.
   check(::unshare(CLONE_NEWNS), "make a mount namespace");
@@ -117,12 +127,7 @@ LayerMounts::Lease::Lease(LayerMounts& mounts, Origin origin, std::shared_ptr<co
       mask_(std::move(mask)),
       with_driver_(std::move(with_driver)) {
   const OnFailure undo([this] { release(); });
-  std::vector<image::Volume> volumes = (with_driver_ ? with_driver_ : origin_.stack)->volumes;
-  if (mask_) volumes.push_back(mask_->volume);
-  const auto place = std::ranges::find_if(
-      volumes, [&](const image::Volume& volume) { return volume.image >= origin_.images_under_snapshot; });
-  const image::Volume* const changes =
-      origin_.snapshot ? &*volumes.insert(place, origin_.snapshot->volume) : nullptr;
+  const auto volumes = volumes_of(origin_, with_driver_ ? *with_driver_ : *origin_.stack, mask_.get());
   if (std::ranges::any_of(volumes, has_packs)) generation_ = mounts_.cache_.current();
   for (const image::Volume& volume : volumes) {
     const Key key(volume.key, has_packs(volume) ? generation_->number : 0);
@@ -132,7 +137,7 @@ LayerMounts::Lease::Lease(LayerMounts& mounts, Origin origin, std::shared_ptr<co
       list.insert(0, std::to_string(mount.number) + (list.empty() ? "" : ":"));
     };
     put_on(lowerdir_);
-    if (&volume != changes) put_on(lowerdir_of_images_);
+    if (!origin_.snapshot || volume.key != origin_.snapshot->volume.key) put_on(lowerdir_of_images_);
   }
 }
 

@@ -16,6 +16,10 @@
 
 namespace dsec::backend {
 
+// Lowest first. The stack is the origin's, or has more on top.
+std::vector<image::Volume> volumes_of(const Origin& origin, const image::Stack& stack,
+                                      const image::Snapshot* mask);
+
 // Moves the process to a mount namespace of its own. Call it before any thread starts.
 void enter_private_mounts();
 

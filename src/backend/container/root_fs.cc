@@ -5,52 +5,24 @@
 #include <sched.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
-#include <sys/sysmacros.h>
 #include <unistd.h>
 
 #include <array>
 #include <future>
 
-#include "backend/container/fs_context.h"
 #include "base/accounts.h"
 #include "base/files.h"
+#include "base/fs_context.h"
 #include "base/process.h"
 #include "base/text.h"
 #include "net/ranges.h"
+#include "spawner/dev.h"
 #include "spawner/protocol.h"
 
 namespace dsec::backend {
 namespace {
 
 constexpr auto kMountPoints = std::to_array<const char*>({"dev", "proc", "sys"});
-
-struct Device {
-  const char* name;
-  unsigned major;
-  unsigned minor;
-};
-constexpr auto kDevices = std::to_array<Device>(
-    {{"null", 1, 3}, {"zero", 1, 5}, {"full", 1, 7}, {"random", 1, 8}, {"urandom", 1, 9}, {"tty", 5, 0}});
-
-struct Link {
-  const char* name;
-  const char* target;
-};
-constexpr auto kDevLinks = std::to_array<Link>({{"fd", "/proc/self/fd"},
-                                                {"stdin", "/proc/self/fd/0"},
-                                                {"stdout", "/proc/self/fd/1"},
-                                                {"stderr", "/proc/self/fd/2"},
-                                                {"ptmx", "pts/ptmx"}});
-
-void give_to_root_inside(int dir, const char* name) {
-  check(::fchownat(dir, name, kFirstHostId, kFirstHostId, AT_SYMLINK_NOFOLLOW), "hand a file to the sandbox");
-}
-
-void make_device(int dev, const char* name, dev_t number) {
-  check(::mknodat(dev, name, S_IFCHR, number), "make a device");
-  check(::fchmodat(dev, name, 0666, 0), "open a device to all users");
-  give_to_root_inside(dev, name);
-}
 
 // The container mounts on these by name before it enters its root, so a link would lead out.
 void require_mount_points(int root) {
@@ -83,7 +55,7 @@ void write_system_files(tree::Sink& sink) {
 Fd mount_root(const std::string& lowerdir, int disk) {
   const Fd upper = ensure_directory_at(disk, kUpperDirectory, 0755);
   const Fd work = ensure_directory_at(disk, "work", 0700);
-  give_to_root_inside(disk, kUpperDirectory);
+  check(::fchownat(disk, kUpperDirectory, kFirstHostId, kFirstHostId, 0), "hand the disk to the sandbox");
   FsContext overlay("overlay");
   Fd root;
   try {
@@ -123,15 +95,7 @@ Fd mount_dev(uint64_t shm_bytes) {
                .set("uid", owner)
                .set("gid", owner)
                .mount(MOUNT_ATTR_NOSUID);
-  for (const auto& [name, major, minor] : kDevices) make_device(dev.get(), name, makedev(major, minor));
-  for (const auto& [name, target] : kDevLinks) {
-    check(::symlinkat(target, dev.get(), name), "make a link in /dev");
-    give_to_root_inside(dev.get(), name);
-  }
-  for (const char* name : {"mqueue", "pts", "shm"})
-    check(::mkdirat(dev.get(), name, 0755), "make a mount point");
-  check(::fchmodat(dev.get(), "shm", 01777, 0), "open /dev/shm to all users");
-  give_to_root_inside(dev.get(), "shm");
+  spawner::furnish_dev(dev.get(), kFirstHostId);
   return dev;
 }
 
@@ -140,7 +104,7 @@ void add_devices(int dev, const gpu::Nodes& nodes) {
   for (const auto& [path, number] : nodes) {
     for (size_t end = path.find('/'); end != std::string::npos; end = path.find('/', end + 1))
       ensure_directory_at(dev, path.substr(0, end), 0755);
-    make_device(dev, path.c_str(), number);
+    spawner::make_device(dev, path.c_str(), number, kFirstHostId);
   }
 }
 

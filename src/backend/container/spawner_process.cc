@@ -16,6 +16,7 @@
 #include "base/sockets.h"
 #include "base/spawn_helper.h"
 #include "spawner/lane_protocol.h"
+#include "spawner/machine.h"
 #include "wire/messages.h"
 
 namespace dsec::backend {
@@ -32,22 +33,6 @@ Fd expect(int socket, wire::Type type) {
 }
 
 }  // namespace
-
-Packet receive_frame(int socket, wire::Type type) {
-  // A peer that ends with our packet unread leaves an error, which would come before its own packet.
-  int pending = 0;
-  socklen_t size = sizeof pending;
-  ::getsockopt(socket, SOL_SOCKET, SO_ERROR, &pending, &size);
-  Packet packet = receive_packet(socket);
-  wire::HeaderBytes header{};
-  if (packet.bytes.copy(header.data(), header.size()) < header.size()) {
-    throw Error(Code::internal, "a process of dsec's own in the container died");
-  }
-  const wire::Type found = wire::decode_header(header, packet.bytes.size()).type;
-  packet.bytes.erase(0, header.size());
-  if (found != type) throw wire::decode_failure(packet.bytes);
-  return packet;
-}
 
 void end_container(int pidfd) {
   // The end of a pid namespace's first process kills the rest, and is reported after theirs.
@@ -124,6 +109,18 @@ SpawnerProcess::Keeper SpawnerProcess::start_lane() {
   // When the host itself runs out of memory, all of a lane goes before the node and the agents.
   write_control_at(AT_FDCWD, "/proc/" + std::to_string(pid_of(keeper.pidfd.get())) + "/oom_score_adj",
                    "1000");
+  return keeper;
+}
+
+SpawnerProcess::Keeper SpawnerProcess::start_machine(std::span<const int> fds) {
+  Keeper keeper{.socket = begin_container(spawner::kStartMachine)};
+  keeper.pidfd = expect(keeper.socket.get(), wire::Type::data);
+  try {
+    send_packet(keeper.socket.get(), "!", fds);
+  } catch (const Error& error) {
+    if (error.os_error() != EPIPE) throw;
+  }
+  expect(keeper.socket.get(), wire::Type::done);
   return keeper;
 }
 

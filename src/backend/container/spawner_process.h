@@ -11,7 +11,7 @@
 #include "base/fd.h"
 #include "base/sockets.h"
 #include "spawner/protocol.h"
-#include "wire/frame.h"
+#include "wire/packets.h"
 
 namespace dsec::backend {
 
@@ -36,7 +36,8 @@ class SpawnerProcess {
     Fd pidfd;
     Fd socket;
   };
-  Keeper start_lane();  // See spawner/lane_protocol.h.
+  Keeper start_lane();                             // See spawner/lane_protocol.h.
+  Keeper start_machine(std::span<const int> fds);  // See spawner/machine.h.
 
  private:
   void launch();
@@ -51,9 +52,7 @@ class SpawnerProcess {
   Fd id_map_;
 };
 
-// The next packet, which must be a frame of that type. It leaves the payload in `bytes`. A `failure` is
-// thrown.
-Packet receive_frame(int socket, wire::Type type);
+using wire::receive_frame;
 
 // Kills a container by its agent's pidfd, and waits until all its processes have ended.
 void end_container(int pidfd);

@@ -10,10 +10,10 @@
 
 #include <algorithm>
 
-#include "backend/container/fs_context.h"
 #include "backend/container/root_fs.h"
 #include "backend/container/size_files.h"
 #include "base/files.h"
+#include "base/fs_context.h"
 #include "base/on_failure.h"
 #include "base/text.h"
 

@@ -21,9 +21,9 @@ using Seconds = std::chrono::duration<double>;
 constexpr size_t kMostSampledThreads = 256;
 constexpr int kKilledCode = 128 + SIGKILL;
 
-class Capture {
+class OutputCapture {
  public:
-  Capture(int pipe, uint64_t kept, std::string& bytes) : pipe_(pipe), kept_(kept), bytes_(bytes) {}
+  OutputCapture(int pipe, uint64_t kept, std::string& bytes) : pipe_(pipe), kept_(kept), bytes_(bytes) {}
 
   int pipe() const { return pipe_; }
   bool is_cut() const { return size_ > kept_; }
@@ -65,7 +65,7 @@ class Supervisor {
     ran_.exit.duration_us = ran_.exit.ended_us - ran_.exit.began_us;
     // PID 1 takes a while to end, and usually nothing else is left.
     if (group_.processes() > 0) end_container(init_);
-    for (Capture& stream : streams_) {
+    for (OutputCapture& stream : streams_) {
       while (stream.take()) {
       }
       ran_.exit.truncated = ran_.exit.truncated || stream.is_cut();
@@ -163,8 +163,9 @@ class Supervisor {
   bool is_warm_;
   const Run& run_;
   Ran ran_;
-  std::array<Capture, 2> streams_{Capture(cell_.output.get(), run_.max_output, ran_.output),
-                                  Capture(cell_.error_output.get(), run_.max_output, ran_.error_output)};
+  std::array<OutputCapture, 2> streams_{
+      OutputCapture(cell_.output.get(), run_.max_output, ran_.output),
+      OutputCapture(cell_.error_output.get(), run_.max_output, ran_.error_output)};
   Steady::time_point began_ = Steady::now();
 };
 

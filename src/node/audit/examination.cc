@@ -104,8 +104,7 @@ Task<std::vector<Finding>> Node::audit(const std::string& id) {
     const Evidence stored = co_await find_evidence(id);
     own = findings_from_json(stored.findings);
     const Record record = co_await find_ended(id);
-    if (record.end->reason == EndReason::lost && own->empty())
-      own->push_back(incomplete("the sandbox was lost"));
+    if (record.end->is_failure() && own->empty()) own->push_back(incomplete("the sandbox was lost"));
   }
   const std::string refusals = co_await network_refusals(id);
   std::vector<Finding> findings = findings_from_refusals(refusals);

@@ -1,5 +1,7 @@
 #include "node/network/sandbox_link.h"
 
+#include <spdlog/spdlog.h>
+
 #include "node/agent_call.h"
 
 namespace dsec::node {
@@ -33,9 +35,18 @@ Task<> SandboxLink::apply(const backend::Instance& instance, const std::vector<s
   const Fd network = co_await borrow_namespace(instance);
   request.action = Action::link;
   co_await services_.gateway.ask(request, network.get());
+  hand_on(instance);
   if (generation_ != 0) note_loss();
   generation_ = generation;
   if (lost_at_) past_outages_.emplace_back(*std::exchange(lost_at_, std::nullopt), Clock::now());
+}
+
+void SandboxLink::hand_on(const backend::Instance& instance) const {
+  try {
+    if (instance.has_own_kernel()) wire::send(instance.connect().get(), wire::Type::follow_link);
+  } catch (const Error& error) {
+    spdlog::warn("{} has no network: {}", id_, error.what());
+  }
 }
 
 void SandboxLink::take_over(bool is_still_linked) {

@@ -20,6 +20,9 @@ class SandboxLink {
   // Makes the link if need be.
   async::Task<> apply(const backend::Instance& instance, const std::vector<std::string>& grants);
 
+  // Has a VM's keeper pass the link on to its guest, before any later call. Never throws.
+  void hand_on(const backend::Instance& instance) const;
+
   bool has_been_made() const { return generation_ != 0; }
 
   // For a sandbox that an earlier node had linked, and when the gateway dies.

@@ -1,11 +1,11 @@
-#include "backend/container/fs_context.h"
+#include "base/fs_context.h"
 
 #include <sys/mount.h>
 #include <unistd.h>
 
 #include <array>
 
-namespace dsec::backend {
+namespace dsec {
 
 FsContext::FsContext(std::string type)
     : type_(std::move(type)), context_(::fsopen(type_.c_str(), FSOPEN_CLOEXEC)) {
@@ -43,4 +43,4 @@ Error FsContext::failure() const {
   return system_error(what, reason);
 }
 
-}  // namespace dsec::backend
+}  // namespace dsec

@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "base/fd.h"
 
-namespace dsec::backend {
+namespace dsec {
 
 // Makes one mount that is attached nowhere, and goes away with its last descriptor. Errors carry the
 // kernel's own explanation where it gives one.
@@ -24,4 +24,4 @@ class FsContext {
   Fd context_;
 };
 
-}  // namespace dsec::backend
+}  // namespace dsec

@@ -1,4 +1,4 @@
-#include "backend/container/changes.h"
+#include "tree/changes.h"
 
 #include <fcntl.h>
 #include <linux/capability.h>
@@ -17,11 +17,8 @@
 #include "tree/relay.h"
 #include "tree/walk.h"
 
-namespace dsec::backend {
+namespace dsec::tree {
 namespace {
-
-using tree::Entry;
-using tree::Role;
 
 uint32_t id_inside(uint32_t host_id) { return host_id >= kFirstHostId ? host_id - kFirstHostId : host_id; }
 
@@ -46,20 +43,20 @@ void shift_capability(std::string& value) {
 
 // The upper directory says which names have changed, and all else is read from the overlay: a renamed
 // directory is only a mark in the one, and has its contents in the other.
-class Changes : public tree::Relay {
+class Changes : public Relay {
  public:
-  Changes(int upper, tree::Sink& sink) : Relay(sink), upper_(upper) {}
+  Changes(int upper, Sink& sink) : Relay(sink), upper_(upper) {}
 
   void begin(const Entry& found) override {
     Entry entry = found;
     entry.uid = id_inside(entry.uid);
     entry.gid = id_inside(entry.gid);
     for (auto& [name, value] : entry.xattrs) {
-      if (name == tree::kAccessAcl || name == tree::kDefaultAcl) shift_acl(value);
+      if (name == kAccessAcl || name == kDefaultAcl) shift_acl(value);
       if (name == "security.capability") shift_capability(value);
     }
     entry.role = Role::plain;
-    if (entry.kind == tree::Kind::directory && !is_whole(entry.path)) {
+    if (entry.kind == Kind::directory && !is_whole(entry.path)) {
       directory_ = try_open_resolving(upper_, entry.path.empty() ? "." : entry.path, O_RDONLY | O_DIRECTORY,
                                       RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS);
       if (!directory_ && (errno == ENOENT || errno == ENOTDIR || errno == ELOOP)) return;
@@ -85,14 +82,14 @@ class Changes : public tree::Relay {
       struct stat status{};
       const bool is_whiteout = ::fstatat(directory_.get(), name.c_str(), &status, AT_SYMLINK_NOFOLLOW) == 0 &&
                                S_ISCHR(status.st_mode) && status.st_rdev == 0;
-      if (is_whiteout) Relay::begin({.path = tree::join(path, name), .role = Role::whiteout});
+      if (is_whiteout) Relay::begin({.path = join(path, name), .role = Role::whiteout});
       return is_whiteout;
     });
     return names;
   }
 
  private:
-  bool is_whole(const std::string& path) const { return whole_ && tree::is_within(path, *whole_); }
+  bool is_whole(const std::string& path) const { return whole_ && is_within(path, *whole_); }
   bool has_mark(const char* name) const { return ::fgetxattr(directory_.get(), name, nullptr, 0) > 0; }
 
   int upper_;
@@ -103,10 +100,10 @@ class Changes : public tree::Relay {
 
 }  // namespace
 
-void send_changes(int upper, Fd root, tree::Sink& sink) try {
+void send_changes(int upper, Fd root, Sink& sink) try {
   Changes changes(upper, sink);
   const auto list = [&](const std::string& path, int directory) { return changes.list(path, directory); };
-  tree::walk(std::move(root), "/", changes, {.xattrs = true, .list = list});
+  walk(std::move(root), "/", changes, {.xattrs = true, .list = list});
 } catch (const Error& error) {
   const bool is_its_doing = error.code() == Code::limit_exceeded || error.code() == Code::invalid_archive ||
                             error.os_error() == ENAMETOOLONG || error.os_error() == EWOULDBLOCK;
@@ -120,4 +117,4 @@ void send_changes(int upper, Fd root, tree::Sink& sink) try {
   throw;
 }
 
-}  // namespace dsec::backend
+}  // namespace dsec::tree

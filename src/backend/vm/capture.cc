@@ -1,0 +1,59 @@
+#include "backend/vm/capture.h"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "base/files.h"
+#include "base/on_failure.h"
+#include "base/text.h"
+
+namespace dsec::backend {
+
+constexpr size_t kMostMachineFiles = 256;
+
+void link_file(int from, const std::string& name, int into) {
+  check(::linkat(from, name.c_str(), into, name.c_str(), 0), "link a VM's " + name);
+}
+
+Capture::Capture(int parent, int machine, bool is_template)
+    : parent_(parent), name_(random_hex(8)), directory_(ensure_directory_at(parent, name_, 0700)) {
+  const OnFailure undo([&] { remove_tree_at(parent_, name_); });
+  for (const std::string& name : names_in(machine, kMostMachineFiles)) {
+    if (name == vm::kKernelFile || name == vm::kInitramfsFile) continue;
+    link_file(machine, name, directory_.get());
+    const Fd file = open_at(directory_.get(), name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK);
+    check(::fchown(file.get(), 0, 0), "seal a VM's " + name);
+    check(::fchmod(file.get(), 0444), "seal a VM's " + name);
+  }
+  if (is_template)
+    check(::renameat(directory_.get(), vm::kOwnState, directory_.get(), vm::kBaseState), "keep a template");
+  files_ = describe_files();
+}
+
+Capture::~Capture() {
+  try {
+    remove_tree_at(parent_, name_);
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the node's next start removes all.
+  }
+}
+
+void Capture::link_into(int machine) const {
+  for (const std::string& name : names_in(directory_.get())) link_file(directory_.get(), name, machine);
+}
+
+std::string Capture::describe_files() const {
+  std::string text;
+  for (const std::string& name : names_in(directory_.get())) {
+    struct stat status{};
+    ::fstatat(directory_.get(), name.c_str(), &status, 0);
+    text += fmt::format("{} {} {}.{}\n", name, status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec);
+  }
+  return text;
+}
+
+bool Capture::is_as_it_was() const { return describe_files() == files_; }
+
+}  // namespace dsec::backend

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "base/fd.h"
+#include "tree/entry.h"
+
+namespace dsec::tree {
+
+// Sends what a sandbox has changed as a layer, with the ids that it sees itself. `upper` is its overlay's
+// upper directory, and `root` the overlay. What is written there meanwhile may be missed.
+void send_changes(int upper, Fd root, Sink& sink);
+
+}  // namespace dsec::tree

@@ -1,0 +1,47 @@
+#include "vm/console.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <tuple>
+
+#include "base/sockets.h"
+#include "base/text.h"
+#include "base/units.h"
+
+namespace dsec::vm {
+
+constexpr size_t kKeptBytes = 64 * kKiB;
+constexpr size_t kShownLines = 12;
+constexpr size_t kShownColumns = 160;
+
+Console::Console() {
+  std::tie(ours_, theirs_) = make_stream_pair();
+  set_nonblocking(fd(), true);
+}
+
+void Console::drain() {
+  std::array<char, 4 * kKiB> buffer;
+  ssize_t count = 0;
+  for (size_t total = 0; total < kKeptBytes && (count = ::read(fd(), buffer.data(), buffer.size())) > 0;
+       total += count)
+    bytes_.append(buffer.data(), count);
+  if (bytes_.size() > kKeptBytes) bytes_.erase(0, bytes_.size() - kKeptBytes);
+}
+
+std::string last_lines(std::string_view console) {
+  std::vector<std::string_view> lines = split(console, '\n');
+  std::erase_if(lines, [](std::string_view line) { return trim(line).empty(); });
+  std::string text;
+  for (size_t index = 0, panics = 0; index < lines.size(); ++index) {
+    const bool is_panic = lines[index].find("Kernel panic") != std::string_view::npos && panics++ == 0;
+    if (index + kShownLines < lines.size() && !is_panic) continue;
+    std::string line(trim(lines[index]).substr(0, kShownColumns));
+    std::ranges::replace_if(line, [](char byte) { return byte < ' ' || byte > '~'; }, '?');
+    text += "\n  " + line;
+  }
+  return text.empty() ? "; its console is empty" : "; its console ends with:" + text;
+}
+
+}  // namespace dsec::vm

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <string>
+
+#include "base/fd.h"
+
+namespace dsec::vm {
+
+// The end of what the guest has written to its serial port, and QEMU to its stderr.
+class Console {
+ public:
+  Console();
+
+  int fd() const { return ours_.get(); }
+  int qemus_end() const { return theirs_.get(); }
+  void drain();
+  const std::string& bytes() const { return bytes_; }
+
+ private:
+  Fd ours_;
+  Fd theirs_;
+  std::string bytes_;
+};
+
+// For a message: printable ASCII alone, and the line that tells of a panic even if it is further back.
+std::string last_lines(std::string_view console);
+
+}  // namespace dsec::vm

@@ -1,0 +1,67 @@
+#include "vm/monitor.h"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <array>
+#include <boost/json/parse.hpp>
+#include <boost/json/serialize.hpp>
+
+#include "base/error.h"
+#include "base/process.h"
+#include "base/units.h"
+
+namespace dsec::vm {
+
+namespace json = boost::json;
+
+constexpr std::chrono::seconds kQemusPatience(300);  // It may have little CPU, or much memory to read.
+constexpr size_t kLongestLine = kMiB;
+
+bool Monitor::read_more() {
+  std::array<char, 4 * kKiB> buffer;
+  const ssize_t count = ::read(fd(), buffer.data(), buffer.size());
+  if (count > 0) unread_.append(buffer.data(), count);
+  if (unread_.size() > kLongestLine) throw Error(Code::internal, "QEMU's answer has no end");
+  return count > 0;
+}
+
+std::optional<json::object> Monitor::next_answer() {
+  for (size_t end = 0; (end = unread_.find('\n')) != std::string::npos;) {
+    json::object message = json::parse(std::string_view(unread_).substr(0, end)).as_object();
+    unread_.erase(0, end + 1);
+    if (message.contains("event")) {
+      const json::value& data = message["data"];
+      listener_(message.at("event").as_string(), data.is_object() ? data.get_object() : json::object());
+    } else if (message["id"] == calls_) {
+      return message;
+    }
+  }
+  return std::nullopt;
+}
+
+json::value Monitor::call(std::string_view command, const json::object& arguments) {
+  const std::string request =
+      json::serialize(json::object{{"execute", command}, {"arguments", arguments}, {"id", ++calls_}});
+  std::ignore = ::write(fd(), request.data(), request.size());  // If QEMU has ended, the read says so.
+  std::optional<json::object> answer;
+  while (!answer) {
+    if (!wait_readable(fd(), kQemusPatience))
+      throw Error(Code::deadline_exceeded, fmt::format("QEMU did not answer {}", command));
+    if (!read_more())
+      throw Error(Code::internal, fmt::format("QEMU ended before it had answered {}", command));
+    answer = next_answer();
+  }
+  next_answer();  // Events that came with it.
+  if (const auto* error = answer->if_contains("error")) {
+    throw Error(Code::internal,
+                fmt::format("QEMU refused {}: {}", command, std::string_view(error->at("desc").as_string())));
+  }
+  return (*answer)["return"];
+}
+
+void Monitor::drain() {
+  while (wait_readable(fd(), {}) && read_more()) next_answer();
+}
+
+}  // namespace dsec::vm

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/error.h"
+#include "base/fd.h"
+#include "base/units.h"
+#include "trunk/messages.h"
+
+// A guest at one moment: pages of its memory, and its devices as QEMU saved them.
+//
+// The file is a page of header, with the format's version; the pages, run by run; and a Description.
+namespace dsec::vm {
+
+inline constexpr uint64_t kPage = 4 * kKiB;
+
+struct Description {
+  std::string machine;  // With its version, so that a newer QEMU makes the same one.
+  std::string devices;
+  std::vector<trunk::Extent> runs;   // In order.
+  std::vector<uint64_t> disk_bytes;  // Of each disk's files, added up.
+  uint32_t pages_checksum = 0;
+
+  auto fields() { return std::tie(machine, devices, runs, disk_bytes, pages_checksum); }
+};
+
+// Throws Code::unreadable_data if the file is damaged, or from a newer dsec.
+class StateFile {
+ public:
+  explicit StateFile(Fd file);
+  void check_pages() const;
+
+  int fd() const { return file_.get(); }
+  const Description& description() const { return description_; }
+  static constexpr uint64_t kFirstPageAt = kPage;
+
+ private:
+  Fd file_;
+  Description description_;
+};
+
+class StateWriter {
+ public:
+  explicit StateWriter(int file);
+  void add(uint64_t offset, std::string_view pages);  // In order.
+  void finish(Description description);               // It needs no runs or checksum.
+
+ private:
+  int file_;
+  std::vector<trunk::Extent> runs_;
+  uint64_t end_ = StateFile::kFirstPageAt;
+  uint32_t checksum_ = 0;
+};
+
+Error damaged_snapshot(const std::string& what);
+
+}  // namespace dsec::vm

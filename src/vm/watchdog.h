@@ -1,0 +1,32 @@
+#pragma once
+
+#include <chrono>
+#include <optional>
+
+#include "trunk/trunk.h"
+#include "vm/qemu.h"
+
+namespace dsec::vm {
+
+// Root in a guest can stop its agent or its kernel, and then no timeout inside runs out. This pings an agent
+// that is silent while calls wait. Only the time that the host has given the guest counts against it.
+class Watchdog {
+ public:
+  using Time = std::chrono::steady_clock::time_point;
+
+  explicit Watchdog(std::chrono::microseconds patience) : patience_(patience) {}
+
+  // Call this at every turn while the guest runs. Returns when it needs the next, or throws.
+  std::optional<Time> tend(trunk::Trunk& trunk, const Qemu& qemu);
+  void rest() { looked_at_.reset(); }
+
+ private:
+  std::chrono::nanoseconds patience_;
+  uint64_t replies_ = 0;
+  Fd ping_;
+  std::optional<Time> looked_at_;
+  std::chrono::nanoseconds cpu_time_{};
+  std::chrono::nanoseconds silence_{};
+};
+
+}  // namespace dsec::vm
