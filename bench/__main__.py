@@ -20,6 +20,7 @@ from bench import (
     grading,
     latency,
     link,
+    microvm,
     network,
     pausing,
     scale,
@@ -58,11 +59,19 @@ MEASURES: dict[str, Callable[[Setting], Awaitable[Report]]] = {
     "fork": environments.fork,
     "verify": grading.verify,
     "build": environments.build,
+    "microvm-start": microvm.start,
+    "microvm-idle": microvm.idle_memory,
+    "microvm-memory": microvm.memory,
 }
 
 
 IMAGE_MEASURES = ["convert", "burst", "layers", "fork", "verify", "build"]
-GROUPS = {"node": [name for name in MEASURES if name not in IMAGE_MEASURES], "images": IMAGE_MEASURES}
+VM_MEASURES = [name for name in MEASURES if name.startswith("microvm-")]
+GROUPS = {
+    "node": [name for name in MEASURES if name not in IMAGE_MEASURES + VM_MEASURES],
+    "images": IMAGE_MEASURES,
+    "microvms": VM_MEASURES,
+}
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -73,7 +82,7 @@ def parse_arguments() -> argparse.Namespace:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument(
-        "measures", nargs="*", metavar="MEASURE", help="which to run, or `node` or `images` (default: all)"
+        "measures", nargs="*", metavar="MEASURE", help="which to run, or `node`, `images` or `microvms` (default: all)"
     )
     parser.add_argument("--rounds", type=int, default=300, help="samples of each timing (default 300)")
     parser.add_argument("--sandboxes", type=int, default=200, help="idle sandboxes (default 200)")

@@ -22,10 +22,13 @@ class Sizes:
     live: int = field(default=1000, metadata={"help": "sandboxes alive at once, and twice a burst of them"})
     file_mb: int = field(default=1024, metadata={"help": "the file to move"})
     paused_mb: int = field(default=200, metadata={"help": "memory of the sandbox to pause"})
+    microvms: int = field(default=8, metadata={"help": "at once"})
+    microvm_seconds: int = field(default=180, metadata={"help": "the length of a rollout in one"})
+    microvm_files: int = field(default=10_000, metadata={"help": "the most that it reads of its image"})
 
 
 TINY = Sizes(
-    images=2, image_mb=200, per_image=1, runs=1, layer_mb=200, files=1000, live=20, file_mb=16, paused_mb=20
+    images=2, image_mb=200, per_image=1, runs=1, layer_mb=200, files=1000, live=20, file_mb=16, paused_mb=20, microvms=2, microvm_seconds=4, microvm_files=10,
 )
 
 

@@ -498,6 +498,24 @@ paths:
                   refusals: { type: array, maxItems: 256, items: { $ref: "#/components/schemas/NetworkRefusal" } }
         default: { $ref: "#/components/responses/Error" }
 
+  /v1/sandboxes/{id}/console:
+    parameters: [{ $ref: "#/components/parameters/Id" }]
+    get:
+      operationId: readConsole
+      summary: The last 64 KiB of a VM's serial console. A pause goes on.
+      responses:
+        "200":
+          description: With bad bytes replaced.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [text]
+                properties:
+                  text: { type: string }
+        default: { $ref: "#/components/responses/Error" }
+
   /v1/sandboxes/{id}/exec:
     parameters: [{ $ref: "#/components/parameters/Id" }]
     post:
@@ -1122,11 +1140,11 @@ components:
       additionalProperties: false
       required: [container_image]
       properties:
-        backend: { enum: [container, null], default: container }
+        backend: { enum: [container, microvm, null], default: container }
         container_image: { type: string, description: Pulled if the node lacks it. }
         workspace: { type: [string, "null"] }
         toolkits: { type: [array, "null"], maxItems: 32, items: { type: string } }
-        memory_limit_mb: { type: [integer, "null"], minimum: 16, maximum: 16777216, default: 4096 }
+        memory_limit_mb: { type: [integer, "null"], minimum: 16, maximum: 16777216, default: 4096, description: At least 128 for a microVM. }
         cpu_cores_limit:
           type: [number, "null"]
           minimum: 0.01
@@ -1204,7 +1222,7 @@ components:
         labels: { type: object, additionalProperties: { type: string } }
         created_at: { type: number, description: Unix seconds. }
         ended_at: { type: [number, "null"] }
-        end_reason: { enum: [requested, idle, cancelled, lost, null] }
+        end_reason: { enum: [requested, idle, cancelled, lost, crashed, null] }
         end_message: { type: [string, "null"] }
         usage:
           type: [object, "null"]

@@ -30,9 +30,18 @@ class MemoryUse:
         return MemoryUse((self.total - before.total) / count, parts)
 
 
-def memory_use() -> MemoryUse:
+def _meminfo() -> dict[str, int]:
     fields = re.findall(r"^(\w+): +(\d+) kB", Path("/proc/meminfo").read_text(), re.MULTILINE)
-    info = {name: int(kibibytes) * 1024 for name, kibibytes in fields}
+    return {name: int(kibibytes) * 1024 for name, kibibytes in fields}
+
+
+def page_cache_bytes(info: dict[str, int] | None = None) -> int:
+    info = info or _meminfo()
+    return info["Cached"] + info["Buffers"] - info["Shmem"]
+
+
+def memory_use() -> MemoryUse:
+    info = _meminfo()
     # Each CPU keeps lists of free pages, up to hundreds of MiB, which MemFree leaves out.
     lists = re.findall(r"^ +count: +(\d+)", Path("/proc/zoneinfo").read_text(), re.MULTILINE)
     free = info["MemFree"] + sum(map(int, lists)) * resource.getpagesize()
@@ -41,8 +50,7 @@ def memory_use() -> MemoryUse:
     room = sum((int(slots) - int(used)) * int(size) for used, slots, size in caches)
     info["Slab"] -= room
     parts = {part: float(sum(info[name] for name in names)) for part, names in _PARTS.items()}
-    cache = info["Cached"] + info["Buffers"] - info["Shmem"]
-    return MemoryUse(info["MemTotal"] - free - room - cache, parts)
+    return MemoryUse(info["MemTotal"] - free - room - page_cache_bytes(info), parts)
 
 
 async def settled_memory_use() -> MemoryUse:

@@ -7,7 +7,7 @@ library_dependencies() (
   mkdir -p build/shlibdeps/debian/dsec/DEBIAN
   cd build/shlibdeps || exit
   touch debian/control
-  cp ../dsec ../dsec-daemon ../dsec-cache ../dsec-check ../dsec-gateway debian/dsec
+  cp ../dsec ../dsec-daemon ../dsec-cache ../dsec-check ../dsec-gateway ../dsec-vm debian/dsec
   dpkg-shlibdeps -O debian/dsec/dsec* | sed 's/^shlibs:Depends=//'
 )
 
@@ -15,6 +15,7 @@ library_dependencies() (
 stage_deb() {
   local root=$1 version=$2 share=$1/usr/share
   cmake --install build --strip --prefix "$root/usr" >/dev/null
+  if [[ -d build/guest-kernel ]]; then cp -r build/guest-kernel "$root/usr/libexec/dsec/"; fi
   install -Dm644 deploy/dsec.toml "$root/etc/dsec/dsec.toml"
   install -Dm644 deploy/dsec.service "$root/lib/systemd/system/dsec.service"
   install -Dm644 deploy/dsec.1 "$share/man/man1/dsec.1"
@@ -42,5 +43,5 @@ make_deb() {
   sed -e "s/@VERSION@/$version/; s/@ARCHITECTURE@/$(dpkg --print-architecture)/; s/@LIBRARIES@/$libraries/" \
     -e "s/@SIZE@/$(du -sk "$root" | cut -f1)/" deploy/debian/control >"$root/DEBIAN/control"
   (cd "$root" && find lib usr -type f -exec md5sum {} + >DEBIAN/md5sums)
-  dpkg-deb --root-owner-group -Zxz --build "$root" "$1" >/dev/null
+  dpkg-deb --root-owner-group -Zxz -z1 --build "$root" "$1" >/dev/null
 }

@@ -60,6 +60,10 @@ make_network_base() {
   debian_base network-base --include=curl,git,iputils-ping,npm,python3-pip "${WITHOUT_MANUALS[@]}"
 }
 
+make_docker_base() {
+  debian_base docker-base --include=docker.io,iptables "${WITHOUT_MANUALS[@]}"
+}
+
 # What deploy/fncall/Dockerfile makes, with no need of a registry.
 make_fncall_base() {
   local suite=trixie recipe=deploy/fncall

@@ -61,6 +61,13 @@ Fd ensure_directory_at(int dir, const std::string& path, mode_t mode) {
   return open_at(dir, path, O_RDONLY | O_DIRECTORY);
 }
 
+std::string stamp_of(int dir, const std::string& path) {
+  struct stat status{};
+  check(::fstatat(dir, path.c_str(), &status, AT_EMPTY_PATH), "look at " + path);
+  return std::to_string(status.st_size) + " " + std::to_string(status.st_mtim.tv_sec) + "." +
+         std::to_string(status.st_mtim.tv_nsec);
+}
+
 bool exists_at(int dir, const std::string& path) { return ::faccessat(dir, path.c_str(), F_OK, 0) == 0; }
 
 std::vector<std::string> names_in(int dir, size_t most) {

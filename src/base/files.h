@@ -26,6 +26,9 @@ Fd ensure_directory_at(int dir, const std::string& path, mode_t mode);
 
 bool exists_at(int dir, const std::string& path);
 
+// Its size and time of change, which differ once it has been written. An empty path means `dir` itself.
+std::string stamp_of(int dir, const std::string& path);
+
 // Sorted, without "." and "..". `dir` may be an O_PATH descriptor. More than `most` names are
 // Code::limit_exceeded.
 std::vector<std::string> names_in(int dir, size_t most = SIZE_MAX);

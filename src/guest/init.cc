@@ -52,7 +52,8 @@ void Init::serve() {
     if (tend_at_ && Steady::now() >= *tend_at_) tend();
     const size_t calls = trunk_.calls();
     trunk_.advance(polls);
-    if (tend_at_ && trunk_.calls() != calls) tend_at_ = std::min(*tend_at_, Steady::now() + kAfterCalls);
+    if (agent_ != 0 && trunk_.calls() != calls)
+      tend_at_ = std::min(tend_at_.value_or(Steady::time_point::max()), Steady::now() + kAfterCalls);
   }
 }
 
@@ -99,6 +100,7 @@ void Init::wake(const trunk::Wake& wake) {
   if (!wake.is_new_sandbox) return;
   tell_agent(wire::Type::start_clock);
   freeze_commands(false);
+  tend_at_ = Steady::now() + kAfterCalls;
 }
 
 void Init::tell_skew() const {
@@ -113,7 +115,6 @@ void Init::start(const trunk::Start& start) {
   }
   tell_skew();
   trunk_.send(Signal::started);
-  tend_at_ = Steady::now() + kBetweenLooks;
 }
 
 Fd Init::open_call(wire::Type type) try {
@@ -148,6 +149,8 @@ void Init::tend() {
   try {
     const trunk::Report report = make_report();
     if (std::exchange(report_, report) != report) trunk_.send(Signal::report, wire::encode(report));
+    // Then nothing changes until the next call.
+    if (report.processes == 0 && trunk_.calls() == 0 && !(reclaim_ && reclaim_->is_on())) tend_at_.reset();
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): memory is short, and the next look will do.
   }
 }

@@ -10,6 +10,7 @@ class Reclaim {
  public:
   explicit Reclaim(std::chrono::microseconds after);
   void tend();
+  bool is_on() const { return is_on_; }
 
  private:
   bool is_on_ = false;

@@ -104,8 +104,10 @@ void Machine::run() {
   const std::optional<StateFile> base = open_state(kBaseState);
   const std::optional<StateFile> own = open_state(kOwnState);
   if (has_slept_ && !own) throw damaged_snapshot("it is gone");
-  if (has_base_ && !base) throw damaged_snapshot("its template is gone");
-  has_base_ = base.has_value();
+  // It is too large to read through at each resume, and nothing should ever write it.
+  const std::string base_stamp = base ? base->stamp() : "";
+  if (base_stamp_.value_or(base_stamp) != base_stamp) throw damaged_snapshot("its template has changed");
+  base_stamp_ = base_stamp;
   const Description* const state = own ? &own->description() : base ? &base->description() : nullptr;
   if (own) {
     own->check_pages();

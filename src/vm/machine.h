@@ -67,7 +67,7 @@ class Machine {
   Console console_;
   Link link_;
   std::unique_ptr<Running> running_;
-  bool has_base_ = false;
+  std::optional<std::string> base_stamp_;
   bool has_slept_ = false;
   bool is_stopping_ = false;
   std::optional<Error> ending_;

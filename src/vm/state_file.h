@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/fd.h"
+#include "base/files.h"
 #include "base/units.h"
 #include "trunk/messages.h"
 
@@ -30,6 +31,7 @@ class StateFile {
  public:
   explicit StateFile(Fd file);
   void check_pages() const;
+  std::string stamp() const { return stamp_of(fd(), ""); }
 
   int fd() const { return file_.get(); }
   const Description& description() const { return description_; }

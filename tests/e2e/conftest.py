@@ -5,13 +5,16 @@ import os
 import resource
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
+from functools import partial
 
 import pytest
 
 pytest.register_assert_rewrite("on_demand", "support", "trees", "world")
 
+import conformance  # noqa: E402
 from building import Builder  # noqa: E402
 from libdsec import DSecClient, DSecContainerRunArgs, DSecError, DSecFnCallArgs  # noqa: E402
+from microvms import QUICK, run_microvm  # noqa: E402
 from registry import Registry  # noqa: E402
 from registry_proxy import Proxy  # noqa: E402
 from seaweed import WEED, Seaweed  # noqa: E402
@@ -25,7 +28,11 @@ AS_SERVICE = os.environ.get("DSEC_TEST_SERVICE") == "1"
 _serial = itertools.count()
 
 
+conformance.swap_backend()
+
+
 def pytest_collection_modifyitems(items):
+    conformance.select(items)
     if AS_SERVICE:
         # The other tests start nodes of their own, or none, so the service is nothing to them.
         items[:] = [item for item in items if "_shared_node" in item.fixturenames]
@@ -193,6 +200,33 @@ def languages_node(_can_run_nodes):
         yield node
     finally:
         node.close()
+
+
+@pytest.fixture(scope="session")
+def _vm_node(_can_run_nodes):
+    node = Node(vm=QUICK)
+    try:
+        with node.start().client() as client:
+            client.images.import_(BASE_TAR, DEBIAN)
+        yield node
+    finally:
+        node.close()
+
+
+@pytest.fixture
+def vm_node(_vm_node):
+    """A node for microVMs, with DEBIAN. Tests share it, and may restart it."""
+    yield _vm_node
+    if _vm_node.process is None:
+        _vm_node.start()
+    _vm_node.stop_sandboxes()
+
+
+@pytest.fixture
+def vm(vm_node):
+    """Starts a microVM there, from the fields of DSecMicroVMRunArgs."""
+    with vm_node.client() as client:
+        yield partial(run_microvm, client)
 
 
 @pytest.fixture

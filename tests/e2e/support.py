@@ -29,8 +29,12 @@ DSEC = BUILD / "dsec"
 BASE_TAR = REPO / "build/images/test-base.tar"
 FNCALL_TAR = REPO / "build/images/fncall-base.tar"
 
+# See conformance.py.
+BACKEND = os.environ.get("DSEC_TEST_BACKEND") or "container"
+GUEST_KERNEL = REPO / "build/guest-kernel"
+
 # Multiplies every generous bound, for slow machines such as an emulated guest.
-SLOWDOWN = float(os.environ.get("DSEC_TEST_SLOWDOWN") or 1)
+SLOWDOWN = float(os.environ.get("DSEC_TEST_SLOWDOWN") or (1 if BACKEND == "container" else 5))
 
 # The images of the shared node.
 DEBIAN = "debian"
@@ -210,12 +214,13 @@ class Node:
     """A daemon with a data directory of its own. `close` fails if it misbehaved or left anything.
 
     `config` is TOML; unless it sets a default registry, there is none.
+    `vm` is more of a [vm] table. Only a node that has one may be asked for a microVM, and it never opens /dev/kvm.
     `wrapper` is a command that prepares something and then execs its arguments.
     `tcp` is "http", "https" or both in a list: the node then also listens on loopback, at `urls[scheme]`
     through all its restarts. `url` is the last of them, and `token` and `ca_file` let a client in.
     """
 
-    def __init__(self, *, config=None, wrapper=(), env=None, tcp=()):
+    def __init__(self, *, config=None, vm=None, wrapper=(), env=None, tcp=()):
         # The path of a Unix socket holds only 107 bytes, which pytest's directories can exceed.
         self.home = Path(tempfile.mkdtemp(prefix="dsec-"))
         self.data_dir = self.home / "data"
@@ -227,6 +232,7 @@ class Node:
         self.ca_file = self.data_dir / "tls/certificate.pem"
         self.program = DSEC
         self.config = config
+        self.vm = "" if vm is None and BACKEND == "microvm" else vm
         self.wrapper = list(wrapper)
         self.env = {name: value for name, value in os.environ.items() if name not in _CALLERS_OWN}
         self.env |= _NO_WAY_OUT | {"DOCKER_CONFIG": str(self.home / "docker")}
@@ -250,8 +256,11 @@ class Node:
         # Earlier releases have no such flag, and never pull.
         if self.program == DSEC and "default_registry" not in (self.config or ""):
             command += ["--default-registry", ""]
-        if self.config is not None:
-            (self.home / "config.toml").write_text(self.config)
+        config = self.config
+        if self.vm is not None and self.program == DSEC:
+            config = f'{config or ""}\n[vm]\naccel = "tcg"\nkernel = "{GUEST_KERNEL}"\n{self.vm}\n'
+        if config is not None:
+            (self.home / "config.toml").write_text(config)
             command += ["--config", self.home / "config.toml"]
         with open(self.home / "log", "ab") as log:
             # In a session of its own, so that Ctrl-C reaches only pytest, which then cleans up.

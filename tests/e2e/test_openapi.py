@@ -14,6 +14,7 @@ import pytest
 import yaml
 
 import libdsec
+from microvms import SMALL, needs_x86
 from pulling import new_image
 from registry import PASSWORD, USER
 from support import BUSYBOX, DEBIAN, MIB, REPO, eventually, member, tar_of
@@ -276,7 +277,17 @@ def test_every_operation_answers_as_documented(api, registry, unique):
     assert api("resumeJob", unique)["sandboxes"][0]["state"] == api("resumeSandbox", id)["state"] == "running"
     assert api("stopJob", unique)["sandboxes"] == [api("stopSandbox", id)]
     assert len(api("listSandboxes", job=unique, all="true")["sandboxes"]) == 1
-    assert api.succeeded == set(OPERATIONS)
+    assert api.succeeded == set(OPERATIONS) - {"readConsole"}
+
+
+@needs_x86
+def test_so_does_that_of_a_vm(vm_node):
+    api = Api(vm_node)
+    id = api("createSandbox", body={"backend": "microvm", "container_image": DEBIAN} | SMALL)["id"]
+    api("exec", id, {"command": "printf '<0>bad \\377 byte\\n' > /dev/kmsg; sleep 1"})
+    assert "bad \ufffd byte" in api("readConsole", id)["text"]
+    assert api("exec", id, {"command": "echo c > /proc/sysrq-trigger"})["code"] == "sandbox_crashed"
+    eventually(lambda: api("inspectSandbox", id)["end_reason"] == "crashed")
 
 
 @pytest.mark.parametrize(("name", "value"), list(past_the_bounds(SCHEMAS["SandboxRequest"]["properties"])))

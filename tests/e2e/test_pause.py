@@ -8,6 +8,7 @@ import pytest
 
 from libdsec import DSecContainerRunArgs
 from support import (
+    BACKEND,
     BUSYBOX,
     MIB,
     SLOWDOWN,
@@ -23,7 +24,10 @@ COUNTER = "n=0; while :; do n=$((n + 1)); echo $n >> /counted; usleep 10000; don
 
 
 def start_counter(node, sandbox):
-    """Gives a function that reads how far it has come, without a call to the sandbox."""
+    """Gives a function that reads how far it has come, and doesn't end a pause."""
+    if BACKEND == "microvm":
+        counter = sandbox.spawn("while :; do echo; usleep 10000; done")
+        return lambda: counter.info().stdout_size
     sh(sandbox, f"touch /counted; ({COUNTER}) > /dev/null 2>&1 &")
     file = node.data_dir / "sandboxes" / sandbox.id / "upper/counted"
     return lambda: file.stat().st_size
@@ -240,6 +244,7 @@ def test_pauses_race_commands_and_the_stop(create, rounds):
             while True:
                 sandbox.pause()
                 sandbox.resume()
+                time.sleep(0 if BACKEND == "container" else 0.5)  # A guest needs time to get going.
 
     with ThreadPoolExecutor() as threads:
         pausers = [threads.submit(pause_until_stopped) for _ in range(2)]

@@ -1,7 +1,6 @@
 #include "backend/vm/capture.h"
 
 #include <fcntl.h>
-#include <fmt/format.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -46,11 +45,7 @@ void Capture::link_into(int machine) const {
 
 std::string Capture::describe_files() const {
   std::string text;
-  for (const std::string& name : names_in(directory_.get())) {
-    struct stat status{};
-    ::fstatat(directory_.get(), name.c_str(), &status, 0);
-    text += fmt::format("{} {} {}.{}\n", name, status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec);
-  }
+  for (const std::string& name : names_in(directory_.get())) text += name + stamp_of(directory_.get(), name);
   return text;
 }
 
