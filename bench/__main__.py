@@ -82,7 +82,10 @@ def parse_arguments() -> argparse.Namespace:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument(
-        "measures", nargs="*", metavar="MEASURE", help="which to run, or `node`, `images` or `microvms` (default: all)"
+        "measures",
+        nargs="*",
+        metavar="MEASURE",
+        help="which to run, or `node`, `images` or `microvms` (default: all)",
     )
     parser.add_argument("--rounds", type=int, default=300, help="samples of each timing (default 300)")
     parser.add_argument("--sandboxes", type=int, default=200, help="idle sandboxes (default 200)")

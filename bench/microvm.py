@@ -86,8 +86,14 @@ async def start(setting: Setting) -> Report:
 
 def _translated_code_bytes(sandbox: Sandbox) -> int:
     """QEMU's only memory that is both written and run. Under KVM there is none."""
-    (pid,) = {pid for procs in Path("/sys/fs/cgroup").rglob(f"{sandbox.id}/cgroup.procs") for pid in procs.read_text().split()}
-    sizes = re.findall(r" rwxp .*?^Anonymous: +(\d+)", Path(f"/proc/{pid}/smaps").read_text(), re.MULTILINE | re.DOTALL)
+    (pid,) = {
+        pid
+        for procs in Path("/sys/fs/cgroup").rglob(f"{sandbox.id}/cgroup.procs")
+        for pid in procs.read_text().split()
+    }
+    sizes = re.findall(
+        r" rwxp .*?^Anonymous: +(\d+)", Path(f"/proc/{pid}/smaps").read_text(), re.MULTILINE | re.DOTALL
+    )
     return 1024 * sum(map(int, sizes))
 
 
@@ -171,4 +177,6 @@ async def memory(setting: Setting) -> Report:
     for row in rows.values():
         for kind in ("peak", "mean"):
             row[f"{kind}, % less"] = 100 * (1 - row[f"{kind} MiB"] / rows["neither"][f"{kind} MiB"])
-    return Report(f"{setting.sizes.microvms} rollouts of {setting.sizes.microvm_seconds} s in emulated microVMs", rows)
+    return Report(
+        f"{setting.sizes.microvms} rollouts of {setting.sizes.microvm_seconds} s in emulated microVMs", rows
+    )

@@ -28,7 +28,18 @@ class Sizes:
 
 
 TINY = Sizes(
-    images=2, image_mb=200, per_image=1, runs=1, layer_mb=200, files=1000, live=20, file_mb=16, paused_mb=20, microvms=2, microvm_seconds=4, microvm_files=10,
+    images=2,
+    image_mb=200,
+    per_image=1,
+    runs=1,
+    layer_mb=200,
+    files=1000,
+    live=20,
+    file_mb=16,
+    paused_mb=20,
+    microvms=2,
+    microvm_seconds=4,
+    microvm_files=10,
 )
 
 

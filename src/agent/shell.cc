@@ -8,6 +8,7 @@
 #include <map>
 
 #include "agent/shell_script.h"
+#include "agent/surroundings.h"
 #include "base/files.h"
 #include "base/text.h"
 
@@ -18,6 +19,7 @@ using namespace std::chrono_literals;
 
 constexpr size_t kMaxHeardBytes = 4 * kKiB;
 constexpr auto kFirstInterruptInterval = 20ms;
+constexpr auto kFirstIntervalInGuest = 150ms;  // An emulated shell would still be in the probe.
 constexpr auto kCpuToReturn = 100ms;
 constexpr auto kCpuToReport = 10ms;
 constexpr auto kLongestStarvation = 10min;
@@ -172,7 +174,8 @@ void Shell::abort(Job& job) {
       ++serial_;
     }
     say(shell_probe(serial_));
-    job.next_interrupt = now + kFirstInterruptInterval + (now - job.hopeful_at) / 2;
+    job.next_interrupt = now + (has_own_kernel() ? kFirstIntervalInGuest : kFirstInterruptInterval) +
+                         (now - job.hopeful_at) / 2;
   }
   if (!kill_offspring(job) && status_) finish({});
 }

@@ -48,8 +48,10 @@ struct Limits {
   bool hides_protected_paths = false;
   const gpu::Device* gpu = nullptr;
 
-  // No kill frees /dev/shm, so this leaves the memory for a command that does.
-  uint64_t shm_bytes() const { return memory_bytes - std::min<uint64_t>(memory_bytes / 2, 32 * kMiB); }
+  // No kill frees /dev/shm, so this leaves the memory for a command that does, and for a guest's kernel.
+  uint64_t shm_bytes() const {
+    return memory_bytes - std::min<uint64_t>(memory_bytes / 2, (has_own_kernel ? 64 : 32) * kMiB);
+  }
 };
 
 struct Usage {
@@ -135,7 +137,7 @@ class Instance {
   virtual void kill() const = 0;  // A frozen one may end only when it is thawed.
   virtual Usage usage() const = 0;
   virtual Traces traces() const = 0;     // May block.
-  virtual void survey_disk() const = 0;  // For one with no limit. May block.
+  virtual void survey_disk() const = 0;  // For one with no limit, and for a guest. May block.
 
   // Whether the host has failed to store something that a command was told had been written.
   virtual bool has_lost_writes() const = 0;

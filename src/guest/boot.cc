@@ -63,6 +63,8 @@ Fd enter_first_root() {
   mount_at("/dev", FsContext("devtmpfs").mount(MOUNT_ATTR_NOSUID));
   spawner::furnish_dev(open_at(AT_FDCWD, "/dev", O_PATH).get(), 0);
   write_control_at(AT_FDCWD, "/proc/sys/kernel/modprobe", "/init");
+  // As under a cgroup's limit, a program may ask for more than there is, and is killed only if it uses that.
+  write_control_at(AT_FDCWD, "/proc/sys/vm/overcommit_memory", "1");
   write_control_at(AT_FDCWD, "/proc/self/oom_score_adj", "-1000");
   check(::sethostname(spawner::kHostname, std::strlen(spawner::kHostname)), "set the host name");
   const rlimit files{1 << 20, 1 << 20};

@@ -118,6 +118,10 @@ void Init::start(const trunk::Start& start) {
 }
 
 Fd Init::open_call(wire::Type type) try {
+  if (type == wire::Type::renew_report) {
+    tend();
+    return {};
+  }
   if (type == wire::Type::read_changes || type == wire::Type::read_traces) return start_own_call(type);
   if (type == wire::Type::stop_clock || type == wire::Type::start_clock)
     freeze_commands(type == wire::Type::stop_clock);

@@ -24,9 +24,6 @@
 namespace dsec::guest {
 namespace {
 
-// No kill frees /dev/shm, so this much is left for the kernel, and for a command that does.
-constexpr uint64_t kBeyondShm = 64 * kMiB;
-
 void mount_overlay(const trunk::Start& start, Window& window) {
   FsContext overlay("overlay");
   for (size_t index = start.volumes.size(); index-- > 0;) {
@@ -65,7 +62,7 @@ void enter_root(const trunk::Start& start) {
   spawner::enter_sandbox_root(copy_of_mount(kMerged).get(), make_dev(start.is_confined).get(),
                               {.pinned = start.pinned, .read_only = start.read_only});
   mount_at("/dev/shm", FsContext("tmpfs")
-                           .set("size", std::to_string(start.memory_bytes - kBeyondShm))
+                           .set("size", std::to_string(start.shm_bytes))
                            .mount(MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV));
   if (start.is_confined) {
     write_control_at(AT_FDCWD, "/proc/sys/user/max_user_namespaces", "0");
@@ -73,8 +70,9 @@ void enter_root(const trunk::Start& start) {
     spawner::mask_guest_controls();
     return;
   }
-  mount_at(modules_directory(), modules);
-  mount_at(std::string("/") + trunk::kDockerPath, docker);
+  // A grader's disk may lack the links that lead there.
+  ::move_mount(modules.get(), "", AT_FDCWD, modules_directory().c_str(), MOVE_MOUNT_F_EMPTY_PATH);
+  ::move_mount(docker.get(), "", AT_FDCWD, trunk::kDockerPath, MOVE_MOUNT_F_EMPTY_PATH);
 }
 
 [[noreturn]] void become_agent(const trunk::Start& start, int status, int cgroup_namespace) {

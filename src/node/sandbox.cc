@@ -444,7 +444,7 @@ Task<> Sandbox::store_precedents(std::vector<int64_t> hashes) {
 }
 
 Task<> Sandbox::survey_disk(async::Duration patience) {
-  if (!instance() || record_.spec.has_own_disk()) co_return;
+  if (!instance() || (record_.spec.disk_limit_mb && !record_.spec.is_microvm())) co_return;
   if (!survey_is_over_ || survey_is_over_->is_set()) {
     survey_is_over_ = std::make_shared<async::Event>();
     services_.loop.spawn(survey(services_, instance_, survey_is_over_));

@@ -105,16 +105,19 @@ void send_changes(int upper, Fd root, Sink& sink) try {
   const auto list = [&](const std::string& path, int directory) { return changes.list(path, directory); };
   walk(std::move(root), "/", changes, {.xattrs = true, .list = list});
 } catch (const Error& error) {
+  throw blame_for_changes(error);
+}
+
+Error blame_for_changes(const Error& error) {
   const bool is_its_doing = error.code() == Code::limit_exceeded || error.code() == Code::invalid_archive ||
                             error.os_error() == ENAMETOOLONG || error.os_error() == EWOULDBLOCK;
-  if (error.fault() == Fault::sandbox) throw;
+  if (error.fault() == Fault::sandbox) return error;
   if (is_its_doing) {
-    throw Error(Code::limit_exceeded, error.what())
+    return Error(Code::limit_exceeded, error.what())
         .within("no layer can hold the sandbox's disk")
         .blamed_on(Fault::sandbox);
   }
-  if (error.code() == Code::file_error) throw Error(Code::internal, error.what(), error.os_error());
-  throw;
+  return error.code() == Code::file_error ? Error(Code::internal, error.what(), error.os_error()) : error;
 }
 
 }  // namespace dsec::tree

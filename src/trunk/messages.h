@@ -20,9 +20,10 @@
 //                         report, with a Report, when that has changed
 //                         ending, once the agent has ended; with kShutDown if that was asked for
 //
-// The guest's init answers two calls of wire/messages.h itself, and freezes the commands between stop_clock
+// The guest's init answers three calls of wire/messages.h itself, and freezes the commands between stop_clock
 // and start_clock:
 //
+//   renew_report                                 nothing, once the report is on its way
 //   read_traces                                  done, with Traces
 //   read_changes    data, after each offsets     a tree, among it offsets with a Question, done
 namespace dsec::trunk {
@@ -84,13 +85,13 @@ struct Wake {
 
 struct Start {
   std::vector<Extent> volumes;  // Lowest first.
-  uint64_t memory_bytes = 0;
+  uint64_t shm_bytes = 0;
   uint64_t processes = 0;
   bool is_confined = false;         // Root has only a container's rights.
   std::vector<std::string> pinned;  // These two as in backend::Protection.
   std::vector<std::string> read_only;
 
-  auto fields() { return std::tie(volumes, memory_bytes, processes, is_confined, pinned, read_only); }
+  auto fields() { return std::tie(volumes, shm_bytes, processes, is_confined, pinned, read_only); }
 };
 
 struct Report {

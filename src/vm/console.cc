@@ -34,9 +34,12 @@ std::string last_lines(std::string_view console) {
   std::vector<std::string_view> lines = split(console, '\n');
   std::erase_if(lines, [](std::string_view line) { return trim(line).empty(); });
   std::string text;
-  for (size_t index = 0, panics = 0; index < lines.size(); ++index) {
-    const bool is_panic = lines[index].find("Kernel panic") != std::string_view::npos && panics++ == 0;
-    if (index + kShownLines < lines.size() && !is_panic) continue;
+  std::vector<std::string_view> unseen{"Oops", "RIP: 0010", "Kernel panic"};
+  for (size_t index = 0; index < lines.size(); ++index) {
+    const bool is_telling = std::erase_if(unseen, [&](std::string_view mark) {
+                              return lines[index].find(mark) != std::string_view::npos;
+                            }) > 0;
+    if (index + kShownLines < lines.size() && !is_telling) continue;
     std::string line(trim(lines[index]).substr(0, kShownColumns));
     std::ranges::replace_if(line, [](char byte) { return byte < ' ' || byte > '~'; }, '?');
     text += "\n  " + line;

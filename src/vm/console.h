@@ -22,7 +22,7 @@ class Console {
   std::string bytes_;
 };
 
-// For a message: printable ASCII alone, and the line that tells of a panic even if it is further back.
+// For a message: printable ASCII alone, and the lines that tell of a panic even if they are further back.
 std::string last_lines(std::string_view console);
 
 }  // namespace dsec::vm

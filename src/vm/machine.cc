@@ -210,7 +210,7 @@ Error Machine::failure_of_disk(const boost::json::object& event) const {
   struct statvfs host{};
   uint64_t taken = 0;
   for (const Disk& disk : disks_) taken += disk.taken_bytes();
-  if (event.at("nospace") == true && ::fstatvfs(fd(kDirectory), &host) == 0 &&
+  if (!plan_.has_disk_limit && event.at("nospace") == true && ::fstatvfs(fd(kDirectory), &host) == 0 &&
       taken >= host.f_blocks * host.f_frsize / 10)
     return {Code::sandbox_crashed, "it has filled the node's disk"};
   return {Code::sandbox_lost, "the node's disk was full or failing: " + reason};

@@ -33,11 +33,12 @@ struct Plan {
   trunk::Boot boot;
   trunk::Start start;
   uint32_t gateway = 0;
+  bool has_disk_limit = false;
   uint64_t patience_us = 0;  // With a guest that is silent.
 
   auto fields() {
     return std::tie(qemu, uses_kvm, cores, ram_bytes, window_bytes, pieces, boot, start, gateway,
-                    patience_us);
+                    has_disk_limit, patience_us);
   }
 };
 

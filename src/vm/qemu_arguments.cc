@@ -53,7 +53,9 @@ void add_machine(Arguments& qemu, const Plan& plan, const Attachments& attached)
   qemu.add("-global", "migration.send-configuration=off");  // A state of devices alone has none.
   qemu.add("-global", "apic.vapic=off");
   qemu.add("-bios", "qboot.rom");
-  qemu.add("-accel", plan.uses_kvm ? "kvm" : "tcg,tb-size=64");
+  // With a thread for each processor, QEMU before 8.1 can miss a kernel's patches to its own code, which then
+  // panics.
+  qemu.add("-accel", plan.uses_kvm ? "kvm" : "tcg,thread=single,tb-size=64");
   // Emulation copies a string byte by byte, so the guest must not think that fast.
   qemu.add("-cpu", plan.uses_kvm ? "host" : "max,la57=off,erms=off,fsrm=off");
   qemu.add("-smp", std::to_string(plan.cores));

@@ -44,6 +44,7 @@ enum class Type : uint8_t {
   sleep = 36,
   capture = 37,
   cut_calls = 38,
+  renew_report = 39,
 
   data = 64,
   error_output = 65,

@@ -208,6 +208,7 @@ def _vm_node(_can_run_nodes):
     try:
         with node.start().client() as client:
             client.images.import_(BASE_TAR, DEBIAN)
+        node.import_busybox()
         yield node
     finally:
         node.close()
@@ -215,7 +216,7 @@ def _vm_node(_can_run_nodes):
 
 @pytest.fixture
 def vm_node(_vm_node):
-    """A node for microVMs, with DEBIAN. Tests share it, and may restart it."""
+    """A node for microVMs, with DEBIAN and BUSYBOX. Tests share it, and may restart it."""
     yield _vm_node
     if _vm_node.process is None:
         _vm_node.start()

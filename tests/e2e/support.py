@@ -169,7 +169,12 @@ def status_of(text):
 
 
 def agent_pid_of(sandbox):
-    """The host's number for the sandbox's PID 1. Leaves a `sleep` running there, which that adopts."""
+    """The host's number for the sandbox's PID 1. Leaves a `sleep` running there, which that adopts.
+
+    For a microVM it is the keeper, which stands in for that.
+    """
+    if BACKEND == "microvm":
+        return int(status_of(Path(f"/proc/{host_pids_of(sandbox.id)[0]}/status").read_text())["PPid"])
     inner_pid = sh(sandbox, "sleep 9999 & echo $!").strip()
     statuses = (status_of(Path(f"/proc/{pid}/status").read_text()) for pid in host_pids_of(sandbox.id))
     (agent,) = (int(status["PPid"]) for status in statuses if status["NSpid"].split()[-1] == inner_pid)

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from libdsec import DSecContainerRunArgs
 from support import BUSYBOX, member, sh, within
 from world import OTHER, curl, python, tcp
@@ -63,6 +65,7 @@ def test_a_fork_answers_for_what_it_began_with(sandbox):
     assert list(seen(fork)) == [("program", "/usr/bin/fake")]
 
 
+@pytest.mark.short
 def test_limits_that_were_hit_are_listed(create):
     box = create(memory_limit_mb=32, pids_limit=16)
     box.exec(["tail", "/dev/zero"])

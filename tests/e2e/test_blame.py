@@ -12,6 +12,7 @@ from support import BUSYBOX, MIB, after_mounting, eventually, fails, member, sh,
 HOLD_PIPE = "python3 -c 'import os, socket; a, b = socket.socketpair(); os.splice(a.fileno(), 1, 1)'"
 
 
+@pytest.mark.containers_only("such a guest counts as hung")
 def test_a_command_that_holds_up_the_agent_is_killed_and_the_sandbox_goes_on(sandbox):
     with within(20):
         result = sandbox.run_shell(f"{HOLD_PIPE} & until grep -q unix_stream /proc/$!/wchan; do :; done")
@@ -103,6 +104,7 @@ def node_on_small_disk(new_node, tmp_path):
         yield node
 
 
+@pytest.mark.containers_only("no template fits on that disk")
 def test_a_write_that_fills_the_disk_is_the_platforms_fault(node_on_small_disk, tmp_path):
     (tmp_path / "tree").mkdir()
     (tmp_path / "tree/big").write_bytes(b"x" * 64 * MIB)
@@ -116,6 +118,7 @@ def test_a_write_that_fills_the_disk_is_the_platforms_fault(node_on_small_disk, 
 
 
 @pytest.mark.parametrize("end", ["kill", "terminate"])
+@pytest.mark.containers_only("no template fits on that disk")
 def test_a_node_restarts_on_a_full_disk_and_stops_what_filled_it(node_on_small_disk, end):
     node = node_on_small_disk
     with node.client() as client:

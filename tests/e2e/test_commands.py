@@ -14,6 +14,7 @@ from libdsec import DSecContainerRunArgs, DSecError
 from support import BUSYBOX, MIB, SLOWDOWN, busybox_program, eventually, fails, member, sh, sleepers, within
 
 
+@pytest.mark.short
 def test_a_result_tells_what_the_command_did(shared_sandbox):
     result = shared_sandbox.run_shell("echo out; echo err >&2; sleep 0.1; exit 3")
     assert (result.stdout, result.stderr) == ("out\n", "err\n")
@@ -48,6 +49,7 @@ def test_exits_and_signals_are_told_apart(shared_sandbox, command, exit_code, ou
         (r"printf '\033[31m\004'", b"\x1b[31m\x04"),
     ],
 )
+@pytest.mark.short
 def test_output_arrives_byte_for_byte(shared_sandbox, command, expected):
     result = shared_sandbox.run_shell(f"say() {{ {command}; }}; say; say >&2")
     assert result.stdout_bytes == result.stderr_bytes == expected
@@ -88,6 +90,7 @@ def test_100_mib_of_stdin_arrive_whole(shared_sandbox):
     assert sh(shared_sandbox, "md5sum", stdin=data).split()[0] == hashlib.md5(data).hexdigest()
 
 
+@pytest.mark.short
 def test_input_and_output_flow_at_once(shared_sandbox):
     data = random.Random(2).randbytes(12 * MIB)
     result = shared_sandbox.run_shell("tee /dev/stderr", stdin=data)
@@ -153,6 +156,7 @@ def test_a_background_child_neither_holds_the_call_nor_dies_with_it(sandbox):
     eventually(lambda: int(sh(sandbox, "cat /tmp/beats | wc -l")) > 10)
 
 
+@pytest.mark.short
 def test_a_timeout_ends_all_that_the_command_started_and_nothing_else(sandbox):
     sh(sandbox, "tail -f /dev/null &")
     escapees = "setsid sleep 901 & (nohup sleep 902 &>/dev/null &); trap '' TERM"
@@ -172,6 +176,7 @@ def test_a_timeout_holds_whatever_the_command_does(shared_sandbox, command):
 
 
 @pytest.mark.parametrize("stdin", [None, bytes(32 * MIB)], ids=["no stdin", "unread stdin"])
+@pytest.mark.short
 async def test_cancelling_a_call_kills_its_command(sandbox, async_client, stdin):
     handle = await async_client.attach(sandbox.id)
     running = asyncio.ensure_future(handle.run_shell("setsid sleep 901 & sleep 902", stdin=stdin))
@@ -200,6 +205,7 @@ def test_commands_run_once_after_and_through_a_long_silence(sandbox):
     assert sh(sandbox, "echo second >> /ran; sleep 305; cat /ran") == "first\nsecond\n"
 
 
+@pytest.mark.short
 def test_what_the_sandbox_destroyed_is_its_own_fault(create, make_image):
     sandbox = create(workspace=make_image(member("repo/file")))
     sh(sandbox, "rm -r /repo /usr/bin/git /etc/debian_version; userdel games")
@@ -261,6 +267,7 @@ def test_busybox_alone_is_enough(create):
     assert sh(sandbox, f"wc -c <<'END'\n{'x' * 500_000}\nEND") == "500001\n"
 
 
+@pytest.mark.short
 def test_an_image_with_no_shell_serves_exec_and_file_calls(create, make_image):
     sandbox = create(make_image(busybox_program("cat")))
     sandbox.write_file("/a/b", "text")

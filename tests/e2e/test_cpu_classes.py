@@ -6,10 +6,15 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from support import BUSYBOX, eventually, sh
+from support import BACKEND, BUSYBOX, eventually, host_pids_of, sh
 
 
 def spin_on_one_core(sandbox):
+    if BACKEND == "microvm":
+        sandbox.spawn("while :; do :; done")
+        for thread in os.listdir(f"/proc/{host_pids_of(sandbox.id)[0]}/task"):
+            os.sched_setaffinity(int(thread), {min(os.sched_getaffinity(0))})
+        return
     mask = 1 << min(os.sched_getaffinity(0))
     sandbox.spawn(["taskset", f"{mask:x}", "sh", "-c", "while :; do :; done"])
 
@@ -32,6 +37,7 @@ def test_a_class_yields_to_the_next_and_still_stops(create, lower, higher):
 
 
 @pytest.mark.long
+@pytest.mark.containers_only("it pins processes inside")
 def test_a_shell_that_is_starved_past_its_timeout_lives_on(create):
     core = f"{1 << min(os.sched_getaffinity(0)):x}"
     shells = [create(BUSYBOX, qos="best_effort").open_shell() for _ in range(4)]
@@ -48,6 +54,7 @@ def test_a_shell_that_is_starved_past_its_timeout_lives_on(create):
     assert {shell.run("(exit 11)").exit_code for shell in shells} == {11}
 
 
+@pytest.mark.containers_only("QEMU's own counts too")
 def test_cpu_time_counts_commands_that_have_ended_and_no_waiting(create):
     sandbox = create(BUSYBOX)
     assert cpu_seconds(sandbox) == 0

@@ -37,6 +37,7 @@ def test_small_files_can_use_the_whole_limit(create):
     sh(sandbox, "mkdir /d && cd /d && for n in $(seq 3900); do echo > $n || exit; done")
 
 
+@pytest.mark.short
 def test_an_upload_that_could_never_fit_is_the_requests_fault(create, tmp_path):
     sandbox = create(BUSYBOX, disk_limit_mb=16)
     sh(sandbox, "true")
@@ -47,6 +48,7 @@ def test_an_upload_that_could_never_fit_is_the_requests_fault(create, tmp_path):
         assert "new" not in [entry.name for entry in sandbox.list_dir("/") if entry.type == "file"]
 
 
+@pytest.mark.containers_only("its /dev/shm is larger")
 def test_so_is_a_tree_of_too_many_files_or_one_too_large_for_dev_shm(create, tmp_path):
     sandbox = create(BUSYBOX, disk_limit_mb=16, memory_limit_mb=16)
     sh(sandbox, "true")
@@ -68,6 +70,7 @@ def test_a_limited_disk_behaves_like_any_other(create):
     assert sh(sandbox, script) == "u 4711 2\n"
 
 
+@pytest.mark.containers_only("it looks at loop devices")
 def test_it_takes_only_what_is_written_survives_a_restart_and_leaves_nothing(own_node):
     with own_node.client() as client:
         older = client.run_container(DSecContainerRunArgs(BUSYBOX, disk_limit_mb=16))
@@ -83,6 +86,7 @@ def test_it_takes_only_what_is_written_survives_a_restart_and_leaves_nothing(own
             eventually(lambda: not loop_devices_of(sandbox))  # noqa: B023
 
 
+@pytest.mark.containers_only("no template fits on that disk")
 def test_writes_that_the_nodes_full_disk_loses_are_the_platforms_fault(new_node, tmp_path):
     subprocess.run(["mke2fs", "-qt", "ext4", tmp_path / "small", "48M"], check=True)
     node = new_node(start=False)
@@ -97,6 +101,7 @@ def test_writes_that_the_nodes_full_disk_loses_are_the_platforms_fault(new_node,
         assert sh(client.run_container(DSecContainerRunArgs(BUSYBOX)), "echo room > /f; cat /f") == "room\n"
 
 
+@pytest.mark.containers_only("every guest needs that")
 def test_without_mke2fs_a_limit_is_refused_and_nothing_else(new_node):
     node = new_node(wrapper=after_mounting("-t", "tmpfs", "none", "/usr/sbin"))
     node.import_busybox()
@@ -107,6 +112,7 @@ def test_without_mke2fs_a_limit_is_refused_and_nothing_else(new_node):
         sh(client.run_container(DSecContainerRunArgs(BUSYBOX)), "true")
 
 
+@pytest.mark.containers_only("a guest's disk is counted by its file system")
 def test_usage_without_a_limit_counts_blocks_once_and_follows_no_link(client, create, unique):
     sandbox = create(BUSYBOX, job=unique)
     sh(

@@ -201,6 +201,7 @@ def test_a_huge_sparse_file_cannot_fill_the_client(box, place, tmp_path):
     assert box.read_file(f"{place}/small", max_size=3) == b"abc"
 
 
+@pytest.mark.short
 def test_a_tree_goes_in_and_out_as_it_is(box, place, tmp_path):
     tree = tmp_path / "tree"
     (tree / "empty").mkdir(parents=True, mode=0o750)

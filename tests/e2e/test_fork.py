@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from libdsec import DSecContainerRunArgs
-from support import BUSYBOX, MIB, REPO, eventually, fails, sh
+from support import BACKEND, BUSYBOX, MIB, REPO, eventually, fails, sh
 from trees import change_at_random, tree_of, without_links
 from world import curl
 
@@ -35,7 +35,7 @@ def test_forks_have_the_settings_and_the_whole_disk_and_then_part_ways(create):
     fields = {
         "env": {"A": "1"},
         "workdir": "/w",
-        "memory_limit_mb": 99,
+        "memory_limit_mb": 199,
         "job": "j",
         "labels": {"a": "1", "b": "1"},
     }
@@ -43,17 +43,18 @@ def test_forks_have_the_settings_and_the_whole_disk_and_then_part_ways(create):
     sh(source, "echo t >/tmp/t; echo h >~/.bash_history; echo 10.0.0.1 db >>/etc/hosts; sleep 999 &")
     one, two = source.fork(2, labels={"b": "2"})
     info = one.info()
-    assert (info.forked_from, info.memory_limit_mb, info.job) == (source.id, 99, "j")
+    assert (info.forked_from, info.memory_limit_mb, info.job) == (source.id, 199, "j")
     assert (info.labels, info.image_digests) == ({"a": "1", "b": "2"}, source.info().image_digests)
     assert (
         sh(one, "echo $A $PWD; cat /tmp/t ~/.bash_history; tail -1 /etc/hosts") == "1 /w\nt\nh\n10.0.0.1 db\n"
     )
-    assert one.run_shell("pidof sleep").exit_code == 1
+    assert one.run_shell("pidof sleep").exit_code == (1 if BACKEND == "container" else 0)
     sh(one, "echo one >>/tmp/t")
     sh(source, "rm /tmp/t")
     assert (one.read_file("/tmp/t"), two.read_file("/tmp/t")) == (b"t\none\n", b"t\n")
 
 
+@pytest.mark.containers_only("its forks share a layer")
 def test_the_changes_are_stored_once_and_go_with_the_last_fork(own_node):
     with own_node.client() as client:
         source = client.run_container(DSecContainerRunArgs(BUSYBOX))
@@ -67,6 +68,7 @@ def test_the_changes_are_stored_once_and_go_with_the_last_fork(own_node):
         eventually(lambda: snapshot_bytes(own_node) == 0)
 
 
+@pytest.mark.containers_only("its forks share layers")
 def test_a_long_line_of_forks_keeps_few_files(own_node):
     with own_node.client() as client:
         sandbox = client.run_container(DSecContainerRunArgs(BUSYBOX))

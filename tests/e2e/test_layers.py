@@ -32,6 +32,7 @@ def test_the_most_toolkits_and_a_repeated_one_stack_in_order(create, make_image)
     assert len(sandbox.list_dir("/all")) == 31
 
 
+@pytest.mark.containers_only("it counts the files on the host")
 def test_changes_stay_in_their_sandbox_and_creation_copies_nothing(node, create, make_image):
     workspace = make_image(member("repo/a", b"old"), member("repo/b"), member("repo/big", b"x" * 8 * MIB))
     changed = create(BUSYBOX, workspace=workspace)
@@ -155,6 +156,7 @@ def test_a_directory_of_the_image_can_be_renamed(sandbox):
     assert names_below(sandbox, "/opt/moved") == before
 
 
+@pytest.mark.containers_only("root in a guest may use any device")
 def test_an_image_cannot_steer_the_runtime_with_links_or_devices(create, make_image, tmp_path):
     (tmp_path / "file").write_text("host")
     workspace = make_image(

@@ -9,7 +9,18 @@ from contextlib import suppress
 import pytest
 
 from libdsec import DSecClient, DSecContainerRunArgs, DSecError
-from support import BUSYBOX, SLOWDOWN, agent_pid_of, cgroups_of, eventually, fails, host_pids_of, sh, within
+from support import (
+    BACKEND,
+    BUSYBOX,
+    SLOWDOWN,
+    agent_pid_of,
+    cgroups_of,
+    eventually,
+    fails,
+    host_pids_of,
+    sh,
+    within,
+)
 
 
 def ids(infos):
@@ -21,7 +32,7 @@ def test_info_tells_what_was_asked_for_and_the_defaults(create, unique):
     began = time.time()
     sandbox = create(BUSYBOX, job=unique, labels=labels, cpu_cores_limit=1.5)
     info = sandbox.info()
-    assert (info.id, info.state, info.backend) == (sandbox.id, "running", "container")
+    assert (info.id, info.state, info.backend) == (sandbox.id, "running", BACKEND)
     assert (info.job, info.labels, info.cpu_cores_limit) == (unique, labels, 1.5)
     assert (info.memory_limit_mb, info.pids_limit, info.ttl_running_stop) == (4096, 4096, 86400)
     assert (info.init_user, info.workdir, info.workspace, info.toolkits) == ("root", "/", None, [])

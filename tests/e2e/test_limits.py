@@ -1,7 +1,9 @@
 """Limits on memory, CPU and processes. Every hog here is finite, in case a limit fails."""
 
+import pytest
+
 from libdsec import DSecError
-from support import BUSYBOX, MIB, SLOWDOWN, eventually, sh
+from support import BACKEND, BUSYBOX, MIB, SLOWDOWN, eventually, sh
 
 HOG = "exec python3 -c 'b\"x\" * (400 << 20)'"
 
@@ -22,6 +24,7 @@ def ending(result):
     return result.outcome, result.exit_code
 
 
+@pytest.mark.short
 def test_running_out_of_memory_is_named_then_and_only_then(create):
     sandbox = create(memory_limit_mb=128)
     assert ending(sandbox.run_shell(HOG)) == ("out_of_memory", 137)
@@ -30,7 +33,8 @@ def test_running_out_of_memory_is_named_then_and_only_then(create):
     assert ending(sandbox.run_shell("kill -9 $$")) == ("signaled", 137)
     assert ending(sandbox.run_shell("sleep 99", timeout=0.1)) == ("timed_out", 137)
     assert sh(sandbox, "python3 -c 'print(len(b\"x\" * (64 << 20)) >> 20)'") == "64\n"
-    assert 100 * MIB < sandbox.info().usage.peak_memory_bytes < 136 * MIB
+    most = 136 if BACKEND == "container" else 300  # QEMU and its translated code count too.
+    assert 100 * MIB < sandbox.info().usage.peak_memory_bytes < most * MIB
 
 
 def test_page_cache_does_not_run_a_sandbox_out_of_memory(create):
@@ -79,6 +83,7 @@ def test_a_timeout_ends_a_command_that_keeps_forking(create):
     eventually(lambda: sandbox.info().usage.processes == 0, 2)
 
 
+@pytest.mark.containers_only("a guest counts its waits as CPU time")
 def test_cpu_time_is_capped_across_all_processes(create):
     program = """
 import os, time
@@ -94,6 +99,7 @@ if child:
     assert float(sh(create(cpu_cores_limit=0.25), "python3 -S", stdin=program)) < 0.375
 
 
+@pytest.mark.containers_only("emulation needs more than that")
 def test_the_smallest_limits_are_enough_for_a_command(create):
     sandbox = create(BUSYBOX, memory_limit_mb=16, pids_limit=1, cpu_cores_limit=0.01)
     assert sh(sandbox, "echo small") == "small\n"

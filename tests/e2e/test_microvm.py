@@ -10,7 +10,7 @@ import pytest
 
 from libdsec import DSecContainerRunArgs
 from microvms import SMALL, files_of, keeper_of, needs_x86, own_mib, qemu_of, run_microvm, status_of_pid
-from support import BASE_TAR, BUSYBOX, DEBIAN, REPO, eventually, fails, sh, tar_of, busybox_members
+from support import BASE_TAR, BUSYBOX, DEBIAN, REPO, busybox_members, eventually, fails, sh, tar_of
 
 pytestmark = needs_x86
 
@@ -19,11 +19,11 @@ CACHED_KIB = "awk '/^(Active|Inactive).file/ { sum += $2 } END { print sum }' /p
 
 
 def test_root_has_a_kernel_of_its_own(vm):
-    sandbox = vm()
+    sandbox = vm(BUSYBOX)
     assert sandbox.info().backend == "microvm"
     assert sh(sandbox, "uname -r").startswith("6.12.")
-    sh(sandbox, "mount -t tmpfs none /mnt && sysctl -qw vm.swappiness=7 && unshare -Urn true")
-    # The kernel loads a module when it needs one, though the image has no modprobe.
+    sh(sandbox, "mkdir /mnt && mount -t tmpfs none /mnt && sysctl -qw vm.swappiness=7 && unshare -Urn true")
+    # The kernel loads a module when it needs one, by itself.
     assert "squashfs" in sh(sandbox, "mount -t squashfs /dev/null /mnt 2>/dev/null; cat /proc/modules")
     assert "squashfs.ko" in sh(sandbox, "cat /lib/modules/$(uname -r)/modules.dep")
     sh(sandbox, "echo '<0>from inside' > /dev/kmsg")
@@ -95,11 +95,11 @@ def test_qemu_is_confined(vm):
 
 
 def test_protected_paths_cost_root_its_hold_on_the_kernel(vm):
-    sandbox = vm(protected_paths=["/etc/passwd"])
+    sandbox = vm(BUSYBOX, protected_paths=["/bin/busybox"])
     for attempt in (
-        "echo >> /etc/passwd",
-        "umount /etc/passwd",
-        "unshare -Urm umount /etc/passwd",
+        "rm /bin/busybox",
+        "umount /bin/busybox",
+        "unshare -Urm umount /bin/busybox",
         "mknod /dev/disk b 254 0 && head -c 1 /dev/disk",
         "mknod /dev/shm/disk b 254 0 && head -c 1 /dev/shm/disk",
         "mknod /disk b 254 0 && head -c 1 /disk",
@@ -134,10 +134,14 @@ def test_a_host_without_qemu_says_so(new_node, qemu, naming):
 
 
 def test_the_command_line_and_the_doctor(vm_node):
-    size = ["--memory", str(SMALL["memory_limit_mb"]), "--cpus", "1"]
-    ran = vm_node.cli("run", "--backend", "microvm", *size, DEBIAN, "--", "sh", "-c", "cat; exit 3", input=b"in")
+    size = ["--memory", f"{SMALL['memory_limit_mb']}m", "--cpus", "1"]
+    ran = vm_node.cli(
+        "run", "--backend", "microvm", *size, DEBIAN, "--", "sh", "-c", "cat; exit 3", input=b"in"
+    )
     assert (ran.returncode, ran.stdout) == (3, b"in"), ran.stderr
-    doctor = vm_node.cli("doctor", "--json", "--config", vm_node.home / "config.toml", "--data-dir", vm_node.home / "d")
+    doctor = vm_node.cli(
+        "doctor", "--json", "--config", vm_node.home / "config.toml", "--data-dir", vm_node.home / "d"
+    )
     (finding,) = (each for each in json.loads(doctor.stdout) if each["name"] == "microVMs")
     assert finding["detail"].startswith("Linux 6.12")
     assert "emulated" in finding["detail"]
@@ -152,7 +156,9 @@ def test_docker_runs_a_container_inside(vm, vm_node):
     eventually(lambda: sandbox.run_shell("docker info").exit_code == 0, 240)
     assert sh(sandbox, "docker info --format '{{.Driver}} {{.CgroupVersion}}'") == "overlay2 2\n"
     sh(sandbox, "docker import - busybox", stdin=tar_of(*busybox_members()))
-    assert sh(sandbox, "docker run --rm --memory 64m busybox cat /sys/fs/cgroup/memory.max") == f"{64 << 20}\n"
+    assert (
+        sh(sandbox, "docker run --rm --memory 64m busybox cat /sys/fs/cgroup/memory.max") == f"{64 << 20}\n"
+    )
 
     serve = "echo served > /index.html; httpd -f -p 80 -h /"
     sh(sandbox, f"docker run -d -p 8080:80 busybox sh -c '{serve}'")
@@ -163,3 +169,11 @@ def test_docker_runs_a_container_inside(vm, vm_node):
     # Docker's data is on a disk of its own, and no part of the sandbox's changes.
     assert sh(sandbox, "stat -fc %T /var/lib/docker") == "ext2/ext3\n"
     assert sh(vm(sandbox.pack_diff("after-docker")), "ls /var/lib/docker") == ""
+
+
+def test_the_host_holds_it_to_its_cpu_limit_and_it_knows_its_size(vm):
+    sandbox = vm(cpu_cores_limit=0.5)
+    assert 480 <= int(sh(sandbox, "awk '/MemTotal/ { print $2 }' /proc/meminfo")) >> 10 <= 512
+    began, spent = time.monotonic(), sandbox.info().usage.cpu_seconds
+    assert sandbox.run_shell("nproc; while :; do :; done", timeout=3).stdout == "1\n"
+    assert (sandbox.info().usage.cpu_seconds - spent) / (time.monotonic() - began) < 0.6

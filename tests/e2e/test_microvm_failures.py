@@ -2,13 +2,14 @@
 
 import os
 import signal
+import subprocess
 
 import pytest
 
 from libdsec import DSecError
 from microvms import QUICK, files_of, keeper_of, needs_x86, qemu_of, run_microvm
 from on_demand import DATA, Store, assert_reads, flip_a_bit, publish_images
-from support import BUSYBOX, eventually, fails, sh, within
+from support import BUSYBOX, after_mounting, eventually, fails, sh, within
 
 pytestmark = needs_x86
 
@@ -34,7 +35,10 @@ def neighbour(vm):
         ("python3 -c 'import ctypes; ctypes.CDLL(None).reboot(0x4321fedc)'", "shut down from inside"),
         ("echo i > /proc/sysrq-trigger", "its agent died"),
         (f"sysctl kernel.panic=0; {PANIC}", "it has hung"),
-        ("python3 -c 'import ctypes, time; ctypes.CDLL(None).ptrace(16, 1, 0, 0); time.sleep(999)'", "it has hung"),
+        (
+            "python3 -c 'import ctypes, time; ctypes.CDLL(None).ptrace(16, 1, 0, 0); time.sleep(999)'",
+            "it has hung",
+        ),
     ],
     ids=["panic", "reset", "power off", "kill all", "panic and spin", "stop the agent"],
 )
@@ -49,7 +53,7 @@ def test_wrecking_its_guest_is_the_sandboxs_fault(vm, vm_node, command, naming):
 
 
 def test_so_is_breaking_what_its_agent_needs(vm):
-    sandbox = vm()
+    sandbox = vm(BUSYBOX)
     sh(sandbox, "umount -l /proc")
     with fails("sandbox_interfered", fault="sandbox", naming="its guest no longer works"):
         sandbox.run_shell("true")
@@ -94,7 +98,10 @@ def test_a_kill_from_the_host_is_the_platforms(vm, threads, victim, number, nami
     ("damage", "naming"),
     [
         (lambda files: flip_a_bit(files / "own.state", 100_000), "its memory fails its checksum"),
-        (lambda files: flip_a_bit(files / "own.state", (files / "own.state").stat().st_size - 99), "its devices fail"),
+        (
+            lambda files: flip_a_bit(files / "own.state", (files / "own.state").stat().st_size - 99),
+            "its devices fail",
+        ),
         (lambda files: flip_a_bit(files / "own.state", 8), "from a newer dsec"),
         (lambda files: os.truncate(files / "own.state", 5000), "wrong size"),
         (lambda files: (files / "own.state").unlink(), "it is gone"),
@@ -110,6 +117,28 @@ def test_a_damaged_snapshot_is_named(vm, vm_node, damage, naming):
     with fails("sandbox_lost", fault="platform", naming=naming) as caught:
         sandbox.run_shell("true")
     assert "last words" in caught.value.message
+
+
+@pytest.mark.parametrize(
+    ("limit", "code", "fault"), [(None, "sandbox_crashed", "sandbox"), (1024, "sandbox_lost", "platform")]
+)
+def test_a_full_disk_of_the_nodes_ends_whoever_writes_and_no_pause(new_node, tmp_path, limit, code, fault):
+    subprocess.run(["mke2fs", "-qt", "ext4", "-m", "0", tmp_path / "disk", "320M"], check=True)
+    node = new_node(start=False, vm="")
+    node.data_dir.mkdir()
+    node.wrapper = after_mounting("-o", "loop", tmp_path / "disk", node.data_dir)
+    node.start().import_busybox()
+    with node.client() as client:
+        writer, large = (run_microvm(client, BUSYBOX, disk_limit_mb=limit) for _ in range(2))
+        sh(
+            large,
+            "dd if=/dev/urandom of=/dev/shm/f bs=1M count=1; for n in $(seq 200); do cp /dev/shm/f /dev/shm/$n; done",
+        )
+        with fails("disk_full", fault="platform", naming="it runs on"):
+            large.pause()
+        with fails(code, fault=fault, naming="the node's disk"):
+            writer.run_shell("dd if=/dev/zero of=/f bs=1M count=400; sync")
+        sh(large, "cmp /dev/shm/f /dev/shm/200")
 
 
 def test_a_damaged_template_is_made_again(vm, vm_node):

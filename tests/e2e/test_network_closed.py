@@ -115,6 +115,7 @@ def test_forged_frames_get_nowhere(ruled, world):
     assert neighbour.network_refusals() == []
 
 
+@pytest.mark.containers_only("root in a guest owns its end of the link")
 def test_there_is_no_ipv6_and_the_link_cannot_be_changed(ruled):
     sandbox = ruled(EVERYTHING)
     script = """

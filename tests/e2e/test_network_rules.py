@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from support import SLOWDOWN, eventually, fails, sh, within
+from support import BACKEND, SLOWDOWN, eventually, fails, sh, within
 from world import (
     CLOSED,
     ECHO,
@@ -28,10 +28,11 @@ SERVE = "python3 -u -m http.server 8000 --directory /etc"
 def test_without_rules_there_is_no_link(ruled, world, rules):
     sandbox = ruled(rules)
     assert (tcp(sandbox, SHARED), tcp(sandbox, "a.test")) == ("ENETUNREACH", "unknown")
-    assert "eth0" not in sh(sandbox, "cat /proc/net/dev")
+    assert "eth0" not in sh(sandbox, f"cat /proc/net/{'dev' if BACKEND == 'container' else 'route'}")
     assert (world.arrivals, sandbox.network_refusals(), sandbox.info().network_rules) == ([], [], {})
 
 
+@pytest.mark.short
 def test_a_rule_opens_its_addresses_ports_and_protocol_alone(ruled, world):
     sandbox = ruled({"203.0.113.8/29:1-9/tcp": True, f"{PRIVATE}/udp": True})
     assert tcp(sandbox, SHARED) == udp(sandbox, PRIVATE) == "reached"
@@ -94,6 +95,7 @@ def test_a_running_server_survives_its_sandbox_getting_a_network(ruled):
     assert (tcp(sandbox, SHARED), curl(sandbox, "localhost:8000/hostname")) == ("reached", "sandbox\n")
 
 
+@pytest.mark.short
 def test_rules_change_while_a_sandbox_stays_paused(ruled):
     sandbox = ruled()
     sandbox.pause()
@@ -153,6 +155,7 @@ print("bound")
     assert python(ruled({"model": True}), script) == "bound"
 
 
+@pytest.mark.short
 def test_a_rule_names_a_sandbox_of_the_same_job(ruled):
     server = ruled(job="mine", labels={"name": "db"})
     stranger = ruled(job="theirs", labels={"name": "other"})

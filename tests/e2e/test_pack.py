@@ -7,7 +7,18 @@ import pickle
 import pytest
 
 from libdsec import DSecContainerRunArgs
-from support import BUSYBOX, DEBIAN, busybox_members, directory, eventually, fails, member, sh, symlink
+from support import (
+    BACKEND,
+    BUSYBOX,
+    DEBIAN,
+    busybox_members,
+    directory,
+    eventually,
+    fails,
+    member,
+    sh,
+    symlink,
+)
 from trees import change_at_random, existing, tree_of
 
 MARKER_NAMES = [".wh.a", ".wh..wh..opq"]
@@ -28,6 +39,7 @@ def test_random_changes_come_back_in_a_new_sandbox(create, unique, seed):
     assert tree_of(create(workspace=name), "/t").keys() == expected.keys()
 
 
+@pytest.mark.short
 def test_a_renamed_directory_of_the_image_keeps_all_that_it_had(create, sandbox, unique):
     sh(sandbox, "mv /usr/share/perl5 /opt/moved && rm -r /opt/moved/Debconf/Client && mv /etc/apt /etc/apt2")
     packed = create(sandbox.pack_diff(unique))
@@ -58,6 +70,7 @@ def test_a_workspace_stays_fitted_to_its_base(create, make_image, unique):
     assert sh(packed, "/bin/tool; readlink /bin; stat -c %a /tmp") == "tool\nusr/bin\n1777\n"
 
 
+@pytest.mark.short
 def test_residue_is_left_out_and_named(create, unique):
     sandbox = create(env={"API_KEY": "secret", "MODE": "a"}, workdir="/repo", init_user="0:5")
     residue = {
@@ -214,7 +227,7 @@ def test_a_base_that_only_the_node_has_goes_to_the_store_too(directory_store):
 )
 def test_a_disk_that_no_layer_can_hold_is_the_sandboxs_fault(client, sandbox, unique, command):
     sh(sandbox, command)
-    for call in (lambda: sandbox.pack_diff(unique), sandbox.fork):
+    for call in (lambda: sandbox.pack_diff(unique), sandbox.fork)[: 2 if BACKEND == "container" else 1]:
         with fails("limit_exceeded", fault="sandbox"):
             call()
     with fails("image_not_found"):

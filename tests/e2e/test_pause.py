@@ -59,6 +59,7 @@ def test_a_pause_freezes_one_sandbox_until_it_is_resumed(node, client, create):
     assert goes_on(progress)
 
 
+@pytest.mark.short
 def test_commands_and_file_calls_resume_first_and_nothing_unsynced_is_lost(create):
     sandbox = create(BUSYBOX)
     shell = sandbox.open_shell()
@@ -145,6 +146,7 @@ def test_nor_is_a_process_or_a_websocket(sandbox):
         process.wait(0.1)
 
 
+@pytest.mark.containers_only("a guest wakes to take the rest of the request")
 def test_a_long_command_that_a_pause_overtakes_does_not_run_meanwhile(create):
     sandbox = create(BUSYBOX)
     with ThreadPoolExecutor() as threads:

@@ -161,6 +161,7 @@ def test_a_forward_carries_bulk_both_ways_at_once(remote):
         assert echoed.result() == data
 
 
+@pytest.mark.short
 def test_each_direction_ends_on_its_own(remote):
     with remote.forward(PLAIN) as forward:
         with connect(forward, b"digest\n" + bytes(MIB)) as connection:
@@ -172,6 +173,7 @@ def test_each_direction_ends_on_its_own(remote):
         assert content(remote, "/tmp/heard") == str(8 * MIB)
 
 
+@pytest.mark.short
 def test_a_reset_is_passed_on(remote):
     with remote.forward(PLAIN) as forward:
         with connect(forward, b"reset\n") as connection, pytest.raises(ConnectionResetError):

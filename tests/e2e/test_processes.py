@@ -301,6 +301,7 @@ def test_another_systems_signal_goes_by_its_name(shared_sandbox, monkeypatch):
     assert process.wait().exit_code == 128 + 10
 
 
+@pytest.mark.short
 def test_a_terminal_has_a_size_that_can_change(box):
     command = (
         "trap 'stty size; exit' WINCH; echo $TERM >&2; stty size </dev/tty; while :; do sleep 0.05; done"

@@ -2,6 +2,7 @@
 
 import errno
 import json
+import re
 
 import pytest
 
@@ -59,7 +60,8 @@ def test_root_cannot_change_or_move_them(create, task, attempt):
 )
 def test_root_cannot_mount_over_them(create, task, attempt):
     box = create(BUSYBOX, workspace=task, protected_paths=PROTECTED)
-    assert "permi" in box.run_shell(attempt).stderr.lower()
+    # A guest has no seccomp filter, and allows no user namespace.
+    assert re.search("permi|unshare.*no space", box.run_shell(attempt).stderr.lower())
     assert sh(box, "cat /task/tests/check") == "check\n"
 
 

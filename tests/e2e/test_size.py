@@ -5,7 +5,7 @@ import os
 import pytest
 
 from libdsec import DSecContainerRunArgs
-from support import BUSYBOX, eventually, host_pids_of, sh
+from support import BACKEND, BUSYBOX, eventually, host_pids_of, sh
 
 CORES = len(os.sched_getaffinity(0))
 LOOP = "while :; do :; done"
@@ -33,6 +33,7 @@ def test_programs_count_the_sandboxes_cores(create, limit, cores):
     assert sh(create(cpu_cores_limit=limit), ways, user="nobody").split() == [str(cores)] * 4
 
 
+@pytest.mark.containers_only("a guest's is its kernel's own")
 def test_meminfo_has_the_limit_follows_the_use_and_cannot_be_changed(create):
     sandbox = create(memory_limit_mb=256)
     assert (meminfo(sandbox)["MemTotal"], meminfo(sandbox)["MemAvailable"] > 240) == (256, True)
@@ -45,10 +46,12 @@ def test_meminfo_has_the_limit_follows_the_use_and_cannot_be_changed(create):
 
 def test_meminfo_promises_no_more_than_the_host_has(create):
     host = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") >> 20
-    assert meminfo(create(BUSYBOX, memory_limit_mb=1 << 24))["MemTotal"] == host
+    total = meminfo(create(BUSYBOX, memory_limit_mb=1 << 24))["MemTotal"]
+    assert (host if BACKEND == "container" else 0.99 * host) <= total <= host
 
 
 @several_cores
+@pytest.mark.containers_only("QEMU is not pinned")
 def test_busy_sandboxes_on_one_core_are_moved_apart_also_by_the_next_node(new_node):
     two = ",".join(map(str, sorted(os.sched_getaffinity(0))[:2]))
     node = new_node(wrapper=["taskset", "--cpu-list", two])

@@ -51,6 +51,7 @@ def graded(box, command, **options):
     return verdict.stdout
 
 
+@pytest.mark.short
 def test_an_honest_fix_passes_tests_that_the_agent_never_saw(box, tests):
     assert box.verify(GRADE, tests=tests).exit_code == 1
     sh(box, "echo VALUE = 42 > src/answer.py")
@@ -230,6 +231,7 @@ def test_a_missing_program_is_the_fault_of_whoever_had_to_supply_it(box, program
         box.verify([program])
 
 
+@pytest.mark.containers_only("no template fits on that disk")
 def test_a_sandbox_that_fills_the_nodes_disk_is_still_scored(new_node, tmp_path):
     node = new_node(start=False)
     node.data_dir.mkdir()

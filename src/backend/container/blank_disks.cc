@@ -51,7 +51,7 @@ std::string find_mke2fs() {
   for (const char* path : {"/usr/sbin/mke2fs", "/sbin/mke2fs", "/usr/bin/mke2fs"}) {
     if (exists_at(AT_FDCWD, path)) return path;
   }
-  throw Error(Code::missing_feature, "a disk limit needs mke2fs, of the package e2fsprogs");
+  throw Error(Code::missing_feature, "a disk limit or a microVM needs mke2fs, of the package e2fsprogs");
 }
 
 std::shared_ptr<const BlankDisks::Blocks> BlankDisks::blocks_for(uint64_t room) {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/process.h"
+#include "tree/changes.h"
 #include "tree/path.h"
 #include "trunk/messages.h"
 #include "wire/messages.h"
@@ -34,7 +35,7 @@ class ChangesReader {
 
   void run() {
     const auto deadline = std::chrono::steady_clock::now() + kLongestReading;
-    for (wire::Frame frame; (frame = call_.receive()).type != wire::Type::done || owed_ > 0;) {
+    for (wire::Frame frame; (frame = next_frame()).type != wire::Type::done || owed_ > 0;) {
       if (std::chrono::steady_clock::now() > deadline) throw forged("changes for over an hour");
       if (frame.type == wire::Type::data && frame.payload.size() <= owed_) {
         owed_ -= frame.payload.size();
@@ -55,6 +56,14 @@ class ChangesReader {
     bool may_be_listed = false;
     std::set<std::string, std::less<>> names;
   };
+
+  // Short of a failed read of its images, which the node looks into, only the sandbox can have spoilt its
+  // guest.
+  wire::Frame next_frame() const try { return call_.receive(); } catch (const Error& error) {
+    if (error.code() != Code::internal) throw;
+    throw Error(Code::sandbox_interfered, error.what(), error.os_error())
+        .within("its guest can't read its disk");
+  }
 
   static Entry checked_entry(std::string_view payload) try {
     Entry entry = wire::decode_layers_entry(payload);
@@ -155,8 +164,10 @@ wire::Frame GuestCall::receive() const {
   return std::move(*frame);
 }
 
-void receive_changes(const GuestCall& call, tree::Sink& sink, uint64_t most_bytes) {
+void receive_changes(const GuestCall& call, tree::Sink& sink, uint64_t most_bytes) try {
   ChangesReader(call, sink, most_bytes).run();
+} catch (const Error& error) {
+  throw tree::blame_for_changes(error);
 }
 
 }  // namespace dsec::backend

@@ -21,6 +21,7 @@ using namespace std::chrono_literals;
 using wire::Type;
 
 constexpr const char* kPauseMark = "/paused";
+constexpr auto kReportPatience = 500ms;
 constexpr double kLeastGuestsWork = 0.1;  // Of a core. An idle kernel takes some.
 constexpr double kLeastBusyGuest = 0.5;
 
@@ -77,8 +78,11 @@ class MicroVm : public HostedInstance {
             told.unlisted_processes};
   }
 
+  void survey_disk() const override {
+    if (!is_frozen()) wait_readable(GuestCall(connect(), Type::renew_report).fd(), kReportPatience);
+  }
+
   // Its keeper ends it at the first write that fails, and decides whose fault that was.
-  void survey_disk() const override {}
   bool has_lost_writes() const override { return false; }
   bool has_read_only_disk() const override { return false; }
   bool is_near_full_disk() const override { return false; }
