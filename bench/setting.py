@@ -23,7 +23,7 @@ class Sizes:
     file_mb: int = field(default=1024, metadata={"help": "the file to move"})
     paused_mb: int = field(default=200, metadata={"help": "memory of the sandbox to pause"})
     microvms: int = field(default=8, metadata={"help": "at once"})
-    microvm_seconds: int = field(default=180, metadata={"help": "the length of a rollout in one"})
+    microvm_seconds: int = field(default=150, metadata={"help": "the length of a rollout in one"})
     microvm_files: int = field(default=10_000, metadata={"help": "the most that it reads of its image"})
 
 

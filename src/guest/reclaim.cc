@@ -13,14 +13,16 @@ namespace dsec::guest {
 namespace {
 
 constexpr uint64_t kPage = 4 * kKiB;
+constexpr int kAggregations = 4;  // In which no sample may find a region touched.
+constexpr int kSamples = 10;      // In each.
 constexpr uint64_t kWorthStarting = 16 * kMiB;
 constexpr uint64_t kWorthGoingOn = 8 * kMiB;
 
+// Not by damon_reclaim's parameters: Linux 6.12 takes its intervals, and then goes by the defaults.
 void set_damon(const std::string& name, const std::string& value) {
-  write_control_at(AT_FDCWD, "/sys/module/damon_reclaim/parameters/" + name, value);
+  write_control_at(AT_FDCWD, "/sys/kernel/mm/damon/admin/kdamonds/" + name, value);
 }
 
-// DAMON would take the largest range alone, and a guest of over 3 GiB has two.
 uint64_t end_of_memory() {
   uint64_t end = 0;
   const std::string ranges = read_file_at(AT_FDCWD, "/proc/iomem");
@@ -39,27 +41,34 @@ uint64_t cached_bytes() {
 }  // namespace
 
 Reclaim::Reclaim(std::chrono::microseconds after) {
-  const uint64_t window = std::max<uint64_t>(after.count() / 4, 100'000);
-  for (const auto& [name, value] : std::initializer_list<std::pair<const char*, uint64_t>>{
-           {"min_age", after.count()},
-           {"aggr_interval", window},
-           {"sample_interval", window / 10},
-           {"max_nr_regions", 200},
-           {"quota_ms", 0},
-           {"quota_sz", 0},
-           {"wmarks_high", 1000},  // Whatever share of the memory is free.
-           {"wmarks_mid", 1000},
-           {"wmarks_low", 0},
-           {"monitor_region_start", kMiB},
-           {"monitor_region_end", end_of_memory()}}) {
-    set_damon(name, std::to_string(value));
+  using std::to_string;
+  const auto aggregation = after / kAggregations;
+  set_damon("nr_kdamonds", "1");
+  set_damon("0/contexts/nr_contexts", "1");
+  for (const auto& [name, value] : std::initializer_list<std::pair<std::string, std::string>>{
+           {"operations", "paddr"},
+           {"monitoring_attrs/intervals/aggr_us", to_string(aggregation.count())},
+           {"monitoring_attrs/intervals/sample_us", to_string(aggregation.count() / kSamples)},
+           {"monitoring_attrs/nr_regions/max", "200"},
+           {"targets/nr_targets", "1"},
+           {"targets/0/regions/nr_regions", "1"},
+           {"targets/0/regions/0/end", to_string(end_of_memory())},
+           {"targets/0/regions/0/start", to_string(kMiB)},
+           {"schemes/nr_schemes", "1"},
+           {"schemes/0/action", "pageout"},
+           {"schemes/0/access_pattern/sz/max", to_string(UINT64_MAX)},
+           {"schemes/0/access_pattern/age/min", to_string(kAggregations)},
+           {"schemes/0/access_pattern/age/max", to_string(UINT32_MAX)},
+           {"schemes/0/filters/nr_filters", "1"},
+           {"schemes/0/filters/0/type", "anon"},  // There is no swap.
+           {"schemes/0/filters/0/matching", "Y"}}) {
+    set_damon("0/contexts/0/" + name, value);
   }
-  set_damon("skip_anon", "Y");  // There is no swap.
 }
 
 void Reclaim::tend() try {
   const bool is_wanted = cached_bytes() >= (is_on_ ? kWorthGoingOn : kWorthStarting);
-  if (std::exchange(is_on_, is_wanted) != is_wanted) set_damon("enabled", is_wanted ? "Y" : "N");
+  if (std::exchange(is_on_, is_wanted) != is_wanted) set_damon("0/state", is_wanted ? "on" : "off");
 } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the sandbox has a use of its own for DAMON.
 }
 

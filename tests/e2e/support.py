@@ -219,7 +219,7 @@ class Node:
     """A daemon with a data directory of its own. `close` fails if it misbehaved or left anything.
 
     `config` is TOML; unless it sets a default registry, there is none.
-    `vm` is more of a [vm] table. Only a node that has one may be asked for a microVM, and it never opens /dev/kvm.
+    `vm` is more of a [vm] table. Only a node that has one may be asked for a microVM: it emulates.
     `wrapper` is a command that prepares something and then execs its arguments.
     `tcp` is "http", "https" or both in a list: the node then also listens on loopback, at `urls[scheme]`
     through all its restarts. `url` is the last of them, and `token` and `ca_file` let a client in.

@@ -132,7 +132,7 @@ def test_a_full_disk_of_the_nodes_ends_whoever_writes_and_no_pause(new_node, tmp
         writer, large = (run_microvm(client, BUSYBOX, disk_limit_mb=limit) for _ in range(2))
         sh(
             large,
-            "dd if=/dev/urandom of=/dev/shm/f bs=1M count=1; for n in $(seq 200); do cp /dev/shm/f /dev/shm/$n; done",
+            "cd /dev/shm; head -c 1048576 /dev/urandom > f; for n in $(seq 200); do cp f $n; done",
         )
         with fails("disk_full", fault="platform", naming="it runs on"):
             large.pause()
