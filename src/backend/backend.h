@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <chrono>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -116,6 +117,13 @@ struct MountedTree {
   std::shared_ptr<const cache::Reliance> reliance;
   std::shared_ptr<const void> mounts;
 };
+
+// A guest's calls are cut for a read of its images that has failed up to so long before.
+inline constexpr std::chrono::seconds kCutCallsHindsight(2);
+
+// A keeper that still takes calls so long after one has broken off is alive, and so it was the guest that
+// hung up.
+inline constexpr std::chrono::milliseconds kKeepersLastBreath(200);
 
 // A sandbox with a live agent. Destroying this object leaves the sandbox running.
 class Instance {

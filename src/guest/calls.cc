@@ -59,8 +59,13 @@ class ChangesSender : public tree::Sink {
 
 // A process stops only as it leaves the kernel, so a write in progress ends first.
 void await_stillness(int group) {
-  while (read_number_at(group, "cgroup.freeze") != 0 && read_number_at(group, "cgroup.events", "frozen") == 0)
-    std::this_thread::sleep_for(std::chrono::milliseconds(2));
+  using namespace std::chrono_literals;
+  for (auto waited = 0ms;
+       read_number_at(group, "cgroup.freeze") != 0 && read_number_at(group, "cgroup.events", "frozen") == 0;
+       waited += 10ms) {
+    if (waited > 20s) throw Error(Code::sandbox_interfered, "its processes did not come to a stand in 20 s");
+    std::this_thread::sleep_for(10ms);
+  }
 }
 
 void send_changes(int group) {

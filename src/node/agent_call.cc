@@ -85,6 +85,7 @@ Task<std::optional<wire::Status>> ping(async::Loop& loop, const backend::Instanc
   co_await call.send(wire::Type::ping);
   const auto reply = co_await call.receive();
   if (!reply) co_return std::nullopt;
+  if (reply->type == wire::Type::failure) throw wire::decode_failure(reply->payload);
   co_return wire::decode<wire::Status>(reply->payload);
 }
 

@@ -229,11 +229,14 @@ Task<> Call::fail_for_silence() {
   std::optional<wire::Status> status;
   const bool is_microvm = sandbox_->record().spec.is_microvm();
   // Its calls are cut while it waits for the store, and then it would not answer.
-  if (is_microvm && !sandbox_->record().end) sandbox_->layers.check_since(began_);
+  if (is_microvm && !sandbox_->record().end)
+    sandbox_->layers.check_since(began_ - backend::kCutCallsHindsight);
   if ((attempt_.has_worker() || is_microvm) && !sandbox_->record().end)
     status = co_await ping(services_.loop, *sandbox_->instance());
+  if (is_microvm && !status) co_await async::sleep_for(backend::kKeepersLastBreath);
   if (sandbox_->record().end) throw error_of_ended(sandbox_->record());
-  if (!status) throw sandbox_->note_death();
+  if (!status && !is_microvm) throw sandbox_->note_death();
+  if (!status) sandbox_->instance()->connect();
   const Error error(Code::sandbox_interfered, "the process that served the call was killed, by a command");
   check_layers(error);
   throw Error(error);

@@ -28,7 +28,8 @@ Task<> Sandbox::hold_still(const Pausing::Work& work, async::Cancellation& cance
   std::atomic<bool> has_caller = true;
   const async::Cancellation::Hook hook(cancellation, [&] { has_caller = false; });
   const auto instance = instance_;
-  const auto began = async::Clock::now();
+  const auto began = async::Clock::now() -
+                     (instance->has_own_kernel() ? backend::kCutCallsHindsight : std::chrono::seconds());
   const Pausing::Work when_still = [&](const std::function<bool()>& is_wanted) {
     instance->await_stillness();
     work([&] { return has_caller && is_wanted(); });

@@ -44,11 +44,11 @@ void Trunk::set_line(int line) {
   incoming_.clear();
 }
 
-void Trunk::carry(Fd call, wire::Type type) {
+void Trunk::carry(Fd call, wire::Type type, bool is_brief) {
   do {
     ++last_id_;
   } while (last_id_ == 0 || streams_.contains(last_id_));
-  streams_.emplace(last_id_, Stream{std::move(call), type});
+  streams_.emplace(last_id_, Stream{std::move(call), type, is_brief});
   queue(Signal::open, last_id_, std::string(1, static_cast<char>(type)));
 }
 
@@ -73,8 +73,8 @@ void Trunk::forget_calls() {
   outgoing_.clear();
 }
 
-bool Trunk::carries(wire::Type type) const {
-  return std::ranges::any_of(streams_, [&](const auto& each) { return each.second.type == type; });
+bool Trunk::carries_brief_call() const {
+  return std::ranges::any_of(streams_, [](const auto& each) { return each.second.is_brief; });
 }
 
 bool Trunk::may_read(const Stream& stream) const {
@@ -149,7 +149,7 @@ void Trunk::take(Signal signal, uint32_t id, std::string_view payload) {
   }
   const auto found = streams_.find(id);
   if (found == streams_.end()) return;  // This end has closed it meanwhile.
-  ++replies_;
+  if (found->second.type < wire::Type::read_changes) ++replies_;
   if (!take(signal, found->second, payload) || !deliver(id, found->second)) streams_.erase(found);
 }
 

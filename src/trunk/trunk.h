@@ -36,7 +36,7 @@ class Trunk {
   Trunk(Side side, Owner& owner) : side_(side), owner_(owner) {}
 
   void set_line(int line);  // Non-blocking, or -1. It must stay open.
-  void carry(Fd call, wire::Type type);
+  void carry(Fd call, wire::Type type, bool is_brief = true);
   void send(Signal signal, std::string_view payload = {}) { queue(signal, 0, payload); }
 
   // What has been sent so far goes out, and no more until speak(). That says its `first` before all else.
@@ -55,9 +55,9 @@ class Trunk {
   void advance_line(const Polls& polls);
 
   size_t calls() const { return streams_.size(); }
-  bool carries(wire::Type type) const;
+  bool carries_brief_call() const;
 
-  // Both only grow: what the guest must act on, and what it has sent on calls.
+  // Both only grow: what the guest must act on, and what its agent has said.
   uint64_t demands() const { return demands_; }
   uint64_t replies() const { return replies_; }
 
@@ -65,6 +65,7 @@ class Trunk {
   struct Stream {
     Fd socket;
     wire::Type type;
+    bool is_brief = false;
     bool is_tcp = false;
     std::string undelivered;
     size_t credit = kWindowBytes;  // That the other end has given.

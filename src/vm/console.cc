@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <thread>
 #include <tuple>
 
 #include "base/sockets.h"
@@ -21,13 +22,20 @@ Console::Console() {
   set_nonblocking(fd(), true);
 }
 
+std::string_view Console::bytes() const {
+  return std::string_view(bytes_).substr(bytes_.size() - std::min(bytes_.size(), kKeptBytes));
+}
+
 void Console::drain() {
+  // It comes byte by byte, and the keeper's CPU is not the sandbox's to spend.
+  std::this_thread::sleep_until(drained_at_ + std::chrono::milliseconds(2));
+  drained_at_ = std::chrono::steady_clock::now();
   std::array<char, 4 * kKiB> buffer;
   ssize_t count = 0;
   for (size_t total = 0; total < kKeptBytes && (count = ::read(fd(), buffer.data(), buffer.size())) > 0;
        total += count)
     bytes_.append(buffer.data(), count);
-  if (bytes_.size() > kKeptBytes) bytes_.erase(0, bytes_.size() - kKeptBytes);
+  if (bytes_.size() > 2 * kKeptBytes) bytes_.erase(0, bytes_.size() - kKeptBytes);
 }
 
 std::string last_lines(std::string_view console) {

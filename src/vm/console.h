@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <string>
 
 #include "base/fd.h"
@@ -14,12 +15,13 @@ class Console {
   int fd() const { return ours_.get(); }
   int qemus_end() const { return theirs_.get(); }
   void drain();
-  const std::string& bytes() const { return bytes_; }
+  std::string_view bytes() const;
 
  private:
   Fd ours_;
   Fd theirs_;
   std::string bytes_;
+  std::chrono::steady_clock::time_point drained_at_;
 };
 
 // For a message: printable ASCII alone, and the lines that tell of a panic even if they are further back.

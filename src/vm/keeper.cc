@@ -24,15 +24,19 @@ constexpr auto kHushPatience = 30s;
 constexpr auto kLendingPatience = 60s;
 constexpr auto kQuietBeforeSleep = 3s;
 constexpr auto kAfterFailedSleep = 60s;
-constexpr auto kAfterFailedWake = 1s;
 constexpr auto kAfterFailedAccept = 50ms;
 constexpr size_t kMostCalls = 6144;  // More than the agent takes. Others wait in the backlog.
 
-// The others may wait for a frozen process, and for any time.
-constexpr auto kCallsThatEndInPause =
-    std::to_array({Type::ping, Type::prepare, Type::read_file, Type::write_file, Type::read_tree,
-                   Type::write_tree, Type::stat, Type::list_dir, Type::list_processes, Type::stop_clock,
-                   Type::start_clock, Type::read_changes, Type::read_traces});
+// Whether it ends even while the commands are frozen, by the start of its request. Others may wait for any
+// time.
+bool is_brief(Type type, std::string_view request) try {
+  if (type == Type::control)
+    return wire::decode<wire::Control>(request).action != wire::Control::Action::wait;
+  if (type == Type::read_output) return !wire::decode<wire::ReadOutput>(request).follows;
+  return type != Type::run && type != Type::write_input && type != Type::connect;
+} catch (const Error&) {
+  return true;
+}
 
 bool is_keepers_own(Type type) {
   return type == Type::keep_network || (type >= Type::read_console && type <= Type::cut_calls);
@@ -140,6 +144,7 @@ void Keeper::wake(bool is_new_sandbox) {
   machine_.run();
   trunk_.set_line(machine_.line());
   greet(is_new_sandbox);
+  after_failure_ = {};
   change_at_ = Steady::now() + kQuietBeforeSleep;
 }
 
@@ -182,10 +187,7 @@ void Keeper::serve() {
   }
 }
 
-bool Keeper::is_needed_awake() const {
-  return !is_paused_ ||
-         std::ranges::any_of(kCallsThatEndInPause, [&](Type type) { return trunk_.carries(type); });
-}
+bool Keeper::is_needed_awake() const { return !is_paused_ || trunk_.carries_brief_call(); }
 
 std::optional<Keeper::Steady::time_point> Keeper::keep_time() {
   const bool is_asked = demands_ != trunk_.demands();
@@ -204,7 +206,8 @@ std::optional<Keeper::Steady::time_point> Keeper::keep_time() {
     machine_.is_running() ? put_to_sleep(Machine::Keeping::for_long) : wake(false);
   } catch (const Error& error) {
     if (is_fatal(error)) throw;
-    change_at_ = std::max(change_at_, Steady::now() + kAfterFailedWake);
+    after_failure_ = std::clamp<std::chrono::seconds>(2 * after_failure_, 1s, kAfterFailedSleep);
+    change_at_ = std::max(change_at_, Steady::now() + after_failure_);
   }
   return Steady::now();
 }
@@ -212,9 +215,10 @@ std::optional<Keeper::Steady::time_point> Keeper::keep_time() {
 // False until the call has said what it is.
 bool Keeper::dispatch(Fd& call) {
   wire::HeaderBytes header{};
-  const ssize_t count = ::recv(call.get(), header.data(), header.size(), MSG_PEEK);
+  std::array<char, kKiB> start{};
+  const ssize_t count = ::recv(call.get(), start.data(), start.size(), MSG_PEEK);
   if (count < std::ssize(header)) return count >= 0 || errno != EAGAIN;
-  const auto type = static_cast<Type>(header[1]);
+  const auto type = static_cast<Type>(start[1]);
   try {
     if (is_keepers_own(type) || (type == Type::stop_clock && !machine_.is_running())) {
       std::ignore = ::read(call.get(), header.data(), header.size());
@@ -235,7 +239,8 @@ bool Keeper::dispatch(Fd& call) {
   if (type == Type::stop_clock || type == Type::start_clock) is_paused_ = type == Type::stop_clock;
   has_been_used_ =
       has_been_used_ || type == Type::run || type == Type::write_file || type == Type::write_tree;
-  trunk_.carry(std::move(call), type);
+  trunk_.carry(std::move(call), type,
+               is_brief(type, std::string_view(start.data(), count).substr(header.size())));
   return true;
 }
 

@@ -53,6 +53,7 @@ class Keeper : private trunk::Trunk::Owner {
   uint64_t demands_ = 0;    // These two as last seen.
   uint64_t replies_ = 0;
   Steady::time_point change_at_;  // From then on, it may fall asleep or try to wake.
+  std::chrono::seconds after_failure_{};
   Steady::time_point accept_at_;
 };
 

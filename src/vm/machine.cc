@@ -136,7 +136,11 @@ void Machine::run() {
   ending_.reset();
   running_ = std::move(running);
   ::unlinkat(fd(kDirectory), kOwnState, 0);  // From here on the disk moves away from it.
-  monitor.call("cont");
+  try {
+    monitor.call("cont");
+  } catch (const Error& error) {
+    throw Error(Code::sandbox_lost, error.what());
+  }
 }
 
 std::vector<const Disk*> Machine::merge_long_chains() {
@@ -189,8 +193,7 @@ void Machine::put_to_sleep(Keeping keeping) try {
     is_stopping_ = false;
     monitor.call("cont");
   });
-  const std::vector<const Disk*> merged =
-      keeping == Keeping::for_forks ? merge_long_chains() : std::vector<const Disk*>();
+  const std::vector<const Disk*> merged = merge_long_chains();
   monitor.call("stop");  // Which flushes the disks.
   if (ending_) throw Error(*ending_);
   for (const Disk* disk : merged) disk->drop_middle_layers();

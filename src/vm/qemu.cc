@@ -20,6 +20,14 @@ namespace {
 
 constexpr uid_t kQemusId = 1;
 
+// That is an ordinary sleep, by its state.
+bool waits_for_fuse(pid_t thread) try {
+  const std::string place = read_file_at(AT_FDCWD, fmt::format("/proc/{}/wchan", thread));
+  return place.starts_with("request_wait_answer") || place.find("fuse") != std::string::npos;
+} catch (const Error&) {
+  return false;
+}
+
 [[noreturn]] void become_qemu(const Qemu::Setting& setting) try {
   check(::dup2(setting.errors, STDERR_FILENO), "move a descriptor");
   for (const int entrance : setting.cgroup_entrances) write_all(entrance, "0");
@@ -66,6 +74,9 @@ std::chrono::nanoseconds Qemu::cpu_time() const {
   return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
 }
 
-bool Qemu::is_at_work() const { return std::ranges::any_of(threads_of({pid_}, SIZE_MAX), dsec::is_at_work); }
+bool Qemu::is_at_work() const {
+  return std::ranges::any_of(threads_of({pid_}, SIZE_MAX),
+                             [](pid_t thread) { return dsec::is_at_work(thread) || waits_for_fuse(thread); });
+}
 
 }  // namespace dsec::vm

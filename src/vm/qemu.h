@@ -31,7 +31,7 @@ class Qemu {
   std::string how_it_ended() const;  // Once it has.
 
   std::chrono::nanoseconds cpu_time() const;
-  bool is_at_work() const;  // Computing, or waiting for a core or a disk.
+  bool is_at_work() const;  // Computing, or waiting for a core, a disk or the store.
 
  private:
   Fd pidfd_;

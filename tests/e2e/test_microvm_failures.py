@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+import time
 
 import pytest
 
@@ -14,6 +15,7 @@ from support import BUSYBOX, after_mounting, eventually, fails, sh, within
 pytestmark = needs_x86
 
 PANIC = "echo c > /proc/sysrq-trigger"
+STOP_THE_AGENT = "python3 -c 'import ctypes, time; ctypes.CDLL(None).ptrace(16, 1, 0, 0); time.sleep(999)'"
 
 
 @pytest.fixture
@@ -35,12 +37,8 @@ def neighbour(vm):
         ("python3 -c 'import ctypes; ctypes.CDLL(None).reboot(0x4321fedc)'", "shut down from inside"),
         ("echo i > /proc/sysrq-trigger", "its agent died"),
         (f"sysctl kernel.panic=0; {PANIC}", "it has hung"),
-        (
-            "python3 -c 'import ctypes, time; ctypes.CDLL(None).ptrace(16, 1, 0, 0); time.sleep(999)'",
-            "it has hung",
-        ),
     ],
-    ids=["panic", "reset", "power off", "kill all", "panic and spin", "stop the agent"],
+    ids=["panic", "reset", "power off", "kill all", "panic and spin"],
 )
 def test_wrecking_its_guest_is_the_sandboxs_fault(vm, vm_node, command, naming):
     sandbox = vm()
@@ -57,6 +55,22 @@ def test_so_is_breaking_what_its_agent_needs(vm):
     sh(sandbox, "umount -l /proc")
     with fails("sandbox_interfered", fault="sandbox", naming="its guest no longer works"):
         sandbox.run_shell("true")
+
+
+def test_and_keeping_its_changes_from_being_read(vm):
+    sandbox = vm(BUSYBOX)
+    sh(sandbox, "mkdir /w; echo 20 > /proc/sys/kernel/threads-max")
+    for call in (lambda: sandbox.verify("true", keep=["/w"]), lambda: sandbox.pack_diff("never")):
+        with fails("sandbox_interfered", fault="sandbox"):
+            call()
+
+
+def test_a_hang_is_found_though_its_trainer_keeps_asking_after_it(vm, threads):
+    sandbox = vm()
+    waiting = threads.submit(sandbox.run_shell, STOP_THE_AGENT)
+    eventually(lambda: sandbox.info().end_reason == "crashed", 60)
+    with fails("sandbox_crashed", fault="sandbox", naming="it has hung"):
+        waiting.result()
 
 
 def test_a_panic_while_the_node_is_down_is_still_its_fault(vm, vm_node):
@@ -152,7 +166,7 @@ def test_a_damaged_template_is_made_again(vm, vm_node):
 
 
 @pytest.mark.parametrize("layers", ["pmem", pytest.param("blk", marks=pytest.mark.long)])
-def test_layers_load_on_demand_and_a_guest_outlasts_the_stores_absence(new_node, tmp_path, layers):
+def test_layers_load_on_demand_and_a_guest_outlasts_the_stores_absence(new_node, tmp_path, threads, layers):
     store = Store(new_node, tmp_path / "store")
     node = publish_images(store.node(patience=1, vm=f'{QUICK}\nlayers = "{layers}"'))
     with node.client() as client:
@@ -162,6 +176,14 @@ def test_layers_load_on_demand_and_a_guest_outlasts_the_stores_absence(new_node,
         with store.away(), within(30), fails("store_unavailable", fault="platform"):
             sandbox.run_shell("cat /f9")
         eventually(lambda: reads(sandbox, "/f9"), 60)
+
+        # A pause waits for it too, and its silence is no hang.
+        with store.away():
+            sandbox.spawn("sleep 1; cat /f14 > /dev/null")
+            time.sleep(2)
+            pausing = threads.submit(sandbox.pause)
+            time.sleep(10)
+        assert pausing.result().state == "paused"
 
         doomed = run_microvm(client, BUSYBOX, workspace=DATA)
         with store.away(), within(30):

@@ -22,6 +22,7 @@ using tree::Role;
 constexpr timeval kGuestsPatience{.tv_sec = 600};  // The keeper ends a guest that hangs well before that.
 constexpr std::chrono::hours kLongestReading(1);
 constexpr size_t kMostChanges = 4'000'000;
+constexpr size_t kMostNamesBytes = 256 * kMiB;
 
 Error forged(const std::string& what) {
   return Error(Code::limit_exceeded, "no layer can hold the sandbox's disk: its guest has sent " + what)
@@ -60,7 +61,9 @@ class ChangesReader {
   // Short of a failed read of its images, which the node looks into, only the sandbox can have spoilt its
   // guest.
   wire::Frame next_frame() const try { return call_.receive(); } catch (const Error& error) {
-    if (error.code() != Code::internal) throw;
+    if (error.fault() != Fault::platform || error.code() == Code::unavailable ||
+        error.code() == Code::sandbox_lost)
+      throw;
     throw Error(Code::sandbox_interfered, error.what(), error.os_error())
         .within("its guest can't read its disk");
   }
@@ -92,12 +95,14 @@ class ChangesReader {
     if (levels_.empty() || levels_.back().path != question.directory) return 0;
     const size_t most = sink_.most_names_in(question.directory);
     levels_.back().may_be_listed = most > 0;
+    if (most > 0) most_entries_ = std::min(most, kMostChanges);
     return most;
   }
 
   // Each name comes once, in a directory that has come, so none can lie behind a link.
   void place(const Entry& entry) {
-    if (++count_ > kMostChanges) throw forged("too many entries");
+    names_bytes_ += entry.may_be_linked_to ? entry.path.size() : tree::last_part_of(entry.path).size();
+    if (count_++ > most_entries_ || names_bytes_ > kMostNamesBytes) throw forged("too many entries");
     if (count_ > 1 || !entry.path.empty()) {
       while (!levels_.empty() && levels_.back().path != tree::parent_of(entry.path)) levels_.pop_back();
       if (entry.path.empty() || levels_.empty() || !levels_.back().may_be_listed ||
@@ -130,6 +135,8 @@ class ChangesReader {
   tree::Sink& sink_;
   uint64_t bytes_left_;
   size_t count_ = 0;
+  size_t most_entries_ = kMostChanges;
+  size_t names_bytes_ = 0;
   std::vector<Level> levels_;
   std::set<std::string> link_targets_;
   std::optional<Entry> agreed_;

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <mutex>
+#include <thread>
 
 #include "backend/vm/capture.h"
 #include "backend/vm/guest_call.h"
@@ -59,7 +60,7 @@ class MicroVm : public HostedInstance {
   // needn't.
   void free_agent() const override {
     const auto now = cache::Clock::now();
-    const cache::Span span{std::max(std::exchange(looked_at_, now), now - 2s), now};
+    const cache::Span span{std::max(std::exchange(looked_at_, now), now - kCutCallsHindsight), now};
     if (SandboxParts::reliance && SandboxParts::reliance->failure_in(span))
       wire::send(connect().get(), Type::cut_calls);
   }
@@ -123,7 +124,14 @@ class MicroVm : public HostedInstance {
     for (const image::Image& image : origin().stack->images) {
       for (const image::LayerInfo& layer : image.layers) most += layer.data_bytes;
     }
-    receive_changes(GuestCall(connect(), Type::read_changes), sink, most);
+    try {
+      receive_changes(GuestCall(connect(), Type::read_changes), sink, most);
+    } catch (const Error& error) {
+      if (error.code() != Code::sandbox_lost) throw;
+      std::this_thread::sleep_for(kKeepersLastBreath);
+      connect();
+      throw Error(Code::sandbox_interfered, "its guest can't read its disk any more");
+    }
   }
 
   std::shared_ptr<const Capture> capture() const override {
