@@ -3,7 +3,7 @@
 # no compiler. The root is of the host's release, so that what is built here runs there.
 
 readonly GUEST_BOOT_MODULES='virtio_pci virtio_blk crc32c_generic ext4'
-readonly GUEST_MODULES='virtio_net 9pnet_virtio 9p autofs4 binfmt_misc overlay erofs loop fuse veth sch_ingress cls_bpf'
+readonly GUEST_MODULES='virtio_net 9pnet_virtio 9p autofs4 binfmt_misc overlay erofs loop fuse tun veth sch_ingress cls_bpf'
 readonly GUEST_PACKAGES=(
   systemd-sysv udev dbus libpam-systemd kmod openssh-server iproute2 python3-pip python3-venv
   acl attr busybox-static e2fsprogs erofs-utils libcap2-bin openssl procps xz-utils zstd
