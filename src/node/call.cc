@@ -66,7 +66,7 @@ Call::Call(Services& services, std::shared_ptr<Sandbox> sandbox, async::Cancella
 Call::~Call() {
   agent_.reset();  // First, so that the agent knows the caller to be away.
   const auto instance = sandbox_->instance();
-  if (!farewell_ || !instance || services_.stopping.stop_requested()) return;
+  if (!farewell_ || !instance || instance->last_words() || services_.stopping.stop_requested()) return;
   try {
     wire::send(instance->connect().get(), wire::Type::control, wire::encode(*farewell_));
   } catch (const std::exception& error) {

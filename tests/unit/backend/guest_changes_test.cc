@@ -18,14 +18,18 @@ using wire::Type;
 struct PickySink : tree::Sink {
   bool wants(const Entry& entry) override { return !entry.path.ends_with("skip"); }
   size_t most_names_in(const std::string& directory) override { return directory == "closed" ? 0 : SIZE_MAX; }
-  void begin(const Entry& entry) override { seen.push_back(entry.path + (entry.role == tree::Role::by_name ? "?" : "")); }
+  void begin(const Entry& entry) override {
+    seen.push_back(entry.path + (entry.role == tree::Role::by_name ? "?" : ""));
+  }
   void write(std::string_view data) override { seen.emplace_back(data); }
   void finish() override {}
 
   std::vector<std::string> seen;
 };
 
-std::string entry_frame(const Entry& entry) { return wire::frame_bytes(Type::entry, wire::encode_entry(entry)); }
+std::string entry_frame(const Entry& entry) {
+  return wire::frame_bytes(Type::entry, wire::encode_entry(entry));
+}
 
 std::string directory_frames(const std::string& path) {
   return entry_frame({.path = path, .kind = Kind::directory}) +
@@ -33,7 +37,8 @@ std::string directory_frames(const std::string& path) {
 }
 
 std::string file_frames(const std::string& path) {
-  return entry_frame({.path = path, .size = 4, .may_be_linked_to = true}) + wire::frame_bytes(Type::data, "text");
+  return entry_frame({.path = path, .size = 4, .may_be_linked_to = true}) +
+         wire::frame_bytes(Type::data, "text");
 }
 
 std::vector<std::string> changes_in(const std::string& frames) {

@@ -73,7 +73,8 @@ class TrunkTest : public testing::Test {
   static std::string drain(int socket) {
     std::string all;
     std::string buffer(64 * kKiB, '\0');
-    for (ssize_t count = 0; (count = ::read(socket, buffer.data(), buffer.size())) > 0;) all.append(buffer, 0, count);
+    for (ssize_t count = 0; (count = ::read(socket, buffer.data(), buffer.size())) > 0;)
+      all.append(buffer, 0, count);
     return all;
   }
 
@@ -96,7 +97,8 @@ TEST_F(TrunkTest, CarriesEveryByteOfEachCallInOrderAndThenItsEnd) {
   for (int step = 0; step < 600; ++step, turn(1)) {
     const size_t writer = random() % sent.size();
     const std::string bytes(1 + random() % 100'000, static_cast<char>(random()));
-    sent[writer].append(bytes, 0, std::max<ssize_t>(::write(guest.calls[writer].get(), bytes.data(), bytes.size()), 0));
+    sent[writer].append(bytes, 0,
+                        std::max<ssize_t>(::write(guest.calls[writer].get(), bytes.data(), bytes.size()), 0));
     const size_t reader = random() % sent.size();
     received[reader] += drain(callers[reader].get());
   }
@@ -155,7 +157,8 @@ TEST(KernelModules, ComeAfterWhatTheyNeed) {
   EXPECT_THAT(files_of_module(dependencies, "nf_nat"),
               ElementsAre("lib/crc.ko.xz", "net/nf_conntrack.ko.xz", "net/nf-nat.ko.xz"));
   EXPECT_THAT(files_of_module(dependencies, "nf"), ElementsAre());
-  EXPECT_THAT(modules_called("# A comment\nalias fs-x x\nalias net-pf-1* one\n", "net-pf-16"), ElementsAre("one"));
+  EXPECT_THAT(modules_called("# A comment\nalias fs-x x\nalias net-pf-1* one\n", "net-pf-16"),
+              ElementsAre("one"));
 }
 
 }  // namespace

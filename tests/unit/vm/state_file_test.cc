@@ -35,11 +35,13 @@ TEST(StateFile, JoinsNeighbouringPagesIntoRuns) {
 
 TEST(StateFile, NoticesEveryChangedByteThatMattersAndEveryCut) {
   const std::string whole = make_state();
-  for (size_t at = 0; at < whole.size(); at = at == 31 ? kPage : at + (at < kPage || at > 4 * kPage ? 1 : 61)) {
+  for (size_t at = 0; at < whole.size();
+       at = at == 31 ? kPage : at + (at < kPage || at > 4 * kPage ? 1 : 61)) {
     std::string changed = whole;
     changed[at] ^= 0x10;
     EXPECT_TRUE(test::fails_with(Code::unreadable_data, "damaged", [&] { read_state(changed); })) << at;
-    EXPECT_TRUE(test::fails_with(Code::unreadable_data, "damaged", [&] { read_state(whole.substr(0, at)); })) << at;
+    EXPECT_TRUE(test::fails_with(Code::unreadable_data, "damaged", [&] { read_state(whole.substr(0, at)); }))
+        << at;
   }
 }
 
@@ -47,7 +49,8 @@ TEST(Console, ShowsAPanicAndItsLastLinesAsPlainText) {
   std::string console = "early\r\nKernel panic - not syncing\r\n";
   for (int line = 0; line < 50; ++line) console += "trace " + std::to_string(line) + "\r\n";
   const std::string shown = last_lines(console + "\x1b[2J\xff" + std::string(9999, 'x'));
-  EXPECT_THAT(shown, AllOf(HasSubstr("Kernel panic"), HasSubstr("trace 49\n  ?[2J?x"), Not(HasSubstr("early"))));
+  EXPECT_THAT(shown,
+              AllOf(HasSubstr("Kernel panic"), HasSubstr("trace 49\n  ?[2J?x"), Not(HasSubstr("early"))));
   EXPECT_LT(shown.size(), 500);
 }
 
