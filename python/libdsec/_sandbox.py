@@ -57,7 +57,7 @@ _MAX_READ = 1 << 30
 
 
 class Sandbox(Closing):
-    """Comes from `run_container`, `run_microvm` or `attach`. Leaving its `async with` block stops the sandbox.
+    """Comes from `run_container`, `run_microvm` or `attach`. Leaving its `async with` block stops it.
 
     A relative path starts at the sandbox's `workdir`. `user` is USER[:GROUP], by name or number.
     """

@@ -9,6 +9,7 @@
 
 #include "agent/paths.h"
 #include "agent/privileges.h"
+#include "agent/surroundings.h"
 #include "base/files.h"
 #include "base/on_failure.h"
 #include "base/sockets.h"
@@ -203,7 +204,7 @@ void serve_file_call(int socket, Type type, const wire::FileRequest& request) {
     if (reason != EROFS && (!is_full || request.has_disk_limit)) throw;
     if (!is_on_disk(request.path)) throw;
     throw Error(reason == EROFS ? Code::internal : Code::disk_full,
-                std::string(error.what()) + " on the node", reason);
+                std::string(error.what()) + (has_own_kernel() ? "" : " on the node"), reason);
   }
 }
 

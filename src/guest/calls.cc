@@ -34,6 +34,7 @@ class ChangesSender : public tree::Sink {
     for (size_t at = 0; at < data.size(); at += wire::kMaxPayloadBytes)
       add(wire::Type::data, data.substr(at, wire::kMaxPayloadBytes));
   }
+  void skip(uint64_t bytes) { add(wire::Type::hole, wire::encode(trunk::Answer{bytes})); }
   void finish() override {
     add(wire::Type::done, {});
     flush();
@@ -72,7 +73,8 @@ void send_changes(int group) {
   await_stillness(group);
   ChangesSender sender;
   tree::send_changes(open_at(AT_FDCWD, kUpper, O_PATH | O_DIRECTORY).get(),
-                     open_at(AT_FDCWD, kMerged, O_RDONLY | O_DIRECTORY), sender);
+                     open_at(AT_FDCWD, kMerged, O_RDONLY | O_DIRECTORY), sender,
+                     [&](uint64_t bytes) { sender.skip(bytes); });
   sender.finish();
 }
 

@@ -100,10 +100,10 @@ class Changes : public Relay {
 
 }  // namespace
 
-void send_changes(int upper, Fd root, Sink& sink) try {
+void send_changes(int upper, Fd root, Sink& sink, const std::function<void(uint64_t)>& skip) try {
   Changes changes(upper, sink);
   const auto list = [&](const std::string& path, int directory) { return changes.list(path, directory); };
-  walk(std::move(root), "/", changes, {.xattrs = true, .list = list});
+  walk(std::move(root), "/", changes, {.xattrs = true, .list = list, .skip = skip});
 } catch (const Error& error) {
   throw blame_for_changes(error);
 }

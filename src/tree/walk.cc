@@ -148,8 +148,19 @@ class Walker {
     directory_.reset();
   }
 
+  static uint64_t hole_at(int fd, uint64_t offset, uint64_t size) {
+    const off_t data = ::lseek(fd, static_cast<off_t>(offset), SEEK_DATA);
+    if (data < 0) return errno == ENXIO ? size - offset : 0;
+    return std::min<uint64_t>(data, size) - offset;
+  }
+
   void send_contents(int fd, const Entry& entry) {
     for (uint64_t done = 0; done < entry.size;) {
+      if (const uint64_t hole = options_.skip ? hole_at(fd, done, entry.size) : 0; hole > 0) {
+        options_.skip(hole);
+        done += hole;
+        continue;
+      }
       const size_t wanted = std::min<uint64_t>(buffer_.size(), entry.size - done);
       const ssize_t count = TEMP_FAILURE_RETRY(::pread(fd, buffer_.data(), wanted, done));
       if (count < 0) throw failure(entry.path);

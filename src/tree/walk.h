@@ -14,6 +14,9 @@ struct WalkOptions {
 
   // The names to visit in the directory that was just sent, in place of all.
   std::function<std::vector<std::string>(const std::string& path, int directory)> list;
+
+  // Takes the length of each hole, in place of the sink's getting so many zeros.
+  std::function<void(uint64_t bytes)> skip;
 };
 
 // Sends what lies at `path` to `sink`: a directory as the root "" and all below it, parents first and

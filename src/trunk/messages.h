@@ -25,7 +25,8 @@
 //
 //   renew_report                                 nothing, once the report is on its way
 //   read_traces                                  done, with Traces
-//   read_changes    data, after each offsets     a tree, among it offsets with a Question, done
+//   read_changes    data, after each offsets     a tree, done. Among it: offsets with a Question, and
+//                                                hole with an Answer, for so many zeros
 namespace dsec::trunk {
 
 enum class Signal : uint8_t {

@@ -54,6 +54,7 @@ enum class Type : uint8_t {
   failure = 69,
   process = 70,
   offsets = 71,
+  hole = 72,
 };
 
 inline constexpr size_t kMaxRequestBytes = 16 * kMiB;

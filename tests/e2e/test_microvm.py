@@ -124,7 +124,12 @@ def test_what_a_microvm_cannot_have_is_refused(vm, vm_node):
 
 
 @pytest.mark.parametrize(
-    ("qemu", "naming"), [("/usr/bin/absent", "qemu-system-x86"), (BASE_TAR, "nothing of the host but /usr")]
+    ("qemu", "naming"),
+    [
+        ("/usr/bin/absent", "qemu-system-x86"),
+        ("/usr/bin/true", "7.2 or later"),
+        (BASE_TAR, "nothing of the host but /usr"),
+    ],
 )
 def test_a_host_without_qemu_says_so(new_node, qemu, naming):
     node = new_node(vm=f'qemu = "{qemu}"')
@@ -147,13 +152,19 @@ def test_the_command_line_and_the_doctor(vm_node):
     assert "emulated" in finding["detail"]
 
 
+def start_docker(sandbox):
+    """As the manual does."""
+    daemon = sandbox.spawn("rm -rf /run/docker*; exec dockerd")
+    ready = sandbox.run_shell("until docker info; do sleep 1; done", timeout=120)
+    assert ready.exit_code == 0, b"".join(chunk.data for chunk in daemon.stream(follow=False))
+
+
 @pytest.mark.long
 def test_docker_runs_a_container_inside(vm, vm_node):
     with vm_node.client() as client:
         client.images.import_(DOCKER_TAR, "docker")
     sandbox = vm("docker", memory_limit_mb=1024, cpu_cores_limit=2)
-    sandbox.spawn("dockerd")
-    eventually(lambda: sandbox.run_shell("docker info").exit_code == 0, 240)
+    start_docker(sandbox)
     assert sh(sandbox, "docker info --format '{{.Driver}} {{.CgroupVersion}}'") == "overlay2 2\n"
     sh(sandbox, "docker import - busybox", stdin=tar_of(*busybox_members()))
     assert (
@@ -168,7 +179,9 @@ def test_docker_runs_a_container_inside(vm, vm_node):
         assert each.request(8080, "GET", "/").body == b"served\n"
     # Docker's data is on a disk of its own, and no part of the sandbox's changes.
     assert sh(sandbox, "stat -fc %T /var/lib/docker") == "ext2/ext3\n"
-    assert sh(vm(sandbox.pack_diff("after-docker")), "ls /var/lib/docker") == ""
+    packed = vm(sandbox.pack_diff("after-docker"), memory_limit_mb=1024, cpu_cores_limit=2)
+    assert sh(packed, "ls /var/lib/docker") == ""
+    start_docker(packed)
 
 
 def test_the_host_holds_it_to_its_cpu_limit_and_it_knows_its_size(vm):
@@ -177,3 +190,12 @@ def test_the_host_holds_it_to_its_cpu_limit_and_it_knows_its_size(vm):
     began, spent = time.monotonic(), sandbox.info().usage.cpu_seconds
     assert sandbox.run_shell("nproc; while :; do :; done", timeout=3).stdout == "1\n"
     assert (sandbox.info().usage.cpu_seconds - spent) / (time.monotonic() - began) < 0.6
+
+
+def test_holes_are_not_sent_over_the_line(vm):
+    sandbox = vm(BUSYBOX)
+    sh(sandbox, "mkdir /w; echo first > /w/f; truncate -s 1G /w/f; echo last >> /w/f; truncate -s 2G /w/f")
+    spent = sandbox.info().usage.cpu_seconds
+    look = f"head -c 6 /w/f; dd if=/w/f bs=1 skip={1 << 30} count=5 status=none; stat -c %s /w/f"
+    assert sandbox.verify(look, keep=["/w"]).stdout == f"first\nlast\n{2 << 30}\n"
+    assert sandbox.info().usage.cpu_seconds - spent < 20  # As zeros they would take minutes.

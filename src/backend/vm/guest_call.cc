@@ -8,6 +8,7 @@
 
 #include "base/process.h"
 #include "tree/changes.h"
+#include "tree/holes.h"
 #include "tree/path.h"
 #include "trunk/messages.h"
 #include "wire/messages.h"
@@ -41,6 +42,8 @@ class ChangesReader {
       if (frame.type == wire::Type::data && frame.payload.size() <= owed_) {
         owed_ -= frame.payload.size();
         if (is_wanted_) sink_.write(frame.payload);
+      } else if (frame.type == wire::Type::hole) {
+        skip(wire::decode<trunk::Answer>(frame.payload).number);
       } else if (frame.type == wire::Type::entry && owed_ == 0) {
         take(checked_entry(frame.payload));
       } else if (frame.type == wire::Type::offsets && owed_ == 0) {
@@ -81,6 +84,12 @@ class ChangesReader {
     return entry;
   } catch (const Error& error) {
     throw error.fault() == Fault::sandbox ? error : forged(error.what());
+  }
+
+  void skip(uint64_t bytes) {
+    if (bytes > owed_) throw forged("a hole past the end of its file");
+    owed_ -= bytes;
+    if (is_wanted_) tree::write_zeros(sink_, bytes);
   }
 
   uint64_t answer(std::string_view payload) {

@@ -6,6 +6,7 @@
 #include <linux/kvm.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <cstring>
@@ -14,6 +15,7 @@
 
 #include "base/error.h"
 #include "base/files.h"
+#include "base/spawn_helper.h"
 #include "base/text.h"
 #include "tar/decompress.h"
 #include "tree/path.h"
@@ -23,6 +25,20 @@
 
 namespace dsec::backend {
 namespace {
+
+constexpr std::pair kLeastQemu(7, 2);
+
+// From "QEMU emulator version 7.2.22 (...)". Zeros if it says anything else.
+std::pair<int, int> version_of(const std::string& qemu) {
+  const Fd output = vm::make_memory_file("version");
+  const pid_t pid = spawn_helper({"/bin/sh", "-c", R"(exec "$0" --version >&3)", qemu}, {}, {output.get()});
+  TEMP_FAILURE_RETRY(::waitpid(pid, nullptr, 0));
+  const std::string text = read_file_at(AT_FDCWD, path_of_fd(output.get()));
+  constexpr std::string_view kLead = "QEMU emulator version ";
+  const auto parts = split(std::string_view(text).substr(std::min(kLead.size(), text.size())), '.');
+  if (!text.starts_with(kLead) || parts.size() < 2) return {};
+  return {parse_number<int>(parts[0]).value_or(0), parse_number<int>(parts[1]).value_or(0)};
+}
 
 Fd make_boot_file(int directory, const char* name) {
   Fd file = open_at(directory, name, O_WRONLY | O_CREAT | O_TRUNC, 0444);
@@ -123,6 +139,9 @@ void require_qemu(const VmSettings& settings) {
   if (!real.starts_with("/usr/"))
     throw Error(Code::missing_feature,
                 "QEMU sees nothing of the host but /usr, and " + quote(real) + " is not there");
+  if (version_of(real) < kLeastQemu)
+    throw Error(Code::missing_feature,
+                "a microVM needs QEMU 7.2 or later, and " + quote(settings.qemu) + " is not that");
 }
 
 bool decide_on_kvm(const VmSettings& settings) {
