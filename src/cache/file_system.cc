@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <thread>
 
+#include "base/files.h"
 #include "base/process.h"
 #include "cache/launch.h"
 
@@ -15,7 +16,6 @@ namespace {
 using store::kChunkBytes;
 
 constexpr double kForever = 1e9;
-constexpr uint64_t kPageBytes = 4096;
 constexpr std::chrono::milliseconds kBetweenGuestsTries(500);
 constexpr std::chrono::hours kGuestsLongestWait(1);
 
@@ -43,10 +43,15 @@ class Numbered {
   uint64_t last_ = FUSE_ROOT_ID;
 };
 
+struct OpenFile {
+  Loader::Pack pack;
+  bool is_for_guest;  // The flag itself doesn't last: QEMU sets its own.
+};
+
 struct State {
   Loader& loader;
   Numbered<store::Pack> inodes;  // One for each look-up.
-  Numbered<Loader::Pack> files;
+  Numbered<OpenFile> files;
 };
 
 State& state_of(fuse_req_t request) { return *static_cast<State*>(::fuse_req_userdata(request)); }
@@ -86,8 +91,9 @@ void getattr(fuse_req_t request, fuse_ino_t inode, fuse_file_info*) {
 
 void open(fuse_req_t request, fuse_ino_t inode, fuse_file_info* file) {
   State& state = state_of(request);
-  file->fh = state.files.add(state.loader.open(state.inodes.get(inode)));
-  file->direct_io = (file->flags & kForGuest) == 0;  // Otherwise EROFS has the page cache.
+  const bool is_for_guest = (file->flags & kForGuest) != 0;
+  file->fh = state.files.add({state.loader.open(state.inodes.get(inode)), is_for_guest});
+  file->direct_io = !is_for_guest;  // Otherwise EROFS has the page cache.
   file->keep_cache = 1;
   if (::fuse_reply_open(request, file) < 0) state.files.remove(file->fh);
 }
@@ -108,12 +114,17 @@ void reply_with(fuse_req_t request, const std::vector<Chunk>& chunks, uint64_t s
   ::fuse_reply_iov(request, pieces.data(), static_cast<int>(pieces.size()));
 }
 
-// QEMU dies of a page that can't be had. The kernel asks for just that one once its read-ahead has failed.
+// A read ahead outlives its reader.
+bool still_waits(pid_t reader) {
+  return exists_at(AT_FDCWD, "/proc/" + std::to_string(reader)) && !is_being_killed(reader);
+}
+
+// QEMU dies of a page that can't be had, so a guest's read is tried again.
 void read_until(Clock::time_point deadline, fuse_req_t request, const Loader::Pack& pack, uint64_t at,
                 uint64_t size) {
   const pid_t reader = ::fuse_req_ctx(request)->pid;
   const auto answer = [=](const std::vector<Chunk>& chunks) {
-    if (!chunks.empty() || Clock::now() > deadline || is_being_killed(reader))
+    if (!chunks.empty() || Clock::now() > deadline || !still_waits(reader))
       return reply_with(request, chunks, at % kChunkBytes, size);
     std::thread([=] {
       std::this_thread::sleep_for(kBetweenGuestsTries);
@@ -124,12 +135,11 @@ void read_until(Clock::time_point deadline, fuse_req_t request, const Loader::Pa
 }
 
 void read(fuse_req_t request, fuse_ino_t, size_t wanted, off_t offset, fuse_file_info* file) {
-  const Loader::Pack pack = state_of(request).files.get(file->fh);
+  const auto [pack, is_for_guest] = state_of(request).files.get(file->fh);
   const uint64_t at = std::min<uint64_t>(offset, pack->pack().bytes);
   const uint64_t size = std::min<uint64_t>(wanted, pack->pack().bytes - at);
   if (size == 0) return void(::fuse_reply_buf(request, nullptr, 0));
-  const bool is_vital = (file->flags & kForGuest) != 0 && size <= kPageBytes;
-  read_until(is_vital ? Clock::now() + kGuestsLongestWait : Clock::time_point(), request, pack, at, size);
+  read_until(is_for_guest ? Clock::now() + kGuestsLongestWait : Clock::time_point(), request, pack, at, size);
 }
 
 // Not libfuse's loop, which cancels its threads at the end.
