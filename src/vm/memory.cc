@@ -105,8 +105,8 @@ void Memory::save(StateWriter& writer, bool is_template) const {
     for (count = 0; count < kPagesAtOnce && first + count < pages.size() && pages[first + count];) ++count;
     if (count == 0) continue;
     const iovec here{buffer.data(), count * kPage};
-    const iovec there{reinterpret_cast<void*>(address_ + first * kPage),
-                      count * kPage};  // NOLINT(performance-no-int-to-ptr)
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    const iovec there{reinterpret_cast<void*>(address_ + first * kPage), count * kPage};
     if (check(::process_vm_readv(qemu_, &here, 1, &there, 1, 0), "read a guest's memory") <
         static_cast<ssize_t>(here.iov_len))
       throw system_error("read a guest's memory", EFAULT);

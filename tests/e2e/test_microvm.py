@@ -192,6 +192,7 @@ def test_the_host_holds_it_to_its_cpu_limit_and_it_knows_its_size(vm):
     assert (sandbox.info().usage.cpu_seconds - spent) / (time.monotonic() - began) < 0.6
 
 
+@pytest.mark.long
 def test_holes_are_not_sent_over_the_line(vm):
     sandbox = vm(BUSYBOX)
     sh(sandbox, "mkdir /w; echo first > /w/f; truncate -s 1G /w/f; echo last >> /w/f; truncate -s 2G /w/f")

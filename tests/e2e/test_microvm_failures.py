@@ -36,7 +36,7 @@ def neighbour(vm):
         ("echo b > /proc/sysrq-trigger", "shut down from inside"),
         ("python3 -c 'import ctypes; ctypes.CDLL(None).reboot(0x4321fedc)'", "shut down from inside"),
         ("echo i > /proc/sysrq-trigger", "its agent died"),
-        (f"sysctl kernel.panic=0; {PANIC}", "it has hung"),
+        pytest.param(f"sysctl kernel.panic=0; {PANIC}", "it has hung", marks=pytest.mark.long),
     ],
     ids=["panic", "reset", "power off", "kill all", "panic and spin"],
 )
@@ -83,6 +83,7 @@ def test_a_panic_while_the_node_is_down_is_still_its_fault(vm, vm_node):
         sandbox.run_shell("true")
 
 
+@pytest.mark.long
 def test_a_quiet_or_starved_guest_has_not_hung(vm):
     sandbox = vm(cpu_cores_limit=0.2)
     assert sh(sandbox, "sleep 9; echo awake") == "awake\n"
@@ -107,7 +108,6 @@ def test_a_kill_from_the_host_is_the_platforms(vm, threads, victim, number, nami
         waiting.result()
 
 
-@pytest.mark.usefixtures("neighbour")
 @pytest.mark.parametrize(
     ("damage", "naming"),
     [
@@ -134,7 +134,11 @@ def test_a_damaged_snapshot_is_named(vm, vm_node, damage, naming):
 
 
 @pytest.mark.parametrize(
-    ("limit", "code", "fault"), [(None, "sandbox_crashed", "sandbox"), (1024, "sandbox_lost", "platform")]
+    ("limit", "code", "fault"),
+    [
+        (None, "sandbox_crashed", "sandbox"),
+        pytest.param(1024, "sandbox_lost", "platform", marks=pytest.mark.long),
+    ],
 )
 def test_a_full_disk_of_the_nodes_ends_whoever_writes_and_no_pause(new_node, tmp_path, limit, code, fault):
     subprocess.run(["mke2fs", "-qt", "ext4", "-m", "0", tmp_path / "disk", "320M"], check=True)

@@ -84,7 +84,8 @@ def test_forks_have_the_memory_processes_and_disk_of_their_source_and_then_their
     assert len({sh(each, "od -An -tx8 -N8 /dev/urandom") for each in family[1:]}) == 2
 
 
-@pytest.mark.parametrize("paused", [True, pytest.param(False, marks=pytest.mark.long)])
+@pytest.mark.parametrize("paused", [True, False])
+@pytest.mark.long
 def test_a_line_of_forks_adds_only_its_changes_to_the_disk_and_stays_shallow(vm, vm_node, paused):
     sandbox = vm()
     sh(sandbox, "head -c 40M /dev/urandom > /large; sync")
