@@ -174,9 +174,11 @@ class MicroVm : public HostedInstance {
 
 }  // namespace
 
-std::optional<Error> read_ending(const std::string& home) {
+std::optional<Error> read_ending(const std::string& home) try {
   const std::string word = read_note(home + "/" + kEndingFile);
   return word.empty() ? std::nullopt : std::optional(wire::decode_failure(word));
+} catch (const Error&) {
+  return Error(Code::sandbox_lost, "its keeper has ended, and its note of why can't be read");
 }
 
 std::unique_ptr<Instance> make_micro_vm(const VmHost& host, SandboxParts parts,
