@@ -13,7 +13,6 @@
 #include "base/sockets.h"
 #include "guest/boot.h"
 #include "tree/changes.h"
-#include "tree/relay.h"
 #include "wire/messages.h"
 
 namespace dsec::guest {

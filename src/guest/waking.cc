@@ -8,15 +8,11 @@
 
 #include "base/error.h"
 #include "base/files.h"
+#include "trunk/clocks.h"
 #include "trunk/interface.h"
 
 namespace dsec::guest {
 namespace {
-
-template <typename Clock>
-int64_t now_ns() {
-  return Clock::now().time_since_epoch() / std::chrono::nanoseconds(1);
-}
 
 void reseed(const std::string& seed) {
   struct {
@@ -34,12 +30,12 @@ void reseed(const std::string& seed) {
 }  // namespace
 
 void Waking::wake(const trunk::Wake& wake) {
-  const int64_t monotonic = now_ns<std::chrono::steady_clock>();
+  const int64_t monotonic = trunk::now_ns<std::chrono::steady_clock>();
   skew_ns_ = wake.monotonic_ns - monotonic;
   // By what was slept, so that a clock which the sandbox has set stays that far off.
   const std::optional<int64_t> lead = std::exchange(realtime_lead_ns_, wake.realtime_ns - monotonic);
   const int64_t time =
-      lead ? now_ns<std::chrono::system_clock>() + *realtime_lead_ns_ - *lead : wake.realtime_ns;
+      lead ? trunk::now_ns<std::chrono::system_clock>() + *realtime_lead_ns_ - *lead : wake.realtime_ns;
   const timespec set{.tv_sec = time / 1'000'000'000, .tv_nsec = time % 1'000'000'000};
   ::clock_settime(CLOCK_REALTIME, &set);
   reseed(wake.seed);

@@ -10,6 +10,7 @@
 #include "base/process.h"
 #include "base/sockets.h"
 #include "base/text.h"
+#include "trunk/clocks.h"
 #include "wire/messages.h"
 
 namespace dsec::vm {
@@ -52,11 +53,6 @@ bool is_fatal(const Error& error) {
 void reply(int call, Type type, std::string_view payload = {}) {
   const std::string frame = wire::frame_bytes(type, payload);
   ::send(call, frame.data(), frame.size(), MSG_NOSIGNAL);
-}
-
-template <typename Clock>
-int64_t nanoseconds_of() {
-  return Clock::now().time_since_epoch() / 1ns;
 }
 
 }  // namespace
@@ -133,8 +129,8 @@ void Keeper::start() {
 
 void Keeper::greet(bool is_new_sandbox) {
   trunk_.speak(Signal::wake,
-               wire::encode(trunk::Wake{.monotonic_ns = nanoseconds_of<Steady>(),
-                                        .realtime_ns = nanoseconds_of<std::chrono::system_clock>(),
+               wire::encode(trunk::Wake{.monotonic_ns = trunk::now_ns<Steady>(),
+                                        .realtime_ns = trunk::now_ns<std::chrono::system_clock>(),
                                         .seed = random_hex(32),
                                         .is_new_sandbox = is_new_sandbox,
                                         .address = {machine_.link().address(), machine_.plan().gateway}}));

@@ -31,6 +31,14 @@ _serial = itertools.count()
 conformance.swap_backend()
 
 
+def _lend(node):
+    """To one test, which may leave it down or with sandboxes."""
+    yield node
+    if node.process is None:
+        node.start()
+    node.stop_sandboxes()
+
+
 def pytest_collection_modifyitems(items):
     conformance.select(items)
     if AS_SERVICE:
@@ -217,10 +225,7 @@ def _vm_node(_can_run_nodes):
 @pytest.fixture
 def vm_node(_vm_node):
     """A node for microVMs, with DEBIAN and BUSYBOX. Tests share it, and may restart it."""
-    yield _vm_node
-    if _vm_node.process is None:
-        _vm_node.start()
-    _vm_node.stop_sandboxes()
+    yield from _lend(_vm_node)
 
 
 @pytest.fixture
@@ -310,10 +315,7 @@ def _world_node(_world):
 @pytest.fixture
 def world_node(_world_node, world):
     """A node on the host of `world`, with TOOLS. Tests share it, and may restart it."""
-    yield _world_node
-    if _world_node.process is None:
-        _world_node.start()
-    _world_node.stop_sandboxes()
+    yield from _lend(_world_node)
 
 
 @pytest.fixture
