@@ -1,6 +1,6 @@
 """The Python SDK of dsec: sandboxes for training and evaluating AI agents."""
 
-from ._arguments import DSecContainerRunArgs, DSecMicroVMRunArgs
+from ._arguments import DSecContainerRunArgs, DSecFullVMRunArgs, DSecMicroVMRunArgs
 from ._client import DSecClient, Job
 from ._errors import DSecError
 from ._fncall import DSecFnCallArgs, DSecFnCallCase, FnCallInfo, FnCallPool, FnCallResult, GpuInfo
@@ -23,6 +23,7 @@ from ._records import (
     ImageInfo,
     LayerInfo,
     LeftOut,
+    Machine,
     NetworkRefusal,
     Output,
     PackedName,
@@ -64,6 +65,7 @@ __all__ = [
     "DSecError",
     "DSecFnCallArgs",
     "DSecFnCallCase",
+    "DSecFullVMRunArgs",
     "DSecMicroVMRunArgs",
     "DSecSyncClient",
     "Exit",
@@ -81,6 +83,7 @@ __all__ = [
     "Job",
     "LayerInfo",
     "LeftOut",
+    "Machine",
     "NetworkRefusal",
     "Output",
     "OutputStream",

@@ -47,6 +47,40 @@ class DSecMicroVMRunArgs(RunArgs):
     """For `run_microvm`. It takes no `gpu`."""
 
 
+@dataclass(slots=True)
+class DSecFullVMRunArgs:
+    """For `run_fullvm`. A field left at `None` is as the image was packed, or else the node's default.
+
+    Without an agent, only the screen, the console and ports can be used. `cold_boot` boots a snapshot's disk.
+    """
+
+    disk_image: str
+    _: KW_ONLY
+    agent: bool | None = None
+    firmware: Literal["bios", "uefi"] | None = None
+    disk_bus: Literal["virtio", "sata"] | None = None
+    network_card: Literal["virtio", "e1000"] | None = None
+    display: Literal["virtio", "virtio_2d", "virtio_3d", "vga"] | None = None
+    screen_width: int | None = None
+    screen_height: int | None = None
+    cold_boot: bool = False
+    wait_for_boot: bool = True
+    boot_timeout: float | None = None
+    workspace: str | None = None
+    toolkits: Sequence[str] = field(default_factory=list)
+    memory_limit_mb: int | None = None
+    cpu_cores_limit: float | None = None
+    pids_limit: int | None = None
+    init_user: str | None = None
+    env: Mapping[str, str] = field(default_factory=dict)
+    workdir: str | None = None
+    ttl_running_stop: float | None = None
+    job: str | None = None
+    labels: Mapping[str, str] = field(default_factory=dict)
+    qos: Literal["best_effort", "latency_sensitive"] | None = None
+    network_rules: Mapping[str, bool] | None = None
+
+
 def _plain(value: object) -> object:
     if isinstance(value, os.PathLike):
         return os.fspath(value)

@@ -9,6 +9,7 @@ from typing import Any
 from ._arguments import (
     AnyPath,
     DSecContainerRunArgs,
+    DSecFullVMRunArgs,
     DSecMicroVMRunArgs,
     RunArgs,
     as_bytes,
@@ -109,12 +110,23 @@ class DSecClient:
         """The same, with a kernel of its own."""
         return await self._run("microvm", DSecMicroVMRunArgs, args, timeout, key)
 
+    async def run_fullvm(
+        self, args: DSecFullVMRunArgs, *, timeout: float | None = None, key: str | None = None
+    ) -> Sandbox:
+        """Boots a disk, or restores a snapshot. One that doesn't boot raises `boot_failed`."""
+        return await self._run("fullvm", DSecFullVMRunArgs, args, timeout, key)
+
     async def _run(
-        self, backend: str, kind: type[RunArgs], args: RunArgs, timeout: float | None, key: str | None
+        self,
+        backend: str,
+        kind: type[RunArgs | DSecFullVMRunArgs],
+        args: object,
+        timeout: float | None,
+        key: str | None,
     ) -> Sandbox:
         if not isinstance(args, kind):
             raise invalid_argument(f"args must be a {kind.__name__}, not {type(args).__name__}")
-        request = {field.name: getattr(args, field.name) for field in fields(RunArgs)}
+        request = {field.name: getattr(args, field.name) for field in fields(kind)}
         request |= {"backend": backend, "timeout": timeout, "key": new_name() if key is None else key}
         body = json_body(encode_fields(request))
         return await self._transport.call("POST", "/v1/sandboxes", self._handle, body)

@@ -2,6 +2,7 @@
 
 import errno
 import os
+from base64 import b64decode
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, Literal
@@ -14,18 +15,26 @@ class DSecError(Exception):
 
     `code` is stable. `fault` says whose doing it was: retry or drop the rollout on "platform", fix the
     caller on "request", and score the rollout on "sandbox". `errno` is set when a system call failed.
+    `screenshot` is the PNG of a full VM that did not boot.
     """
 
     def __init__(
-        self, code: str, message: str, fault: Fault, retryable: bool = False, errno: int | None = None
+        self,
+        code: str,
+        message: str,
+        fault: Fault,
+        retryable: bool = False,
+        errno: int | None = None,
+        screenshot: bytes | None = None,
     ) -> None:
-        # Pickle rebuilds an exception from its `args`.
+        # Pickle rebuilds an exception from its `args`, and then gives it its attributes.
         super().__init__(code, message, fault, retryable, errno)
         self.code = code
         self.message = message
         self.fault = fault
         self.retryable = retryable
         self.errno = errno
+        self.screenshot = screenshot
 
     def __str__(self) -> str:
         return f"{self.message} [{self.code}, fault: {self.fault}]"
@@ -40,7 +49,10 @@ class Disconnected(DSecError):
 def from_reply(reply: dict[str, Any]) -> DSecError:
     # A node that is shutting down may still say so.
     kind = Disconnected if reply["code"] == "unavailable" else DSecError
-    return kind(reply["code"], reply["message"], reply["fault"], reply["retryable"], reply.get("errno"))
+    screenshot = b64decode(reply["screenshot"]) if "screenshot" in reply else None
+    return kind(
+        reply["code"], reply["message"], reply["fault"], reply["retryable"], reply.get("errno"), screenshot
+    )
 
 
 def invalid_argument(message: str) -> DSecError:

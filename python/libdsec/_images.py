@@ -10,7 +10,7 @@ from ._archives import save_archive
 from ._arguments import AnyPath, encode_fields, local_path, query, segment
 from ._body import Body, json_body
 from ._builds import build_request, follow_build
-from ._errors import DSecError
+from ._errors import DSecError, invalid_argument
 from ._pack import file_pieces, inspect_source, tar_pieces
 from ._progress import follow
 from ._pulls import Logins, OnProgress, Puller, login_fields
@@ -29,21 +29,29 @@ class Images:
         self._transport = transport
 
     async def import_(
-        self, source: AnyPath, name: str, *, at: str | None = None, owner: str | None = None
+        self,
+        source: AnyPath,
+        name: str,
+        *,
+        at: str | None = None,
+        owner: str | None = None,
+        disk: bool = False,
     ) -> ImageInfo:
         """Makes an image from a local directory, tar, `docker save` archive or OCI layout.
 
         A directory's or tar's root appears at the path `at`, or at "/". `owner`, as "UID" or "UID:GID",
-        replaces the owner of its every file.
+        replaces the owner of its every file. With `disk`, the source is a full VM's disk, as qcow2 or raw.
         """
         path = local_path("source", source)
         status = await asyncio.to_thread(inspect_source, path)
         if stat.S_ISDIR(status.st_mode):
+            if disk:
+                raise invalid_argument("source is a directory, and a disk is one file")
             tar = Body(functools.partial(tar_pieces, path, xattrs=True))
         else:
             tar = Body(functools.partial(file_pieces, path, status.st_size), size=status.st_size)
         tar.from_disk, tar.content_type, tar.spent_when = True, "application/x-tar", "sent"
-        parameters = query(("name", name), ("at", at), ("owner", owner))
+        parameters = query(("name", name), ("at", at), ("owner", owner), ("disk", "true" if disk else None))
         return await self._transport.call("POST", f"/v1/images{parameters}", image_info, tar)
 
     async def pull(

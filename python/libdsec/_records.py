@@ -126,6 +126,23 @@ class FinalUsage:
 
 
 @dataclass(frozen=True, slots=True)
+class Machine:
+    """What a full VM has been given. It was restored "ahead" of the request, or when that came."""
+
+    firmware: str
+    disk_bus: str
+    network_card: str
+    display: str
+    screen_width: int
+    screen_height: int
+    agent: bool
+    memory_mb: int
+    cores: int
+    processor: str
+    started_by: Literal["boot", "snapshot", "ahead", "fork"]
+
+
+@dataclass(frozen=True, slots=True)
 class SandboxInfo:
     """A sandbox at one moment. Times are Unix seconds, and `usage` is `None` unless it runs or is paused."""
 
@@ -161,6 +178,7 @@ class SandboxInfo:
     hide_protected_paths: bool = False
     gpu: str | None = None
     gpu_device: str | None = None
+    machine: Machine | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -228,6 +246,7 @@ class ImageInfo:
     shared: bool = False
     base_layers: int = 0
     config: dict[str, Any] = field(default_factory=dict, hash=False)
+    kind: Literal["files", "disk", "snapshot"] = "files"
 
 
 @dataclass(frozen=True, slots=True)
@@ -331,9 +350,13 @@ def record(kind: type[_Record], reply: dict[str, Any], **known: object) -> _Reco
 
 
 def sandbox_info(reply: dict[str, Any]) -> SandboxInfo:
-    now, final = reply["usage"], reply.get("final_usage")
+    now, final, machine = reply["usage"], reply.get("final_usage"), reply.get("machine")
     return record(
-        SandboxInfo, reply, usage=now and record(Usage, now), final_usage=final and record(FinalUsage, final)
+        SandboxInfo,
+        reply,
+        usage=now and record(Usage, now),
+        final_usage=final and record(FinalUsage, final),
+        machine=machine and record(Machine, machine),
     )
 
 

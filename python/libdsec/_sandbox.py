@@ -47,6 +47,7 @@ from ._records import (
     sandbox_info,
     verdict,
 )
+from ._screen import Screen
 from ._shell import Shell
 from ._transport import Transport
 from ._tunnel import wait_for_server
@@ -56,8 +57,8 @@ from ._websocket import WebSocket
 _MAX_READ = 1 << 30
 
 
-class Sandbox(Closing):
-    """Comes from `run_container`, `run_microvm` or `attach`. Leaving its `async with` block stops it.
+class Sandbox(Closing, Screen):
+    """Comes from `run_container`, its kin, or `attach`. Leaving its `async with` block stops it.
 
     A relative path starts at the sandbox's `workdir`. `user` is USER[:GROUP], by name or number.
     """
@@ -362,7 +363,7 @@ class Sandbox(Closing):
     ) -> list["Sandbox"]:
         """Starts `n` sandboxes, or none, with this one's settings and its disk as it is now.
 
-        Processes are not copied. `labels` lie over this one's. The same `key` gives the same forks.
+        Processes are copied only for a VM. `labels` lie over this one's. The same `key` gives the same forks.
         """
         key = new_name() if key is None else key
         body = json_body(
@@ -381,13 +382,18 @@ class Sandbox(Closing):
         exclude: Sequence[AnyPath] | None = None,
         keep: Sequence[AnyPath] | None = None,
         env: Mapping[str, str] | None = None,
+        memory: bool | None = None,
     ) -> PackedName:
         """Makes an image of the disk as it is now. It serves as a base, or as a workspace over another base.
 
         Changes under `exclude` are left out, and so is build residue unless it is under `keep`. Both are
         patterns such as "/repo/build" or "**/*.log". The name that is returned has `left_out`.
+
+        A full VM is saved whole and running, or with `memory=False` as a disk to boot.
         """
-        body = json_body(encode_fields({"name": name, "exclude": exclude, "keep": keep, "env": env}))
+        body = json_body(
+            encode_fields({"name": name, "exclude": exclude, "keep": keep, "env": env, "memory": memory})
+        )
         return await self._transport.call("POST", f"{self._target}/pack", packed_name, body)
 
     async def verify(
@@ -455,7 +461,11 @@ class Sandbox(Closing):
 
     async def _check_alive(self) -> None:
         """One attempt. Unlike `info`, it fails with the error of the sandbox's end."""
-        await self._transport.call_once("GET", self._at("stat", "/", "0:0"), dict)
+        try:
+            await self._transport.call_once("GET", self._at("stat", "/", "0:0"), dict)
+        except DSecError as error:
+            if error.code != "unsupported":  # A VM with no agent.
+                raise
 
     async def _check_server(self) -> None:
         """One attempt. It fails with whatever else than the code inside may have broken a server there."""

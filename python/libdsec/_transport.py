@@ -95,6 +95,17 @@ class Transport:
 
         await self.repeat(attempt, resumes=resumes)
 
+    async def fetch(self, target: str, content_type: str) -> bytes:
+        """A GET whose answer is not JSON."""
+
+        async def attempt() -> bytes:
+            async with self._exchange("GET", target, None, None) as response:
+                if response.content_type != content_type:
+                    raise self.foreign(response.status, response.content_type)
+                return await response.read()
+
+        return await self.repeat(attempt)
+
     async def call_once(
         self, method: str, target: str, parse: Callable[[Any], _T], body: Body | None = None
     ) -> _T:

@@ -5,6 +5,7 @@
 readonly DEBIAN_SUITE=bookworm
 readonly DEBIAN_KEYRING=/usr/share/keyrings/debian-archive-keyring.gpg
 readonly UBUNTU_KEYRING=/usr/share/keyrings/ubuntu-archive-keyring.gpg
+readonly TEST_PACKAGES=python3,git,less,procps,gdb,strace,libcap2-bin,acl,attr,passwd,login
 readonly WITHOUT_MANUALS=(
   '--dpkgopt=path-exclude=/usr/share/doc/*' '--dpkgopt=path-exclude=/usr/share/locale/*'
   '--dpkgopt=path-exclude=/usr/share/man/*'
@@ -53,7 +54,7 @@ debian_base() {
 }
 
 make_test_base() {
-  debian_base test-base --include=python3,git,less,procps,gdb,strace,libcap2-bin,acl,attr,passwd,login
+  debian_base test-base --include="$TEST_PACKAGES"
 }
 
 make_network_base() {

@@ -12,7 +12,8 @@
 int main() {
   using namespace dsec;
   // Anywhere else it would act on descriptors and processes that aren't its own.
-  if (::getpid() != 1) {
+  const bool is_service = std::getenv(wire::kServiceVariable) != nullptr;
+  if (::getpid() != 1 && !is_service) {
     write_all(STDERR_FILENO, "dsec-agent runs only as PID 1 of a sandbox; use `dsec serve`\n");
     return EXIT_FAILURE;
   }
@@ -21,6 +22,7 @@ int main() {
     ::prctl(PR_SET_NAME, "dsec-agent");
     ::signal(SIGPIPE, SIG_IGN);
     ::umask(022);
+    if (is_service) agent::act_as_first_process();
     agent::shield_agent();
     agent::Agent agent(std::getenv(wire::kCgroupV1Variable) != nullptr);
     // This fails if the node has died, and then nobody knows of this sandbox.

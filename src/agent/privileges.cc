@@ -5,6 +5,8 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#include <csignal>
+
 #include "agent/surroundings.h"
 #include "base/capabilities.h"
 #include "base/error.h"
@@ -25,6 +27,13 @@ void shield_agent() {
   check(::setresuid(0, 0, kShieldId), "set the agent's ids");
   hold_only(kAgentCapabilities);
   forbid_tracing();
+}
+
+void act_as_first_process() {
+  check(::prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0), "adopt orphans");
+  sigset_t all;
+  ::sigfillset(&all);
+  check(::sigprocmask(SIG_BLOCK, &all, nullptr), "block signals");
 }
 
 void drop_agent_privileges() {

@@ -9,6 +9,9 @@ namespace dsec::agent {
 // Puts the agent beyond the reach of root inside, and bounds what any command can ever hold.
 void shield_agent();
 
+// For one that is not PID 1: it adopts the commands' orphans, and takes no signal that it can refuse.
+void act_as_first_process();
+
 // For a child of the agent: gives up all that a command lacks, leaving root's usual powers.
 void drop_agent_privileges();
 

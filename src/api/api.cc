@@ -39,8 +39,8 @@ std::string describe(const http::Request& request) {
 const Route& find_route(const http::Request& request, Context& context) {
   std::vector<std::string_view> methods;
   for (const auto routes :
-       {command_routes(), process_routes(), file_routes(), port_routes(), sandbox_routes(), image_routes(),
-        build_routes(), cache_routes(), pull_routes(), reward_routes(), fncall_routes(),
+       {command_routes(), process_routes(), file_routes(), port_routes(), sandbox_routes(), screen_routes(),
+        image_routes(), build_routes(), cache_routes(), pull_routes(), reward_routes(), fncall_routes(),
         sandbox_fusion_routes(), std::span<const Route>(kOwnRoutes)}) {
     for (const Route& route : routes) {
       if (!path_matches(route, request.path, context)) continue;

@@ -46,6 +46,7 @@ node::PackSpec parse_pack(std::string_view text) {
   fields.take("name", spec.name);
   fields.take("exclude", spec.exclude);
   fields.take("keep", spec.keep);
+  fields.take("memory", spec.memory);
   fields.take("env", spec.env);
   fields.require_no_others();
   return spec;

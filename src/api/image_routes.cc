@@ -19,7 +19,8 @@ Task<> list(Context& context) {
 Task<> import_tar(Context& context) {
   const node::ImportSpec spec{.name = context.required_query("name"),
                               .at = context.query("at").value_or("/"),
-                              .owner = context.query("owner")};
+                              .owner = context.query("owner"),
+                              .is_disk = context.flag("disk", false)};
   const image::Image image = co_await node::import_image(context.services, spec, context.exchange);
   co_await context.reply.json(201, to_json(image));
 }
@@ -47,7 +48,7 @@ Task<> collect(Context& context) {
 
 constexpr std::array kImageRoutes{
     Route{"GET", "v1/images", "", list},
-    Route{"POST", "v1/images", "name at owner", import_tar},
+    Route{"POST", "v1/images", "name at owner disk", import_tar},
     Route{"GET", "v1/images/*", "", inspect_image},
     Route{"DELETE", "v1/images/*", "", remove},
     Route{"POST", "v1/gc", "dry_run", collect},

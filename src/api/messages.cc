@@ -36,7 +36,7 @@ json::object object_of(const node::SandboxInfo& info) {
   object["workspace"] = or_null(spec.workspace);
   object["toolkits"] = json::value_from(spec.toolkits);
   object["image_digests"] = json::value_from(record.image_digests);
-  object["memory_limit_mb"] = spec.memory_limit_mb;
+  object["memory_limit_mb"] = record.hardware ? record.hardware->memory_mb : spec.memory_limit_mb;
   object["cpu_cores_limit"] = or_null(spec.cpu_cores_limit);
   object["pids_limit"] = spec.pids_limit;
   object["init_user"] = as_text(spec.init_user.value_or(record.inherited.user));
@@ -72,6 +72,11 @@ json::object object_of(const node::SandboxInfo& info) {
   object["hide_protected_paths"] = spec.hide_protected_paths;
   object["gpu"] = or_null(spec.gpu);
   object["gpu_device"] = or_null(record.gpu_device);
+  object["machine"] = nullptr;
+  if (record.hardware) {
+    json::object& machine = (object["machine"] = json::parse(encode(*record.hardware))).as_object();
+    machine["started_by"] = record.started_by;
+  }
   return object;
 }
 
@@ -108,7 +113,8 @@ json::object object_of(const image::Image& image) {
           {"platform", or_null(image.platform)},
           {"shared", image.is_shared},
           {"base_layers", image.base_layers},
-          {"config", image.extras.empty() ? json::object() : json::parse(image.extras)}};
+          {"config", image.extras.empty() ? json::object() : json::parse(image.extras)},
+          {"kind", name_of(image::use_of(image))}};
 }
 
 json::object object_of(const tree::Entry& entry) {
@@ -167,6 +173,12 @@ SandboxRequest parse_sandbox_request(std::string_view text) {
   node::SandboxSpec& spec = request.spec;
   fields.take("backend", spec.backend);
   fields.take("container_image", spec.container_image);
+  if (spec.backend == "fullvm") {
+    fields.take("disk_image", spec.container_image);
+    backend::ComputerSpec::visit_fields(spec.computer.emplace(),
+                                        [&](const char* name, auto& field) { fields.take(name, field); });
+    request.timeout += 2 * spec.computer->boot_timeout;
+  }
   fields.take("workspace", spec.workspace);
   fields.take("toolkits", spec.toolkits);
   fields.take("memory_limit_mb", spec.memory_limit_mb);
@@ -196,6 +208,7 @@ std::string to_json(const Error& error) {
                       {"fault", name_of(error.fault())},
                       {"retryable", error.retryable()}};
   if (error.os_error() != 0) object["errno"] = error.os_error();
+  if (error.screenshot() != nullptr) object["screenshot"] = to_base64(*error.screenshot());
   return json::serialize(object);
 }
 

@@ -29,6 +29,7 @@ int status_of(const Error& error) {
     case Code::sandbox_stopped:
       return 409;
     case Code::build_failed:
+    case Code::boot_failed:
       return 422;
     case Code::limit_exceeded:
       return 413;

@@ -60,6 +60,7 @@ std::span<const Route> cache_routes();
 std::span<const Route> pull_routes();
 std::span<const Route> reward_routes();
 std::span<const Route> sandbox_routes();
+std::span<const Route> screen_routes();
 std::span<const Route> command_routes();
 std::span<const Route> process_routes();
 std::span<const Route> file_routes();

@@ -9,7 +9,9 @@ dsec_folder(
           container/swap_prefetch.cc container/systemd_scope.cc container/threads.cc container/traces.cc
           fncall/cell.cc fncall/container_lane.cc fncall/interpreter.cc fncall/network_traces.cc
           fncall/room.cc fncall/room_group.cc fncall/stopwatch.cc fncall/supervision.cc fncall/work_files.cc
-          sandbox_parts.cc vm/capture.cc vm/guest_call.cc vm/guest_kernel.cc vm/micro_vm.cc vm/micro_vms.cc vm/window.cc
+          sandbox_parts.cc vm/capture.cc vm/disk_reader.cc vm/full_vm.cc vm/full_vms.cc vm/guest_call.cc
+          vm/guest_kernel.cc vm/hardware.cc vm/launcher.cc vm/micro_vms.cc vm/outline.cc vm/spares.cc
+          vm/vm_instance.cc vm/window.cc
   USES dsec_cache dsec_gpu dsec_image dsec_net dsec_spawner dsec_tar dsec_vm dsec_wire PkgConfig::libsystemd fmt::fmt)
 
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS fncall/warm_python.py)

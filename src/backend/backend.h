@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "backend/computer.h"
 #include "base/error.h"
 #include "base/fd.h"
 #include "base/observation.h"
@@ -39,7 +40,8 @@ namespace dsec::backend {
 enum class CpuClass { best_effort, ordinary, latency_sensitive };
 
 struct Limits {
-  bool has_own_kernel = false;  // It is a microVM.
+  bool has_own_kernel = false;           // It is a VM.
+  std::optional<ComputerSpec> computer;  // A full one.
   uint64_t memory_bytes = 0;
   std::optional<double> cpu_cores;
   uint64_t processes = 0;
@@ -132,6 +134,7 @@ class Instance {
 
   // Then a keeper stands in for its agent: see vm/plan.h.
   virtual bool has_own_kernel() const { return false; }
+  virtual const Computer* computer() const { return nullptr; }                // Of a full VM.
   virtual std::optional<Error> last_words() const { return std::nullopt; }    // Once a guest has ended.
   virtual std::shared_ptr<const Capture> capture() const { return nullptr; }  // Of a frozen guest. May block.
 
@@ -220,6 +223,10 @@ class Backend {
   // After a failure nothing is left.
   virtual std::unique_ptr<Instance> start(const std::string& id, const Origin& origin,
                                           const Limits& limits) = 0;
+
+  // Makes an image of a raw or qcow2 disk. The reader returns 0 at the end.
+  using Reader = std::function<size_t(std::span<char> buffer)>;
+  virtual image::Image import_disk(const std::string& name, const Reader& read) = 0;
 
   // Doesn't block: the lane starts when it is first prepared. It must go before this does.
   virtual std::unique_ptr<Lane> make_lane(LaneSpec spec) = 0;

@@ -14,11 +14,12 @@ namespace dsec::backend {
 
 constexpr const char* kBriefFreezeFile = "/brief-freeze";
 
+void SandboxParts::note(const char* file, std::string_view text) const {
+  write_all(open_at(AT_FDCWD, home + "/" + file, O_WRONLY | O_CREAT | O_TRUNC, 0600).get(), text);
+}
+
 Fd SandboxParts::make_home() const {
   Fd directory = ensure_directory_at(AT_FDCWD, home, 0700);
-  const auto note = [&](const char* file, const std::string& text) {
-    write_all(open_at(directory.get(), file, O_WRONLY | O_CREAT | O_TRUNC, 0600).get(), text);
-  };
   if (reliance) note(kRelianceFile, reliance->to_text());
   if (snapshot) note(kSnapshotFile, snapshot->id);
   return directory;

@@ -14,7 +14,8 @@ inline constexpr const char* kAgentSocket = "agent.sock";
 // What a sandbox of any kind has on the host.
 struct SandboxParts {
   std::string id;
-  std::string home;  // A short path to its directory.
+  std::string group;  // The name of its cgroups. That is its id, unless it began as a spare.
+  std::string home;   // A short path to its directory.
   Limits limits;
   Fd pidfd;  // Of whoever serves its socket: a container's agent, or a VM's keeper.
   std::function<Origin()> find_origin;  // For an adopted one whose images were out of reach.
@@ -24,10 +25,12 @@ struct SandboxParts {
 
   // Makes the directory, and notes in it what the next node can't tell otherwise.
   Fd make_home() const;
+  void note(const char* file, std::string_view text) const;
 };
 
 inline constexpr const char* kRelianceFile = "packs";
 inline constexpr const char* kSnapshotFile = "snapshot";
+inline constexpr const char* kGroupFile = "group";
 
 // The part of an Instance that follows from those.
 class HostedInstance : public Instance, protected SandboxParts {

@@ -58,6 +58,7 @@ constexpr auto kMeanings = std::to_array<Meaning>({
     {Code::invalid_dockerfile, "invalid_dockerfile", Fault::request, false},
     {Code::build_failed, "build_failed", Fault::request, false},
     {Code::sandbox_crashed, "sandbox_crashed", Fault::sandbox, false},
+    {Code::boot_failed, "boot_failed", Fault::request, false},
 });
 
 static_assert([] {
@@ -99,6 +100,12 @@ Error::Error(Code code, std::string message, int os_error)
     : code_(code), fault_(meaning_of(code).fault), os_error_(os_error), message_(std::move(message)) {}
 
 bool Error::retryable() const { return fault_ == Fault::platform && meaning_of(code_).retryable; }
+
+Error Error::with_screenshot(std::string png) const {
+  Error copy = *this;
+  copy.screenshot_ = std::make_shared<const std::string>(std::move(png));
+  return copy;
+}
 
 Error Error::blamed_on(Fault fault) const {
   Error copy = *this;

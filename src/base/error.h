@@ -2,6 +2,7 @@
 
 #include <cerrno>
 #include <exception>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -56,6 +57,7 @@ enum class Code {
   invalid_dockerfile,
   build_failed,
   sandbox_crashed,
+  boot_failed,
 };
 
 std::string_view name_of(Code code);
@@ -72,8 +74,10 @@ class Error : public std::exception {
   Code code() const { return code_; }
   Fault fault() const { return fault_; }
   bool retryable() const;
-  int os_error() const { return os_error_; }  // An errno, or 0.
+  int os_error() const { return os_error_; }                           // An errno, or 0.
+  const std::string* screenshot() const { return screenshot_.get(); }  // A PNG, or null.
 
+  Error with_screenshot(std::string png) const;
   Error blamed_on(Fault fault) const;
   Error within(std::string_view context) const;  // "context: message"
 
@@ -82,6 +86,7 @@ class Error : public std::exception {
   Fault fault_;
   int os_error_;
   std::string message_;
+  std::shared_ptr<const std::string> screenshot_;
 };
 
 // A failed system call on the host, as "what: reason". A full disk, a call that the kernel lacks, and

@@ -67,6 +67,15 @@ size_t read_full(int fd, std::span<char> buffer) {
   return filled;
 }
 
+size_t read_full_at(int fd, std::span<char> buffer, uint64_t offset) {
+  size_t done = 0;
+  for (size_t count = 1; count > 0 && done < buffer.size(); done += count) {
+    count =
+        check(TEMP_FAILURE_RETRY(::pread(fd, &buffer[done], buffer.size() - done, offset + done)), "read");
+  }
+  return done;
+}
+
 void write_all(int fd, std::string_view data) {
   while (!data.empty()) {
     data.remove_prefix(check(TEMP_FAILURE_RETRY(::write(fd, data.data(), data.size())), "write"));

@@ -51,6 +51,7 @@ std::string path_of_fd(int fd);
 // For blocking descriptors. read_some returns 0 at the end; read_full stops short only there.
 size_t read_some(int fd, std::span<char> buffer);
 size_t read_full(int fd, std::span<char> buffer);
+size_t read_full_at(int fd, std::span<char> buffer, uint64_t offset);
 void write_all(int fd, std::string_view data);
 
 }  // namespace dsec

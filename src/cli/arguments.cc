@@ -34,6 +34,8 @@ struct Values {
   CheckOptions check;
   ExportOptions exporting;
   std::string ports;
+  std::string path;
+  InputOptions input;
 };
 
 int change(const Client& client, const Values& values, const std::string& how) {
@@ -85,6 +87,7 @@ class Parser {
     add_process_commands();
     add_managing_commands();
     add_branching_commands();
+    add_screen_commands();
     add_network_commands(
         *app_.add_subcommand("network", "Manage what a sandbox may reach")->require_subcommand(0, 1));
   }
@@ -132,7 +135,7 @@ class Parser {
     import.add_option("NAME", values_->import.name, "NAME[:TAG]")->required();
     add_text(import, "--at", "PATH", values_->import.at, "Where it appears in a sandbox (default /)");
     add_text(import, "--owner", "UID[:GID]", values_->import.owner, "Own every file by these ids");
-    add_unsupported(import, "--disk", "VM disks can't be imported: there is no VM back end");
+    import.add_flag("--disk", values_->import.is_disk, "SOURCE is a full VM's disk, as qcow2 or raw");
 
     CLI::App& pull = add(image, "pull", "Fetch images from their registries",
                          [](auto& client, auto& values) { return pull_images(client, values.pull); });
@@ -237,7 +240,40 @@ class Parser {
     add_repeated(pack, "--exclude", "PATTERN", values_->pack.exclude, "Leave out the changes to these paths");
     add_repeated(pack, "--keep", "PATTERN", values_->pack.keep, "Keep these, though they look like residue");
     add_repeated(pack, "-e,--env", "KEY[=VALUE]", values_->pack.env, "Set a variable in the image");
+    pack.add_flag("--no-memory", values_->pack.no_memory, "Of a full VM, save only the disk");
     pack.add_flag("--json", values_->pack.json, "Print a JSON object");
+  }
+
+  void add_screen_commands() {
+    const auto add_for_vm = [this](const char* name, const char* help, auto run) -> CLI::App& {
+      CLI::App& command = add(app_, name, help, run);
+      command.add_option("ID", values_->name, "The sandbox")->required();
+      return command;
+    };
+    InputOptions& input = values_->input;
+    add_for_vm("console", "Print the end of a VM's serial console",
+               [](auto& client, auto& values) { return show_console(client, values.name); });
+    add_for_vm("screenshot", "Save a full VM's screen",
+               [](auto& client, auto& values) { return save_screenshot(client, values.name, values.path); })
+        .add_option("FILE", values_->path, "For the PNG; - is stdout")
+        ->required();
+    add_for_vm(
+        "type", "Type on a full VM's keyboard",
+        [](auto& client, auto& values) { return give_input(client, values.name, "type", values.input); })
+        .add_option("TEXT", input.text, "What a US keyboard has")
+        ->required();
+    add_for_vm(
+        "press", "Press a key or a chord there",
+        [](auto& client, auto& values) { return give_input(client, values.name, "press", values.input); })
+        .add_option("KEYS", input.text, "Such as enter or ctrl+alt+t")
+        ->required();
+    CLI::App& click = add_for_vm("click", "Click on a full VM's screen", [](auto& client, auto& values) {
+      return give_input(client, values.name, "click", values.input);
+    });
+    click.add_option("X", input.x, "Pixels from the left")->required();
+    click.add_option("Y", input.y, "Pixels from the top")->required();
+    add_text(click, "--button", "NAME", input.button, "left, middle or right");
+    add_number(click, "-n,--count", "N", input.count, "2 for a double click");
   }
 
   void add_running_commands() {

@@ -20,10 +20,11 @@ int fork_sandbox(const Client& client, const std::string& id, const ForkOptions&
 }
 
 int pack_sandbox(const Client& client, const std::string& id, const PackOptions& options) {
-  const json::object request{{"name", options.name},
-                             {"exclude", json::array(options.exclude.begin(), options.exclude.end())},
-                             {"keep", json::array(options.keep.begin(), options.keep.end())},
-                             {"env", variables_of(options.env)}};
+  json::object request{{"name", options.name},
+                       {"exclude", json::array(options.exclude.begin(), options.exclude.end())},
+                       {"keep", json::array(options.keep.begin(), options.keep.end())},
+                       {"env", variables_of(options.env)}};
+  if (options.no_memory) request["memory"] = false;
   StatusLine status;
   status.show("Packing");
   const json::value packed = call_persistently(client, "POST", sandbox_target(id) + "/pack", request);

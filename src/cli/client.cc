@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 #include <boost/algorithm/string/trim.hpp>
+#include <boost/archive/iterators/binary_from_base64.hpp>
+#include <boost/archive/iterators/transform_width.hpp>
 #include <boost/endian/conversion.hpp>
 #include <boost/json/parse.hpp>
 #include <boost/json/serialize.hpp>
@@ -52,6 +54,14 @@ json::value parse_answer(std::string_view text) {
   return answer;
 }
 
+std::string from_base64(std::string_view text) {
+  using namespace boost::archive::iterators;
+  using Bytes = transform_width<binary_from_base64<const char*>, 8, 6>;
+  std::string bytes(text.substr(0, text.find('=')).size() * 6 / 8, '\0');
+  std::copy_n(Bytes(text.data()), bytes.size(), bytes.begin());
+  return bytes;
+}
+
 Error parse_error(std::string_view text) {
   const json::object error = parse_answer(text).as_object();
   if (!error.contains("code") || !error.contains("message")) throw not_from_a_node(text);
@@ -60,7 +70,10 @@ Error parse_error(std::string_view text) {
   const int os_error = error.contains("errno") ? json::value_to<int>(error.at("errno")) : 0;
   // A newer node may have codes that this program lacks.
   const std::optional<Code> code = code_named(name);
-  return code ? Error(*code, message, os_error) : Error(Code::internal, name + ": " + message, os_error);
+  const Error told =
+      code ? Error(*code, message, os_error) : Error(Code::internal, name + ": " + message, os_error);
+  const json::value* const screenshot = error.if_contains("screenshot");
+  return screenshot != nullptr ? told.with_screenshot(from_base64(screenshot->as_string())) : told;
 }
 
 }  // namespace

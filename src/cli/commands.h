@@ -16,6 +16,7 @@ struct ImportOptions {
   std::string name;
   std::optional<std::string> at;
   std::optional<std::string> owner;
+  bool is_disk = false;
 };
 
 struct PullOptions {
@@ -56,6 +57,27 @@ struct NetworkRules {
   std::vector<std::string> denied;
 };
 
+struct FullVmOptions {
+  std::optional<std::string> firmware;
+  std::optional<std::string> disk_bus;
+  std::optional<std::string> network_card;
+  std::optional<std::string> display;
+  std::optional<int64_t> screen_width;
+  std::optional<int64_t> screen_height;
+  std::optional<bool> agent;
+  std::optional<double> boot_timeout;
+  bool cold_boot = false;
+  bool no_wait = false;
+};
+
+struct InputOptions {
+  std::string text;  // Or a chord.
+  int64_t x = 0;
+  int64_t y = 0;
+  std::optional<std::string> button;
+  std::optional<int64_t> count;
+};
+
 struct SandboxOptions {
   std::string image;
   std::optional<std::string> workspace;
@@ -75,6 +97,7 @@ struct SandboxOptions {
   std::vector<std::string> protected_paths;
   bool hides_protected_paths = false;
   Context context;
+  FullVmOptions full_vm;
 };
 
 struct ExecOptions {
@@ -119,6 +142,7 @@ struct PackOptions {
   std::vector<std::string> exclude;
   std::vector<std::string> keep;
   std::vector<std::string> env;
+  bool no_memory = false;
   bool json = false;
 };
 
@@ -187,6 +211,12 @@ int attach_process(const Client& client, const std::string& id, const AttachOpti
 int kill_process(const Client& client, const std::string& id, const KillOptions& options);
 
 int forward_port(const Client& client, const std::string& id, const std::string& ports);  // [LOCAL:]PORT
+
+int save_screenshot(const Client& client, const std::string& id, const std::string& path);  // "-" is stdout.
+void report_screenshot(const std::string& png);  // That of an error. It goes to a temporary file.
+int show_console(const Client& client, const std::string& id);
+int give_input(const Client& client, const std::string& id, const std::string& action,
+               const InputOptions& options);
 
 int copy_files(const Client& client, const CopyOptions& options);
 

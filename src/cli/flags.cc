@@ -26,6 +26,21 @@ void add_size(CLI::App& app, const char* flag, std::optional<int64_t>& mebibytes
   app.add_option_function<std::string>(flag, set, help)->type_name("SIZE");
 }
 
+void add_full_vm_flags(CLI::App& app, FullVmOptions& vm) {
+  add_text(app, "--firmware", "NAME", vm.firmware, "A full VM's: bios or uefi");
+  add_text(app, "--disk-bus", "NAME", vm.disk_bus, "A full VM's: virtio or sata");
+  add_text(app, "--network-card", "NAME", vm.network_card, "A full VM's: virtio or e1000");
+  add_text(app, "--display", "NAME", vm.display, "A full VM's: virtio, virtio_2d, virtio_3d or vga");
+  add_number(app, "--screen-width", "PIXELS", vm.screen_width, "Of a full VM (default 1280)");
+  add_number(app, "--screen-height", "PIXELS", vm.screen_height, "Of a full VM (default 800)");
+  app.add_flag_callback(
+         "--agent", [&vm] { vm.agent = true; }, "Its disk has the agent, though it was packed without")
+      ->excludes(app.add_flag_callback("--no-agent", [&vm] { vm.agent = false; }, "Its disk has no agent"));
+  app.add_flag("--cold-boot", vm.cold_boot, "Boot a snapshot's disk");
+  app.add_flag("--no-wait", vm.no_wait, "Return while it is still booting");
+  add_number(app, "--boot-timeout", "SECONDS", vm.boot_timeout, "Give up on its boot after this");
+}
+
 }  // namespace
 
 CLI::Option* add_text(CLI::App& app, const char* flag, const char* type, std::optional<std::string>& value,
@@ -39,10 +54,6 @@ CLI::Option* add_text(CLI::App& app, const char* flag, const char* type, std::op
 
 void add_repeated(CLI::App& app, const char* flag, const char* type, Words& values, const char* help) {
   app.add_option(flag, values, help)->type_name(type)->allow_extra_args(false);
-}
-
-void add_unsupported(CLI::App& app, const char* flag, const char* why) {
-  app.add_flag_callback(flag, [why] { throw Error(Code::unsupported, why); })->group("");
 }
 
 void add_list_flags(CLI::App& app, ListOptions& list) {
@@ -77,7 +88,7 @@ void add_limit_flags(CLI::App& app, SandboxOptions& sandbox) {
 
 void add_sandbox_flags(CLI::App& app, SandboxOptions& sandbox) {
   add_image_flags(app, sandbox);
-  add_text(app, "--backend", "NAME", sandbox.backend, "The kind of sandbox: container, or microvm");
+  add_text(app, "--backend", "NAME", sandbox.backend, "The kind of sandbox: container, microvm or fullvm");
   add_number(app, "--pids-limit", "N", sandbox.pids_limit, "Most processes and threads");
   add_limit_flags(app, sandbox);
   add_repeated(app, "--protect", "PATH", sandbox.protected_paths, "Keep even root inside from changing this");
@@ -88,6 +99,7 @@ void add_sandbox_flags(CLI::App& app, SandboxOptions& sandbox) {
   add_repeated(app, "-l,--label", "KEY=VALUE", sandbox.labels, "Label it");
   add_number(app, "--ttl", "SECONDS", sandbox.ttl, "Stop it when it has been idle for this long");
   add_number(app, "--create-timeout", "SECONDS", sandbox.create_timeout, "Give up on creating it after this");
+  add_full_vm_flags(app, sandbox.full_vm);
 }
 
 void add_command_flags(CLI::App& app, ExecOptions& exec) {

@@ -27,7 +27,6 @@ void add_number(CLI::App& app, const char* flag, const char* type, std::optional
 }
 
 void add_repeated(CLI::App& app, const char* flag, const char* type, Words& values, const char* help);
-void add_unsupported(CLI::App& app, const char* flag, const char* why);
 
 void add_list_flags(CLI::App& app, ListOptions& list);
 void add_context_flags(CLI::App& app, Context& context);

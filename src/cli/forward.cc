@@ -77,7 +77,8 @@ void serve(const Client& client, const std::string& target, int local) {
   } catch (const std::exception&) {
     const Error error = current_error();
     report(error);
-    const std::array last{Code::sandbox_stopped, Code::sandbox_lost, Code::sandbox_not_found};
+    const std::array last{Code::sandbox_stopped, Code::sandbox_lost, Code::sandbox_crashed,
+                          Code::sandbox_not_found};
     if (std::ranges::count(last, error.code()) > 0 || !client.knows_node()) ::_exit(kExitFailure);
   }
 }

@@ -23,12 +23,16 @@ json::value send_image(const Client& client, const ImportOptions& options) {
   std::string target = "/v1/images?name=" + escape(options.name);
   if (options.at) target += "&at=" + escape(*options.at);
   if (options.owner) target += "&owner=" + escape(*options.owner);
+  if (options.is_disk) target += "&disk=true";
 
   const bool from_stdin = options.source == "-";
   const std::string name = from_stdin ? "stdin" : quote(options.source);
   const Fd source = from_stdin ? duplicate(STDIN_FILENO) : Fd(::open(options.source.c_str(), O_RDONLY));
   struct stat status{};
   if (!source || ::fstat(source.get(), &status) < 0) throw file_error("open " + name);
+
+  if (options.is_disk && S_ISDIR(status.st_mode))
+    throw Error(Code::invalid_argument, name + " is a directory, and a disk is one file");
 
   const auto walk = [&](tree::Sink& sink) { tree::walk(options.source, sink, {.xattrs = true}); };
   Progress progress("Importing", S_ISREG(status.st_mode) ? status.st_size : 0);

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "cli/arguments.h"
+#include "cli/commands.h"
 #include "cli/console.h"
 
 namespace dsec::cli {
@@ -49,6 +50,7 @@ int main(int argc, char** argv) {
   } catch (const std::exception&) {
     const dsec::Error error = dsec::current_error();
     report(error);
+    if (error.screenshot() != nullptr) report_screenshot(*error.screenshot());
     return exit_code_for(error);
   }
 }

@@ -90,6 +90,17 @@ json::object sandbox_request(const SandboxOptions& options) {
   request["network_rules"] = rules_of(options.network);
   request["protected_paths"] = json::array(options.protected_paths.begin(), options.protected_paths.end());
   if (options.hides_protected_paths) request["hide_protected_paths"] = true;
+  const FullVmOptions& vm = options.full_vm;
+  set(request, "firmware", vm.firmware);
+  set(request, "disk_bus", vm.disk_bus);
+  set(request, "network_card", vm.network_card);
+  set(request, "display", vm.display);
+  set(request, "screen_width", vm.screen_width);
+  set(request, "screen_height", vm.screen_height);
+  set(request, "agent", vm.agent);
+  set(request, "boot_timeout", vm.boot_timeout);
+  if (vm.cold_boot) request["cold_boot"] = true;
+  if (vm.no_wait) request["wait_for_boot"] = false;
   return request;
 }
 

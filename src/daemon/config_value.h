@@ -76,6 +76,7 @@ struct Value {
   uint64_t count() const { return whole_number(""); }
   uint64_t cores() const { return whole_number("", 1, 4096); }
   uint64_t mebibytes() const { return whole_number(" of MiB"); }
+  uint64_t mebibytes_or_none() const { return whole_number(" of MiB", 0); }
   uint64_t memory_limit() const { return whole_number(" of MiB", 16, 1 << 24); }
 
   std::string one_of(std::initializer_list<std::string_view> choices) const {
@@ -85,6 +86,11 @@ struct Value {
   }
   std::string accelerator() const { return one_of({"kvm", "tcg", "auto"}); }
   std::string layers_device() const { return one_of({"pmem", "blk"}); }
+
+  std::string render_node() const {
+    if (text().empty() || text() == "auto" || text().starts_with("/dev/")) return text();
+    throw must_be(R"(a path under /dev, "auto", or "" for none)");
+  }
 
   std::string cgroup_path() const {
     std::string found = text();

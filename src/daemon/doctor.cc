@@ -80,6 +80,7 @@ bool examine_and_print(const Config& config, uint64_t sandboxes, bool as_json, b
   findings.push_back(check_swap());
   findings.push_back(check_core_scheduling());
   findings.push_back(check_microvms(config.vm, may_open_kvm));
+  findings.push_back(check_full_vms(config.vm));
   findings.push_back(check_gpus(config.gpu));
   std::ranges::copy(limits, std::back_inserter(findings));
   as_json ? print_json(findings) : print_table(findings);

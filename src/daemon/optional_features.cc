@@ -8,9 +8,11 @@
 
 #include "backend/container/core_scheduling.h"
 #include "backend/vm/guest_kernel.h"
+#include "backend/vm/hardware.h"
 #include "base/error.h"
 #include "base/files.h"
 #include "base/units.h"
+#include "vm/tool.h"
 
 namespace dsec::daemon {
 namespace {
@@ -73,6 +75,22 @@ Finding check_microvms(const backend::VmSettings& settings, bool may_open_kvm) {
   } catch (const Error& error) {
     return {"microVMs", true, kernel + "; " + error.what(), remedy};
   }
+}
+
+Finding check_full_vms(const backend::VmSettings& settings) {
+  try {
+    backend::require_qemu(settings);
+  } catch (const Error& error) {
+    return {"full VMs", true, "none, so `run_fullvm` is refused", error.what()};
+  }
+  std::vector<std::string> lacks;
+  if (!exists_at(AT_FDCWD, vm::kImageTool)) lacks.emplace_back("qemu-utils, to import disks");
+  if (backend::find_uefi(settings).first.empty()) lacks.emplace_back("ovmf, for UEFI");
+  if (!exists_at(AT_FDCWD, vm::kFirewallTool)) lacks.emplace_back("nftables, for their network rules");
+  const std::string render_node = backend::find_render_node(settings);
+  return {"full VMs", true,
+          render_node.empty() ? "with no 3D, since there is no render node" : "with 3D on " + render_node,
+          lacks.empty() ? "" : fmt::format("install {}", fmt::join(lacks, "; "))};
 }
 
 Finding check_gpus(const gpu::Settings& settings) {

@@ -10,6 +10,7 @@ namespace dsec::daemon {
 Finding check_swap();
 Finding check_core_scheduling();
 Finding check_microvms(const backend::VmSettings& settings, bool may_open_kvm);
+Finding check_full_vms(const backend::VmSettings& settings);
 Finding check_gpus(const gpu::Settings& settings);
 
 }  // namespace dsec::daemon

@@ -12,50 +12,14 @@
 #include "base/process.h"
 #include "base/sockets.h"
 #include "guest/boot.h"
+#include "guest/changes_sender.h"
+#include "guest/disk_survey.h"
+#include "guest/layer_writer.h"
 #include "tree/changes.h"
 #include "wire/messages.h"
 
 namespace dsec::guest {
 namespace {
-
-constexpr int kCallFd = 3;
-constexpr uint64_t kWorthAsking = 32 * kKiB;  // A smaller file is sent sooner than an answer comes.
-
-class ChangesSender : public tree::Sink {
- public:
-  bool wants(const tree::Entry& entry) override {
-    if (entry.size < kWorthAsking && !entry.may_be_linked_to) return true;
-    return ask({.entry = wire::encode_entry(entry)}) != 0;
-  }
-  size_t most_names_in(const std::string& directory) override { return ask({.directory = directory}); }
-  void begin(const tree::Entry& entry) override { add(wire::Type::entry, wire::encode_entry(entry)); }
-  void write(std::string_view data) override {
-    for (size_t at = 0; at < data.size(); at += wire::kMaxPayloadBytes)
-      add(wire::Type::data, data.substr(at, wire::kMaxPayloadBytes));
-  }
-  void skip(uint64_t bytes) { add(wire::Type::hole, wire::encode(trunk::Answer{bytes})); }
-  void finish() override {
-    add(wire::Type::done, {});
-    flush();
-  }
-
- private:
-  void add(wire::Type type, std::string_view payload) {
-    batch_ += wire::frame_bytes(type, payload);
-    if (batch_.size() >= 64 * kKiB) flush();
-  }
-  void flush() { write_all(kCallFd, std::exchange(batch_, {})); }
-
-  uint64_t ask(const trunk::Question& question) {
-    add(wire::Type::offsets, wire::encode(question));
-    flush();
-    const auto answer = wire::receive(kCallFd);
-    if (!answer) ::_exit(0);
-    return wire::decode<trunk::Answer>(answer->payload).number;
-  }
-
-  std::string batch_;
-};
 
 // A process stops only as it leaves the kernel, so a write in progress ends first.
 void await_stillness(int group) {
@@ -68,8 +32,7 @@ void await_stillness(int group) {
   }
 }
 
-void send_changes(int group) {
-  await_stillness(group);
+void send_changes() {
   ChangesSender sender;
   tree::send_changes(open_at(AT_FDCWD, kUpper, O_PATH | O_DIRECTORY).get(),
                      open_at(AT_FDCWD, kMerged, O_RDONLY | O_DIRECTORY), sender,
@@ -94,18 +57,30 @@ void add_processes(int group, trunk::Traces& traces) {
   }
 }
 
-void send_traces(int group) {
+void send_traces(int group, const std::string& disk) {
+  const char* const processes = exists_at(group, "pids.peak") ? "pids.peak" : "pids.current";  // Linux 6.1.
   trunk::Traces traces{
       .memory_kills = read_number_at(group, "memory.events", "oom_kill"),
-      .has_reached_process_limit = read_number_at(group, "pids.peak") >= read_number_at(group, "pids.max"),
-      .has_full_disk = is_nearly_full(kUpper)};
+      .has_reached_process_limit = read_number_at(group, processes) >= read_number_at(group, "pids.max"),
+      .has_full_disk = is_nearly_full(disk)};
   add_processes(group, traces);
   wire::send(kCallFd, wire::Type::done, wire::encode(traces));
 }
 
+void answer(const wire::Frame& request, const Places& places) {
+  const Fd held = open_at(AT_FDCWD, places.commands_group, O_PATH | O_DIRECTORY);
+  const int group = held.get();
+  if (request.type == wire::Type::read_traces) return send_traces(group, places.disks.front());
+  if (request.type == wire::Type::write_layer)
+    return receive_layer(wire::decode<trunk::Unpack>(request.payload));
+  await_stillness(group);
+  if (request.type == wire::Type::read_changes) return send_changes();
+  send_disk(wire::decode<trunk::Survey>(request.payload));
+}
+
 }  // namespace
 
-Fd start_own_call(wire::Type type) {
+Fd start_own_call(const Places& places) {
   auto [ours, theirs] = make_stream_pair();
   if (check(fork_with(0), "start a process") > 0) {
     set_nonblocking(ours.get(), true);
@@ -113,9 +88,7 @@ Fd start_own_call(wire::Type type) {
   }
   try {
     keep_only(std::array{theirs.get()}, kCallFd);
-    wire::receive(kCallFd);
-    const Fd group = open_at(AT_FDCWD, kCommandsGroup, O_PATH | O_DIRECTORY);
-    type == wire::Type::read_changes ? send_changes(group.get()) : send_traces(group.get());
+    if (const auto request = wire::receive(kCallFd)) answer(*request, places);
   } catch (const std::exception&) {
     const std::string reply = wire::frame_bytes(wire::Type::failure, wire::encode_failure(current_error()));
     ::send(kCallFd, reply.data(), reply.size(), MSG_NOSIGNAL);
@@ -123,11 +96,11 @@ Fd start_own_call(wire::Type type) {
   ::_exit(0);
 }
 
-trunk::Report make_report() {
-  trunk::Report report{.processes = read_number_at(AT_FDCWD, std::string(kCommandsGroup) + "/pids.current")};
-  for (const char* disk : {kUpper, kSecondDisk}) {
+trunk::Report make_report(const Places& places) {
+  trunk::Report report{.processes = read_number_at(AT_FDCWD, places.commands_group + "/pids.current")};
+  for (const std::string& disk : places.disks) {
     struct statvfs status{};
-    if (::statvfs(disk, &status) == 0)
+    if (::statvfs(disk.c_str(), &status) == 0)
       report.disk_bytes += (status.f_blocks - status.f_bfree) * status.f_frsize;
   }
   return report;

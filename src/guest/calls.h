@@ -1,15 +1,22 @@
 #pragma once
 
+#include <string>
+#include <vector>
+
 #include "base/fd.h"
 #include "trunk/messages.h"
-#include "wire/frame.h"
 
-// What the init tells of the sandbox from outside its namespaces, as the node does of a container.
 namespace dsec::guest {
 
-// Serves read_changes or read_traces in a child, and returns the other end of its socket.
-Fd start_own_call(wire::Type type);
+struct Places {
+  std::string commands_group;
+  std::string agent_socket;
+  std::vector<std::string> disks;  // The commands' own first.
+};
 
-trunk::Report make_report();
+// Serves one of the init's own calls in a new process, and returns the connection to that.
+Fd start_own_call(const Places& places);
+
+trunk::Report make_report(const Places& places);
 
 }  // namespace dsec::guest

@@ -3,23 +3,16 @@
 #include <fcntl.h>
 #include <sched.h>
 #include <sys/mount.h>
-#include <sys/socket.h>
 #include <unistd.h>
-
-#include <array>
-#include <csignal>
 
 #include "base/files.h"
 #include "base/fs_context.h"
 #include "base/namespaces.h"
-#include "base/process.h"
-#include "base/sockets.h"
+#include "guest/agent_start.h"
 #include "guest/modules.h"
 #include "spawner/dev.h"
 #include "spawner/mounts.h"
-#include "spawner/report.h"
 #include "wire/agent_start.h"
-#include "wire/packets.h"
 
 namespace dsec::guest {
 namespace {
@@ -76,46 +69,22 @@ void enter_root(const trunk::Start& start) {
 }
 
 [[noreturn]] void become_agent(const trunk::Start& start, int status, int cgroup_namespace) {
-  const Fd listener = bind_unix(kAgentSocket);
-  check(::listen(listener.get(), SOMAXCONN), "listen for calls");
-  const Fd spool =
-      open_at(AT_FDCWD, std::string(kSecondDisk) + "/output", O_RDWR | O_CREAT | O_NOATIME, 0600);
-  const Fd group = open_at(AT_FDCWD, kCommandsGroup, O_PATH | O_DIRECTORY);
-  const Fd program = open_at(AT_FDCWD, std::string("/") + trunk::kAgentPath, O_RDONLY);
-  const Fd null = open_at(AT_FDCWD, "/dev/null", O_RDWR);
-  write_control_at(group.get(), "pids.max", std::to_string(start.processes));
+  const AgentFiles files(
+      kAgentSocket, std::string("/") + trunk::kAgentPath, kCommandsGroup,
+      open_at(AT_FDCWD, std::string(kSecondDisk) + "/output", O_RDWR | O_CREAT | O_NOATIME, 0600));
+  limit_processes(kCommandsGroup, start);
   check(::setns(cgroup_namespace, CLONE_NEWCGROUP), "enter the commands' cgroup namespace");
   enter_root(start);
-
-  std::vector<std::string> env{std::string(wire::kOwnKernelVariable) + "=1"};
-  if (!start.is_confined) env.push_back(std::string(wire::kAllRightsVariable) + "=1");
-  const std::array kept{null.get(), null.get(),  null.get(),  listener.get(), status,
-                        null.get(), spool.get(), group.get(), group.get(),    program.get()};
-  keep_only(kept, 0);
-  const int last = static_cast<int>(kept.size()) - 1;
-  ::fcntl(last, F_SETFD, FD_CLOEXEC);
-  const std::vector<std::string> argv{"dsec-agent"};
-  ::execveat(last, "", pointers_to(argv).data(), pointers_to(env).data(), AT_EMPTY_PATH);
-  ::_exit(1);
+  files.run(status, start.is_confined ? std::vector<std::string>()
+                                      : std::vector<std::string>{wire::kAllRightsVariable});
 }
 
 }  // namespace
 
 pid_t start_sandbox(const trunk::Start& start, Window& window, int cgroup_namespace) {
   mount_overlay(start, window);
-  auto [status, theirs] = make_packet_pair();
-  const pid_t pid = check(fork_with(CLONE_NEWPID | CLONE_NEWNS), "start the agent");
-  if (pid == 0) {
-    try {
-      become_agent(start, theirs.get(), cgroup_namespace);
-    } catch (const std::exception&) {
-      spawner::report_failure(theirs.get());
-    }
-    ::_exit(1);
-  }
-  theirs.reset();
-  wire::receive_frame(status.get(), wire::Type::done);
-  return pid;
+  return fork_agent(CLONE_NEWPID | CLONE_NEWNS,
+                    [&](int status) { become_agent(start, status, cgroup_namespace); });
 }
 
 }  // namespace dsec::guest

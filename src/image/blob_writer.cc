@@ -37,7 +37,7 @@ std::optional<Blob> BlobWriter::finish() {
 }
 
 void BlobWriter::end_chunk() {
-  if (tree::all_zeros(std::string_view(buffer_).substr(chunk_at_))) {
+  if (!keeps_zeros_ && tree::all_zeros(std::string_view(buffer_).substr(chunk_at_))) {
     chunks_.emplace_back();
     buffer_.resize(chunk_at_);
     return;

@@ -20,6 +20,7 @@ class BlobWriter {
   // Writes to `fd`, and appends each chunk's place to `chunks`.
   BlobWriter(int fd, std::vector<erofs::Chunk>& chunks, BlobUse use);
 
+  void keep_zeros(bool keeps) { keeps_zeros_ = keeps; }  // Of the files from here on.
   void write(std::string_view data);
   void end_file();
   std::optional<Blob> finish();  // Null if there was no data.
@@ -32,6 +33,7 @@ class BlobWriter {
   int fd_;
   std::vector<erofs::Chunk>& chunks_;
   BlobUse use_;
+  bool keeps_zeros_ = false;
   std::string buffer_;
   size_t chunk_at_ = 0;  // In buffer_.
   uint64_t flushed_ = 0;

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "image/attributes.h"
+#include "image/disk.h"
 #include "tree/path.h"
 
 namespace dsec::image {
@@ -52,6 +53,7 @@ void LayerBuilder::begin(const Entry& entry) {
   const std::string path = tree::normal_path(entry.path);
   const std::string_view name = tree::last_part_of(path);
   charge(entry, 1, name.size(), file_bytes_left_);
+  blob_.keep_zeros(tree::parent_of(path) == kDiskDirectory);
 
   if (path.empty()) {
     if (entry.kind != Kind::directory)

@@ -13,7 +13,7 @@
 namespace dsec::image {
 namespace {
 
-constexpr int64_t kVersion = 1;
+constexpr int64_t kCacheVersion = 1;
 constexpr uint64_t kChunksAtOnce = 64;
 constexpr size_t kLayersAtOnce = 8;
 
@@ -50,9 +50,9 @@ std::string sha256_of_file(const std::string& path) {
 
 MetadataCache::Records::Records(const std::string& path) : database(path) {
   const auto version = database.query("PRAGMA user_version").value<int64_t>();
-  if (version > kVersion) throw Error(Code::unreadable_data, path + " is from a newer dsec");
+  if (version > kCacheVersion) throw Error(Code::unreadable_data, path + " is from a newer dsec");
   database.execute(kSchema);
-  if (version == 0) database.execute("PRAGMA user_version = " + std::to_string(kVersion));
+  if (version == 0) database.execute("PRAGMA user_version = " + std::to_string(kCacheVersion));
 }
 
 MetadataCache::MetadataCache(const std::string& directory, uint64_t most_bytes)

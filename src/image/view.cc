@@ -117,6 +117,17 @@ View::Input View::open(const FileTree& layer, const Node& file) {
   };
 }
 
+const BlobPlace* View::blob_that_is(const Overlaid& file) const {
+  const auto chunks = std::span(file.layer().chunks)
+                          .subspan(file.node()->first_chunk, erofs::count_of(kChunk, file.node()->size));
+  for (size_t index = 0; index < chunks.size(); ++index) {
+    if (chunks[index].device != chunks[0].device || chunks[index].block != index * (kChunk / erofs::kBlock))
+      return nullptr;
+  }
+  return chunks.empty() ? nullptr
+                        : &volumes_.at(&file.layer() - trees_.data()).blobs.at(chunks[0].device - 1);
+}
+
 View::Input View::open(const Overlaid& file) { return open(file.layer(), *file.node()); }
 
 void View::read(const FileTree& layer, const Node& file, const Output& output) {

@@ -32,6 +32,7 @@ class View {
   std::string resolve(std::string_view path);
   std::string resolve(std::string_view path, std::set<std::string>& passed);  // Adds the paths on the way.
 
+  const BlobPlace* blob_that_is(const Overlaid& file) const;  // Null unless one begins with all of the file.
   Input open(const Overlaid& file);
   void read(const Overlaid& file, const Output& output);
   std::string read_start(std::string_view path, size_t most);  // Follows links. Empty unless it is a file.

@@ -66,8 +66,8 @@ std::optional<Fault> certain_fault(const Attempt& attempt, const Error& error) {
   }
 }
 
-bool would_have_worked(const Attempt& attempt, const Error& error, const Setting& setting,
-                       int original_root) {
+bool would_have_worked(const Attempt& attempt, const Error& error, const Setting& setting, int original_root,
+                       bool is_outline) {
   Account account{.uid = kSandboxIds};  // A user added since owns nothing of the images.
   try {
     // Root enters the working directory, for any user.
@@ -86,8 +86,9 @@ bool would_have_worked(const Attempt& attempt, const Error& error, const Setting
     case Code::file_error:
       return file_call_would_have_worked(attempt, view);
     default:
-      return std::ranges::any_of(attempt.programs,
-                                 [&](const std::string& path) { return view.can_execute(path); });
+      return std::ranges::any_of(attempt.programs, [&](const std::string& path) {
+        return is_outline ? view.offers(path, S_IFREG, X_OK) : view.can_execute(path);
+      });
   }
 }
 

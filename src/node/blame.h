@@ -32,6 +32,7 @@ std::optional<Fault> certain_fault(const Attempt& attempt, const Error& error);
 
 // Whether the step that failed would have worked in a new sandbox, whose root is `original_root`. If so
 // the sandbox broke it, and must not escape its reward by that; if not, the caller is mistaken.
-bool would_have_worked(const Attempt& attempt, const Error& error, const Setting& setting, int original_root);
+bool would_have_worked(const Attempt& attempt, const Error& error, const Setting& setting, int original_root,
+                       bool is_outline = false);
 
 }  // namespace dsec::node

@@ -44,7 +44,8 @@ void check_protection(const Sandbox& sandbox, const Attempt& attempt, const Erro
 void check_guest(const Sandbox& sandbox, const Attempt& attempt, const Error& error) {
   const SandboxSpec& spec = sandbox.record().spec;
   const bool has_had_command = sandbox.commands > (attempt.type == wire::Type::run ? 1 : 0);
-  if (!spec.is_microvm() || !spec.protected_paths.empty() || !has_had_command) return;
+  if (!spec.is_vm() || attempt.type == wire::Type::input || !spec.protected_paths.empty() || !has_had_command)
+    return;
   if (error.fault() != Fault::platform || error.code() == Code::unavailable ||
       error.code() == Code::output_lost)
     return;
@@ -119,7 +120,7 @@ Task<> Call::begin(const Attempt& attempt, std::string_view request) {
   co_await prepare(attempt);
   agent_.emplace(services_.loop, *sandbox_->instance());
   if (attempt.has_worker()) sandbox_->has_had_file_calls = true;
-  if (attempt.type == wire::Type::run) {
+  if (attempt.type == wire::Type::run || attempt.type == wire::Type::input) {
     ++sandbox_->commands;
     sandbox_->layers.note_command(began_);
   }
@@ -227,17 +228,19 @@ Task<> Call::fail_for_silence() {
   if (cancellation_.is_requested()) throw async::client_hung_up();
   if (sender_error_) throw Error(*sender_error_);
   std::optional<wire::Status> status;
-  const bool is_microvm = sandbox_->record().spec.is_microvm();
+  const bool is_vm = sandbox_->record().spec.is_vm();
   // Its calls are cut while it waits for the store, and then it would not answer.
-  if (is_microvm && !sandbox_->record().end)
-    sandbox_->layers.check_since(began_ - backend::kCutCallsHindsight);
-  if ((attempt_.has_worker() || is_microvm) && !sandbox_->record().end)
+  if (is_vm && !sandbox_->record().end) sandbox_->layers.check_since(began_ - backend::kCutCallsHindsight);
+  if ((attempt_.has_worker() || is_vm) && !sandbox_->record().end)
     status = co_await ping(services_.loop, *sandbox_->instance());
-  if (is_microvm && !status) co_await async::sleep_for(backend::kKeepersLastBreath);
+  if (is_vm && !status) co_await async::sleep_for(backend::kKeepersLastBreath);
   if (sandbox_->record().end) throw error_of_ended(sandbox_->record());
-  if (!status && !is_microvm) throw sandbox_->note_death();
+  if (!status && !is_vm) throw sandbox_->note_death();
   if (!status) sandbox_->instance()->connect();
-  const Error error(Code::sandbox_interfered, "the process that served the call was killed, by a command");
+  const Error error(Code::sandbox_interfered,
+                    sandbox_->record().spec.computer
+                        ? "the guest has rebooted, or killed its agent"
+                        : "the process that served the call was killed, by a command");
   check_layers(error);
   throw Error(error);
 }
@@ -268,9 +271,10 @@ Task<> Call::fail(const Error& error) {
       co_await services_.inquiries.run([&] {
         const Fd root = instance->original_root();
         // With the images gone from the store, a shell is the one thing to take for granted.
-        is_its_doing = root ? would_have_worked(attempt_, error, original, root.get())
-                            : attempt_.is_shell && error.code() != Code::bad_workdir &&
-                                  error.code() != Code::unknown_user;
+        is_its_doing =
+            root ? would_have_worked(attempt_, error, original, root.get(), instance->computer() != nullptr)
+                 : attempt_.is_shell && error.code() != Code::bad_workdir &&
+                       error.code() != Code::unknown_user;
       });
     } catch (const std::exception&) {
       failure = std::current_exception();

@@ -17,7 +17,7 @@ constexpr async::Duration kLongestLoan = std::chrono::hours(1);
 Task<> lend_file(Call& call, const FileSpec& spec, bool for_writing,
                  const std::function<Task<async::Stream*>()>& accept) {
   validate(spec);
-  if (call.sandbox().record().spec.is_microvm()) throw Error(Code::unsupported, "a microVM lends no file");
+  if (call.sandbox().record().spec.is_vm()) throw Error(Code::unsupported, "a VM lends no file");
   const Setting setting = co_await call.setting();
   wire::FileRequest request = make_file_request(setting, spec);
   request.has_disk_limit = call.sandbox().record().spec.has_own_disk();

@@ -59,7 +59,7 @@ Task<Node::Model> Node::find_model(const std::string& id, const ForkSpec& spec,
       model.record.forked_from = id;
       model.origin = co_await sibling->origin();
       // A restart of the node has let go of the memory that a VM's forks began with.
-      if (model.origin.capture || !model.record.spec.is_microvm()) co_return model;
+      if (model.origin.capture || !model.record.spec.is_vm()) co_return model;
     }
   }
   const auto source = co_await require_live(id);

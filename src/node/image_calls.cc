@@ -56,6 +56,8 @@ Task<image::Image> import_image(Services& services, const ImportSpec& spec, asyn
     throw Error(Code::invalid_argument,
                 "at can't be " + quote(spec.at) + ": a sandbox's own /dev, /proc and /sys would hide it");
   }
+  if (spec.is_disk && (spec.at != "/" || spec.owner))
+    throw Error(Code::invalid_argument, "a disk takes no at or owner");
   const tar::Input input = [&](std::span<char> buffer) { return services.loop.block_on(tar.read(buffer)); };
   const image::Source source = [&](tree::Sink& sink) {
     if (!spec.owner) return tar::read(input, sink);
@@ -65,8 +67,9 @@ Task<image::Image> import_image(Services& services, const ImportSpec& spec, asyn
   image::Image image;
   co_await services.imports.run([&] {
     const bool is_plain_tree = spec.at != "/" || spec.owner;
-    image = is_plain_tree ? services.images.import(spec.name, spec.at, source)
-                          : import_tree_or_archive(services, spec.name, source);
+    image = spec.is_disk    ? services.backend.import_disk(spec.name, input)
+            : is_plain_tree ? services.images.import(spec.name, spec.at, source)
+                            : import_tree_or_archive(services, spec.name, source);
     services.backend.release_removed_images();  // The name may have belonged to another image.
   });
   co_return image;

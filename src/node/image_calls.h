@@ -14,6 +14,7 @@ struct ImportSpec {
   std::string name;
   std::string at = "/";
   std::optional<std::string> owner;  // UID[:GID], for every entry.
+  bool is_disk = false;              // And no tar.
 };
 
 async::Task<image::Image> import_image(Services& services, const ImportSpec& spec, async::Input& tar);

@@ -74,6 +74,27 @@ image::Heritage heritage_of(const image::Image& base, const SandboxSpec& sandbox
   return heritage;
 }
 
+Task<Packed> pack_full_vm(Services& services, Sandbox& sandbox, const PackSpec& spec,
+                          async::Cancellation& cancellation) {
+  if (!spec.exclude.empty() || !spec.keep.empty())
+    throw Error(Code::unsupported,
+                "a full VM is packed whole, with no exclude or keep; delete files inside first");
+  const backend::Origin origin = co_await sandbox.origin();
+  const image::Defaults defaults = heritage_of(origin.stack->images[0], sandbox.record().spec, spec).defaults;
+  backend::Computer::Packing finish =
+      co_await sandbox.begin_packing(spec.memory.value_or(true), cancellation);
+  std::atomic<bool> has_caller = true;
+  const async::Cancellation::Hook hook(cancellation, [&] { has_caller = false; });
+  Packed packed;
+  co_await services.imports.run([&] {
+    const auto [layers, heritage] = std::exchange(finish, {})(defaults);
+    if (!has_caller) throw async::client_hung_up();
+    packed.image = services.images.assemble(spec.name, layers, heritage);
+    services.backend.release_removed_images();  // The name may have belonged to another image.
+  });
+  co_return packed;
+}
+
 }  // namespace
 
 Task<Packed> pack(Services& services, std::shared_ptr<Sandbox> sandbox, const PackSpec& spec,
@@ -83,6 +104,8 @@ Task<Packed> pack(Services& services, std::shared_ptr<Sandbox> sandbox, const Pa
   Selection selection(spec);
   const Sandbox::Activity activity(*sandbox);
   const SandboxSpec asked = sandbox->record().spec;
+  if (asked.computer) co_return co_await pack_full_vm(services, *sandbox, spec, cancellation);
+  if (spec.memory == true) throw Error(Code::unsupported, "only a full VM is packed with its memory");
   image::Store& store = services.images;
   backend::Origin origin = co_await sandbox->origin();
 

@@ -13,6 +13,7 @@ struct PackSpec {
   std::vector<std::string> exclude;  // Patterns.
   std::vector<std::string> keep;     // Those of residue that is to stay.
   Strings env;                       // For the image, over its base's.
+  std::optional<bool> memory;        // For a full VM, where it is the default.
 };
 
 struct Packed {

@@ -65,10 +65,13 @@ struct Record {
 
   Network network;
   std::optional<std::string> forked_from;
-  std::optional<std::string> gpu_device;  // The name of the one that it was given.
+  std::optional<std::string> gpu_device;    // The name of the one that it was given.
+  std::optional<image::Hardware> hardware;  // These two of a full VM that has started.
+  std::string started_by;
   bool is_transient = false;  // It is never stored, so a node that finds the sandbox at its start removes it.
 
   bool is_grader() const { return is_transient && spec.labels.contains(kGraderLabel); }
+  bool has_agent() const { return !hardware || hardware->agent; }
   bool was_cancelled() const { return end && end->reason == EndReason::cancelled; }
   void inherit(const image::Defaults& defaults);
   Setting setting() const { return settle(spec, inherited); }

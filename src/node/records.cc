@@ -23,10 +23,11 @@ constexpr uint64_t kEndsPerPruning = 1024;
 constexpr const char* kColumns =
     "id, backend, container_image, workspace, memory_limit_mb, cpu_cores_limit, pids_limit, "
     "ttl_running_stop, job, created_at, image_user, image_workdir, qos, disk_limit_mb, forked_from, "
-    "gpu, gpu_device, "
+    "gpu, gpu_device, started_by, "
     "init_user, workdir, "
     "toolkits, image_digests, env, labels, image_env, image_entrypoint, image_cmd, "
-    "first_network_rules, network_rules, is_linked, network_grants, protected_paths, hide_protected_paths";
+    "first_network_rules, network_rules, is_linked, network_grants, protected_paths, hide_protected_paths, "
+    "computer, hardware";
 
 // kColumns, in three parts.
 auto plain_columns(auto& record) {
@@ -34,14 +35,15 @@ auto plain_columns(auto& record) {
   return std::tie(record.id, spec.backend, spec.container_image, spec.workspace, spec.memory_limit_mb,
                   spec.cpu_cores_limit, spec.pids_limit, spec.ttl_running_stop, spec.job, record.created_at,
                   record.inherited.user, record.inherited.workdir, spec.qos, spec.disk_limit_mb,
-                  record.forked_from, spec.gpu, record.gpu_device);
+                  record.forked_from, spec.gpu, record.gpu_device, record.started_by);
 }
 auto asked_columns(auto& record) { return std::tie(record.spec.init_user, record.spec.workdir); }
 auto json_columns(auto& record) {
   return std::tie(record.spec.toolkits, record.image_digests, record.spec.env, record.spec.labels,
                   record.inherited.env, record.entrypoint, record.cmd, record.spec.network_rules,
                   record.network.rules, record.network.is_linked, record.network.grants,
-                  record.spec.protected_paths, record.spec.hide_protected_paths);
+                  record.spec.protected_paths, record.spec.hide_protected_paths, record.spec.computer,
+                  record.hardware);
 }
 
 std::string select_where(const char* condition) {
@@ -50,11 +52,37 @@ std::string select_where(const char* condition) {
       kColumns, condition);
 }
 
+std::string stored_form(const auto& value) { return json::serialize(json::value_from(value)); }
+std::string stored_form(const std::optional<image::Hardware>& hardware) {
+  return hardware ? encode(*hardware) : "null";
+}
+std::string stored_form(const std::optional<backend::ComputerSpec>& spec) {
+  json::value object;
+  if (spec)
+    backend::ComputerSpec::visit_fields(
+        *spec, [&, &fields = object.emplace_object()](const char* name, const auto& field) {
+          fields[name] = json::value_from(field);
+        });
+  return json::serialize(object);
+}
+
 template <typename Value>
-void read_json(Query& row, Value& value) {
+void take_stored(const json::value& stored, Value& value) {
+  value = json::value_to<Value>(stored);
+}
+void take_stored(const json::value& stored, std::optional<image::Hardware>& hardware) {
+  if (!stored.is_null()) hardware = image::decode_hardware(json::serialize(stored));
+}
+void take_stored(const json::value& stored, std::optional<backend::ComputerSpec>& spec) {
+  if (stored.is_null()) return;
+  backend::ComputerSpec::visit_fields(
+      spec.emplace(), [&](const char* name, auto& field) { take_stored(stored.at(name), field); });
+}
+
+void read_json(Query& row, auto& value) {
   std::string text;
   row.read(text);
-  value = json::value_to<Value>(json::parse(text));
+  take_stored(json::parse(text), value);
 }
 
 void read_asked(Query& row, std::optional<std::string>& value) {
@@ -104,12 +132,11 @@ void Records::add(const Record& record) {
   const std::lock_guard lock(mutex_);
   Query insert =
       database_.query(fmt::format("INSERT OR REPLACE INTO sandboxes ({}) VALUES "
-                                  "(?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
+                                  "(?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
                                   kColumns));
   std::apply([&](const auto&... value) { insert.bind(value...); }, plain_columns(record));
   std::apply([&](const auto&... value) { insert.bind(value.value_or("")...); }, asked_columns(record));
-  std::apply([&](const auto&... value) { insert.bind(json::serialize(json::value_from(value))...); },
-             json_columns(record));
+  std::apply([&](const auto&... value) { insert.bind(stored_form(value)...); }, json_columns(record));
   insert.step();
 }
 
@@ -119,10 +146,9 @@ void Records::remove(const std::string& id) {
 }
 
 void Records::set_network(const std::string& id, const Network& network) {
-  const auto text = [](const auto& value) { return json::serialize(json::value_from(value)); };
   const std::lock_guard lock(mutex_);
   database_.query("UPDATE sandboxes SET network_rules = ?, is_linked = ?, network_grants = ? WHERE id = ?")
-      .bind(text(network.rules), text(network.is_linked), text(network.grants), id)
+      .bind(stored_form(network.rules), stored_form(network.is_linked), stored_form(network.grants), id)
       .step();
 }
 

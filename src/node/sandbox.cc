@@ -114,6 +114,7 @@ Task<> Sandbox::start() {
   // The record comes last, or the next node could adopt a sandbox that is half made.
   bool needs_preparing = false;
   const bool needs_link = record_.network.is_linked;
+  const bool needs_boot = record_.spec.computer && !record_.forked_from;
   Record stored = record_;
   std::shared_ptr<const backend::Instance> started;
   co_await services_.starts.run([&] {
@@ -123,31 +124,54 @@ Task<> Sandbox::start() {
           stored.id, origin_.stack ? origin_ : services_.backend.origin_of(images), limits);
       stored.image_digests = started->image_digests();
       stored.inherit(started->base_defaults());
+      if (const backend::Computer* const computer = started->computer()) {
+        stored.hardware = computer->hardware();
+        stored.started_by = computer->started_by();
+      }
       const Setting setting = stored.setting();
       // A fork is as its source was, whatever that had done to its user or directory.
       needs_preparing =
-          !stored.forked_from &&
+          !stored.forked_from && stored.has_agent() &&
           (setting.user != "root" || (setting.workdir != "/" && !started->has_directory(setting.workdir)));
     }
-    if (!needs_preparing && !needs_link) services_.records.add(stored);
+    if (!needs_preparing && !needs_link && !needs_boot) services_.records.add(stored);
   });
   if (pass_) pass_->note_started();
   record_.image_digests = stored.image_digests;
+  record_.hardware = stored.hardware;
+  record_.started_by = stored.started_by;
   if (started) record_.inherit(started->base_defaults());
   precedents = Precedents(record_.setting(), {});
   instance_ = std::move(started);
   if (instance_) origin_ = {};
   if (instance_) layers = LayerBlame(instance_->reliance(), false);
   agent_level_ = wire::kLevel;
-  if (needs_preparing && !record_.end) co_await prepare(false);
   if (needs_link && !record_.end) {
     const auto turn = co_await link.wait_for_turn();
     co_await link.apply(*instance_, record_.network.grants);
   }
-  if (needs_preparing || needs_link)
+  if (needs_boot && !record_.end) co_await await_boot();
+  if (needs_preparing && !record_.end) co_await prepare(false);
+  if (needs_preparing || needs_link || needs_boot)
     co_await services_.record_writes.run([&] { services_.records.add(stored); });
   if (record_.end) throw error_of_ended(record_);
   state_ = State::running;
+}
+
+// On the loop, since it may take minutes, and must hold up no other start.
+Task<> Sandbox::await_boot() {
+  AgentCall call(services_.loop, *instance_);
+  const async::Cancellation::Hook hook(ending_, [&] { call.cancel(); });
+  co_await call.send(wire::Type::await_boot);
+  const auto reply = co_await call.receive();
+  if (record_.end) co_return;
+  if (!reply) {
+    const Error error = instance_->last_words().value_or(Error(Code::sandbox_lost, "its keeper has gone"));
+    if (error.code() == Code::boot_failed) layers.check_since({});
+    throw Error(error);
+  }
+  if (record_.spec.images().size() > 1 || record_.is_grader())
+    co_await services_.tree_transfers.run([&] { instance_->computer()->lay_images(); });
 }
 
 Task<> Sandbox::prepare(bool even_if_there) {
@@ -379,7 +403,7 @@ Task<> Sandbox::change_pause(Task<> change) {
 }
 
 Task<std::string> Sandbox::console() {
-  if (!record_.spec.is_microvm()) throw Error(Code::unsupported, "only a VM has a console");
+  if (!record_.spec.is_vm()) throw Error(Code::unsupported, "only a VM has a console");
   co_await wait_until_running(async::kForever);
   AgentCall call(services_.loop, *instance_);
   co_await call.send(wire::Type::read_console);
@@ -444,7 +468,7 @@ Task<> Sandbox::store_precedents(std::vector<int64_t> hashes) {
 }
 
 Task<> Sandbox::survey_disk(async::Duration patience) {
-  if (!instance() || (record_.spec.disk_limit_mb && !record_.spec.is_microvm())) co_return;
+  if (!instance() || (record_.spec.disk_limit_mb && !record_.spec.is_vm())) co_return;
   if (!survey_is_over_ || survey_is_over_->is_set()) {
     survey_is_over_ = std::make_shared<async::Event>();
     services_.loop.spawn(survey(services_, instance_, survey_is_over_));

@@ -76,6 +76,8 @@ class Sandbox {
   // What its forks start from. A VM's have its memory too.
   async::Task<backend::Origin> branch(async::Cancellation& cancellation);
 
+  async::Task<backend::Computer::Packing> begin_packing(bool with_memory,
+                                                        async::Cancellation& cancellation);  // Of a full VM.
   async::Task<std::string> console();  // Of a VM. It leaves a paused one paused.
 
   // Its audit, but for what the gateway refused. Never throws.
@@ -126,6 +128,7 @@ class Sandbox {
  private:
   async::Task<> wait_for_admission();
   async::Task<> start();
+  async::Task<> await_boot();
   async::Task<> watch();
   async::Task<> end_if_idle();
   async::Clock::time_point last_call_of_users() const;

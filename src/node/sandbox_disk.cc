@@ -57,7 +57,7 @@ Task<> Sandbox::read_changes(const std::function<void(const image::Source& chang
 }
 
 Task<backend::Origin> Sandbox::branch(async::Cancellation& cancellation) {
-  if (!record_.spec.is_microvm()) co_return co_await snapshot(cancellation);
+  if (!record_.spec.is_vm()) co_return co_await snapshot(cancellation);
   backend::Origin origin = co_await this->origin();
   co_await wait_until_running(async::kForever);
   const auto instance = instance_;
@@ -66,6 +66,17 @@ Task<backend::Origin> Sandbox::branch(async::Cancellation& cancellation) {
   };
   co_await hold_still(work, cancellation);
   co_return origin;
+}
+
+Task<backend::Computer::Packing> Sandbox::begin_packing(bool with_memory, async::Cancellation& cancellation) {
+  co_await wait_until_running(async::kForever);
+  const auto instance = instance_;
+  backend::Computer::Packing packing;
+  const Pausing::Work work = [&](const std::function<bool()>& is_wanted) {
+    packing = instance->computer()->begin_packing(with_memory, is_wanted);
+  };
+  co_await hold_still(work, cancellation);
+  co_return packing;
 }
 
 Task<backend::Origin> Sandbox::snapshot(async::Cancellation& cancellation) {

@@ -69,8 +69,15 @@ constexpr const char* kToFormat4 = R"(
   ALTER TABLE sandboxes ADD COLUMN gpu_device TEXT;
 )";
 
+// The first two are JSON.
+constexpr const char* kToFormat5 = R"(
+  ALTER TABLE sandboxes ADD COLUMN computer TEXT NOT NULL DEFAULT 'null';
+  ALTER TABLE sandboxes ADD COLUMN hardware TEXT NOT NULL DEFAULT 'null';
+  ALTER TABLE sandboxes ADD COLUMN started_by TEXT NOT NULL DEFAULT '';
+)";
+
 // The format is that of the data directory's layout as well as of these tables.
-constexpr std::array kSteps{kSchema, kToFormat2, kToFormat3, kToFormat4};
+constexpr std::array kSteps{kSchema, kToFormat2, kToFormat3, kToFormat4, kToFormat5};
 
 // A node that doesn't know a table is none the worse for it, so these need no new format.
 constexpr const char* kLaterTables = R"(

@@ -1,6 +1,7 @@
 #include "node/spec.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cctype>
@@ -25,13 +26,6 @@ constexpr size_t kMaxListBytes = kMiB;  // Of an environment, and of argv.
 constexpr size_t kMaxIdBytes = 64;
 constexpr double kMaxPatience = 24 * 3600;
 constexpr double kMaxSeconds = 365 * 24 * 3600;
-
-template <typename Number>
-void require_range(std::string_view field, Number value, Number least, Number most) {
-  if (value >= least && value <= most) return;
-  throw Error(Code::invalid_argument,
-              fmt::format("{} must be from {} to {}, not {}", field, least, most, value));
-}
 
 void require_text(std::string_view field, std::string_view text, size_t most) {
   require_at_most(field, text.size(), most, "bytes");
@@ -72,10 +66,41 @@ backend::CpuClass cpu_class_of(const std::optional<std::string>& qos) {
   throw Error(Code::invalid_argument, "qos must be 'best_effort' or 'latency_sensitive', not " + quote(*qos));
 }
 
+void validate_full_vm(const SandboxSpec& spec, const backend::ComputerSpec& computer) {
+  if (computer.firmware) require_one_of("firmware", *computer.firmware, {"bios", "uefi"});
+  if (computer.disk_bus) require_one_of("disk_bus", *computer.disk_bus, {"virtio", "sata"});
+  if (computer.network_card) require_one_of("network_card", *computer.network_card, {"virtio", "e1000"});
+  if (computer.display)
+    require_one_of("display", *computer.display, {"virtio", "virtio_2d", "virtio_3d", "vga"});
+  if (computer.screen_width) require_range<int64_t>("screen_width", *computer.screen_width, 320, 4096);
+  if (computer.screen_height) require_range<int64_t>("screen_height", *computer.screen_height, 320, 4096);
+  validate_seconds("boot_timeout", computer.boot_timeout);
+  if (spec.disk_limit_mb)
+    throw Error(Code::unsupported, "a full VM takes no disk_limit_mb: its disk's size is that");
+  if (!spec.protected_paths.empty())
+    throw Error(Code::unsupported, "a full VM takes no protected_paths, since root there owns the system");
+}
+
 }  // namespace
 
+template <typename Number>
+void require_range(std::string_view field, Number value, Number least, Number most) {
+  if (value >= least && value <= most) return;
+  throw Error(Code::invalid_argument,
+              fmt::format("{} must be from {} to {}, not {}", field, least, most, value));
+}
+template void require_range(std::string_view, int64_t, int64_t, int64_t);
+
+void require_one_of(std::string_view field, std::string_view value,
+                    std::initializer_list<std::string_view> choices) {
+  if (std::ranges::count(choices, value) > 0) return;
+  throw Error(Code::invalid_argument,
+              fmt::format("{} must be '{}', not {}", field, fmt::join(choices, "' or '"), quote(value)));
+}
+
 backend::Limits SandboxSpec::limits() const {
-  return {.has_own_kernel = is_microvm(),
+  return {.has_own_kernel = is_vm(),
+          .computer = computer,
           .memory_bytes = memory_limit_mb * kMiB,
           .cpu_cores = cpu_cores_limit,
           .processes = static_cast<uint64_t>(pids_limit),
@@ -111,19 +136,20 @@ void validate_absolute_path(std::string_view field, std::string_view path) {
 }
 
 void validate(const SandboxSpec& spec) {
-  if (spec.backend != "container" && !spec.is_microvm()) {
-    throw Error(Code::unsupported, fmt::format("this node has no backend {}, only 'container' and 'microvm'",
-                                               quote(spec.backend)));
+  if (spec.backend != "container" && !spec.is_vm()) {
+    throw Error(Code::unsupported,
+                fmt::format("this node has no backend {}, only 'container', 'microvm' and 'fullvm'",
+                            quote(spec.backend)));
   }
-  require_name("container_image", spec.container_image, kMaxPathBytes);
+  if (spec.computer) validate_full_vm(spec, *spec.computer);
+  require_name(spec.computer ? "disk_image" : "container_image", spec.container_image, kMaxPathBytes);
   require_at_most("toolkits", spec.toolkits.size(), kMaxToolkits, "images");
-  require_range<int64_t>("memory_limit_mb", spec.memory_limit_mb, spec.is_microvm() ? 128 : 16, 1 << 24);
+  require_range<int64_t>("memory_limit_mb", spec.memory_limit_mb, spec.is_vm() ? 128 : 16, 1 << 24);
   if (spec.cpu_cores_limit) require_range<double>("cpu_cores_limit", *spec.cpu_cores_limit, 0.01, 4096);
   if (spec.disk_limit_mb) require_range<int64_t>("disk_limit_mb", *spec.disk_limit_mb, 16, 1 << 22);
   require_range<int64_t>("pids_limit", spec.pids_limit, 1, 1 << 22);
   cpu_class_of(spec.qos);
-  if (spec.gpu && spec.is_microvm())
-    throw Error(Code::unsupported, "a microVM takes no gpu; use a container");
+  if (spec.gpu && spec.is_vm()) throw Error(Code::unsupported, "a VM takes no gpu; use a container");
   if (spec.gpu) gpu::parse_mode(*spec.gpu);
   if (spec.init_user) require_name("init_user", *spec.init_user, kMaxNameBytes);
   require_env(spec.env);

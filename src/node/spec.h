@@ -19,7 +19,7 @@ using Strings = std::map<std::string, std::string>;
 
 struct SandboxSpec {
   std::string backend = "container";
-  std::string container_image;
+  std::string container_image;  // Or a full VM's disk.
   std::optional<std::string> workspace;
   std::vector<std::string> toolkits;
   int64_t memory_limit_mb = 4096;
@@ -37,11 +37,12 @@ struct SandboxSpec {
   std::vector<std::string> protected_paths;
   bool hide_protected_paths = false;
   std::optional<std::string> gpu;
+  std::optional<backend::ComputerSpec> computer;  // Just for the backend "fullvm".
 
   std::vector<std::string> images() const;  // Lowest first.
   backend::Limits limits() const;
-  bool is_microvm() const { return backend == "microvm"; }
-  bool has_own_disk() const { return disk_limit_mb || is_microvm(); }
+  bool is_vm() const { return backend == "microvm" || computer; }
+  bool has_own_disk() const { return disk_limit_mb || is_vm(); }
   bool operator==(const SandboxSpec&) const = default;
 };
 
@@ -116,6 +117,10 @@ void validate_key(std::string_view key);
 void validate_absolute_path(std::string_view field, std::string_view path);
 void validate_signal(int64_t number);
 void validate_seconds(std::string_view field, double seconds);
+template <typename Number>
+void require_range(std::string_view field, Number value, Number least, Number most);
+void require_one_of(std::string_view field, std::string_view value,
+                    std::initializer_list<std::string_view> choices);
 void require_at_most(std::string_view field, size_t count, size_t most, std::string_view unit);
 
 // The caller's name for a process, reader or writer, checked; or else a random one.

@@ -44,9 +44,24 @@ Task<Error> blame_for_full_disk(node::Sandbox& sandbox, Error error) {
   co_return Error(Code::limit_exceeded, "the sandbox has filled the node's disk").blamed_on(Fault::sandbox);
 }
 
+Task<> require_outline(node::Services& services, node::Sandbox& sandbox) {
+  co_await sandbox.wait_until_running(async::kForever);
+  if (!sandbox.record().has_agent())
+    throw Error(Code::unsupported, "verify needs an agent, and this VM has none");
+  const auto instance = sandbox.instance();
+  co_await services.image_lookups.run([&] {
+    if (instance->computer()->has_outline()) return;
+    throw Error(
+        Code::unsupported,
+        "verify must know which files the disk began with, and pack_diff records that: pack this disk "
+        "once, and start from the result");
+  });
+}
+
 Task<backend::Origin> make_disk(node::Services& services, node::Sandbox& sandbox, const VerifySpec& spec,
                                 Review& review, async::Cancellation& cancellation) {
   const backend::Origin source = co_await sandbox.origin();
+  if (sandbox.record().spec.computer) co_await require_outline(services, sandbox);
   const node::Record record = sandbox.record();
   if (!spec.keep && record.setting().workdir == "/")
     throw Error(Code::invalid_argument,

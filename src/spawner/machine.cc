@@ -21,7 +21,8 @@ void become_keeper(int status) {
   enter_new_network();
   const auto [bytes, fds] = receive_packet(status);
   if (bytes.empty()) throw Error(Code::unavailable, "the node gave the VM up");
-  enter_machine_root(fds.at(kProgramsMount).get(), fds.at(kMachinesDevMount).get());
+  enter_machine_root(fds.at(kProgramsMount).get(), fds.at(kMachinesDevMount).get(),
+                     fds.size() > kSysMountIfAny ? fds[kSysMountIfAny].get() : -1);
 
   const Fd null = open_at(AT_FDCWD, "/dev/null", O_RDWR);
   keep_only(std::array{null.get(), null.get(), null.get(), status, fds.at(kKeepersProgram).get()}, 0);

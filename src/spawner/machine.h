@@ -10,10 +10,10 @@ namespace dsec::spawner {
 
 inline constexpr std::string_view kStartMachine = "machine";
 
-enum MachineFd : size_t { kProgramsMount, kMachinesDevMount, kKeepersProgram };
+enum MachineFd : size_t { kProgramsMount, kMachinesDevMount, kKeepersProgram, kSysMountIfAny };
 
 // Turns the first process of new user and pid namespaces into the keeper, in a root that holds nothing but
-// the host's /usr. Returns only by throwing.
+// the host's /usr, and for 3D its /sys. Returns only by throwing.
 [[noreturn]] void become_keeper(int status);
 
 }  // namespace dsec::spawner

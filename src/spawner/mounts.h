@@ -18,6 +18,6 @@ void mask_proc();
 void mask_guest_controls();
 
 // In a VM's keeper: a read-only root with these two detached mounts, at /usr and /dev.
-void enter_machine_root(int programs_mount, int dev_mount);
+void enter_machine_root(int programs_mount, int dev_mount, int sys_mount);
 
 }  // namespace dsec::spawner

@@ -15,6 +15,9 @@ class Relay : public Sink {
   void write(std::string_view data) override { next_.write(data); }
   void finish() override { next_.finish(); }
 
+ protected:
+  Sink& next() { return next_; }
+
  private:
   Sink& next_;
 };

@@ -72,6 +72,12 @@ void Interface::raise() const {
   check(::ioctl(socket_.get(), SIOCSIFFLAGS, &request), "bring " + name_ + " up");
 }
 
+void Interface::raise_as_ethernet() const {
+  ifreq request = request_for(name_);
+  request.ifr_flags = IFF_UP;
+  check(::ioctl(socket_.get(), SIOCSIFFLAGS, &request), "bring " + name_ + " up");
+}
+
 void Interface::add_route(uint32_t destination, uint32_t mask, uint32_t gateway) const {
   std::string name = name_;
   rtentry route{.rt_dst = place_of(destination),
@@ -83,9 +89,9 @@ void Interface::add_route(uint32_t destination, uint32_t mask, uint32_t gateway)
 }
 
 // The host's one table of neighbours holds 1,024 by default, and only permanent ones don't count.
-void Interface::add_neighbour(uint32_t address) const {
+void Interface::add_neighbour(uint32_t address, const Hardware& hardware) const {
   add_route(address, UINT32_MAX, 0);
-  arpreq entry{.arp_pa = place_of(address), .arp_ha = place_of(hardware()), .arp_flags = ATF_COM | ATF_PERM};
+  arpreq entry{.arp_pa = place_of(address), .arp_ha = place_of(hardware), .arp_flags = ATF_COM | ATF_PERM};
   name_.copy(entry.arp_dev, sizeof entry.arp_dev - 1);
   check(::ioctl(socket_.get(), SIOCSARP, &entry), "add a neighbour");
 }

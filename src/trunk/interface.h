@@ -25,9 +25,11 @@ class Interface {
   void set_address(uint32_t address) const;  // That alone. Its routes go with the old one.
   void set_hardware(const Hardware& hardware) const;
   void raise() const;  // With the tap's MTU, and no ARP.
+  void raise_as_ethernet() const;
 
-  // A route to the neighbour, which has this device's own hardware address.
-  void add_neighbour(uint32_t address) const;
+  // A route to the neighbour, which by default has this device's own hardware address.
+  void add_neighbour(uint32_t address) const { add_neighbour(address, hardware()); }
+  void add_neighbour(uint32_t address, const Hardware& hardware) const;
   void add_default_route(uint32_t neighbour) const;
 
  private:

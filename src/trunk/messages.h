@@ -20,13 +20,24 @@
 //                         report, with a Report, when that has changed
 //                         ending, once the agent has ended; with kShutDown if that was asked for
 //
-// The guest's init answers three calls of wire/messages.h itself, and freezes the commands between stop_clock
+// In a full VM a service has the init's part. It comes and goes with each boot, and what was on the line
+// before is passed over:
+//
+//                         hello, with a name of kHelloBytes, each second until
+//   welcome   that name
+//
+// The guest's init answers these calls of wire/messages.h itself, and freezes the commands between stop_clock
 // and start_clock:
 //
 //   renew_report                                 nothing, once the report is on its way
 //   read_traces                                  done, with Traces
 //   read_changes    data, after each offsets     a tree, done. Among it: offsets with a Question, and
 //                                                hole with an Answer, for so many zeros
+//
+// In a full VM, in place of the last:
+//
+//   read_disk       Survey, and as read_changes  as read_changes
+//   write_layer     Unpack, a tree, done         done
 namespace dsec::trunk {
 
 enum class Signal : uint8_t {
@@ -49,7 +60,12 @@ enum class Signal : uint8_t {
   address = 39,
   report = 40,
   ending = 41,
+  hello = 42,
+  welcome = 43,
 };
+
+inline constexpr size_t kHelloBytes = 16;
+inline constexpr const char* kPortName = "dsec.agent";
 
 // A part of the one device that holds all of a guest's volumes.
 struct Extent {
@@ -124,10 +140,48 @@ struct Question {
   auto fields() { return std::tie(entry, directory); }
 };
 
+// A name that the images have. In an outline, which is a disk's tree without its contents, the time of what
+// is no directory is that of its inode's last change, and no size is above kLargestInOutline.
+struct Known {
+  std::string name;
+  bool is_directory = false;
+  int64_t seconds = 0;
+  uint32_t nanoseconds = 0;
+  uint64_t size = 0;
+
+  auto fields() { return std::tie(name, is_directory, seconds, nanoseconds, size); }
+};
+inline constexpr uint64_t kLargestInOutline = uint64_t{16} << 20;
+
+// The host looks users up in these.
+inline bool has_contents_in_outline(std::string_view path) {
+  return path == "etc/passwd" || path == "etc/group";
+}
+
 struct Answer {
   uint64_t number = 0;
+  std::vector<Known> known;  // For read_disk, of a directory.
+  bool has_more = false;     // Of those, in the next frame.
 
-  auto fields() { return std::tie(number); }
+  auto fields() { return std::tie(number, known, has_more); }
+};
+
+struct Credit {
+  uint64_t bytes = 0;
+
+  auto fields() { return std::tie(bytes); }
+};
+
+struct Survey {
+  bool is_outline = false;
+
+  auto fields() { return std::tie(is_outline); }
+};
+
+struct Unpack {
+  bool keeps_links = false;  // Those to directories, since the layer could not be fitted to them.
+
+  auto fields() { return std::tie(keeps_links); }
 };
 
 inline constexpr const char* kShutDown = "it was shut down from inside";

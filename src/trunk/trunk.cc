@@ -122,6 +122,16 @@ void Trunk::flush() {
   if (sent > 0 && outgoing_.empty() && streams_.empty()) outgoing_.shrink_to_fit();
 }
 
+// Drops what comes before the frame that is sought. False if that has not come yet.
+bool Trunk::find_sought(std::string_view& bytes) {
+  if (!sought_) return true;
+  const std::string start = frame_of(*sought_, 0, std::string(kHelloBytes, ' ')).substr(0, sizeof(Header));
+  const size_t at = bytes.find(start);
+  if (at != std::string_view::npos) sought_.reset();
+  bytes.remove_prefix(sought_ ? bytes.size() - std::min(bytes.size(), start.size()) : at);
+  return !sought_;
+}
+
 void Trunk::receive() {
   std::array<char, 16 * kKiB> buffer;
   // A guest's port gives a page at a time.
@@ -130,7 +140,8 @@ void Trunk::receive() {
     incoming_.append(buffer.data(), count);
   }
   std::string_view rest = incoming_;
-  for (Header header; rest.size() >= sizeof header; rest.remove_prefix(sizeof header + header.length)) {
+  for (Header header; find_sought(rest) && rest.size() >= sizeof header;
+       rest.remove_prefix(sizeof header + header.length)) {
     std::memcpy(&header, rest.data(), sizeof header);
     if (header.version != Header().version || header.length > kMostPayload) throw nonsense();
     if (rest.size() < sizeof header + header.length) break;
@@ -161,7 +172,7 @@ bool Trunk::take(Signal signal, Stream& stream, std::string_view payload) {
       return true;
     case Signal::credit:
       if (payload.size() != sizeof(uint64_t)) throw nonsense();
-      stream.credit += std::min(wire::decode<Answer>(payload).number, kWindowBytes - stream.credit);
+      stream.credit += std::min(wire::decode<Credit>(payload).bytes, kWindowBytes - stream.credit);
       return true;
     case Signal::swap:
       if (stream.type != wire::Type::connect || std::exchange(stream.is_tcp, true)) throw nonsense();
@@ -196,7 +207,7 @@ bool Trunk::deliver(uint32_t id, Stream& stream) {
   // What a caller sent before it hung up is of no use to an agent that isn't reading.
   if (stream.is_closed) return !stream.undelivered.empty() && (side_ == Side::host || stream.is_tcp);
   if (stream.owed >= kWindowBytes / 4)
-    queue(Signal::credit, id, wire::encode(Answer{std::exchange(stream.owed, 0)}));
+    queue(Signal::credit, id, wire::encode(Credit{std::exchange(stream.owed, 0)}));
   if (stream.has_all && stream.undelivered.empty() && !std::exchange(stream.has_passed_end_on, true))
     ::shutdown(stream.socket.get(), SHUT_WR);
   if (stream.has_read_all && (stream.is_broken || stream.has_passed_end_on))

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -44,6 +45,9 @@ class Trunk {
   void speak();
   void speak(Signal first, std::string_view payload);
 
+  // Passes over all that comes before a hello or welcome.
+  void seek(Signal greeting) { sought_ = greeting; }
+
   void close_calls();  // And tells the other end.
   void forget_calls();
 
@@ -79,6 +83,7 @@ class Trunk {
 
   void queue(Signal signal, uint32_t stream, std::string_view payload = {});
   void flush();
+  bool find_sought(std::string_view& bytes);
   void receive();
   void take(Signal signal, uint32_t id, std::string_view payload);
   bool may_read(const Stream& stream) const;
@@ -93,6 +98,7 @@ class Trunk {
   Owner& owner_;
   int line_ = -1;
   std::string incoming_;
+  std::optional<Signal> sought_;
   std::string outgoing_;
   size_t sayable_ = SIZE_MAX;
   std::map<uint32_t, Stream> streams_;

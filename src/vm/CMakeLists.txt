@@ -1,7 +1,8 @@
 pkg_check_modules(isal REQUIRED IMPORTED_TARGET libisal)
 dsec_folder(
-  SOURCES console.cc disks.cc keeper.cc link.cc machine.cc memory.cc monitor.cc plan.cc qemu.cc qemu_arguments.cc
-          state_file.cc watchdog.cc
+  SOURCES attendant.cc boot_watch.cc console.cc conversion.cc desk.cc dhcp.cc dialer.cc disks.cc keeper.cc
+          keeper_calls.cc link.cc machine.cc memory.cc migration.cc monitor.cc plan.cc qemu.cc qemu_arguments.cc
+          state_file.cc tool.cc watchdog.cc
   USES dsec_trunk Boost::json fmt::fmt PkgConfig::isal)
 add_executable(dsec-vm main.cc)
 target_link_libraries(dsec-vm PRIVATE dsec_vm)

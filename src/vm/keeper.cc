@@ -1,14 +1,14 @@
 #include "vm/keeper.h"
 
+#include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include <algorithm>
 
+#include "base/files.h"
 #include "base/on_failure.h"
-#include "base/process.h"
-#include "base/sockets.h"
 #include "base/text.h"
 #include "trunk/clocks.h"
 #include "wire/messages.h"
@@ -18,42 +18,14 @@ namespace {
 
 using namespace std::chrono_literals;
 using trunk::Signal;
-using wire::Type;
 
 constexpr auto kBootPatience = 300s;
 constexpr auto kHushPatience = 30s;
-constexpr auto kLendingPatience = 60s;
+constexpr auto kSparesFirstRun = 1s;
 constexpr auto kQuietBeforeSleep = 3s;
 constexpr auto kAfterFailedSleep = 60s;
 constexpr auto kAfterFailedAccept = 50ms;
 constexpr size_t kMostCalls = 6144;  // More than the agent takes. Others wait in the backlog.
-
-// Whether it ends even while the commands are frozen, by the start of its request. Others may wait for any
-// time.
-bool is_brief(Type type, std::string_view request) try {
-  if (type == Type::control)
-    return wire::decode<wire::Control>(request).action != wire::Control::Action::wait;
-  if (type == Type::read_output) return !wire::decode<wire::ReadOutput>(request).follows;
-  return type != Type::run && type != Type::write_input && type != Type::connect;
-} catch (const Error&) {
-  return true;
-}
-
-bool is_keepers_own(Type type) {
-  return type == Type::keep_network || (type >= Type::read_console && type <= Type::cut_calls);
-}
-
-// Otherwise the guest is as it was, running or asleep, and may be tried again.
-bool is_fatal(const Error& error) {
-  return error.code() == Code::unreadable_data || error.code() == Code::sandbox_crashed ||
-         error.code() == Code::sandbox_lost;
-}
-
-// The caller may have gone.
-void reply(int call, Type type, std::string_view payload = {}) {
-  const std::string frame = wire::frame_bytes(type, payload);
-  ::send(call, frame.data(), frame.size(), MSG_NOSIGNAL);
-}
 
 }  // namespace
 
@@ -62,6 +34,17 @@ Keeper::Keeper(Plan plan, std::vector<Fd> fds)
       watchdog_(std::chrono::microseconds(machine_.plan().patience_us)) {
   // Whoever listens is the socket's peer, which is how a restarted node finds this process.
   check(::listen(machine_.fd(kListener), SOMAXCONN), "listen for the node");
+  if (machine_.plan().is_full()) attendant_.emplace(machine_);
+}
+
+void Keeper::attend_line(Steady::time_point deadline) {
+  Polls polls;
+  machine_.watch(polls);
+  trunk_.watch_line(polls);
+  polls.wait(deadline - Steady::now());
+  machine_.advance(polls);
+  if (machine_.has_closed_line()) lose_agent();
+  trunk_.advance_line(polls);
 }
 
 void Keeper::await(Signal signal, std::chrono::microseconds patience, const char* what) {
@@ -72,16 +55,12 @@ void Keeper::await(Signal signal, std::chrono::microseconds patience, const char
       throw Error(Code::deadline_exceeded,
                   fmt::format("the guest did not {} within {} s", what, patience / 1s));
     }
-    Polls polls;
-    machine_.watch(polls);
-    trunk_.watch_line(polls);
-    polls.wait(deadline - Steady::now());
-    machine_.advance(polls);
-    trunk_.advance_line(polls);
+    attend_line(deadline);
   }
 }
 
 void Keeper::take(Signal signal, std::string_view payload) {
+  if (signal == Signal::hello && attendant_) return welcome(payload);
   if (signal == Signal::ending)
     throw Error(Code::sandbox_crashed, payload == trunk::kShutDown ? trunk::kShutDown : "its agent died");
   if (signal == Signal::started && awaited_ == signal && !payload.empty())
@@ -92,13 +71,27 @@ void Keeper::take(Signal signal, std::string_view payload) {
     awaited_.reset();
 }
 
-Fd Keeper::swap_for_connection(int call) try {
-  auto [ours, theirs] = make_tcp_pair();
-  send_packet(call, wire::frame_bytes(Type::done), std::array{theirs.get()});
-  return std::move(ours);
-} catch (const Error& error) {
-  reply(call, Type::failure, wire::encode_failure(error));
-  return {};
+void Keeper::welcome(std::string_view name) {
+  if (!machine_.plan().computer.has_agent) return trunk_.seek(Signal::hello);
+  if (has_agent_ && name == agents_name_) return;  // It had not heard yet.
+  has_agent_ = true;
+  agents_name_ = name;
+  trunk_.forget_calls();
+  trunk_.speak();
+  trunk_.send(Signal::welcome, name);
+  greet(false);
+  trunk_.send(Signal::start, wire::encode(machine_.plan().start));
+  arriving_.splice(arriving_.begin(), held_);
+  attendant_.value().end_boot();
+}
+
+void Keeper::lose_agent() {
+  if (!attendant_) return;
+  if (std::exchange(has_agent_, false)) without_agent_.restart();
+  awaited_.reset();
+  trunk_.forget_calls();
+  trunk_.speak();
+  trunk_.seek(Signal::hello);
 }
 
 void Keeper::boot() {
@@ -115,7 +108,16 @@ void Keeper::make_template() {
 
 void Keeper::start() {
   has_been_used_ = machine_.has(kOwnState);
-  if (has_been_used_ || machine_.has(kBaseState)) {
+  if (attendant_) {
+    const bool is_cold = !machine_.has_state();
+    wake(true);
+    const Computer& computer = machine_.plan().computer;
+    if (has_agent_) trunk_.send(Signal::start, wire::encode(machine_.plan().start));
+    if (computer.awaits_boot && !has_been_used_ && (is_cold || computer.has_agent != has_agent_))
+      attendant_->begin_boot();
+    return;
+  }
+  if (machine_.has_state()) {
     wake(true);
   } else {
     boot();
@@ -125,6 +127,13 @@ void Keeper::start() {
     trunk_.send(Signal::start, wire::encode(machine_.plan().start));
     await(Signal::started, kBootPatience, "start its agent");
   }
+}
+
+// It runs for a moment, so that its first caller finds its busiest pages mapped and their code translated.
+void Keeper::make_spare() {
+  for (const auto until = Steady::now() + kSparesFirstRun; Steady::now() < until;) attend_line(until);
+  is_paused_ = true;
+  put_to_sleep(Machine::Keeping::in_memory);
 }
 
 void Keeper::greet(bool is_new_sandbox) {
@@ -139,7 +148,8 @@ void Keeper::greet(bool is_new_sandbox) {
 void Keeper::wake(bool is_new_sandbox) {
   machine_.run();
   trunk_.set_line(machine_.line());
-  greet(is_new_sandbox);
+  has_agent_ = !attendant_ || machine_.has_hushed_agent();
+  has_agent_ ? greet(is_new_sandbox) : lose_agent();
   after_failure_ = {};
   change_at_ = Steady::now() + kQuietBeforeSleep;
 }
@@ -148,11 +158,15 @@ void Keeper::wake(bool is_new_sandbox) {
 void Keeper::put_to_sleep(Machine::Keeping keeping) {
   if (!machine_.is_running()) return;
   change_at_ = Steady::now() + kAfterFailedSleep;
-  trunk_.send(Signal::hush, std::to_string(++hushes_));
-  trunk_.fall_silent();
-  const OnFailure go_on([&] { greet(false); });
-  await(Signal::hushed, kHushPatience, "make ready for a snapshot");
-  machine_.put_to_sleep(keeping);
+  const OnFailure go_on([&] {
+    if (has_agent_) greet(false);
+  });
+  if (has_agent_) {
+    trunk_.send(Signal::hush, std::to_string(++hushes_));
+    trunk_.fall_silent();
+    await(Signal::hushed, kHushPatience, "make ready for a snapshot");
+  }
+  machine_.put_to_sleep(keeping, has_agent_);
   trunk_.set_line(-1);
   watchdog_.rest();
   change_at_ = {};
@@ -166,13 +180,18 @@ void Keeper::serve() {
     trunk_.watch(polls);
     if (Steady::now() < accept_at_) {
       due = std::min(due.value_or(accept_at_), accept_at_);
-    } else if (trunk_.calls() + arriving_.size() < kMostCalls) {
+    } else if (trunk_.calls() + arriving_.size() + held_.size() < kMostCalls) {
       polls.watch(machine_.fd(kListener), POLLIN);
     }
     for (const Fd& call : arriving_) polls.watch(call.get(), POLLIN);
+    for (const Fd& call : held_) polls.watch(call.get(), POLLRDHUP);
+    if (attendant_) attendant_->watch(polls);
     polls.wait(due ? std::optional(*due - Steady::now()) : std::nullopt);
 
+    held_.remove_if([&](const Fd& call) { return polls.events(call.get()) != 0; });
     machine_.advance(polls);
+    if (machine_.has_closed_line()) lose_agent();
+    if (attendant_) attendant_->advance(polls);
     trunk_.advance(polls);
     if (polls.events(machine_.fd(kListener)) != 0) {
       Fd call(::accept4(machine_.fd(kListener), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
@@ -183,9 +202,11 @@ void Keeper::serve() {
   }
 }
 
-bool Keeper::is_needed_awake() const { return !is_paused_ || trunk_.carries_brief_call(); }
+bool Keeper::is_needed_awake() const {
+  return !is_paused_ || trunk_.carries_brief_call() || (attendant_ && attendant_->is_reading());
+}
 
-std::optional<Keeper::Steady::time_point> Keeper::keep_time() {
+std::optional<Steady::time_point> Keeper::keep_time() {
   const bool is_asked = demands_ != trunk_.demands();
   if (!machine_.is_running() && !is_asked && !is_needed_awake()) return std::nullopt;
   if (machine_.is_running()) {
@@ -193,7 +214,8 @@ std::optional<Keeper::Steady::time_point> Keeper::keep_time() {
       change_at_ = std::max(change_at_, Steady::now() + kQuietBeforeSleep);
     demands_ = trunk_.demands();
     replies_ = trunk_.replies();
-    const auto due = watchdog_.tend(trunk_, machine_.qemu());
+    auto due = watchdog_.tend(trunk_, machine_.qemu());
+    if (attendant_) due = sooner(sooner(due, tend_held_calls()), attendant_->tend(is_paused_));
     if (is_needed_awake()) return due;
     if (Steady::now() < change_at_) return std::min(due.value_or(change_at_), change_at_);
   }
@@ -208,69 +230,23 @@ std::optional<Keeper::Steady::time_point> Keeper::keep_time() {
   return Steady::now();
 }
 
-// False until the call has said what it is.
-bool Keeper::dispatch(Fd& call) {
-  wire::HeaderBytes header{};
-  std::array<char, kKiB> start{};
-  const ssize_t count = ::recv(call.get(), start.data(), start.size(), MSG_PEEK);
-  if (count < std::ssize(header)) return count >= 0 || errno != EAGAIN;
-  const auto type = static_cast<Type>(start[1]);
-  try {
-    if (is_keepers_own(type) || (type == Type::stop_clock && !machine_.is_running())) {
-      std::ignore = ::read(call.get(), header.data(), header.size());
-      answer(call.get(), type);
-      return true;
-    }
-    if (!machine_.is_running()) wake(false);
-  } catch (const Error& error) {
-    if (is_fatal(error)) throw;
-    const Error told = explain(error);
-    const bool is_for_agent =
-        !is_keepers_own(type);  // Which never says this, so the node knows whose failure it is.
-    reply(call.get(), Type::failure,
-          wire::encode_failure(
-              is_for_agent ? Error(Code::unavailable, told.what()).within("it can't wake yet") : told));
-    return true;
-  }
-  if (type == Type::stop_clock || type == Type::start_clock) is_paused_ = type == Type::stop_clock;
-  has_been_used_ =
-      has_been_used_ || type == Type::run || type == Type::write_file || type == Type::write_tree;
-  trunk_.carry(std::move(call), type,
-               is_brief(type, std::string_view(start.data(), count).substr(header.size())));
-  return true;
-}
-
-void Keeper::answer(int call, Type type) {
-  if (type == Type::keep_network)
-    return reply(call, Type::done, wire::encode(wire::KeptNetwork{machine_.link().name_space()}));
-  if (type == Type::read_console) return reply(call, Type::done, machine_.console().bytes());
-  if (type == Type::capture) return lend_files(call);
-  if (type == Type::cut_calls) return trunk_.close_calls();
-  if (type == Type::sleep && is_paused_) put_to_sleep(Machine::Keeping::for_long);
-  if (type == Type::follow_link) {
-    machine_.link().follow(machine_.plan().gateway);
-    trunk_.send(Signal::address,
-                wire::encode(trunk::Address{machine_.link().address(), machine_.plan().gateway}));
-  }
-  reply(call, Type::done);
-}
-
-void Keeper::lend_files(int call) {
-  put_to_sleep(Machine::Keeping::for_forks);
-  set_nonblocking(call, false);
-  reply(call, Type::done);
-  send_bundle(call, wire::encode(machine_.plan()), machine_.piece_files());
-  wait_readable(call, kLendingPatience);
-}
-
 Error Keeper::explain(const Error& error) {
   machine_.console().drain();
-  const bool is_innocent = error.code() == Code::sandbox_crashed && !has_been_used_;
-  return {is_innocent ? Code::sandbox_lost : error.code(),
-          error.what() + last_lines(machine_.console().bytes()), error.os_error()};
+  Code code = error.code();
+  if (code == Code::sandbox_crashed && !has_been_used_)
+    code = attendant_ && attendant_->is_booting() ? Code::boot_failed : Code::sandbox_lost;
+  const Error told(code, error.what() + last_lines(machine_.console().bytes()), error.os_error());
+  return code == Code::boot_failed ? told.within("the disk did not boot") : told;
 }
 
-void Keeper::leave_word(const Error& ending) const {
+void Keeper::leave_word(const Error& ending) {
+  try {
+    if (ending.code() == Code::boot_failed) {
+      write_all(open_at(machine_.fd(kDirectory), kLastScreen, O_WRONLY | O_CREAT | O_TRUNC, 0600).get(),
+                read_file_at(AT_FDCWD, path_of_fd(take_screenshot(machine_).get())));
+    }
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the words must do.
+  }
   const std::string word = wire::encode_failure(ending);
   std::ignore = ::pwrite(machine_.fd(kEndingFile), word.data(), word.size(), 0);
 }

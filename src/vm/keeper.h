@@ -5,6 +5,7 @@
 #include <list>
 
 #include "trunk/trunk.h"
+#include "vm/attendant.h"
 #include "vm/machine.h"
 #include "vm/watchdog.h"
 
@@ -18,34 +19,44 @@ class Keeper : private trunk::Trunk::Owner {
 
   void make_template();
   void start();
+  void make_spare();          // Of one that has started.
   [[noreturn]] void serve();  // Throws why the guest has ended.
 
   // The same with the console's last lines, and with the blame only where the sandbox has had a hand in it.
   Error explain(const Error& error);
-  void leave_word(const Error& ending) const;
+  void leave_word(const Error& ending);
 
  private:
-  using Steady = std::chrono::steady_clock;
-
+  // In keeper.cc: the guest's life.
   void take(trunk::Signal signal, std::string_view payload) override;
-  Fd swap_for_connection(int call) override;
-
   void boot();
   void await(trunk::Signal signal, std::chrono::microseconds patience, const char* what);
+  void attend_line(Steady::time_point deadline);
   void wake(bool is_new_sandbox);
   void greet(bool is_new_sandbox);
+  void welcome(std::string_view name);
+  void lose_agent();
   void put_to_sleep(Machine::Keeping keeping);
-
-  bool dispatch(Fd& call);
-  void answer(int call, wire::Type type);
-  void lend_files(int call);
   bool is_needed_awake() const;
   std::optional<Steady::time_point> keep_time();
+
+  // In keeper_calls.cc: the node's calls.
+  Fd swap_for_connection(int call) override;
+  bool dispatch(Fd& call);
+  bool answer(int call, wire::Type type);
+  void stand_in_for_agent(Fd call, wire::Type type);
+  std::optional<Steady::time_point> tend_held_calls();
+  void lend_files(int call, Machine::Keeping keeping);
 
   Machine machine_;
   trunk::Trunk trunk_{trunk::Trunk::Side::host, *this};
   Watchdog watchdog_;
+  std::optional<Attendant> attendant_;  // Of a full VM.
   std::list<Fd> arriving_;
+  std::list<Fd> held_;  // Until the agent is back.
+  GuestTime without_agent_;
+  bool has_agent_ = true;  // On the line. A full VM's comes and goes.
+  std::string agents_name_;
   std::optional<trunk::Signal> awaited_;
   uint64_t hushes_ = 0;
   bool has_been_used_ = false;
@@ -56,5 +67,11 @@ class Keeper : private trunk::Trunk::Owner {
   std::chrono::seconds after_failure_{};
   Steady::time_point accept_at_;
 };
+
+// Otherwise the guest is as it was, running or asleep, and may be tried again.
+inline bool is_fatal(const Error& error) {
+  return error.code() == Code::unreadable_data || error.code() == Code::sandbox_crashed ||
+         error.code() == Code::sandbox_lost;
+}
 
 }  // namespace dsec::vm

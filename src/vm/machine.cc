@@ -1,6 +1,7 @@
 #include "vm/machine.h"
 
 #include <fcntl.h>
+#include <sys/sendfile.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 
@@ -11,6 +12,8 @@
 #include "base/on_failure.h"
 #include "base/process.h"
 #include "base/sockets.h"
+#include "vm/conversion.h"
+#include "vm/migration.h"
 #include "vm/qemu_arguments.h"
 
 namespace dsec::vm {
@@ -18,28 +21,50 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr size_t kMostLayers = 16;  // Of a disk. Each fork in a line adds one.
+constexpr size_t kMostLayers = 15;  // Of a disk. Each fork in a line adds one.
+constexpr size_t kMostScratchBytes = 256 * kMiB;
 constexpr const char* kUnfinishedState = "unfinished.state";
 
 Fd for_reading(const Fd& file) { return open_at(AT_FDCWD, path_of_fd(file.get()), O_RDONLY); }
 
 }  // namespace
 
-Machine::Machine(Plan plan, std::vector<Fd> fds) : plan_(std::move(plan)), fds_(std::move(fds)) {
-  for (const char* name : kDisks) disks_.emplace_back(fd(kDirectory), name);
+Machine::Machine(Plan plan, std::vector<Fd> fds)
+    : plan_(std::move(plan)), fds_(std::move(fds)), link_(plan_.is_full()) {
+  for (const char* name : std::span(kDisks).first(plan_.is_full() ? 1 : kDisks.size()))
+    disks_.emplace_back(fd(kDirectory), name);
+}
+
+bool Machine::has_state() const {
+  return has(kOwnState) || has(kBaseState) || (plan_.is_full() && plan_.pieces.size() > plan_.computer.disks);
 }
 
 bool Machine::has(const char* file) const { return exists_at(fd(kDirectory), file); }
 
 std::vector<int> Machine::piece_files() const {
-  std::vector<int> files(plan_.pieces.size());
-  for (size_t index = 0; index < files.size(); ++index) files[index] = fds_.at(kFirstPiece + index).get();
-  return files;
+  return numbers_of(std::span(fds_).subspan(kFirstPiece, plan_.pieces.size()));
 }
 
-std::optional<StateFile> Machine::open_state(const char* file) const {
-  if (!has(file)) return std::nullopt;
-  return StateFile(open_at(fd(kDirectory), file, O_RDONLY));
+std::optional<StateFile> Machine::open_state(const char* name) const {
+  if (!has(name)) return std::nullopt;
+  Fd file = open_at(fd(kDirectory), name, O_RDONLY);
+  const uint64_t size = check(::lseek(file.get(), 0, SEEK_END), "size a snapshot");
+  return StateFile(std::move(file), size);
+}
+
+std::vector<StateFile> Machine::open_bases() {
+  std::vector<StateFile> bases;
+  if (plan_.is_full()) {
+    for (size_t index = plan_.computer.disks; index < plan_.pieces.size(); ++index)
+      bases.emplace_back(duplicate(piece_files()[index]), plan_.pieces[index].bytes);
+    return bases;
+  }
+  if (auto base = open_state(kBaseState)) bases.push_back(std::move(*base));
+  // It is too large to read through at each resume, and nothing should ever write it.
+  const std::string stamp = bases.empty() ? "" : bases[0].stamp();
+  if (base_stamp_.value_or(stamp) != stamp) throw damaged_snapshot("its template has changed");
+  base_stamp_ = stamp;
+  return bases;
 }
 
 std::vector<uint64_t> Machine::disk_lengths() const {
@@ -61,8 +86,14 @@ void Machine::launch(Running& running, const Description* state, std::vector<int
                        .tap = pass(link_.open_tap()),
                        .memory = inherited.emplace_back(running.memory.value().stand_in())};
   auto [feed, feeds_end] = make_stream_pair();
-  if (state != nullptr) {
-    attached.machine = state->machine;
+  if (state != nullptr) attached.machine = state->machine;
+  if (plan_.is_full()) {
+    attached.is_restored = state != nullptr;
+    attached.firmwares_console = pass(duplicate(console_.qemus_end()));
+    // Each boot begins with the package's, and a snapshot has its own.
+    if (const std::string& path = plan_.computer.uefi_variables; !path.empty())
+      attached.uefi_variables = pass(make_memory_file("variables", read_file_at(AT_FDCWD, path)));
+  } else if (state != nullptr) {
     attached.incoming = pass(std::move(feeds_end));
   } else {
     attached.kernel = pass(open_at(fd(kDirectory), kKernelFile, O_RDONLY));
@@ -75,7 +106,10 @@ void Machine::launch(Running& running, const Description* state, std::vector<int
 
   const std::vector<int> files = piece_files();
   std::ranges::copy(files, std::back_inserter(inherited));
-  if (plan_.boot.has_dax) {
+  if (plan_.is_full()) {
+    attached.images_disks.assign(files.begin(), files.begin() + plan_.computer.disks);
+    for (const int file : attached.images_disks) require_self_contained(file);
+  } else if (plan_.boot.has_dax) {
     std::vector<MapPiece> pieces(files.size());
     for (size_t index = 0; index < files.size(); ++index)
       pieces[index] = {
@@ -90,25 +124,33 @@ void Machine::launch(Running& running, const Description* state, std::vector<int
         for_reading(make_memory_file("window", describe_window(plan_, files, attached.window_files.back()))));
   }
 
-  Qemu::Setting setting{qemu_arguments(plan_, attached), inherited, fd(kMapper), console_.qemus_end()};
-  for (const Fd& entrance : std::span(fds_).subspan(kFirstPiece + files.size()))
-    setting.cgroup_entrances.push_back(entrance.get());
-  running.qemu.emplace(setting);
+  running.qemu.emplace(Qemu::Setting{qemu_arguments(plan_, attached), inherited, fd(kMapper),
+                                     console_.qemus_end(),
+                                     numbers_of(std::span(fds_).subspan(kFirstPiece + files.size()))});
   running.monitor.emplace(std::move(monitor), std::bind_front(&Machine::note, this));
   theirs.clear();
   running.monitor->call("qmp_capabilities");
-  if (state != nullptr) write_all(feed.get(), state->devices);
+  if (state == nullptr) return;
+  plan_.is_full() ? migrate_in(*running.monitor, state->devices) : write_all(feed.get(), state->devices);
 }
 
 void Machine::run() {
-  const std::optional<StateFile> base = open_state(kBaseState);
+  if (!running_) restore();
+  is_stopping_ = false;
+  try {
+    monitor().call("cont");
+  } catch (const Error& error) {
+    throw Error(Code::sandbox_lost, error.what());
+  }
+}
+
+void Machine::restore() {
+  const std::vector<StateFile> bases = open_bases();
   const std::optional<StateFile> own = open_state(kOwnState);
   if (has_slept_ && !own) throw damaged_snapshot("it is gone");
-  // It is too large to read through at each resume, and nothing should ever write it.
-  const std::string base_stamp = base ? base->stamp() : "";
-  if (base_stamp_.value_or(base_stamp) != base_stamp) throw damaged_snapshot("its template has changed");
-  base_stamp_ = base_stamp;
-  const Description* const state = own ? &own->description() : base ? &base->description() : nullptr;
+  const Description* const state = own             ? &own->description()
+                                   : bases.empty() ? nullptr
+                                                   : &bases.back().description();
   if (own) {
     own->check_pages();
     // A try that failed may have left an empty layer. What is cut off would read as zeros.
@@ -116,11 +158,11 @@ void Machine::run() {
       throw damaged_snapshot("a file of its disk is cut short, or gone");
   }
   auto running = std::make_unique<Running>();
-  running->memory.emplace(plan_.ram_bytes, base ? &*base : nullptr, own ? &*own : nullptr,
+  running->memory.emplace(plan_.ram_bytes, bases, own ? &*own : nullptr,
                           own && is_shared(fd(kDirectory), kOwnState));
-  running->devices = make_memory_file("devices");
-  std::vector<int> inherited{running->devices.get()};
-  if (base) inherited.push_back(base->fd());
+  running->scratch = make_memory_file("scratch");
+  std::vector<int> inherited{running->scratch.get()};
+  for (const StateFile& base : bases) inherited.push_back(base.fd());
   if (own) inherited.push_back(own->fd());
   launch(*running, state, inherited);
 
@@ -134,20 +176,25 @@ void Machine::run() {
     running->machine.resize(running->machine.rfind("-machine"));
   }
   ending_.reset();
+  has_closed_line_ = false;
+  has_hushed_agent_ = state != nullptr && state->has_hushed_agent;
   running_ = std::move(running);
   ::unlinkat(fd(kDirectory), kOwnState, 0);  // From here on the disk moves away from it.
-  try {
-    monitor.call("cont");
-  } catch (const Error& error) {
-    throw Error(Code::sandbox_lost, error.what());
-  }
 }
 
-std::vector<const Disk*> Machine::merge_long_chains() {
+Fd Machine::empty_scratch_file() const {
+  Fd copy = make_memory_file("copy");
+  off_t from = 0;
+  check(::sendfile(copy.get(), scratch_file(), &from, kMostScratchBytes), "copy what QEMU has written");
+  std::ignore = ::ftruncate(scratch_file(), 0);
+  return copy;
+}
+
+std::vector<const Disk*> Machine::merge_chains(size_t most_layers) {
   std::vector<const Disk*> merged;
   Monitor& monitor = *running_->monitor;
   for (const Disk& disk : disks_) {
-    if (disk.layers() < kMostLayers) continue;
+    if (disk.layers() <= most_layers) continue;
     monitor.call("block-stream", {{"job-id", "merge"},
                                   {"device", disk.layer(disk.layers() - 1)},
                                   {"base-node", disk.layer(0)},
@@ -168,16 +215,27 @@ std::vector<const Disk*> Machine::merge_long_chains() {
 
 void Machine::write_state(Keeping keeping) {
   const int directory = fd(kDirectory);
-  const std::string devices = path_of_fd(running_->devices.get());
-  // Despite its name this has nothing to do with Xen. It is a migration that leaves the memory out.
-  running_->monitor->call("xen-save-devices-state", {{"filename", devices}, {"live", false}});
+  std::string devices;
+  if (plan_.is_full()) {
+    devices = migrate_out(monitor());
+  } else {
+    // Despite its name this has nothing to do with Xen. It is a migration that leaves the memory out.
+    monitor().call("xen-save-devices-state", {{"filename", path_of_fd(scratch_file())}, {"live", false}});
+    devices = read_file_at(AT_FDCWD, path_of_fd(scratch_file()));
+  }
   const Fd file = open_at(directory, kUnfinishedState, O_WRONLY | O_CREAT | O_TRUNC, 0600);
   const OnFailure undo([&] { ::unlinkat(directory, kUnfinishedState, 0); });
   StateWriter writer(file.get());
-  running_->memory->save(writer, keeping == Keeping::for_template);
+  using enum Memory::Form;
+  const auto for_image =
+      plan_.pieces.size() - plan_.computer.disks < kMostBaseStates ? base_over_others : lone_base;
+  running_->memory->save(writer, keeping == Keeping::for_template ? as_template
+                                 : keeping == Keeping::for_image  ? for_image
+                                                                  : own);
   writer.finish({.machine = running_->machine,
-                 .devices = read_file_at(AT_FDCWD, devices),
-                 .disk_bytes = disk_lengths()});
+                 .devices = std::move(devices),
+                 .disk_bytes = disk_lengths(),
+                 .has_hushed_agent = has_hushed_agent_});
   if (keeping == Keeping::for_long) {
     // Only then is the memory free, and a failure of the disk known.
     check(::fdatasync(file.get()), "write");
@@ -186,16 +244,19 @@ void Machine::write_state(Keeping keeping) {
   check(::renameat(directory, kUnfinishedState, directory, kOwnState), "name a snapshot");
 }
 
-void Machine::put_to_sleep(Keeping keeping) try {
+void Machine::put_to_sleep(Keeping keeping, bool has_hushed_agent) try {
   Monitor& monitor = *running_->monitor;
   is_stopping_ = true;
   const OnFailure go_on([&] {
     is_stopping_ = false;
     monitor.call("cont");
   });
-  const std::vector<const Disk*> merged = merge_long_chains();
+  has_hushed_agent_ = has_hushed_agent;
+  const bool stays = keeping == Keeping::in_memory || has_3d();
+  const std::vector<const Disk*> merged = merge_chains(keeping == Keeping::for_image ? 2 : kMostLayers);
   monitor.call("stop");  // Which flushes the disks.
   if (ending_) throw Error(*ending_);
+  if (stays) return;
   for (const Disk* disk : merged) disk->drop_middle_layers();
   write_state(keeping);
   running_.reset();
@@ -220,6 +281,7 @@ Error Machine::failure_of_disk(const boost::json::object& event) const {
 }
 
 void Machine::note(std::string_view event, const boost::json::object& data) {
+  if (event == "RESET" || (event == "VSERPORT_CHANGE" && data.at("open") == false)) has_closed_line_ = true;
   if (ending_) return;
   if (event == "SHUTDOWN" && data.at("guest") == true) {
     console_.drain();
@@ -245,11 +307,15 @@ void Machine::watch(Polls& polls) const {
 
 void Machine::advance(const Polls& polls) {
   if (polls.events(console_.fd()) != 0) console_.drain();
+  if (running_ && (ending_ || polls.events(qemu().exit_fd()) != 0 || polls.events(monitor().fd()) != 0))
+    throw_if_ended();
+}
+
+void Machine::throw_if_ended() {
   if (!running_) return;
-  const bool has_ended = polls.events(qemu().exit_fd()) != 0;
-  if (has_ended || polls.events(running_->monitor->fd()) != 0) running_->monitor->drain();
+  const bool has_hung_up = !monitor().drain();
   if (ending_) throw Error(*ending_);
-  if (has_ended) throw Error(Code::sandbox_lost, qemu().how_it_ended());
+  if (has_hung_up) throw Error(Code::sandbox_lost, qemu().how_it_ended());
 }
 
 }  // namespace dsec::vm

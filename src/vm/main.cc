@@ -4,9 +4,9 @@
 #include <csignal>
 #include <cstdlib>
 
-#include "base/sockets.h"
+#include "vm/conversion.h"
 #include "vm/keeper.h"
-#include "wire/messages.h"
+#include "vm/replies.h"
 
 int main() {
   using namespace dsec;
@@ -22,18 +22,24 @@ int main() {
   try {
     wire::send(status.get(), wire::Type::done);
     vm::Bundle bundle = vm::receive_bundle(status.get());
-    auto [plan, makes_template] = wire::decode<vm::Launch>(bundle.message);
+    auto [plan, purpose] = wire::decode<vm::Launch>(bundle.message);
+    if (purpose == vm::Purpose::conversion) {
+      const std::vector<int> fds = vm::numbers_of(std::span(bundle.fds).subspan(vm::kFirstPiece));
+      const uint64_t bytes = vm::convert_disk(fds.at(0), fds.at(1), {fds.begin() + 2, fds.end()});
+      wire::send(status.get(), wire::Type::done, std::to_string(bytes));
+      ::_exit(EXIT_SUCCESS);
+    }
     keeper.emplace(std::move(plan), std::move(bundle.fds));
-    makes_template ? keeper->make_template() : keeper->start();
+    purpose == vm::Purpose::as_template ? keeper->make_template() : keeper->start();
+    if (purpose == vm::Purpose::spare) keeper->make_spare();
     // This fails if the node has died, and then nobody knows of this sandbox.
     wire::send(status.get(), wire::Type::done);
     status.reset();
-    if (!makes_template) keeper->serve();
+    if (purpose != vm::Purpose::as_template) keeper->serve();
   } catch (const std::exception&) {
     const Error error = keeper ? keeper->explain(current_error()) : current_error();
     if (keeper) keeper->leave_word(error);
-    const std::string frame = wire::frame_bytes(wire::Type::failure, wire::encode_failure(error));
-    std::ignore = ::write(status.get(), frame.data(), frame.size());
+    vm::refuse(status.get(), error);
   }
   ::_exit(EXIT_SUCCESS);  // Which ends QEMU too, and only now do callers see their connections close.
 }

@@ -15,6 +15,7 @@ namespace {
 constexpr uint64_t kWorthMapping = 64 * kKiB;
 constexpr size_t kMostMappings = 8192;  // The kernel allows a process 65,530, and each may split another.
 constexpr size_t kTemplatesGapPages = 256;
+constexpr size_t kMostRunsInImage = 2048;
 constexpr size_t kPagesAtOnce = 64;
 
 // Of an entry in /proc/PID/pagemap.
@@ -26,13 +27,27 @@ void mark(std::vector<bool>& pages, const std::vector<trunk::Extent>& runs) {
     std::fill_n(pages.begin() + static_cast<ptrdiff_t>(offset / kPage), bytes / kPage, true);
 }
 
-void fill_small_gaps(std::vector<bool>& pages) {
-  for (size_t page = 0, last = 0; page < pages.size(); ++page) {
+std::vector<trunk::Extent> gaps_in(const std::vector<bool>& pages) {
+  std::vector<trunk::Extent> gaps;
+  for (size_t page = 0, end = 0; page < pages.size(); ++page) {
     if (!pages[page]) continue;
-    if (page - last <= kTemplatesGapPages)
-      std::fill_n(pages.begin() + static_cast<ptrdiff_t>(last), page - last, true);
-    last = page;
+    if (page > end) gaps.push_back({end * kPage, (page - end) * kPage});
+    end = page + 1;
   }
+  return gaps;
+}
+
+void fill_small_gaps(std::vector<bool>& pages) {
+  std::vector<trunk::Extent> gaps = gaps_in(pages);
+  std::erase_if(gaps, [](const trunk::Extent& gap) { return gap.bytes >= kTemplatesGapPages * kPage; });
+  mark(pages, gaps);
+}
+
+void fill_smallest_gaps(std::vector<bool>& pages) {
+  std::vector<trunk::Extent> gaps = gaps_in(pages);
+  std::ranges::sort(gaps, {}, &trunk::Extent::bytes);
+  gaps.resize(gaps.size() - std::min(gaps.size(), kMostRunsInImage - 1));
+  mark(pages, gaps);
 }
 
 }  // namespace
@@ -46,22 +61,23 @@ Fd make_stand_in(uint64_t bytes, const std::vector<MapPiece>& pieces) {
   return file;
 }
 
-Memory::Memory(uint64_t bytes, const StateFile* base, const StateFile* own, bool is_own_shared)
+Memory::Memory(uint64_t bytes, std::span<const StateFile> bases, const StateFile* own, bool is_own_shared)
     : bytes_(bytes) {
   std::vector<MapPiece> pieces;
-  for (const StateFile* state : {base, own}) {
-    if (state == nullptr) continue;
+  const auto add = [&](const StateFile& state, bool is_base) {
     uint64_t from = StateFile::kFirstPageAt;
-    for (const trunk::Extent& run : state->description().runs) {
+    for (const trunk::Extent& run : state.description().runs) {
       if (run.offset > bytes || run.bytes > bytes - run.offset)
         throw damaged_snapshot("it is of a larger guest");
       const bool is_mapped =
-          state == base || (is_own_shared && run.bytes >= kWorthMapping && inherited_.size() < kMostMappings);
-      if (is_mapped) (state == base ? of_base_ : inherited_).push_back(run);
+          is_base || (is_own_shared && run.bytes >= kWorthMapping && inherited_.size() < kMostMappings);
+      if (is_mapped) (is_base ? of_base_ : inherited_).push_back(run);
       pieces.push_back(
-          {state->fd(), std::exchange(from, from + run.bytes), run.offset, run.bytes, !is_mapped});
+          {state.fd(), std::exchange(from, from + run.bytes), run.offset, run.bytes, !is_mapped});
     }
-  }
+  };
+  for (const StateFile& base : bases) add(base, true);
+  if (own != nullptr) add(*own, false);
   stand_in_ = make_stand_in(bytes, pieces);
 }
 
@@ -94,12 +110,24 @@ std::vector<bool> Memory::find_changed_pages() const {
   return pages;
 }
 
-void Memory::save(StateWriter& writer, bool is_template) const {
-  std::vector<bool> pages = find_changed_pages();
-  if (is_template) fill_small_gaps(pages);
-  std::vector<bool> needs_zeros(pages.size(), is_template);
+void Memory::save(StateWriter& writer, Form form) const {
+  Pages pages = find_changed_pages();
+  Pages needs_zeros(pages.size());
   mark(needs_zeros, of_base_);
+  if (form == Form::as_template) fill_small_gaps(pages);
+  if (form == Form::lone_base) mark(pages, of_base_);
+  if (form == Form::base_over_others || form == Form::lone_base) {
+    Pages needed(pages.size());
+    read(pages, needs_zeros,
+         [&](uint64_t offset, std::string_view run) { mark(needed, {{offset, run.size()}}); });
+    pages = std::move(needed);
+    fill_smallest_gaps(pages);
+  }
+  read(pages, form == Form::own ? needs_zeros : pages, std::bind_front(&StateWriter::add, &writer));
+}
 
+void Memory::read(const Pages& pages, const Pages& needs_zeros,
+                  const std::function<void(uint64_t, std::string_view)>& take) const {
   std::string buffer(kPagesAtOnce * kPage, '\0');
   for (size_t first = 0, count = 0; first < pages.size(); first += std::max<size_t>(count, 1)) {
     for (count = 0; count < kPagesAtOnce && first + count < pages.size() && pages[first + count];) ++count;
@@ -115,7 +143,7 @@ void Memory::save(StateWriter& writer, bool is_template) const {
     };
     for (size_t from = 0, to = 0; from < count; from = to + 1) {
       for (to = from; to < count && (needs_zeros[first + to] || !tree::all_zeros(part(to, to + 1)));) ++to;
-      if (to > from) writer.add((first + from) * kPage, part(from, to));
+      if (to > from) take((first + from) * kPage, part(from, to));
     }
   }
 }

@@ -2,6 +2,7 @@
 
 #include <sys/types.h>
 
+#include <functional>
 #include <vector>
 
 #include "vm/mapper.h"
@@ -15,17 +16,22 @@ Fd make_stand_in(uint64_t bytes, const std::vector<MapPiece>& pieces);  // See m
 // QEMU saves only devices, so a snapshot holds just the pages that differ from the template.
 class Memory {
  public:
-  // Either state may be null. The pages of a shared one stay shared until they are written.
-  Memory(uint64_t bytes, const StateFile* base, const StateFile* own, bool is_own_shared);
+  // `own` may be null. The pages of a shared one stay shared until they are written.
+  Memory(uint64_t bytes, std::span<const StateFile> bases, const StateFile* own, bool is_own_shared);
 
   int stand_in() const { return stand_in_.get(); }
   void find_in(pid_t qemu);  // Before the guest runs.
 
-  // A template comes out in a few long runs, since each costs every guest a mapping.
-  void save(StateWriter& writer, bool is_template) const;
+  // A base comes out in a few long runs, since each costs every guest a mapping.
+  enum class Form { own, as_template, base_over_others, lone_base };
+  void save(StateWriter& writer, Form form) const;
 
  private:
-  std::vector<bool> find_changed_pages() const;
+  using Pages = std::vector<bool>;
+
+  Pages find_changed_pages() const;
+  void read(const Pages& pages, const Pages& needs_zeros,
+            const std::function<void(uint64_t offset, std::string_view pages)>& take) const;
 
   uint64_t bytes_;
   std::vector<trunk::Extent> of_base_;

@@ -9,13 +9,13 @@
 
 #include "base/error.h"
 #include "base/process.h"
+#include "base/sockets.h"
 #include "base/units.h"
 
 namespace dsec::vm {
 
 namespace json = boost::json;
 
-constexpr std::chrono::seconds kQemusPatience(300);  // It may have little CPU, or much memory to read.
 constexpr size_t kLongestLine = kMiB;
 
 bool Monitor::read_more() {
@@ -40,13 +40,17 @@ std::optional<json::object> Monitor::next_answer() {
   return std::nullopt;
 }
 
-json::value Monitor::call(std::string_view command, const json::object& arguments) {
+json::value Monitor::call(std::string_view command, const json::object& arguments, int fd_to_pass) {
   const std::string request =
       json::serialize(json::object{{"execute", command}, {"arguments", arguments}, {"id", ++calls_}});
-  std::ignore = ::write(fd(), request.data(), request.size());  // If QEMU has ended, the read says so.
+  if (fd_to_pass >= 0) {
+    send_packet(fd(), request, std::array{fd_to_pass});
+  } else {
+    std::ignore = ::write(fd(), request.data(), request.size());  // If QEMU has ended, the read says so.
+  }
   std::optional<json::object> answer;
   while (!answer) {
-    if (!wait_readable(fd(), kQemusPatience))
+    if (!wait_readable(fd(), kPatience))
       throw Error(Code::deadline_exceeded, fmt::format("QEMU did not answer {}", command));
     if (!read_more())
       throw Error(Code::internal, fmt::format("QEMU ended before it had answered {}", command));
@@ -60,8 +64,11 @@ json::value Monitor::call(std::string_view command, const json::object& argument
   return (*answer)["return"];
 }
 
-void Monitor::drain() {
-  while (wait_readable(fd(), {}) && read_more()) next_answer();
+bool Monitor::drain() {
+  for (; wait_readable(fd(), {}); next_answer()) {
+    if (!read_more()) return false;
+  }
+  return true;
 }
 
 }  // namespace dsec::vm

@@ -13,15 +13,17 @@ namespace dsec::vm {
 class Monitor {
  public:
   using Listener = std::function<void(std::string_view event, const boost::json::object& data)>;
+  static constexpr std::chrono::seconds kPatience{300};  // It may have little CPU, or much memory to read.
 
   Monitor(Fd socket, Listener listener) : socket_(std::move(socket)), listener_(std::move(listener)) {}
 
   int fd() const { return socket_.get(); }
 
   // Waits for the answer. Throws if QEMU refuses, or has ended.
-  boost::json::value call(std::string_view command, const boost::json::object& arguments = {});
+  boost::json::value call(std::string_view command, const boost::json::object& arguments = {},
+                          int fd_to_pass = -1);
 
-  void drain();  // Of events. Doesn't wait.
+  bool drain();  // Of events. Doesn't wait. False if QEMU has ended.
 
  private:
   bool read_more();  // False at the end.

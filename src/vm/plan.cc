@@ -14,6 +14,12 @@ namespace dsec::vm {
 constexpr size_t kFdsInPacket = 16;
 constexpr size_t kMostBundleBytes = kMiB;
 
+std::vector<int> numbers_of(std::span<const Fd> fds) {
+  std::vector<int> numbers(fds.size());
+  std::ranges::transform(fds, numbers.begin(), &Fd::get);
+  return numbers;
+}
+
 Fd make_memory_file(const char* name, std::string_view contents) {
   Fd file(check(::memfd_create(name, MFD_CLOEXEC), "make a file in memory"));
   write_all(file.get(), contents);

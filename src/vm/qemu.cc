@@ -36,12 +36,16 @@ bool waits_for_fuse(pid_t thread) try {
   // One touch would cost 2 MiB, and a freed page would stay.
   check(::prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0), "refuse huge pages");
   check(::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "give up setuid programs");
-  check(::setresgid(kQemusId, kQemusId, kQemusId), "set the group");
-  check(::setresuid(kQemusId, kQemusId, kQemusId), "set the user");
+  const uid_t id = setting.is_keepers_equal ? 0 : kQemusId;
+  check(::setresgid(id, id, id), "set the group");
+  check(::setresuid(id, id, id), "set the user");
   check(::close_range(STDERR_FILENO + 1, ~0U, CLOSE_RANGE_CLOEXEC), "close descriptors");
   for (const int fd : setting.inherited) check(::fcntl(fd, F_SETFD, 0), "pass a descriptor on");
-  check(::fcntl(setting.mapper, F_SETFD, 0), "pass a descriptor on");
-  const std::vector<std::string> env{"LD_PRELOAD=" + path_of_fd(setting.mapper), "MALLOC_ARENA_MAX=1"};
+  std::vector<std::string> env{"MALLOC_ARENA_MAX=1"};
+  if (setting.mapper >= 0) {
+    check(::fcntl(setting.mapper, F_SETFD, 0), "pass a descriptor on");
+    env.push_back("LD_PRELOAD=" + path_of_fd(setting.mapper));
+  }
   ::execve(setting.arguments[0].c_str(), pointers_to(setting.arguments).data(), pointers_to(env).data());
   throw system_error("run " + setting.arguments[0]);
 } catch (const std::exception& error) {
@@ -60,11 +64,16 @@ Qemu::~Qemu() {
   ::waitpid(pid_, nullptr, 0);
 }
 
-std::string Qemu::how_it_ended() const {
+int Qemu::wait() const {
   siginfo_t end{};
   ::waitid(P_PID, pid_, &end, WEXITED | WNOWAIT);
-  if (end.si_code == CLD_EXITED) return fmt::format("QEMU ended with status {}", end.si_status);
-  return fmt::format("QEMU was killed by SIG{}", ::sigabbrev_np(end.si_status) ?: "RT");
+  return end.si_code == CLD_EXITED ? end.si_status : -end.si_status;
+}
+
+std::string Qemu::how_it_ended() const {
+  const int status = wait();
+  if (status >= 0) return fmt::format("QEMU ended with status {}", status);
+  return fmt::format("QEMU was killed by SIG{}", ::sigabbrev_np(-status) ?: "RT");
 }
 
 std::chrono::nanoseconds Qemu::cpu_time() const {

@@ -20,6 +20,7 @@ class Qemu {
     int mapper = -1;
     int errors = -1;
     std::vector<int> cgroup_entrances;
+    bool is_keepers_equal = false;  // For a tool that reads nothing of the guest's.
   };
   explicit Qemu(const Setting& setting);
   Qemu(const Qemu&) = delete;
@@ -28,6 +29,7 @@ class Qemu {
 
   pid_t pid() const { return pid_; }
   int exit_fd() const { return pidfd_.get(); }
+  int wait() const;                  // Its status, or the negative of a signal.
   std::string how_it_ended() const;  // Once it has.
 
   std::chrono::nanoseconds cpu_time() const;

@@ -9,7 +9,7 @@ namespace dsec::vm {
 
 // QEMU sees no file of the host but /usr. All else is a descriptor, under the same number as here.
 struct Attachments {
-  std::string machine = "pc";
+  std::string machine;  // Empty for the latest.
   int monitor = -1;
   int line = -1;
   int console = -1;
@@ -21,6 +21,12 @@ struct Attachments {
   int incoming = -1;  // For the devices of a state.
   int kernel = -1;    // These two for a cold boot.
   int initramfs = -1;
+
+  // Of a full VM.
+  std::vector<int> images_disks;
+  int firmwares_console = -1;
+  int uefi_variables = -1;
+  bool is_restored = false;
 };
 
 std::vector<std::string> qemu_arguments(const Plan& plan, const Attachments& attached);

@@ -24,8 +24,7 @@ uint32_t add_to_checksum(uint32_t checksum, std::string_view bytes) {
 }
 
 void read_exactly(int file, std::span<char> into, uint64_t at) {
-  check(::lseek(file, static_cast<off_t>(at), SEEK_SET), "seek in a snapshot");
-  if (read_full(file, into) < into.size()) throw damaged_snapshot("it is cut short");
+  if (read_full_at(file, into, at) < into.size()) throw damaged_snapshot("it is cut short");
 }
 
 }  // namespace
@@ -34,18 +33,20 @@ Error damaged_snapshot(const std::string& what) {
   return {Code::unreadable_data, "its snapshot is damaged: " + what};
 }
 
-StateFile::StateFile(Fd file) : file_(std::move(file)) {
+StateFile::StateFile(Fd file, uint64_t size) : file_(std::move(file)) {
   StateHeader header;
   read_exactly(fd(), {reinterpret_cast<char*>(&header), sizeof header}, 0);
   if (header.magic != StateHeader::kMagic || header.version != StateHeader::kVersion)
     throw damaged_snapshot("its header is wrong, or from a newer dsec");
-  const auto size = static_cast<uint64_t>(check(::lseek(fd(), 0, SEEK_END), "size a snapshot"));
   if (header.description_at > size || header.description_bytes != size - header.description_at)
     throw damaged_snapshot("it has the wrong size");
   std::string text(header.description_bytes, '\0');
   read_exactly(fd(), text, header.description_at);
   if (add_to_checksum(0, text) != header.checksum) throw damaged_snapshot("its devices fail their checksum");
   description_ = wire::decode<Description>(text);
+  // Anyone can make an image, and this goes into QEMU's arguments.
+  if (description_.machine.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789.-") != std::string::npos)
+    throw damaged_snapshot("it names no machine");
 }
 
 void StateFile::check_pages() const {

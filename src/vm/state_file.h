@@ -22,14 +22,15 @@ struct Description {
   std::vector<trunk::Extent> runs;   // In order.
   std::vector<uint64_t> disk_bytes;  // Of each disk's files, added up.
   uint32_t pages_checksum = 0;
+  bool has_hushed_agent = false;  // Of a full VM. It waits to be woken.
 
-  auto fields() { return std::tie(machine, devices, runs, disk_bytes, pages_checksum); }
+  auto fields() { return std::tie(machine, devices, runs, disk_bytes, pages_checksum, has_hushed_agent); }
 };
 
 // Throws Code::unreadable_data if the file is damaged, or from a newer dsec.
 class StateFile {
  public:
-  explicit StateFile(Fd file);
+  StateFile(Fd file, uint64_t size);
   void check_pages() const;
   std::string stamp() const { return stamp_of(fd(), ""); }
 

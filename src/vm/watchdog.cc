@@ -2,8 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
-
 #include "base/error.h"
 #include "base/process.h"
 #include "base/sockets.h"
@@ -20,28 +18,25 @@ std::optional<Watchdog::Time> Watchdog::tend(trunk::Trunk& trunk, const Qemu& qe
     return std::nullopt;
   }
   if (std::exchange(replies_, trunk.replies()) != trunk.replies() || !looked_at_) {
-    silence_ = {};
-    cpu_time_ = {};
+    silence_.restart();
     looked_at_ = now;
   }
   if (now < *looked_at_ + kBetweenLooks) return *looked_at_ + kBetweenLooks;
 
   looked_at_ = now;
-  const std::chrono::nanoseconds before = std::exchange(cpu_time_, qemu.cpu_time());
-  if (before.count() == 0) return now + kBetweenLooks;
-  silence_ += qemu.is_at_work() ? std::min<std::chrono::nanoseconds>(cpu_time_ - before, kBetweenLooks)
-                                : kBetweenLooks;
-  if (silence_ >= patience_ && ping_) {
+  const std::chrono::nanoseconds silence = silence_.sample(qemu);
+  if (silence >= patience_ && ping_) {
     throw Error(Code::sandbox_crashed, fmt::format("it has hung: its agent did not answer for {} s",
                                                    patience_ / std::chrono::seconds(1)));
   }
-  if (silence_ >= patience_ / 6 && !ping_) {
+  if (silence >= patience_ / 6 && !ping_) {
     auto [ours, carried] = make_stream_pair();
     set_nonblocking(carried.get(), true);
     wire::send(ours.get(), wire::Type::ping);
     trunk.carry(std::move(carried), wire::Type::ping);
     ping_ = std::move(ours);
-    silence_ = {};
+    silence_.restart();
+    silence_.sample(qemu);
   }
   return now + kBetweenLooks;
 }

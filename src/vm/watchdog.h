@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "trunk/trunk.h"
-#include "vm/qemu.h"
+#include "vm/guest_time.h"
 
 namespace dsec::vm {
 
@@ -25,8 +25,7 @@ class Watchdog {
   uint64_t replies_ = 0;
   Fd ping_;
   std::optional<Time> looked_at_;
-  std::chrono::nanoseconds cpu_time_{};
-  std::chrono::nanoseconds silence_{};
+  GuestTime silence_;
 };
 
 }  // namespace dsec::vm

@@ -26,4 +26,7 @@ inline constexpr const char* kOwnKernelVariable = "DSEC_OWN_KERNEL";
 // There, if root is to have every capability.
 inline constexpr const char* kAllRightsVariable = "DSEC_ALL_RIGHTS";
 
+// In a full VM, where it is one service among others, and not PID 1.
+inline constexpr const char* kServiceVariable = "DSEC_SERVICE";
+
 }  // namespace dsec::wire

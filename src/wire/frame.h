@@ -36,7 +36,7 @@ enum class Type : uint8_t {
   keep_network = 17,
   set_skew = 18,
 
-  // These never reach an agent. See trunk/messages.h.
+  // These never reach an agent. See trunk/messages.h and vm/plan.h.
   read_changes = 32,
   read_traces = 33,
   read_console = 34,
@@ -45,6 +45,13 @@ enum class Type : uint8_t {
   capture = 37,
   cut_calls = 38,
   renew_report = 39,
+  read_disk = 40,
+  write_layer = 41,
+  screenshot = 42,
+  input = 43,
+  await_boot = 44,
+  claim = 45,
+  capture_for_image = 46,
 
   data = 64,
   error_output = 65,

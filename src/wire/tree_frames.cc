@@ -1,7 +1,6 @@
 #include "wire/tree_frames.h"
 
 #include "tree/path.h"
-#include "wire/messages.h"
 
 namespace dsec::wire {
 namespace {
@@ -45,7 +44,8 @@ std::unique_ptr<tree::Sink> make_tree_sender(std::function<void(std::string_view
   return std::make_unique<TreeSender>(std::move(output));
 }
 
-void receive_tree(const std::function<Frame()>& next_frame, tree::Sink& sink) {
+void receive_tree(const std::function<Frame()>& next_frame, tree::Sink& sink,
+                  tree::Entry (*decode)(std::string_view)) {
   uint64_t owed = 0;
   for (;;) {
     const Frame frame = next_frame();
@@ -53,7 +53,7 @@ void receive_tree(const std::function<Frame()>& next_frame, tree::Sink& sink) {
       owed -= frame.payload.size();
       sink.write(frame.payload);
     } else if (frame.type == Type::entry && owed == 0) {
-      tree::Entry entry = decode_entry(frame.payload);
+      tree::Entry entry = decode(frame.payload);
       entry.path = tree::normal_path(entry.path);
       if (entry.kind == tree::Kind::hardlink) entry.target = tree::normal_path(entry.target);
       if (entry.kind != tree::Kind::file) entry.size = 0;

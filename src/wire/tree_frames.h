@@ -5,7 +5,7 @@
 #include <string_view>
 
 #include "tree/entry.h"
-#include "wire/frame.h"
+#include "wire/messages.h"
 
 namespace dsec::wire {
 
@@ -14,6 +14,7 @@ std::unique_ptr<tree::Sink> make_tree_sender(std::function<void(std::string_view
 
 // Feeds frames to `sink` up to `done`, then finishes it. The sender is not trusted: the sink sees
 // only normal paths, and exactly the announced bytes of each file.
-void receive_tree(const std::function<Frame()>& next_frame, tree::Sink& sink);
+void receive_tree(const std::function<Frame()>& next_frame, tree::Sink& sink,
+                  tree::Entry (*decode)(std::string_view) = decode_entry);
 
 }  // namespace dsec::wire

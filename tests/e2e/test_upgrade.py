@@ -10,7 +10,7 @@ from support import BUSYBOX, MIB, REPO, busybox_members, fails, sh, tar_of
 
 pytestmark = pytest.mark.long
 
-RELEASES = ["adcd26c", "389f6fc", "d474f31", "02d1206", "76ef691"]
+RELEASES = ["adcd26c", "389f6fc", "d474f31", "02d1206", "76ef691", "d0370f9"]
 
 
 @pytest.fixture(params=RELEASES)

@@ -14,18 +14,32 @@
 #include "backend/container/root_fs.h"
 #include "backend/container/spawner_process.h"
 #include "backend/fncall/container_lane.h"
+#include "backend/vm/full_vm.h"
+#include "backend/vm/full_vms.h"
 #include "backend/vm/micro_vms.h"
 #include "base/error.h"
 #include "base/files.h"
 #include "base/on_failure.h"
 #include "base/process.h"
 #include "base/sockets.h"
+#include "base/text.h"
 #include "cache/reliance.h"
 #include "gpu/driver_layer.h"
 #include "image/snapshots.h"
 
 namespace dsec::backend {
 namespace {
+
+// A disk can only be a full VM's first image, and that must be one.
+void require_fitting_images(const image::Stack& stack, bool is_full_vm) {
+  for (const image::Image& image : stack.images) {
+    const bool is_disk = image::use_of(image) != image::Use::files;
+    if (is_disk == (is_full_vm && &image == stack.images.data())) continue;
+    throw Error(Code::invalid_image, quote(image.name.empty() ? image.digest : image.name) +
+                                         (is_disk ? " is a VM's disk, which only the backend 'fullvm' boots"
+                                                  : " is no disk; make one with `dsec image import --disk`"));
+  }
+}
 
 // A sandbox's directory is made first and removed last, so it stands for all else that it has on the
 // host. It holds the writable disk, kept output and the agent's socket, and no sandbox can see it.
@@ -39,7 +53,11 @@ class ContainerBackend : public Backend {
     return {images_.stack_over(images, system_image_)};
   }
   void warm_up(const Origin& origin, const Limits& limits) override {
-    if (limits.has_own_kernel) micro_vms_.warm_up(origin, limits);
+    require_fitting_images(*origin.stack, limits.computer.has_value());
+    limits.computer ? void(disks_.read(*origin.stack)) : micro_vms_.warm_up(origin, limits);
+  }
+  image::Image import_disk(const std::string& name, const Reader& read) override {
+    return full_vms_.import_disk(name, read);
   }
   std::unique_ptr<Instance> start(const std::string& id, const Origin& origin, const Limits& limits) override;
   std::unique_ptr<Lane> make_lane(LaneSpec spec) override;
@@ -50,15 +68,19 @@ class ContainerBackend : public Backend {
   std::vector<std::string> ids() const override { return names_in(sandboxes_.get()); }
   HostMemory measure_memory() const override { return cgroups_.host_memory(); }
   void place_helper(int pid) override { cgroups_.place_helper(pid); }
-  void release_removed_images() override { layers_.trim(); }
+  void release_removed_images() override {
+    full_vms_.release_removed_images();
+    layers_.trim();
+  }
   const cache::Counters* cache_counters() const override { return cache_.counters(); }
 
  private:
   SandboxParts begin_parts(const std::string& id, const Limits& limits) const {
-    return {.id = id, .home = home_of(id), .limits = limits};
+    return {.id = id, .group = id, .home = home_of(id), .limits = limits};
   }
   std::vector<Fd> furnish(const SandboxParts& parts, const ContainerParts& own);
   Fd mount_images(const Origin& origin, const Limits& limits);
+  std::string group_of(const std::string& id) const;
   Fd find_agent(const std::string& id) const;
   std::shared_ptr<const image::Stack> with_gpu_driver(const image::Stack& stack);
 
@@ -78,7 +100,10 @@ class ContainerBackend : public Backend {
   BlankDisks blank_disks_;
   ContainerHost host_{cgroups_, CoreMap(spawner_.cores()), read_file_at(AT_FDCWD, "/proc/cpuinfo"),
                       host_memory_bytes()};
-  MicroVms micro_vms_;
+  DiskReader disks_{images_};
+  Launcher launcher_;
+  MicroVms micro_vms_{launcher_, blank_disks_};
+  FullVms full_vms_{launcher_};
 };
 
 ContainerBackend::ContainerBackend(image::Store& images, const ContainerOptions& options)
@@ -92,12 +117,11 @@ ContainerBackend::ContainerBackend(image::Store& images, const ContainerOptions&
       cache_({options.data_dir, options.data_dir + "/mounts", 0, options.store}, options.cache_bytes,
              [this](pid_t pid) { cgroups_.place_helper(pid); }),
       layers_(options.data_dir + "/mounts", spawner_.id_map(), options.force_loop_devices, cache_),
-      micro_vms_(
-          options.vm,
-          {images_, spawner_, cache_, blank_disks_, std::bind_front(&ContainerBackend::begin_parts, this),
-           std::bind_front(&ContainerBackend::remove, this)},
-          {cgroups_, ensure_directory_at(AT_FDCWD, options.data_dir + "/vm", 0700),
-           std::bind_front(&ContainerBackend::mount_images, this)}) {
+      launcher_(options.vm,
+                {spawner_, cache_, std::bind_front(&ContainerBackend::begin_parts, this),
+                 std::bind_front(&ContainerBackend::remove, this)},
+                {cgroups_, images_, disks_, ensure_directory_at(AT_FDCWD, options.data_dir + "/vm", 0700),
+                 std::bind_front(&ContainerBackend::mount_images, this)}) {
   try {
     cgroups_.remove_all(kLanePrefix);
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the next start tries again.
@@ -109,6 +133,7 @@ ContainerBackend::ContainerBackend(image::Store& images, const ContainerOptions&
 }
 
 ContainerBackend::~ContainerBackend() {
+  full_vms_.discard_spares();
   try {
     if (ids().empty()) cache_.expect_end();
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): it ends by itself.
@@ -141,6 +166,7 @@ std::shared_ptr<const image::Stack> ContainerBackend::with_gpu_driver(const imag
 std::unique_ptr<Lane> ContainerBackend::make_lane(LaneSpec spec) {
   const auto mount = [this, images = spec.images, has_gpu = spec.has_gpu] {
     const Origin origin = origin_of(*images);
+    require_fitting_images(*origin.stack, false);
     return std::make_unique<LayerMounts::Lease>(layers_, origin, nullptr,
                                                 has_gpu ? with_gpu_driver(*origin.stack) : nullptr);
   };
@@ -148,6 +174,7 @@ std::unique_ptr<Lane> ContainerBackend::make_lane(LaneSpec spec) {
 }
 
 MountedTree ContainerBackend::mount_tree(const image::Stack& images) {
+  require_fitting_images(images, false);
   const auto lease = std::make_shared<LayerMounts::Lease>(layers_, origin_of(images));
   return {mount_read_only_root(lease->lowerdir()), spawner_.id_map(), lease->begin_reading(), lease};
 }
@@ -178,6 +205,8 @@ std::unique_ptr<Instance> ContainerBackend::start(const std::string& id, const O
                                                   const Limits& limits) {
   SandboxParts parts = begin_parts(id, limits);
   parts.snapshot = origin.snapshot;
+  require_fitting_images(*origin.stack, limits.computer.has_value());
+  if (limits.computer) return full_vms_.start(std::move(parts), origin);
   if (limits.has_own_kernel) return micro_vms_.start(std::move(parts), origin);
   ContainerParts own{std::make_unique<Caretaker>(host_, id, limits)};
   const Protection protection = plan_protection(images_, *origin.stack, limits);
@@ -210,6 +239,7 @@ std::unique_ptr<Instance> ContainerBackend::adopt(const std::string& id,
                                                   const std::vector<std::string>& images,
                                                   const Limits& limits) {
   SandboxParts parts = begin_parts(id, limits);
+  parts.group = group_of(id);
   parts.pidfd = find_agent(id);
   if (!parts.pidfd && !read_ending(parts.home)) return nullptr;
   if (const std::string file = id + "/" + kRelianceFile; exists_at(sandboxes_.get(), file)) {
@@ -232,22 +262,31 @@ std::unique_ptr<Instance> ContainerBackend::adopt(const std::string& id,
                             // alive.
   }
   parts.holds = images_.keep_holds(images);
-  if (limits.has_own_kernel) return make_micro_vm(micro_vms_.host(), std::move(parts), std::move(origin));
+  if (limits.computer) return make_full_vm(launcher_.host, std::move(parts), std::move(origin), {});
+  if (limits.has_own_kernel)
+    return std::make_unique<VmInstance>(launcher_.host, std::move(parts), std::move(origin));
   own.caretaker = std::make_unique<Caretaker>(host_, id, limits);
   own.caretaker->take_adopted(parts.pidfd.get());
   return make_container(cgroups_, std::move(parts), std::move(own));
 }
 
+std::string ContainerBackend::group_of(const std::string& id) const {
+  const std::string file = id + "/" + kGroupFile;
+  const std::string group = exists_at(sandboxes_.get(), file) ? read_file_at(sandboxes_.get(), file) : "";
+  return group.empty() ? id : group;
+}
+
 void ContainerBackend::remove(const std::string& id) {
-  if (cgroups_.is_frozen(id)) {
-    cgroups_.kill_commands(id);
-    cgroups_.thaw(id);
+  const std::string group = group_of(id);
+  if (cgroups_.is_frozen(group)) {
+    cgroups_.kill_commands(group);
+    cgroups_.thaw(group);
   }
   if (const Fd pidfd = find_agent(id)) {
-    cgroups_.kill_commands(id);
+    cgroups_.kill_commands(group);
     end_container(pidfd.get());
   }
-  cgroups_.remove(id);
+  cgroups_.remove(group);
   drop_limited_disk(home_of(id));
   remove_tree_at(sandboxes_.get(), id);
 }

@@ -43,6 +43,10 @@ void Capture::link_into(int machine) const {
   for (const std::string& name : names_in(directory_.get())) link_file(directory_.get(), name, machine);
 }
 
+Fd Capture::open(const std::string& name) const {
+  return open_at(directory_.get(), name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK);
+}
+
 std::string Capture::describe_files() const {
   std::string text;
   for (const std::string& name : names_in(directory_.get())) text += name + stamp_of(directory_.get(), name);

@@ -20,12 +20,14 @@ class Capture {
   ~Capture();
 
   void link_into(int machine) const;
+  Fd open(const std::string& name) const;
   bool is_as_it_was() const;  // By its files' sizes and times.
 
   // Of the source of forks. They must see the very same bytes in their window.
   vm::Plan plan;
   std::vector<Fd> piece_files;
   std::shared_ptr<const cache::Reliance> reliance;
+  image::Hardware hardware;  // Of a full VM.
 
  private:
   std::string describe_files() const;

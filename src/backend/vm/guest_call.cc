@@ -23,6 +23,7 @@ using tree::Role;
 constexpr timeval kGuestsPatience{.tv_sec = 600};  // The keeper ends a guest that hangs well before that.
 constexpr std::chrono::hours kLongestReading(1);
 constexpr size_t kMostChanges = 4'000'000;
+constexpr size_t kKnownInFrame = 512;
 constexpr size_t kMostNamesBytes = 256 * kMiB;
 
 Error forged(const std::string& what) {
@@ -32,8 +33,8 @@ Error forged(const std::string& what) {
 
 class ChangesReader {
  public:
-  ChangesReader(const GuestCall& call, tree::Sink& sink, uint64_t most_bytes)
-      : call_(call), sink_(sink), bytes_left_(most_bytes) {}
+  ChangesReader(const GuestCall& call, tree::Sink& sink, uint64_t most_bytes, const Knowledge& known_in)
+      : call_(call), sink_(sink), known_in_(known_in), bytes_left_(most_bytes) {}
 
   void run() {
     const auto deadline = std::chrono::steady_clock::now() + kLongestReading;
@@ -47,7 +48,7 @@ class ChangesReader {
       } else if (frame.type == wire::Type::entry && owed_ == 0) {
         take(checked_entry(frame.payload));
       } else if (frame.type == wire::Type::offsets && owed_ == 0) {
-        call_.send(wire::Type::data, wire::encode(trunk::Answer{answer(frame.payload)}));
+        reply_to(wire::decode<trunk::Question>(frame.payload));
       } else {
         throw forged("frames out of order");
       }
@@ -92,8 +93,21 @@ class ChangesReader {
     if (is_wanted_) tree::write_zeros(sink_, bytes);
   }
 
-  uint64_t answer(std::string_view payload) {
-    const auto question = wire::decode<trunk::Question>(payload);
+  void reply_to(const trunk::Question& question) {
+    trunk::Answer reply{answer(question)};
+    std::vector<trunk::Known> known;
+    if (known_in_ && question.entry.empty() && reply.number > 0) known = known_in_(question.directory);
+    std::span left(known);
+    do {
+      const auto part = left.first(std::min(left.size(), kKnownInFrame));
+      left = left.subspan(part.size());
+      reply.known.assign(part.begin(), part.end());
+      reply.has_more = !left.empty();
+      call_.send(wire::Type::data, wire::encode(reply));
+    } while (reply.has_more);
+  }
+
+  uint64_t answer(const trunk::Question& question) {
     if (!question.entry.empty()) {
       const Entry entry = checked_entry(question.entry);
       const bool is_wanted = sink_.wants(entry);
@@ -142,6 +156,7 @@ class ChangesReader {
 
   const GuestCall& call_;
   tree::Sink& sink_;
+  const Knowledge& known_in_;
   uint64_t bytes_left_;
   size_t count_ = 0;
   size_t most_entries_ = kMostChanges;
@@ -155,17 +170,20 @@ class ChangesReader {
 
 }  // namespace
 
-GuestCall::GuestCall(Fd socket, wire::Type type) : socket_(std::move(socket)) {
+GuestCall::GuestCall(Fd socket, wire::Type type, std::string_view payload) : socket_(std::move(socket)) {
   set_nonblocking(fd(), false);
   for (const int option : {SO_RCVTIMEO, SO_SNDTIMEO})
     ::setsockopt(fd(), SOL_SOCKET, option, &kGuestsPatience, sizeof kGuestsPatience);
-  send(type);
+  send(type, payload);
+}
+
+void GuestCall::send(wire::Type type, std::string_view payload) const {
+  send_encoded(wire::frame_bytes(type, payload));
 }
 
 // If the keeper has gone, the next receive() says so.
-void GuestCall::send(wire::Type type, std::string_view payload) const {
-  const std::string frame = wire::frame_bytes(type, payload);
-  ::send(fd(), frame.data(), frame.size(), MSG_NOSIGNAL);
+void GuestCall::send_encoded(std::string_view frames) const {
+  ::send(fd(), frames.data(), frames.size(), MSG_NOSIGNAL);
 }
 
 wire::Frame GuestCall::receive() const {
@@ -180,8 +198,9 @@ wire::Frame GuestCall::receive() const {
   return std::move(*frame);
 }
 
-void receive_changes(const GuestCall& call, tree::Sink& sink, uint64_t most_bytes) try {
-  ChangesReader(call, sink, most_bytes).run();
+void receive_changes(const GuestCall& call, tree::Sink& sink, uint64_t most_bytes,
+                     const Knowledge& known_in) try {
+  ChangesReader(call, sink, most_bytes, known_in).run();
 } catch (const Error& error) {
   throw tree::blame_for_changes(error);
 }

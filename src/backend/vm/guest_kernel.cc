@@ -134,14 +134,13 @@ void require_qemu(const VmSettings& settings) {
   std::error_code failure;
   const std::string real = std::filesystem::canonical(settings.qemu, failure);
   if (failure)
-    throw Error(Code::missing_feature,
-                "a microVM needs " + settings.qemu + ", of the package qemu-system-x86");
+    throw Error(Code::missing_feature, "a VM needs " + settings.qemu + ", of the package qemu-system-x86");
   if (!real.starts_with("/usr/"))
     throw Error(Code::missing_feature,
                 "QEMU sees nothing of the host but /usr, and " + quote(real) + " is not there");
   if (version_of(real) < kLeastQemu)
     throw Error(Code::missing_feature,
-                "a microVM needs QEMU 7.2 or later, and " + quote(settings.qemu) + " is not that");
+                "a VM needs QEMU 7.2 or later, and " + quote(settings.qemu) + " is not that");
 }
 
 bool decide_on_kvm(const VmSettings& settings) {

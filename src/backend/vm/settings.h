@@ -18,6 +18,12 @@ struct VmSettings {
   double reclaim_after = 30;  // Seconds.
   double patience = 60;
 
+  // For full VMs.
+  uint64_t ahead_mb = 1024;
+  std::string render_node = "auto";  // Or a path, or empty for none.
+  std::string uefi = "/usr/share/OVMF";
+  std::string processor;  // As QEMU's -cpu has it. Empty for the host's.
+
   bool operator==(const VmSettings&) const = default;
 };
 

@@ -77,7 +77,8 @@ Task<> examine_instance(Services& services, std::weak_ptr<const backend::Instanc
 }  // namespace
 
 Task<std::vector<Finding>> Sandbox::examine() {
-  if ((commands == 0 && !has_had_file_calls) || record_.is_transient) co_return std::vector<Finding>();
+  if ((commands == 0 && !has_had_file_calls) || record_.is_transient || !record_.has_agent())
+    co_return std::vector<Finding>();
   if (!examination_turns_) examination_turns_ = std::make_shared<async::Turnstile>(1);
   const auto examination = std::make_shared<Examination>();
   services_.loop.spawn(

@@ -92,6 +92,9 @@ class ProgramWatch : public tree::Sink {
 
 std::vector<Finding> find_program_changes(image::Store& store, const backend::Instance& instance,
                                           const Setting& setting) {
+  if (instance.computer() != nullptr && !instance.computer()->has_outline())
+    return {
+        {"unlisted", "program", "its disk was never packed, so the programs that it began with are unknown"}};
   const backend::Origin origin = instance.origin();
   ProgramWatch watch(store, *origin.stack, setting);
   try {

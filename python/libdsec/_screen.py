@@ -1,0 +1,96 @@
+"""A full VM's screen, keyboard and mouse."""
+
+from collections.abc import Sequence
+from typing import Literal, TypeAlias
+
+from ._arguments import encode_fields, new_name
+from ._body import json_body
+from ._errors import invalid_argument
+from ._transport import Transport
+
+Button: TypeAlias = Literal["left", "middle", "right"]
+Chord: TypeAlias = str | Sequence[str]
+
+
+def _joined(keys: Chord | None) -> str | None:
+    if keys is None or isinstance(keys, str):
+        return keys
+    if not isinstance(keys, Sequence) or not all(isinstance(key, str) for key in keys):
+        raise invalid_argument(f'keys must be such as "ctrl+c" or ["ctrl", "c"], not {keys!r}')
+    return "+".join(keys)
+
+
+class Screen:
+    """The calls of a `Sandbox` that need no agent. Each returns once the guest has had the time to take it.
+
+    Places are pixels of the screenshot, from its top left. Where they are left out, the pointer stays.
+    """
+
+    _transport: Transport
+    _target: str
+
+    async def screenshot(self) -> bytes:
+        """A PNG of a full VM's screen."""
+        return await self._transport.fetch(f"{self._target}/screen", "image/png")
+
+    async def type_text(self, text: str) -> None:
+        """Types as on a US keyboard. A line's end is Enter."""
+        await self._input("type", text=text)
+
+    async def press(self, keys: Chord, *, count: int = 1) -> None:
+        """Presses a key or a chord, such as "enter", "ctrl+shift+t" or ["alt", "F4"]."""
+        await self._input("press", keys, count=count)
+
+    async def key_down(self, keys: Chord) -> None:
+        """Holds keys until `key_up`."""
+        await self._input("key_down", keys)
+
+    async def key_up(self, keys: Chord) -> None:
+        await self._input("key_up", keys)
+
+    async def move_mouse(self, x: int, y: int) -> None:
+        await self._input("move", x=x, y=y)
+
+    async def click(
+        self,
+        x: int | None = None,
+        y: int | None = None,
+        *,
+        button: Button = "left",
+        count: int = 1,
+        keys: Chord | None = None,
+    ) -> None:
+        """`count=2` is a double click. `keys` are held meanwhile."""
+        await self._input("click", keys, x=x, y=y, button=button, count=count)
+
+    async def mouse_down(
+        self, x: int | None = None, y: int | None = None, *, button: Button = "left"
+    ) -> None:
+        """Holds a button until `mouse_up`."""
+        await self._input("mouse_down", x=x, y=y, button=button)
+
+    async def mouse_up(self, x: int | None = None, y: int | None = None, *, button: Button = "left") -> None:
+        await self._input("mouse_up", x=x, y=y, button=button)
+
+    async def drag(
+        self, x: int, y: int, to_x: int, to_y: int, *, button: Button = "left", keys: Chord | None = None
+    ) -> None:
+        """In a straight line."""
+        await self._input("drag", keys, x=x, y=y, to_x=to_x, to_y=to_y, button=button)
+
+    async def scroll(
+        self,
+        x: int | None = None,
+        y: int | None = None,
+        *,
+        down: int = 0,
+        right: int = 0,
+        keys: Chord | None = None,
+    ) -> None:
+        """By so many clicks of the wheel. Negative ones go up, and left."""
+        await self._input("scroll", keys, x=x, y=y, down=down, right=right)
+
+    async def _input(self, action: str, keys: Chord | None = None, **fields: object) -> None:
+        # With the id, a repeat after a lost connection is not done twice.
+        body = json_body(encode_fields({"action": action, "id": new_name(), "keys": _joined(keys)} | fields))
+        await self._transport.send("POST", f"{self._target}/input", body)
