@@ -44,19 +44,21 @@ make_disk_root() {
   printf '127.0.0.1 localhost\n::1 localhost\n127.0.1.1 sandbox\n' >"$root/etc/hosts"
   printf '[Match]\nType=ether\n[Network]\nDHCP=ipv4\nLinkLocalAddressing=no\n' >"$root/etc/systemd/network/wired.network"
   chroot "$root" systemctl --quiet enable systemd-networkd.service
-  chroot "$root" systemctl --quiet mask timers.target e2scrub_reap.service systemd-networkd-wait-online.service
+  chroot "$root" systemctl --quiet mask timers.target e2scrub_reap.service modprobe@.service
   make_boot_area "$root"
   mv "$root/tmp/boot" "build/disks/$1.boot"
 }
 
-# write_disk NAME COMMAND...: runs the command on the root, and makes NAME.img of that.
+# write_disk NAME COMMAND...: runs the command on the root, and makes NAME.qcow2 of that.
 write_disk() {
   local disk=build/disks/$1
-  say "Writing $disk.img"
+  say "Writing $disk.qcow2"
   "${@:2}" "$disk.root"
   cp --sparse=always "$disk.boot" "$disk.img"
   mkfs.ext4 -q -F -L root -d "$disk.root" -E "nodiscard,assume_storage_prezeroed=1,offset=$((DISK_ROOT_AT_MIB << 20))" \
     "$disk.img" "$((DISK_MIB - DISK_ROOT_AT_MIB))M"
+  qemu-img convert -f raw -O qcow2 "$disk.img" "$disk.qcow2"
+  rm "$disk.img"
 }
 
 # debian_disk_root NAME PACKAGES
@@ -67,8 +69,8 @@ debian_disk_root() {
 
 # debian_disk NAME FILE COMMAND: makes it again when the file has changed.
 debian_disk() {
-  [[ -f build/disks/$1.img ]] || rm -f "build/disks/$1.stamp"
-  unless_done "build/disks/$1.stamp" "$(cat "build/disks/$1.root.stamp" "$2" | cksum)" write_disk "$1" "$3"
+  [[ -f build/disks/$1.qcow2 ]] || rm -f "build/disks/$1.stamp"
+  unless_done "build/disks/$1.stamp" "$(cat "build/disks/$1.root.stamp" "$2" scripts/lib/debian-disks.sh | cksum)" write_disk "$1" "$3"
 }
 
 add_agent() { chroot "$1" sh <build/install-agent.sh; }

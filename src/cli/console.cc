@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "base/fd.h"
+#include "base/text.h"
 #include "cli/format.h"
 
 namespace dsec::cli {
@@ -55,7 +56,15 @@ void report(std::string_view message) {
   std::fputs((is_raw ? "\r\n" + line + "\r\n" : line + "\n").c_str(), stderr);
 }
 
-void report(const Error& error) { report(fmt::format("{} [{}]", error.what(), name_of(error.code()))); }
+// One of a VM goes on with its console's lines.
+void report(const Error& error) {
+  const std::string_view text = error.what();
+  const size_t end = std::min(text.find("\n  "), text.size());
+  report(fmt::format("{} [{}]", text.substr(0, end), name_of(error.code())));
+  for (const std::string_view line : split(text.substr(end), '\n')) {
+    if (!line.empty()) report(line);
+  }
+}
 
 StatusLine::StatusLine() : on_terminal_(::isatty(STDERR_FILENO) == 1) {}
 

@@ -88,8 +88,8 @@ struct Value {
   std::string layers_device() const { return one_of({"pmem", "blk"}); }
 
   std::string render_node() const {
-    if (text().empty() || text() == "auto" || text().starts_with("/dev/")) return text();
-    throw must_be(R"(a path under /dev, "auto", or "" for none)");
+    if (text() == "none" || text() == "auto" || text().starts_with("/dev/")) return text();
+    throw must_be(R"(a path under /dev, "auto" or "none")");
   }
 
   std::string cgroup_path() const {

@@ -19,7 +19,8 @@ END
 cat >/etc/systemd/system/dsec-agent.service <<'END'
 [Unit]
 Description=dsec's agent
-After=multi-user.target
+Wants=network-online.target
+After=multi-user.target network-online.target
 ConditionPathExists=/dev/virtio-ports/dsec.agent
 StartLimitIntervalSec=0
 
@@ -38,11 +39,12 @@ RuntimeDirectoryMode=0700
 StateDirectory=dsec-agent
 StateDirectoryMode=0700
 StandardError=journal+console
-
-[Install]
-WantedBy=multi-user.target
 END
-systemctl --quiet enable dsec-agent.service
+
+mkdir -p /etc/udev/rules.d
+cat >/etc/udev/rules.d/99-dsec-agent.rules <<'END'
+SUBSYSTEM=="virtio-ports", ATTR{name}=="dsec.agent", TAG+="systemd", ENV{SYSTEMD_WANTS}="dsec-agent.service"
+END
 
 # One that runs is left alone: it may be running this script.
 if [ -d /run/systemd/system ]; then

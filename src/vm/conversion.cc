@@ -95,7 +95,7 @@ uint64_t measure_raw(int file, const Head& head) {
 }  // namespace
 
 // The offsets are those of docs/interop/qcow2 in QEMU.
-void require_self_contained(int qcow2) {
+void require_self_contained(int qcow2, bool is_given_backing) {
   const Head head(qcow2);
   const uint64_t version = head.big(4, 4);
   if (!head.has(kQcowMagic) || (version != 2 && version != 3))
@@ -104,7 +104,7 @@ void require_self_contained(int qcow2) {
     return Error(Code::invalid_image,
                  "the disk " + what + "; make one that stands alone with `qemu-img convert -O qcow2`");
   };
-  if (const uint64_t at = head.big(8, 8); at != 0) {
+  if (const uint64_t at = head.big(8, 8); at != 0 && !is_given_backing) {
     std::string name(std::min<uint64_t>(head.big(16, 4), 1023), '\0');
     name.resize(read_full_at(qcow2, name, at % INT32_MAX));
     throw refusal("names the backing file " + quote(name));

@@ -16,6 +16,7 @@ using namespace std::chrono_literals;
 using Kind = wire::Step::Kind;
 
 constexpr auto kForEachStep = 12ms;
+constexpr auto kAfterLastStep = 300ms;
 constexpr auto kBetweenDeskLooks = 3ms;
 constexpr auto kKeyboardsPatience = 10s;
 constexpr size_t kMostJobs = 64;
@@ -74,10 +75,13 @@ void Desk::aim(wire::Input& input) {
   }
 }
 
-bool Desk::has_digested() {
+// After an input's last step its programs get time too, so that the next finds the focus moved and the screen
+// drawn.
+bool Desk::has_digested(bool is_last) {
   if (!digesting_) return true;
   const std::chrono::nanoseconds given = since_step_.sample(machine_.qemu());
-  if (given < kForEachStep) return false;
+  if (given < kForEachStep || (is_last && given < kAfterLastStep && machine_.qemu().is_at_work()))
+    return false;
   const bool is_behind = is_of_keyboard(*digesting_) && has_unread_keys(machine_.monitor());
   if (is_behind && given < kKeyboardsPatience) return false;
   digesting_.reset();
@@ -122,7 +126,7 @@ std::optional<Steady::time_point> Desk::tend() {
   while (!jobs_.empty() && Steady::now() >= look_at_) {
     Job& job = jobs_.front();
     try {
-      if (has_digested()) {
+      if (has_digested(job.done == job.input.steps.size())) {
         if (job.done == job.input.steps.size()) {
           finish(std::nullopt);
           continue;

@@ -30,7 +30,7 @@ class Desk {
   };
 
   void aim(wire::Input& input);
-  bool has_digested();
+  bool has_digested(bool is_last);
   void perform(const wire::Step& step);
   void finish(const std::optional<Error>& failure);
 

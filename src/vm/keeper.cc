@@ -37,16 +37,6 @@ Keeper::Keeper(Plan plan, std::vector<Fd> fds)
   if (machine_.plan().is_full()) attendant_.emplace(machine_);
 }
 
-void Keeper::attend_line(Steady::time_point deadline) {
-  Polls polls;
-  machine_.watch(polls);
-  trunk_.watch_line(polls);
-  polls.wait(deadline - Steady::now());
-  machine_.advance(polls);
-  if (machine_.has_closed_line()) lose_agent();
-  trunk_.advance_line(polls);
-}
-
 void Keeper::await(Signal signal, std::chrono::microseconds patience, const char* what) {
   awaited_ = signal;
   for (const auto deadline = Steady::now() + patience; awaited_;) {
@@ -55,7 +45,13 @@ void Keeper::await(Signal signal, std::chrono::microseconds patience, const char
       throw Error(Code::deadline_exceeded,
                   fmt::format("the guest did not {} within {} s", what, patience / 1s));
     }
-    attend_line(deadline);
+    Polls polls;
+    machine_.watch(polls);
+    trunk_.watch_line(polls);
+    polls.wait(deadline - Steady::now());
+    machine_.advance(polls);
+    if (machine_.has_closed_line()) lose_agent();
+    trunk_.advance_line(polls);
   }
 }
 
@@ -129,9 +125,25 @@ void Keeper::start() {
   }
 }
 
-// It runs for a moment, so that its first caller finds its busiest pages mapped and their code translated.
+// It runs for a moment, and a shell too, so that its first caller finds the busiest pages mapped and their
+// code translated.
 void Keeper::make_spare() {
-  for (const auto until = Steady::now() + kSparesFirstRun; Steady::now() < until;) attend_line(until);
+  Fd rehearsal;
+  if (has_agent_) {
+    rehearsal = call_agent(
+        trunk_, wire::Type::run,
+        wire::encode(wire::Run{
+            .programs = {"/bin/bash", "/bin/sh"}, .argv = {"", "-c", ":"}, .cwd = "/", .user = "root"}));
+  }
+  for (const auto until = Steady::now() + kSparesFirstRun; Steady::now() < until;) {
+    Polls polls;
+    machine_.watch(polls);
+    trunk_.watch(polls);
+    polls.wait(until - Steady::now());
+    machine_.advance(polls);
+    trunk_.advance(polls);
+  }
+  trunk_.close_calls();
   is_paused_ = true;
   put_to_sleep(Machine::Keeping::in_memory);
 }

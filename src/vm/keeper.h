@@ -31,7 +31,6 @@ class Keeper : private trunk::Trunk::Owner {
   void take(trunk::Signal signal, std::string_view payload) override;
   void boot();
   void await(trunk::Signal signal, std::chrono::microseconds patience, const char* what);
-  void attend_line(Steady::time_point deadline);
   void wake(bool is_new_sandbox);
   void greet(bool is_new_sandbox);
   void welcome(std::string_view name);

@@ -108,7 +108,7 @@ void Machine::launch(Running& running, const Description* state, std::vector<int
   std::ranges::copy(files, std::back_inserter(inherited));
   if (plan_.is_full()) {
     attached.images_disks.assign(files.begin(), files.begin() + plan_.computer.disks);
-    for (const int file : attached.images_disks) require_self_contained(file);
+    for (const int file : attached.images_disks) require_self_contained(file, file != files[0]);
   } else if (plan_.boot.has_dax) {
     std::vector<MapPiece> pieces(files.size());
     for (size_t index = 0; index < files.size(); ++index)

@@ -165,7 +165,7 @@ void add_full_vm(Arguments& qemu, const Computer& computer, const Attachments& a
                   fmt::join(kGuestsHardware, ":")));
   add_images_disk(qemu, computer, attached);
   qemu.add("-device", "qemu-xhci,p2=1,p3=1");
-  qemu.add("-device", "usb-tablet");
+  qemu.add("-device", "usb-tablet,port=1");
   qemu.add("-device",
            "vmgenid");  // It changes at each restore, and the guest then seeds its randomness afresh.
   if (!computer.has_sata) qemu.add("-device", "virtio-balloon-pci,free-page-reporting=on");

@@ -10,6 +10,14 @@ namespace dsec::vm {
 
 constexpr std::chrono::seconds kBetweenLooks(1);
 
+Fd call_agent(trunk::Trunk& trunk, wire::Type type, std::string_view payload) {
+  auto [ours, carried] = make_stream_pair();
+  set_nonblocking(carried.get(), true);
+  wire::send(ours.get(), type, payload);
+  trunk.carry(std::move(carried), type);
+  return std::move(ours);
+}
+
 std::optional<Watchdog::Time> Watchdog::tend(trunk::Trunk& trunk, const Qemu& qemu) {
   const Time now = std::chrono::steady_clock::now();
   if (ping_ && wait_readable(ping_.get(), {})) ping_.reset();
@@ -30,11 +38,7 @@ std::optional<Watchdog::Time> Watchdog::tend(trunk::Trunk& trunk, const Qemu& qe
                                                    patience_ / std::chrono::seconds(1)));
   }
   if (silence >= patience_ / 6 && !ping_) {
-    auto [ours, carried] = make_stream_pair();
-    set_nonblocking(carried.get(), true);
-    wire::send(ours.get(), wire::Type::ping);
-    trunk.carry(std::move(carried), wire::Type::ping);
-    ping_ = std::move(ours);
+    ping_ = call_agent(trunk, wire::Type::ping);
     silence_.restart();
     silence_.sample(qemu);
   }

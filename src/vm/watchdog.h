@@ -8,6 +8,9 @@
 
 namespace dsec::vm {
 
+// A call of the keeper's own. Returns the connection.
+Fd call_agent(trunk::Trunk& trunk, wire::Type type, std::string_view payload = {});
+
 // Root in a guest can stop its agent or its kernel, and then no timeout inside runs out. This pings an agent
 // that is silent while calls wait. Only the time that the host has given the guest counts against it.
 class Watchdog {

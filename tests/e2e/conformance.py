@@ -1,16 +1,21 @@
 """The conformance suite: what every kind of sandbox must do alike.
 
-With DSEC_TEST_BACKEND=microvm only these files run, and wherever they ask for a container they get a microVM,
-with at least the 128 MiB that it needs.
-`-m short` picks CI's selection. A test that is about a container's own means says so with `containers_only`.
+With DSEC_TEST_BACKEND=microvm or fullvm only these files run, and wherever they ask for a container they get a VM.
+A microVM has at least the 128 MiB that it needs. A full VM is a booted Debian disk with the agent and 512 MiB, in
+place of any of the usual bases.
+
+`-m short` picks CI's selection. A test that is about a container's own means says so with `containers_only`, and
+one that needs what a whole system can't have with `not_full_vms`.
 """
 
-from dataclasses import replace
+from dataclasses import fields, replace
 
 import pytest
 
-from libdsec import DSecClient
-from support import BACKEND
+import full_vms
+from libdsec import DSecClient, DSecContainerRunArgs, DSecFullVMRunArgs
+from support import BACKEND, BUSYBOX, DEBIAN, Node
+from world import TOOLS
 
 FILES = {
     f"test_{name}.py"
@@ -20,6 +25,9 @@ FILES = {
         processes protected_paths reconnect_restarts shells size sync_client verify
     """.split()  # noqa: SIM905
 }
+# A full VM has no disk limit, protected path or Docker config, and is packed whole. See test_full_vm*.py.
+if BACKEND == "fullvm":
+    FILES -= {f"test_{name}.py" for name in ("disk", "image_defaults", "pack", "protected_paths")}
 
 
 def select(items):
@@ -29,16 +37,33 @@ def select(items):
     for item in items:
         if mark := item.get_closest_marker("containers_only"):
             item.add_marker(pytest.mark.skip(f"containers only: {mark.args[0]}"))
+        if BACKEND == "fullvm" and (mark := item.get_closest_marker("not_full_vms")):
+            item.add_marker(pytest.mark.skip(f"not on full VMs: {mark.args[0]}"))
+
+
+def _for_full_vm(args):
+    theirs = {field.name for field in fields(DSecFullVMRunArgs)} - {"memory_limit_mb"}
+    shared = {field.name: getattr(args, field.name) for field in fields(args) if field.name in theirs}
+    assert not (args.disk_limit_mb or args.protected_paths), "this test needs the mark not_full_vms"
+    is_usual = args.container_image in (BUSYBOX, DEBIAN, TOOLS)
+    return DSecFullVMRunArgs(full_vms.BOOTED if is_usual else args.container_image, **shared)
 
 
 def swap_backend():
     if BACKEND == "container":
         return
-    run = DSecClient._run
+    run, start = DSecClient._run, Node.start
 
-    def run_other(client, _, kind, args, *rest):
-        if getattr(args, "memory_limit_mb", None) in range(16, 128):
+    def run_other(client, asked, kind, args, *rest):
+        if asked == "container" and BACKEND == "fullvm" and isinstance(args, DSecContainerRunArgs):
+            kind, args = DSecFullVMRunArgs, _for_full_vm(args)
+        elif getattr(args, "memory_limit_mb", None) in range(16, 128):
             args = replace(args, memory_limit_mb=128)
         return run(client, BACKEND, kind, args, *rest)
 
+    def start_with_disks(node):
+        return start(node if node.data_dir.exists() else full_vms.with_disks(node))
+
     DSecClient._run = run_other
+    if BACKEND == "fullvm":
+        Node.start = start_with_disks

@@ -12,6 +12,7 @@ import pytest
 pytest.register_assert_rewrite("on_demand", "support", "trees", "world")
 
 import conformance  # noqa: E402
+import full_vms  # noqa: E402
 from building import Builder  # noqa: E402
 from libdsec import DSecClient, DSecContainerRunArgs, DSecError, DSecFnCallArgs  # noqa: E402
 from microvms import QUICK, run_microvm  # noqa: E402
@@ -233,6 +234,28 @@ def vm(vm_node):
     """Starts a microVM there, from the fields of DSecMicroVMRunArgs."""
     with vm_node.client() as client:
         yield partial(run_microvm, client)
+
+
+@pytest.fixture(scope="session")
+def _full_vm_node(_can_run_nodes):
+    node = full_vms.with_disks(Node(vm=QUICK))
+    try:
+        yield node.start()
+    finally:
+        node.close()
+
+
+@pytest.fixture
+def full_vm_node(_full_vm_node):
+    """A node with the disk SERVER and its snapshot BOOTED. Tests share it, and may restart it."""
+    yield from _lend(_full_vm_node)
+
+
+@pytest.fixture
+def full_vm(full_vm_node):
+    """Starts a full VM there, from the fields of DSecFullVMRunArgs."""
+    with full_vm_node.client() as client:
+        yield partial(full_vms.run_fullvm, client)
 
 
 @pytest.fixture

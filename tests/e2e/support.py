@@ -54,6 +54,7 @@ _NO_WAY_OUT = {
     }.items()
     for spelling in (name, name.upper())
 }
+_VM_DEFAULTS = {"ahead_mb": 0, "render_node": '"none"'}
 _SANITIZER_REPORT = re.compile(r"\w+Sanitizer|runtime error:")
 
 
@@ -171,9 +172,9 @@ def status_of(text):
 def agent_pid_of(sandbox):
     """The host's number for the sandbox's PID 1. Leaves a `sleep` running there, which that adopts.
 
-    For a microVM it is the keeper, which stands in for that.
+    For a VM it is the keeper, which stands in for that.
     """
-    if BACKEND == "microvm":
+    if BACKEND != "container":
         return int(status_of(Path(f"/proc/{host_pids_of(sandbox.id)[0]}/status").read_text())["PPid"])
     inner_pid = sh(sandbox, "sleep 9999 & echo $!").strip()
     statuses = (status_of(Path(f"/proc/{pid}/status").read_text()) for pid in host_pids_of(sandbox.id))
@@ -219,7 +220,8 @@ class Node:
     """A daemon with a data directory of its own. `close` fails if it misbehaved or left anything.
 
     `config` is TOML; unless it sets a default registry, there is none.
-    `vm` is more of a [vm] table. Only a node that has one may be asked for a microVM: it emulates.
+    `vm` is more of a [vm] table. Only a node that has one may be asked for a VM: it emulates, and
+    unless that says otherwise it restores none ahead.
     `wrapper` is a command that prepares something and then execs its arguments.
     `tcp` is "http", "https" or both in a list: the node then also listens on loopback, at `urls[scheme]`
     through all its restarts. `url` is the last of them, and `token` and `ca_file` let a client in.
@@ -237,7 +239,7 @@ class Node:
         self.ca_file = self.data_dir / "tls/certificate.pem"
         self.program = DSEC
         self.config = config
-        self.vm = "" if vm is None and BACKEND == "microvm" else vm
+        self.vm = "" if vm is None and BACKEND != "container" else vm
         self.wrapper = list(wrapper)
         self.env = {name: value for name, value in os.environ.items() if name not in _CALLERS_OWN}
         self.env |= _NO_WAY_OUT | {"DOCKER_CONFIG": str(self.home / "docker")}
@@ -264,6 +266,9 @@ class Node:
         config = self.config
         if self.vm is not None and self.program == DSEC:
             config = f'{config or ""}\n[vm]\naccel = "tcg"\nkernel = "{GUEST_KERNEL}"\n{self.vm}\n'
+            config += "".join(
+                f"{key} = {value}\n" for key, value in _VM_DEFAULTS.items() if key not in self.vm
+            )
         if config is not None:
             (self.home / "config.toml").write_text(config)
             command += ["--config", self.home / "config.toml"]
@@ -421,7 +426,7 @@ class Node:
                     client.attach(info.id).stop()
             ended = {info.id for info in client.list(all=True)} - set(keep) - self._checked_ids
         self._checked_ids |= ended
-        eventually(lambda: self.sandbox_dirs() <= set(keep))
+        eventually(lambda: all(name in keep or name.startswith("spare-") for name in self.sandbox_dirs()))
         if ended:
             eventually(lambda: not cgroups_of(*ended))
 

@@ -10,7 +10,7 @@ from support import BACKEND, BUSYBOX, eventually, host_pids_of, sh
 
 
 def spin_on_one_core(sandbox):
-    if BACKEND == "microvm":
+    if BACKEND != "container":
         sandbox.spawn("while :; do :; done")
         for thread in os.listdir(f"/proc/{host_pids_of(sandbox.id)[0]}/task"):
             os.sched_setaffinity(int(thread), {min(os.sched_getaffinity(0))})

@@ -25,7 +25,7 @@ COUNTER = "n=0; while :; do n=$((n + 1)); echo $n >> /counted; usleep 10000; don
 
 def start_counter(node, sandbox):
     """Gives a function that reads how far it has come, and doesn't end a pause."""
-    if BACKEND == "microvm":
+    if BACKEND != "container":
         counter = sandbox.spawn("while :; do echo; usleep 10000; done")
         return lambda: counter.info().stdout_size
     sh(sandbox, f"touch /counted; ({COUNTER}) > /dev/null 2>&1 &")

@@ -65,6 +65,7 @@ std::string describe_processor(const VmSettings& settings, bool uses_kvm) {
 }
 
 std::string find_render_node(const VmSettings& settings) {
+  if (settings.render_node == "none") return {};
   if (settings.render_node != "auto") return settings.render_node;
   const Fd devices(::open("/dev/dri", O_PATH | O_DIRECTORY | O_CLOEXEC));
   for (const std::string& name : devices ? names_in(devices.get()) : std::vector<std::string>()) {

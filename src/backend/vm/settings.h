@@ -20,7 +20,7 @@ struct VmSettings {
 
   // For full VMs.
   uint64_t ahead_mb = 1024;
-  std::string render_node = "auto";  // Or a path, or empty for none.
+  std::string render_node = "auto";  // Or a path, or "none".
   std::string uefi = "/usr/share/OVMF";
   std::string processor;  // As QEMU's -cpu has it. Empty for the host's.
 

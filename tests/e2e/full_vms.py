@@ -1,0 +1,64 @@
+"""What the tests of full VMs share."""
+
+import functools
+import io
+import os
+import shutil
+
+import pytest
+from PIL import Image
+
+from libdsec import DSecFullVMRunArgs
+from support import REPO, Node
+
+SERVER_DISK = REPO / "build/disks/server.qcow2"
+DESKTOP_DISK = REPO / "build/disks/desktop.qcow2"
+SERVER = "server"
+BOOTED = "booted"
+SMALL = {"memory_limit_mb": 512, "cpu_cores_limit": 1}
+
+needs_desktop = pytest.mark.skipif(not DESKTOP_DISK.exists(), reason="run scripts/setup --guest")
+
+
+def run_fullvm(client, image=BOOTED, **fields):
+    return client.run_fullvm(DSecFullVMRunArgs(image, **fields))
+
+
+def picture_of(png):
+    return Image.open(io.BytesIO(png)).convert("RGB")
+
+
+@functools.cache
+def _prepared_images():
+    """A node's images. The boot takes half a minute, so they are kept until the disk or the programs change."""
+    kept, stamp = REPO / "build/disks/images", REPO / "build/disks/images.stamp"
+    assert SERVER_DISK.exists(), f"{SERVER_DISK} is missing: run scripts/test"
+    inputs = [SERVER_DISK, *(REPO / "build" / name for name in ("dsec-daemon", "dsec-vm"))]
+    if stamp.exists() and all(path.stat().st_mtime < stamp.stat().st_mtime for path in inputs):
+        return kept
+    stamp.unlink(missing_ok=True)
+    shutil.rmtree(kept, ignore_errors=True)
+    node = Node(vm="")
+    node.data_dir.mkdir(0o700)
+    try:
+        with node.start().client() as client:
+            client.images.import_(SERVER_DISK, SERVER, disk=True)
+            with run_fullvm(client, SERVER, **SMALL) as sandbox:
+                sandbox.pack_diff(BOOTED)
+        node.terminate()
+        shutil.move(node.data_dir / "images", kept)
+    finally:
+        node.close()
+    stamp.touch()
+    return kept
+
+
+def with_disks(node):
+    """Gives SERVER and BOOTED to a node that has not started yet."""
+
+    def place(source, target):
+        return os.symlink(source, target) if "/files/" in source else shutil.copy(source, target)
+
+    node.data_dir.mkdir(0o700)
+    shutil.copytree(_prepared_images(), node.data_dir / "images", copy_function=place)
+    return node
