@@ -17,6 +17,7 @@ from bench import (
     density,
     environments,
     fncall,
+    full_vm,
     grading,
     latency,
     link,
@@ -62,16 +63,18 @@ MEASURES: dict[str, Callable[[Setting], Awaitable[Report]]] = {
     "microvm-start": microvm.start,
     "microvm-idle": microvm.idle_memory,
     "microvm-memory": microvm.memory,
+    "fullvm-fetch": full_vm.fetch,
+    "fullvm-start": full_vm.start,
 }
 
 
 IMAGE_MEASURES = ["convert", "burst", "layers", "fork", "verify", "build"]
-VM_MEASURES = [name for name in MEASURES if name.startswith("microvm-")]
 GROUPS = {
-    "node": [name for name in MEASURES if name not in IMAGE_MEASURES + VM_MEASURES],
     "images": IMAGE_MEASURES,
-    "microvms": VM_MEASURES,
+    "microvms": [name for name in MEASURES if name.startswith("microvm-")],
+    "fullvms": [name for name in MEASURES if name.startswith("fullvm-")],
 }
+GROUPS["node"] = [name for name in MEASURES if all(name not in group for group in GROUPS.values())]
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -85,7 +88,7 @@ def parse_arguments() -> argparse.Namespace:
         "measures",
         nargs="*",
         metavar="MEASURE",
-        help="which to run, or `node`, `images` or `microvms` (default: all)",
+        help="which to run, or `node`, `images`, `microvms` or `fullvms` (default: all)",
     )
     parser.add_argument("--rounds", type=int, default=300, help="samples of each timing (default 300)")
     parser.add_argument("--sandboxes", type=int, default=200, help="idle sandboxes (default 200)")

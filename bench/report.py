@@ -11,7 +11,7 @@ class Report:
     rows: dict[str, dict[str, float]]  # By row, then by column. A column's name holds its unit.
 
     def __str__(self) -> str:
-        columns = list(next(iter(self.rows.values())))
+        columns = list(dict.fromkeys(column for row in self.rows.values() for column in row))
         rows = [
             [name, *(f"{row[column]:.2f}" if column in row else "" for column in columns)]
             for name, row in self.rows.items()

@@ -1,11 +1,13 @@
 """The servers of the measures of images. All are on loopback."""
 
 import os
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from unittest.mock import patch
+from xml.etree import ElementTree
 
 from examples.harness.node import PROGRAM, Node, temporary_node
 from tests.e2e.registry import Registry
@@ -20,6 +22,7 @@ class Store:
     port: int
     files: Path
     node_config: str
+    pack_bytes: Callable[[], int]  # All that it holds of images.
 
 
 @contextmanager
@@ -43,9 +46,13 @@ def s3(directory: Path) -> Iterator[Store]:
             "no_proxy": "*",
         }
         with patch.dict(os.environ, env, clear=True):
-            yield Store(
-                server.port, server.home, f'[store]\nurl = "s3://{BUCKET}"\nendpoint = "{server.endpoint}"'
-            )
+            config = f'[store]\nurl = "s3://{BUCKET}"\nendpoint = "{server.endpoint}"'
+            yield Store(server.port, server.home, config, partial(_pack_bytes, server))
+
+
+def _pack_bytes(server: Seaweed) -> int:
+    _, listing = server.request("GET", "", list_type="2", prefix="packs/")
+    return sum(int(size.text or 0) for size in ElementTree.fromstring(listing).findall("{*}Contents/{*}Size"))
 
 
 @asynccontextmanager

@@ -88,6 +88,10 @@ paths:
           in: query
           schema: { type: string }
           description: UID[:GID], in numbers, to replace the owner of every member.
+        - name: disk
+          in: query
+          schema: { type: boolean, default: false }
+          description: The body is no tar, but a full VM's disk, as qcow2 or raw.
       requestBody: { $ref: "#/components/requestBodies/Tar" }
       responses:
         "201": { $ref: "#/components/responses/Image" }
@@ -400,6 +404,7 @@ paths:
                 exclude: { $ref: "#/components/schemas/Patterns", description: Changes to leave out. }
                 keep: { $ref: "#/components/schemas/Patterns", description: Residue to keep. }
                 env: { $ref: "#/components/schemas/Strings", description: "For the image, over its base's." }
+                memory: { type: [boolean, "null"], description: "Of a full VM, which takes no exclude or keep: false saves only its disk." }
       responses:
         "201":
           description: The image, and the first 1,000 paths that were left out.
@@ -514,6 +519,31 @@ paths:
                 required: [text]
                 properties:
                   text: { type: string }
+        default: { $ref: "#/components/responses/Error" }
+
+  /v1/sandboxes/{id}/screen:
+    parameters: [{ $ref: "#/components/parameters/Id" }]
+    get:
+      operationId: takeScreenshot
+      summary: A full VM's screen.
+      responses:
+        "200":
+          description: Without the mouse's pointer, unless the guest draws that itself.
+          content: { image/png: {} }
+        default: { $ref: "#/components/responses/Error" }
+
+  /v1/sandboxes/{id}/input:
+    parameters: [{ $ref: "#/components/parameters/Id" }]
+    post:
+      operationId: giveInput
+      summary: Use a full VM's keyboard or mouse. Inputs are done in turn, and to their end even if the client hangs up.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: { $ref: "#/components/schemas/Input" }
+      responses:
+        "204": { description: The guest has had the time to take it. }
         default: { $ref: "#/components/responses/Error" }
 
   /v1/sandboxes/{id}/exec:
@@ -1130,21 +1160,85 @@ components:
         fault: { enum: [platform, request, sandbox] }
         retryable: { type: boolean }
         errno: { type: integer, description: "Linux's number, when a system call failed." }
+        screenshot: { type: string, contentEncoding: base64, description: "A PNG, with `boot_failed`." }
 
     Strings:
       type: [object, "null"]
       additionalProperties: { type: string }
 
-    SandboxRequest:
+    Input:
       type: object
       additionalProperties: false
-      required: [container_image]
+      required: [action]
+      description: |
+        What each action needs, and in brackets what else it takes:
+        `type` text; `press` keys (count); `key_down` and `key_up` keys; `move` x, y;
+        `click` (x, y, button, count, keys); `mouse_down` and `mouse_up` (x, y, button);
+        `drag` x, y, to_x, to_y (button, keys); `scroll` (x, y, down, right, keys).
       properties:
-        backend: { enum: [container, microvm, null], default: container }
+        action: { enum: [type, press, key_down, key_up, move, click, mouse_down, mouse_up, drag, scroll] }
+        id: { type: [string, "null"], maxLength: 64, description: One of the last 256 is not done again. }
+        text: { type: [string, "null"], maxLength: 10000 }
+        keys: { type: [string, "null"], description: "A chord, such as ctrl+c. With the mouse it is held meanwhile." }
+        x: { type: [integer, "null"], minimum: 0, maximum: 32767 }
+        "y": { type: [integer, "null"], minimum: 0, maximum: 32767 }
+        to_x: { type: [integer, "null"], minimum: 0, maximum: 32767 }
+        to_y: { type: [integer, "null"], minimum: 0, maximum: 32767 }
+        button: { enum: [left, middle, right, null], default: left }
+        count: { type: [integer, "null"], minimum: 1, maximum: 1000, default: 1 }
+        down: { type: [integer, "null"], minimum: -1000, maximum: 1000, description: Clicks of the wheel. }
+        right: { type: [integer, "null"], minimum: -1000, maximum: 1000 }
+
+    FullVmRequest:
+      description: Only with the backend `fullvm`. What is left out is as the image was packed, or else the default.
+      properties:
+        disk_image: { type: string, description: In place of `container_image`. }
+        agent: { type: [boolean, "null"], default: true }
+        firmware: { enum: [bios, uefi, null], default: bios }
+        disk_bus: { enum: [virtio, sata, null], default: virtio }
+        network_card: { enum: [virtio, e1000, null], default: virtio }
+        display: { enum: [virtio, virtio_2d, virtio_3d, vga, null], default: virtio }
+        screen_width: { type: [integer, "null"], minimum: 320, maximum: 4096, default: 1280 }
+        screen_height: { type: [integer, "null"], minimum: 320, maximum: 4096, default: 800 }
+        cold_boot: { type: [boolean, "null"], default: false, description: Boot a snapshot's disk. }
+        wait_for_boot: { type: [boolean, "null"], default: true }
+        boot_timeout:
+          type: [number, "null"]
+          exclusiveMinimum: 0
+          maximum: 31536000
+          default: 300
+          description: Seconds that the host has given the guest. Twice this is added to the default `timeout`.
+
+    Machine:
+      type: [object, "null"]
+      description: What a full VM has been given. Null for other sandboxes, and until it has started.
+      additionalProperties: false
+      required: [firmware, disk_bus, network_card, display, screen_width, screen_height, agent, memory_mb, cores,
+                 processor, started_by]
+      properties:
+        firmware: { type: string }
+        disk_bus: { type: string }
+        network_card: { type: string }
+        display: { enum: [virtio_2d, virtio_3d, vga] }
+        screen_width: { type: integer }
+        screen_height: { type: integer }
+        agent: { type: boolean }
+        memory_mb: { type: integer }
+        cores: { type: integer }
+        processor: { type: string, description: A snapshot starts only on a node that has the same. }
+        started_by: { enum: [boot, snapshot, ahead, fork] }
+
+    SandboxRequest:
+      type: object
+      allOf: [{ $ref: "#/components/schemas/FullVmRequest" }]
+      unevaluatedProperties: false
+      anyOf: [{ required: [container_image] }, { required: [disk_image] }]
+      properties:
+        backend: { enum: [container, microvm, fullvm, null], default: container }
         container_image: { type: string, description: Pulled if the node lacks it. }
         workspace: { type: [string, "null"] }
         toolkits: { type: [array, "null"], maxItems: 32, items: { type: string } }
-        memory_limit_mb: { type: [integer, "null"], minimum: 16, maximum: 16777216, default: 4096, description: At least 128 for a microVM. }
+        memory_limit_mb: { type: [integer, "null"], minimum: 16, maximum: 16777216, default: 4096, description: At least 128 for a VM. }
         cpu_cores_limit:
           type: [number, "null"]
           minimum: 0.01
@@ -1203,12 +1297,12 @@ components:
                  cpu_cores_limit, pids_limit, init_user, workdir, ttl_running_stop, job, labels, created_at,
                  ended_at, end_reason, end_message, usage, entrypoint, cmd, qos, seconds_since_pause,
                  disk_limit_mb, final_usage, network_rules, forked_from, protected_paths, hide_protected_paths,
-                 gpu, gpu_device]
+                 gpu, gpu_device, machine]
       properties:
         id: { type: string }
         state: { enum: [creating, running, paused, stopping, stopped, failed] }
         backend: { type: string }
-        container_image: { type: string }
+        container_image: { type: string, description: Or a full VM's disk. }
         workspace: { type: [string, "null"] }
         toolkits: { type: array, items: { type: string } }
         image_digests: { type: array, items: { type: string }, description: Lowest first. }
@@ -1269,6 +1363,7 @@ components:
         hide_protected_paths: { type: boolean }
         gpu: { $ref: "#/components/schemas/Gpu" }
         gpu_device: { type: [string, "null"], description: The name of the one that it was given. }
+        machine: { $ref: "#/components/schemas/Machine" }
 
     NetworkRules:
       type: [object, "null"]
@@ -1565,7 +1660,8 @@ components:
     Image:
       type: object
       additionalProperties: false
-      required: [name, digest, created_at, size_bytes, layers, defaults, origin, platform, shared, base_layers, config]
+      required: [name, digest, created_at, size_bytes, layers, defaults, origin, platform, shared, base_layers, config,
+                 kind]
       properties:
         name: { type: string }
         digest: { type: string }
@@ -1605,6 +1701,7 @@ components:
         config:
           type: object
           description: The rest of its Docker config, such as Labels. Only builds and exports use it.
+        kind: { enum: [files, disk, snapshot], description: The last two are for full VMs. }
 
     Stack:
       type: object

@@ -11,7 +11,7 @@ readonly DISK_PACKAGES=(
 make_boot_area() {
   chroot "$1" bash -eu <<END
 cd /tmp
-printf '%s\n' 'search.fs_label root root' 'linux /vmlinuz root=LABEL=root rw quiet console=tty0 console=ttyS0' \
+printf '%s\n' 'search.fs_label root root' 'linux /vmlinuz root=LABEL=root rw quiet net.ifnames=0 console=tty0 console=ttyS0' \
   'initrd /initrd.img' boot >grub.cfg
 modules='part_msdos ext2 search_label linux boot'
 grub-mkimage -O i386-pc -c grub.cfg -p / -o core.img biosdisk \$modules

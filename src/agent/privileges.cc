@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <grp.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
@@ -34,6 +35,7 @@ void act_as_first_process() {
   sigset_t all;
   ::sigfillset(&all);
   check(::sigprocmask(SIG_BLOCK, &all, nullptr), "block signals");
+  ::mlockall(MCL_CURRENT);
 }
 
 void drop_agent_privileges() {

@@ -53,7 +53,7 @@ void Init::mourn_agent(int status) {
   trunk().send(Signal::ending, was_asked ? trunk::kShutDown : "");
 }
 
-bool Init::tend_own() {
+bool Init::tend_own(trunk::Report& /*report*/) {
   if (reclaim_) reclaim_->tend();
   return reclaim_ && reclaim_->is_on();
 }

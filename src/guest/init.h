@@ -16,7 +16,7 @@ class Init : public Porter {
  private:
   void hear(trunk::Signal signal, std::string_view payload) override;
   void mourn_agent(int status) override;
-  bool tend_own() override;
+  bool tend_own(trunk::Report& report) override;
 
   void boot(const trunk::Boot& boot);
   void start(const trunk::Start& start);

@@ -42,12 +42,14 @@ class LayerWriter : public tree::Sink {
     }
     check(make(entry, path.c_str()), "make " + quote(path));
     if (entry.kind != Kind::hardlink) set_attributes(entry, path);
+    if (entry.kind == Kind::directory) made_directories_.push_back(entry);
   }
 
   void write(std::string_view data) override { write_all(file_.get(), data); }
 
   void finish() override {
     end_file();
+    for (const tree::Entry& directory : made_directories_) set_time(directory, "/" + directory.path);
     check(::futimens(open_at(AT_FDCWD, kLaidMark, O_WRONLY | O_CREAT, 0600).get(), nullptr), "note the time");
   }
 
@@ -74,8 +76,13 @@ class LayerWriter : public tree::Sink {
     if (entry.kind != Kind::symlink) check(::chmod(path.c_str(), entry.mode), what);
     for (const auto& [name, value] : entry.xattrs)
       check(::lsetxattr(path.c_str(), name.c_str(), value.data(), value.size(), 0), what);
+    set_time(entry, path);
+  }
+
+  static void set_time(const tree::Entry& entry, const std::string& path) {
     const timespec time{.tv_sec = entry.mtime_seconds, .tv_nsec = entry.mtime_nanoseconds};
-    check(::utimensat(AT_FDCWD, path.c_str(), std::array{time, time}.data(), AT_SYMLINK_NOFOLLOW), what);
+    check(::utimensat(AT_FDCWD, path.c_str(), std::array{time, time}.data(), AT_SYMLINK_NOFOLLOW),
+          "set the time of " + quote(path));
   }
 
   void end_file() {
@@ -86,6 +93,7 @@ class LayerWriter : public tree::Sink {
   bool keeps_links_;
   Fd file_;
   tree::Entry unfinished_;
+  std::vector<tree::Entry> made_directories_;  // What is put in them changes their times.
 };
 
 }  // namespace

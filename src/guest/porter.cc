@@ -117,9 +117,9 @@ void Porter::reap(int options) {
 
 void Porter::tend() {
   tend_at_ = Steady::now() + kBetweenLooks;
-  const bool has_own_work = tend_own();
   try {
-    const trunk::Report report = make_report(places_);
+    trunk::Report report = make_report(places_);
+    const bool has_own_work = tend_own(report);
     if (std::exchange(report_, report) != report) trunk_.send(Signal::report, wire::encode(report));
     // Then nothing changes until the next call.
     if (report.processes == 0 && trunk_.calls() == 0 && !has_own_work) tend_at_.reset();

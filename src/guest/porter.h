@@ -20,7 +20,7 @@ class Porter : private trunk::Trunk::Owner {
 
   virtual void hear(trunk::Signal signal, std::string_view payload) = 0;  // Any but hush and wake.
   virtual void mourn_agent(int status) = 0;
-  virtual bool tend_own() = 0;  // True if it must be called again.
+  virtual bool tend_own(trunk::Report& report) = 0;  // True if it must be called again.
 
   void adopt_agent(pid_t agent);
   void tend_in(std::chrono::milliseconds time);

@@ -1,6 +1,7 @@
 #include "guest/service.h"
 
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <cstdlib>
@@ -41,6 +42,7 @@ Service::Service()
                open_at(AT_FDCWD, "/var/lib/dsec-agent", O_RDWR | O_TMPFILE | O_NOATIME, 0600))
         .run(status, {wire::kAllRightsVariable, wire::kServiceVariable});
   }));
+  ::mlockall(MCL_CURRENT);
   trunk().seek(trunk::Signal::welcome);
   tend_in({});
 }
@@ -55,7 +57,12 @@ void Service::hear(trunk::Signal signal, std::string_view payload) {
 
 void Service::mourn_agent(int /*status*/) { ::_exit(EXIT_FAILURE); }
 
-bool Service::tend_own() {
+bool Service::tend_own(trunk::Report& report) {
+  const auto now = std::chrono::steady_clock::now();
+  const std::chrono::microseconds used(
+      read_number_at(AT_FDCWD, places().commands_group + "/cpu.stat", "usage_usec"));
+  report.are_commands_resting =
+      100 * (used - std::exchange(used_, used)) < now - std::exchange(tended_at_, now);
   if (is_welcome_) return false;
   trunk().send(trunk::Signal::hello, name_);
   tend_in(std::chrono::seconds(1));

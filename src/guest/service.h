@@ -15,10 +15,12 @@ class Service : public Porter {
  private:
   void hear(trunk::Signal signal, std::string_view payload) override;
   void mourn_agent(int status) override;
-  bool tend_own() override;
+  bool tend_own(trunk::Report& report) override;
 
   std::string name_;
   bool is_welcome_ = false;
+  std::chrono::microseconds used_{};  // By the commands, until the next.
+  std::chrono::steady_clock::time_point tended_at_;
 };
 
 }  // namespace dsec::guest

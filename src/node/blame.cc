@@ -86,9 +86,8 @@ bool would_have_worked(const Attempt& attempt, const Error& error, const Setting
     case Code::file_error:
       return file_call_would_have_worked(attempt, view);
     default:
-      return std::ranges::any_of(attempt.programs, [&](const std::string& path) {
-        return is_outline ? view.offers(path, S_IFREG, X_OK) : view.can_execute(path);
-      });
+      return std::ranges::any_of(attempt.programs,
+                                 [&](const std::string& path) { return view.can_execute(path, is_outline); });
   }
 }
 

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <climits>
 #include <filesystem>
 
@@ -74,9 +75,12 @@ bool OriginalView::can_write(std::string path, mode_t type) const {
   return false;
 }
 
-bool OriginalView::can_execute(std::string path) const {
+bool OriginalView::can_execute(std::string path, bool is_outline) const {
   for (int depth = 0; depth < kMaxInterpreters && offers(path, S_IFREG, X_OK); ++depth) {
-    const auto interpreter = interpreter_of(open(path, O_RDONLY).get());
+    const Fd file = open(path, O_RDONLY);
+    if (std::array<char, 1> first{}; is_outline && read_full_at(file.get(), first, 0) == 1 && first[0] == 0)
+      return true;
+    const auto interpreter = interpreter_of(file.get());
     if (!interpreter || interpreter->empty()) return interpreter.has_value();
     path = *interpreter;
   }

@@ -30,7 +30,7 @@ class OriginalView {
   // Whether it is there to be written, or else could be made, parents and all.
   bool can_write(std::string path, mode_t type) const;
 
-  bool can_execute(std::string path) const;
+  bool can_execute(std::string path, bool is_outline) const;  // There a file of zeros may be any program.
 
   // Whether the file, or a tar of the tree, takes more than this.
   bool is_larger(const std::string& path, uint64_t bytes) const;

@@ -114,8 +114,9 @@ struct Start {
 struct Report {
   uint64_t processes = 0;
   uint64_t disk_bytes = 0;
+  bool are_commands_resting = false;  // A whole system never is, so its CPU time doesn't tell.
 
-  auto fields() { return std::tie(processes, disk_bytes); }
+  auto fields() { return std::tie(processes, disk_bytes, are_commands_resting); }
   bool operator==(const Report&) const = default;
 };
 

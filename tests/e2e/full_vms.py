@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 from libdsec import DSecFullVMRunArgs
-from support import REPO, Node
+from support import REPO, Node, sh
 
 SERVER_DISK = REPO / "build/disks/server.qcow2"
 DESKTOP_DISK = REPO / "build/disks/desktop.qcow2"
@@ -44,6 +44,7 @@ def _prepared_images():
         with node.start().client() as client:
             client.images.import_(SERVER_DISK, SERVER, disk=True)
             with run_fullvm(client, SERVER, **SMALL) as sandbox:
+                sh(sandbox, "for name in nc wget; do ln -s /bin/busybox /bin/$name; done")
                 sandbox.pack_diff(BOOTED)
         node.terminate()
         shutil.move(node.data_dir / "images", kept)
@@ -62,3 +63,26 @@ def with_disks(node):
     node.data_dir.mkdir(0o700)
     shutil.copytree(_prepared_images(), node.data_dir / "images", copy_function=place)
     return node
+
+
+def boot_sector(says="login: ", then=None):
+    """A raw disk that is up in a moment. It says that on the console, and then copies each key there and to the screen."""
+    code = b"\xba\xf8\x03" + b"".join(b"\xb0" + bytes([byte]) + b"\xee" for byte in says.encode())  # mov, out
+    # The BIOS waits for a key; the BIOS shows it; out; and again.
+    code += then or bytes.fromhex("b400 cd16 50 b40e cd10 58 baf803 ee ebf0")
+    return (code.ljust(510, b"\0") + b"\x55\xaa").ljust(1 << 20, b"\0")
+
+
+def import_disk(client, path, contents, name=None):
+    path.write_bytes(contents)
+    return client.images.import_(path, name or path.name, disk=True)
+
+
+def run_tiny(client, image="tiny", **fields):
+    return run_fullvm(
+        client, image, **{"agent": False, "memory_limit_mb": 128, "cpu_cores_limit": 1} | fields
+    )
+
+
+def typed_on(sandbox):
+    return sandbox.console().rpartition("login: ")[2]

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from libdsec import DSecContainerRunArgs
-from support import BUSYBOX, member, sh, within
+from support import BACKEND, BUSYBOX, SLOWDOWN, member, sh, within
 from world import OTHER, curl, python, tcp
 
 
@@ -69,7 +69,7 @@ def test_a_fork_answers_for_what_it_began_with(sandbox):
 def test_limits_that_were_hit_are_listed(create):
     box = create(memory_limit_mb=32, pids_limit=16)
     box.exec(["tail", "/dev/zero"])
-    box.run_shell("yes", timeout=0.2, max_output=10)
+    box.run_shell("yes", timeout=0.2 * SLOWDOWN, max_output=10)
     box.run_shell("sh -c 'for n in $(seq 30); do sleep 9 & done'; pkill sleep", timeout=1)
     assert {subject for _, subject in seen(box, "limit")} == {"memory", "time", "output", "processes"}
 
@@ -90,6 +90,7 @@ def test_a_paused_sandbox_stays_paused(sandbox):
     assert sandbox.info().state == "paused"
 
 
+@pytest.mark.not_full_vms("under emulation the look at 30,000 new files takes over its 10 s")
 def test_a_flood_is_bounded_and_hides_no_other_kind(ruled):
     box = ruled({"*": False})
     python(box, "import os\nfor n in range(30000): os.link('/bin/true', f'/usr/bin/{n}')")
@@ -117,7 +118,8 @@ def test_it_outlasts_the_node(own_node):
             sh(box, "rm /bin/ls")
         stopped.stop()
         own_node.restart()
-        assert list(seen(stopped)) == list(seen(live)) == [("program", "/bin/ls")]
+        path = "/usr/bin/ls" if BACKEND == "fullvm" else "/bin/ls"
+        assert list(seen(stopped)) == list(seen(live)) == [("program", path)]
 
 
 def test_the_command_line_shows_the_sandboxes_text_as_text(node, sandbox):

@@ -61,7 +61,7 @@ def test_version_and_help():
         (["run", "--cpus", "nan", "base", "true"], "--cpus"),
         (["run", "--ttl", "", "base", "true"], "--ttl"),
         (["create", "base", "true"], "true"),
-        (["image", "import", "--disk", "disk.img", "name"], "[unsupported]"),
+        (["image", "import", "--disk", "/", "name"], "a disk is one file"),
         (["stop"], "--job"),
         (["stop", "id", "--job", "job"], "--job"),
         (["stop", ""], "empty"),

@@ -268,6 +268,7 @@ def test_busybox_alone_is_enough(create):
 
 
 @pytest.mark.short
+@pytest.mark.not_full_vms("it needs a base of its own")
 def test_an_image_with_no_shell_serves_exec_and_file_calls(create, make_image):
     sandbox = create(make_image(busybox_program("cat")))
     sandbox.write_file("/a/b", "text")

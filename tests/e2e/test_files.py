@@ -133,7 +133,7 @@ def test_errors_carry_the_errno_and_the_path(create, make_image, tmp_path):
     [
         ("rm old; mkfifo old", "old"),
         ("rm old; mkdir old", "old"),
-        ("ln -sf old old.loop; mv old.loop old", "old"),
+        ("rm old; ln -s old old", "old"),
         ("ln -sf /proc/self/mem old", "old"),
         ("chmod 0 old", "old"),
         ("chmod 0 sub", "sub/new"),

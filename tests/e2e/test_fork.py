@@ -43,7 +43,11 @@ def test_forks_have_the_settings_and_the_whole_disk_and_then_part_ways(create):
     sh(source, "echo t >/tmp/t; echo h >~/.bash_history; echo 10.0.0.1 db >>/etc/hosts; sleep 999 &")
     one, two = source.fork(2, labels={"b": "2"})
     info = one.info()
-    assert (info.forked_from, info.memory_limit_mb, info.job) == (source.id, 199, "j")
+    assert (info.forked_from, info.memory_limit_mb, info.job) == (
+        source.id,
+        source.info().memory_limit_mb,
+        "j",
+    )
     assert (info.labels, info.image_digests) == ({"a": "1", "b": "2"}, source.info().image_digests)
     assert (
         sh(one, "echo $A $PWD; cat /tmp/t ~/.bash_history; tail -1 /etc/hosts") == "1 /w\nt\nh\n10.0.0.1 db\n"
@@ -159,6 +163,7 @@ def test_bad_requests_are_refused(sandbox):
         sandbox.fork()
 
 
+@pytest.mark.not_full_vms("it starts containers")
 def test_the_example_of_a_tree_search_finds_its_way(node, client):
     command = [sys.executable, "-m", "examples.tree_search", BUSYBOX]
     result = subprocess.run(command, cwd=REPO, env=node.env, capture_output=True, text=True)

@@ -156,6 +156,9 @@ def test_records_of_format_1_are_taken_over(own_node):
                 "hide_protected_paths",
                 "gpu",
                 "gpu_device",
+                "computer",
+                "hardware",
+                "started_by",
                 *network,
             ):
                 database.execute(f"ALTER TABLE sandboxes DROP COLUMN {column}")

@@ -7,7 +7,7 @@ import tarfile
 
 import pytest
 
-from support import BUSYBOX, DEBIAN, MIB, directory, hardlink, member, sh, symlink, tar_of
+from support import BUSYBOX, MIB, directory, hardlink, member, sh, symlink, tar_of
 
 
 def names_below(sandbox, path):
@@ -21,7 +21,7 @@ def test_higher_layers_win_and_directories_merge(create, make_image, client):
     sandbox = create(workspace=workspace, toolkits=[first, second])
     assert names_below(sandbox, "/d") == ["f", "s", "top", "w"]
     assert sh(sandbox, "cat /d/top /etc/issue; test -f /etc/passwd") == "secondmine"
-    images = (DEBIAN, workspace, first, second)
+    images = (sandbox.info().container_image, workspace, first, second)
     assert sandbox.info().image_digests == [client.images.inspect(name).digest for name in images]
 
 
@@ -149,10 +149,10 @@ def test_directories_that_a_workspace_only_implies_keep_the_modes_of_the_base(cr
 
 
 def test_a_directory_of_the_image_can_be_renamed(sandbox):
-    before = names_below(sandbox, "/usr/share/doc")
+    before = names_below(sandbox, "/usr/share/base-files")
     # mv would hide a refusal by copying.
-    sh(sandbox, 'python3 -c \'import os; os.rename("/usr/share/doc", "/opt/moved")\'')
-    assert "bash" in before
+    sh(sandbox, 'python3 -c \'import os; os.rename("/usr/share/base-files", "/opt/moved")\'')
+    assert "motd" in before
     assert names_below(sandbox, "/opt/moved") == before
 
 

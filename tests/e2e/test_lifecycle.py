@@ -34,7 +34,8 @@ def test_info_tells_what_was_asked_for_and_the_defaults(create, unique):
     info = sandbox.info()
     assert (info.id, info.state, info.backend) == (sandbox.id, "running", BACKEND)
     assert (info.job, info.labels, info.cpu_cores_limit) == (unique, labels, 1.5)
-    assert (info.memory_limit_mb, info.pids_limit, info.ttl_running_stop) == (4096, 4096, 86400)
+    memory = 512 if BACKEND == "fullvm" else 4096  # A snapshot's own.
+    assert (info.memory_limit_mb, info.pids_limit, info.ttl_running_stop) == (memory, 4096, 86400)
     assert (info.init_user, info.workdir, info.workspace, info.toolkits) == ("root", "/", None, [])
     assert began - 1 < info.created_at < time.time() + 1
     assert (info.ended_at, info.end_reason, info.usage.processes) == (None, None, 0)

@@ -33,7 +33,9 @@ def test_running_out_of_memory_is_named_then_and_only_then(create):
     assert ending(sandbox.run_shell("kill -9 $$")) == ("signaled", 137)
     assert ending(sandbox.run_shell("sleep 99", timeout=0.1)) == ("timed_out", 137)
     assert sh(sandbox, "python3 -c 'print(len(b\"x\" * (64 << 20)) >> 20)'") == "64\n"
-    most = 136 if BACKEND == "container" else 300  # QEMU and its translated code count too.
+    most = {"container": 136, "microvm": 300, "fullvm": 750}[
+        BACKEND
+    ]  # QEMU and its translated code count too.
     assert 100 * MIB < sandbox.info().usage.peak_memory_bytes < most * MIB
 
 
@@ -72,7 +74,7 @@ def test_a_sandbox_at_its_process_limit_still_answers(create):
     assert sandbox.info().usage.processes == 19
     assert sandbox.read_file("/etc/hostname") == b"sandbox\n"
     assert sh(neighbour, "echo a | cat | cat") == "a\n"
-    sh(sandbox, "kill -9 -1")
+    sh(sandbox, "exec pkill -9 python3")
     eventually(lambda: sandbox.info().usage.processes == 0)
 
 

@@ -68,15 +68,15 @@ def test_connect_tells_of_a_closed_port(ruled):
 def test_bytes_arrive_whole_both_ways_and_past_a_half_close(ruled):
     script = """
 import os, socket, sys, threading
-data = os.urandom(48 << 20)
+data, size = os.urandom(48 << 20), int(sys.argv[2])
 connection = socket.create_connection((sys.argv[1], 7))
 threading.Thread(target=lambda: (connection.sendall(data), connection.shutdown(socket.SHUT_WR))).start()
 assert connection.makefile("rb").read() == data
 datagrams = socket.socket(type=socket.SOCK_DGRAM)
-datagrams.sendto(data[:8000], (sys.argv[1], 7))
-print(datagrams.recvfrom(9000) == (data[:8000], (sys.argv[1], 7)))
+datagrams.sendto(data[:size], (sys.argv[1], 7))
+print(datagrams.recvfrom(9000) == (data[:size], (sys.argv[1], 7)))
 """
-    assert python(ruled({SHARED: True}), script, SHARED) == "True"
+    assert python(ruled({SHARED: True}), script, SHARED, 1472 if BACKEND == "fullvm" else 8000) == "True"
 
 
 def test_a_change_cuts_what_it_forbids_and_nothing_else(ruled):

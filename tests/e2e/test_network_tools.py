@@ -3,6 +3,8 @@
 import json
 import subprocess
 
+import pytest
+
 from packages import publish, publish_wheel
 from support import member, sh, tar_of
 from world import refusals
@@ -26,6 +28,7 @@ def publish_module(world):
     )
 
 
+@pytest.mark.not_full_vms("the disk has no pip or npm")
 def test_pip_installs_while_npm_is_refused_and_then_pip_is_too(ruled, world):
     publish_wheel(world, "first")
     publish_wheel(world, "second")

@@ -14,6 +14,7 @@ import pytest
 import yaml
 
 import libdsec
+from full_vms import boot_sector
 from microvms import SMALL, needs_x86
 from pulling import new_image
 from registry import PASSWORD, USER
@@ -123,6 +124,7 @@ def test_the_file_is_valid_openapi():
     ("name", "record"),
     [
         ("Sandbox", libdsec.SandboxInfo),
+        ("Machine", libdsec.Machine),
         ("FileInfo", libdsec.FileInfo),
         ("Image", libdsec.ImageInfo),
         ("FnCallInfo", libdsec.FnCallInfo),
@@ -277,7 +279,7 @@ def test_every_operation_answers_as_documented(api, registry, unique):
     assert api("resumeJob", unique)["sandboxes"][0]["state"] == api("resumeSandbox", id)["state"] == "running"
     assert api("stopJob", unique)["sandboxes"] == [api("stopSandbox", id)]
     assert len(api("listSandboxes", job=unique, all="true")["sandboxes"]) == 1
-    assert api.succeeded == set(OPERATIONS) - {"readConsole"}
+    assert api.succeeded == set(OPERATIONS) - {"readConsole", "takeScreenshot", "giveInput"}
 
 
 @needs_x86
@@ -288,6 +290,35 @@ def test_so_does_that_of_a_vm(vm_node):
     assert "bad \ufffd byte" in api("readConsole", id)["text"]
     assert api("exec", id, {"command": "echo c > /proc/sysrq-trigger"})["code"] == "sandbox_crashed"
     eventually(lambda: api("inspectSandbox", id)["end_reason"] == "crashed")
+
+
+@needs_x86
+def test_and_that_of_a_full_vm(vm_node):
+    api = Api(vm_node)
+    assert api("importImage", body=boot_sector(), name="tiny", disk="true")["kind"] == "disk"
+    request = {"backend": "fullvm", "disk_image": "tiny", "agent": False} | SMALL
+    id = api("createSandbox", body=request)["id"]
+    assert api("takeScreenshot", id).startswith(b"\x89PNG")
+    for _ in range(2):
+        assert api("giveInput", id, {"action": "type", "text": "once", "id": "same"}) is None
+    assert api("readConsole", id)["text"].endswith(": once")
+    for case in past_the_bounds(SCHEMAS["Input"]["properties"]):
+        name, value = case.values
+        action = {"text": "type", "count": "click", "button": "click", "to_x": "drag", "to_y": "drag"}.get(
+            name, "scroll"
+        )
+        places = (
+            {}
+            if action == "type"
+            else {"x": 1, "y": 1} | ({"to_x": 1, "to_y": 1} if action == "drag" else {})
+        )
+        assert_refused(api("giveInput", id, {"action": action} | places | {name: value}), name)
+    assert api("createSandbox", body=request | {"agent": True, "boot_timeout": 0.1})["code"] == "boot_failed"
+
+
+@pytest.mark.parametrize(("name", "value"), list(past_the_bounds(SCHEMAS["FullVmRequest"]["properties"])))
+def test_the_bounds_of_a_full_vm_hold(api, name, value):
+    assert_refused(api("createSandbox", body={"backend": "fullvm", "disk_image": "a", name: value}), name)
 
 
 @pytest.mark.parametrize(("name", "value"), list(past_the_bounds(SCHEMAS["SandboxRequest"]["properties"])))

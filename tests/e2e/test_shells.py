@@ -19,7 +19,9 @@ def kind(request):
 @pytest.fixture
 def box(create, kind):
     sandbox = create(BUSYBOX if kind == "busybox" else DEBIAN)
-    sh(sandbox, "mkdir -p /work /tmp" + ("; rm /bin/bash" if kind == "dash" else ""))
+    sh(sandbox, "mkdir -p /work /tmp" + ("; rm -f /bin/bash" if kind != "bash" else ""))
+    if kind == "busybox":
+        sh(sandbox, "ln -sf busybox /bin/sh")  # A full VM's is dash.
     return sandbox
 
 
@@ -297,7 +299,7 @@ def test_bash_keeps_what_only_it_has(bash):
 
 def test_running_out_of_memory_spares_the_shell(create):
     with create(memory_limit_mb=64).open_shell() as shell:
-        assert shell.run("kept=1; python3 -c 'b\"x\" * (1 << 30)'").outcome == "out_of_memory"
+        assert shell.run("kept=1; tail /dev/zero").outcome == "out_of_memory"
         assert out(shell, "echo $kept") == "1\n"
 
 

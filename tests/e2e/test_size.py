@@ -23,6 +23,7 @@ def cores_of(sandbox):
 
 
 @pytest.mark.parametrize(("limit", "cores"), [(0.3, 1), (1, 1), (1.5, min(2, CORES)), (None, CORES)])
+@pytest.mark.not_full_vms("a snapshot has its own size")
 def test_programs_count_the_sandboxes_cores(create, limit, cores):
     if cores == CORES != os.cpu_count():
         pytest.skip("the tests have only some of the host's cores")
@@ -44,6 +45,7 @@ def test_meminfo_has_the_limit_follows_the_use_and_cannot_be_changed(create):
         assert sandbox.run_shell(attempt).exit_code != 0
 
 
+@pytest.mark.not_full_vms("a snapshot has its own size")
 def test_meminfo_promises_no_more_than_the_host_has(create):
     host = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") >> 20
     total = meminfo(create(BUSYBOX, memory_limit_mb=1 << 24))["MemTotal"]

@@ -84,7 +84,7 @@ with libdsec.DSecSyncClient() as client, client.attach(sys.argv[1]) as sandbox:
     sandbox = create(BUSYBOX)
 
     def sleeps():
-        return [line.split()[-1] for line in sh(sandbox, "ps").splitlines() if "sleep" in line]
+        return [line.split()[-1] for line in sh(sandbox, "busybox ps").splitlines() if "sleep" in line]
 
     with subprocess.Popen(
         [sys.executable, "-c", program, sandbox.id], env=node.env, stderr=subprocess.PIPE

@@ -115,7 +115,12 @@ class FullVm final : public VmInstance, private Computer {
     try {
       call.receive();
     } catch (const Error& error) {
-      if (error.os_error() != ENOSPC && error.os_error() != EROFS && error.os_error() != EPERM) throw;
+      if (error.code() == Code::sandbox_lost) require_keeper();
+      // Its source took the same images, so what is new is that one's changes.
+      if (origin().snapshot)
+        throw Error(Code::sandbox_interfered, error.what(), error.os_error())
+            .within("the kept changes have broken the grader");
+      if (error.os_error() == 0) throw;
       throw Error(Code::invalid_image, error.what(), error.os_error())
           .within("the disk can't take the images above it");
     }

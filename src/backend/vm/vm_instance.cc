@@ -88,9 +88,10 @@ Pulse VmInstance::tend() const {
   const std::optional<double> before = std::exchange(cpu_seconds_, host_.cgroups.cpu_seconds(group));
   const double share = std::min(limits.cpu_cores.value_or(1), 1.0);
   const double used = before && cpu_seconds_ ? (*cpu_seconds_ - *before) / time.count() : 0;
-  return {.is_working = used >= kLeastGuestsWork * share,
+  const trunk::Report report = read_report();
+  return {.is_working = used >= kLeastGuestsWork * share && !report.are_commands_resting,
           .is_busy = used >= kLeastBusyGuest,
-          .has_processes = used >= kLeastGuestsWork * share || read_report().processes > 0,
+          .has_processes = used >= kLeastGuestsWork * share || report.processes > 0,
           .swappable_bytes = host_.cgroups.memory(group).breakdown().anonymous};
 }
 
@@ -104,6 +105,11 @@ uint64_t VmInstance::reclaim(const std::function<bool()>& is_wanted) const {
   const uint64_t before = memory.bytes();
   GuestCall(connect(), Type::sleep).receive();
   return before - std::min(before, memory.bytes());
+}
+
+void VmInstance::require_keeper() const {
+  std::this_thread::sleep_for(kKeepersLastBreath);
+  connect();
 }
 
 void VmInstance::send_changes(tree::Sink& sink) const {
@@ -122,8 +128,7 @@ void VmInstance::read_changes(const GuestCall& call, tree::Sink& sink, uint64_t 
     receive_changes(call, sink, most, known_in);
   } catch (const Error& error) {
     if (error.code() != Code::sandbox_lost) throw;
-    std::this_thread::sleep_for(kKeepersLastBreath);
-    connect();
+    require_keeper();
     throw Error(Code::sandbox_interfered, "its guest can't read its disk any more");
   }
 }

@@ -70,6 +70,7 @@ class VmInstance : public HostedInstance {
   void read_changes(const GuestCall& call, tree::Sink& sink, uint64_t disk_bytes,
                     const Knowledge& known_in) const;
   std::shared_ptr<const Capture> take_capture(wire::Type call) const;
+  void require_keeper() const;  // After a call has broken off. Throws unless it was the guest that hung up.
   virtual void describe(Capture& /*capture*/) const {}
 
  private:

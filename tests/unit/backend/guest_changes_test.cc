@@ -46,7 +46,7 @@ std::vector<std::string> changes_in(const std::string& frames) {
   write_all(guests.get(), directory_frames("") + frames + wire::frame_bytes(Type::done));
   ::shutdown(guests.get(), SHUT_WR);
   PickySink sink;
-  receive_changes(GuestCall(std::move(ours), Type::read_changes), sink, 100);
+  receive_changes(GuestCall(std::move(ours), Type::read_changes), sink, 100, nullptr);
   return sink.seen;
 }
 

@@ -34,7 +34,7 @@ TEST(PackagedConfig, ShowsTheDefaultsButForItsExamples) {
   shown.fncall.cores = 0;
   shown.fncall.languages = fncall::given_languages();
   shown.gpu.devices.reset();
-  shown.vm.kernel.clear();
+  shown.vm.kernel = shown.vm.processor = "";
   shown.images.docker_config = shown.images.ca_file = "";
   shown.images.mirrors.clear();
   shown.network.proxy.reset();

@@ -88,6 +88,16 @@ class TrunkTest : public testing::Test {
   End guest{Trunk::Side::guest};
 };
 
+TEST_F(TrunkTest, PassesOverWhatAnEarlierAgentLeftOnTheLine) {
+  host.trunk.seek(Signal::hello);
+  write_all(line.second.get(), std::string(40 * kKiB, '\x01'));
+  guest.trunk.send(Signal::report, "stale");
+  guest.trunk.send(Signal::hello, std::string(kHelloBytes, 'n'));
+  guest.trunk.send(Signal::started);
+  turn();
+  EXPECT_THAT(host.signals, ElementsAre(Signal::hello, Signal::started));
+}
+
 TEST_F(TrunkTest, CarriesEveryByteOfEachCallInOrderAndThenItsEnd) {
   std::mt19937 random(1);
   std::vector<Fd> callers;

@@ -21,10 +21,11 @@ std::string make_state() {
   return read_file_at(AT_FDCWD, path_of_fd(file.get()));
 }
 
-void read_state(const std::string& bytes) { StateFile(make_memory_file("state", bytes)).check_pages(); }
+StateFile state_of(const std::string& bytes) { return {make_memory_file("state", bytes), bytes.size()}; }
+void read_state(const std::string& bytes) { state_of(bytes).check_pages(); }
 
 TEST(StateFile, JoinsNeighbouringPagesIntoRuns) {
-  const StateFile state(make_memory_file("state", make_state()));
+  const StateFile state = state_of(make_state());
   state.check_pages();
   const Description& description = state.description();
   ASSERT_EQ(description.runs.size(), 2);
