@@ -1,4 +1,4 @@
-"""A computer-use loop: look at the screen, choose an action, do it, and take the reward from the last screenshot.
+"""A computer-use loop: look at the screen, choose an action, and do it. The last screenshot gives the reward.
 
 Run it with a node, Pillow, and the disk that `scripts/setup --guest` makes, which has form.py and no agent:
 

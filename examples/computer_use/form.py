@@ -1,6 +1,6 @@
 """The graphical program on the example's disk: a banner, a field and a button, each in a colour of its own.
 
-The button paints the banner in a colour that follows from the text. Port 8000 tells what the program has seen.
+The button paints the banner in a colour that follows from the text. Port 8000 tells what it has seen.
 """
 
 import hashlib

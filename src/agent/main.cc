@@ -22,9 +22,9 @@ int main() {
     ::prctl(PR_SET_NAME, "dsec-agent");
     ::signal(SIGPIPE, SIG_IGN);
     ::umask(022);
-    if (is_service) agent::act_as_first_process();
     agent::shield_agent();
     agent::Agent agent(std::getenv(wire::kCgroupV1Variable) != nullptr);
+    if (is_service) agent::act_as_first_process();
     // This fails if the node has died, and then nobody knows of this sandbox.
     wire::send(status.get(), wire::Type::done);
     status.reset();

@@ -61,4 +61,6 @@ class Computer {
   ~Computer() = default;
 };
 
+std::string read_screenshot(int file);  // That a keeper has made.
+
 }  // namespace dsec::backend

@@ -21,14 +21,14 @@ using tree::Kind;
 
 class LayerWriter : public tree::Sink {
  public:
-  explicit LayerWriter(bool keeps_links) : keeps_links_(keeps_links) {}
+  explicit LayerWriter(bool is_unfitted) : is_unfitted_(is_unfitted) {}
 
   void begin(const tree::Entry& entry) override {
     end_file();
     const std::string path = "/" + entry.path;
     if (entry.kind == Kind::directory && entry.role == tree::Role::plain && is_directory(path)) {
-      // A layer has such directories wherever its tar had none.
-      const bool says_nothing = entry.mode == 0755 && entry.uid == 0 && entry.gid == 0;
+      // Then it has such directories wherever its tar had none.
+      const bool says_nothing = is_unfitted_ && entry.mode == 0755 && entry.uid == 0 && entry.gid == 0;
       if (!says_nothing) set_attributes(entry, path + "/.");
       return;
     }
@@ -56,7 +56,7 @@ class LayerWriter : public tree::Sink {
  private:
   bool is_directory(const std::string& path) const {
     struct stat status{};
-    return ::fstatat(AT_FDCWD, path.c_str(), &status, keeps_links_ ? 0 : AT_SYMLINK_NOFOLLOW) == 0 &&
+    return ::fstatat(AT_FDCWD, path.c_str(), &status, is_unfitted_ ? 0 : AT_SYMLINK_NOFOLLOW) == 0 &&
            S_ISDIR(status.st_mode);
   }
 
@@ -90,7 +90,7 @@ class LayerWriter : public tree::Sink {
     file_.reset();
   }
 
-  bool keeps_links_;
+  bool is_unfitted_;
   Fd file_;
   tree::Entry unfinished_;
   std::vector<tree::Entry> made_directories_;  // What is put in them changes their times.
@@ -99,7 +99,7 @@ class LayerWriter : public tree::Sink {
 }  // namespace
 
 void receive_layer(const trunk::Unpack& unpack) {
-  LayerWriter writer(unpack.keeps_links);
+  LayerWriter writer(unpack.is_unfitted);
   wire::receive_tree([] { return wire::receive(kCallFd).value(); }, writer, wire::decode_layers_entry);
   wire::send(kCallFd, wire::Type::done);
 }

@@ -53,7 +53,8 @@ void LayerBuilder::begin(const Entry& entry) {
   const std::string path = tree::normal_path(entry.path);
   const std::string_view name = tree::last_part_of(path);
   charge(entry, 1, name.size(), file_bytes_left_);
-  blob_.keep_zeros(tree::parent_of(path) == kDiskDirectory);
+  // A sandbox's changes never go by name, so it can't have its holes stored.
+  blob_.keep_zeros(entry.role == tree::Role::by_name && tree::parent_of(path) == kDiskDirectory);
 
   if (path.empty()) {
     if (entry.kind != Kind::directory)

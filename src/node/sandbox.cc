@@ -145,6 +145,8 @@ Task<> Sandbox::start() {
   instance_ = std::move(started);
   if (instance_) origin_ = {};
   if (instance_) layers = LayerBlame(instance_->reliance(), false);
+  static_assert(wire::kLevel == 3,
+                "a full VM's agent comes with its disk, and must now be asked for its level");
   agent_level_ = wire::kLevel;
   if (needs_link && !record_.end) {
     const auto turn = co_await link.wait_for_turn();
@@ -170,8 +172,13 @@ Task<> Sandbox::await_boot() {
     if (error.code() == Code::boot_failed) layers.check_since({});
     throw Error(error);
   }
-  if (record_.spec.images().size() > 1 || record_.is_grader())
+  if (record_.spec.images().size() == 1 && !record_.is_grader()) co_return;
+  try {
     co_await services_.tree_transfers.run([&] { instance_->computer()->lay_images(); });
+  } catch (const Error&) {
+    layers.check_since({});
+    throw;
+  }
 }
 
 Task<> Sandbox::prepare(bool even_if_there) {

@@ -6,7 +6,6 @@
 #include <cstdlib>
 #include <map>
 
-#include "backend/vm/vm_instance.h"
 #include "base/text.h"
 #include "node/descriptor_call.h"
 #include "node/keys.h"
@@ -113,6 +112,11 @@ void require_screen(Call& call) {
   if (!call.sandbox().record().spec.computer) throw Error(Code::unsupported, "only a full VM has a screen");
 }
 
+// A guest that waits for the store looks only as if its programs had hung.
+void require_disk(Call& call, async::Clock::time_point began) {
+  call.sandbox().layers.check_since(began - backend::kCutCallsHindsight);
+}
+
 }  // namespace
 
 std::vector<wire::Step> steps_of(const InputSpec& spec) {
@@ -146,20 +150,24 @@ std::vector<wire::Step> steps_of(const InputSpec& spec) {
 
 async::Task<> send_input(Call& call, const InputSpec& spec) {
   require_screen(call);
+  const auto began = async::Clock::now();
   const std::string request = wire::encode(wire::Input{name_or_random("id", spec.id), steps_of(spec)});
   const Attempt attempt{.type = wire::Type::input};
   co_await call.begin(attempt, request);
   co_await call.await_done();
+  require_disk(call, began);
 }
 
 async::Task<std::string> take_screenshot(Call& call) {
   require_screen(call);
+  const auto began = async::Clock::now();
   const Attempt attempt{.type = wire::Type::screenshot};
   co_await call.prepare(attempt);
   DescriptorCall keeper(call);
   auto asking = keeper.ask(wire::Type::screenshot, {});
   const DescriptorCall::Reply reply = co_await std::move(asking);
   if (reply.failure) throw Error(*reply.failure);
+  require_disk(call, began);
   co_return backend::read_screenshot(reply.descriptor.get());
 }
 

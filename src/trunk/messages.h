@@ -180,9 +180,10 @@ struct Survey {
 };
 
 struct Unpack {
-  bool keeps_links = false;  // Those to directories, since the layer could not be fitted to them.
+  bool is_unfitted = false;  // With no outline, it knows nothing of the system's links and directories.
+  bool has_sandboxes_work = false;
 
-  auto fields() { return std::tie(keeps_links); }
+  auto fields() { return std::tie(is_unfitted, has_sandboxes_work); }
 };
 
 inline constexpr const char* kShutDown = "it was shut down from inside";

@@ -64,6 +64,7 @@ void Attendant::serve(Fd call, wire::Type type, std::string_view payload) {
     awaiting_boot_.push_back(std::move(call));
     return boot_ ? void() : end_boot();
   }
+  if (!machine_.is_running()) return refuse(call.get(), {Code::unavailable, "it has been paused meanwhile"});
   try {
     hand_over(call.get(), take_screenshot(machine_).get());
   } catch (const Error& error) {

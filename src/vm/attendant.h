@@ -50,9 +50,4 @@ class Attendant {
   Steady::time_point look_at_;
 };
 
-inline std::optional<Steady::time_point> sooner(std::optional<Steady::time_point> one,
-                                                std::optional<Steady::time_point> other) {
-  return one && other ? std::min(one, other) : one ? one : other;
-}
-
 }  // namespace dsec::vm

@@ -137,6 +137,7 @@ uint64_t convert_disk(int source, int target, const std::vector<int>& cgroup_ent
   if (is_qcow2) {
     constexpr int kOnlyLeaks = 3;
     const Outcome checked = run({"check", "-q", "-f", "qcow2", path_of_fd(source)});
+    if (checked.status < 0) throw Error(Code::internal, "qemu-img was killed");
     if (checked.status != 0 && checked.status != kOnlyLeaks)
       throw damaged_disk("`qemu-img check` says " + quote(checked.complaint));
   }

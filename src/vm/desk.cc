@@ -16,7 +16,7 @@ using namespace std::chrono_literals;
 using Kind = wire::Step::Kind;
 
 constexpr auto kForEachStep = 12ms;
-constexpr auto kAfterLastStep = 300ms;
+constexpr auto kLongestPause = 300ms;
 constexpr auto kBetweenDeskLooks = 3ms;
 constexpr auto kKeyboardsPatience = 10s;
 constexpr size_t kMostJobs = 64;
@@ -75,12 +75,12 @@ void Desk::aim(wire::Input& input) {
   }
 }
 
-// After an input's last step its programs get time too, so that the next finds the focus moved and the screen
-// drawn.
-bool Desk::has_digested(bool is_last) {
+// Before a pause its programs get time too: at an input's end, so that the next finds the focus moved and the
+// screen drawn; and between the keyboard and the mouse, whose events they may otherwise take in either order.
+bool Desk::has_digested(bool is_before_pause) {
   if (!digesting_) return true;
   const std::chrono::nanoseconds given = since_step_.sample(machine_.qemu());
-  if (given < kForEachStep || (is_last && given < kAfterLastStep && machine_.qemu().is_at_work()))
+  if (given < kForEachStep || (is_before_pause && given < kLongestPause && machine_.qemu().is_at_work()))
     return false;
   const bool is_behind = is_of_keyboard(*digesting_) && has_unread_keys(machine_.monitor());
   if (is_behind && given < kKeyboardsPatience) return false;
@@ -114,6 +114,13 @@ void Desk::perform(const wire::Step& step) {
   since_step_.sample(machine_.qemu());
 }
 
+void Desk::let_go(std::span<const wire::Step> undone) {
+  for (const wire::Step& step : undone) {
+    if (step.kind == Kind::key_up || step.kind == Kind::button_up) perform(step);
+  }
+  digesting_.reset();
+}
+
 void Desk::finish(const std::optional<Error>& failure) {
   for (const Fd& call : jobs_.front().callers)
     failure ? refuse(call.get(), *failure) : reply(call.get(), wire::Type::done);
@@ -126,8 +133,10 @@ std::optional<Steady::time_point> Desk::tend() {
   while (!jobs_.empty() && Steady::now() >= look_at_) {
     Job& job = jobs_.front();
     try {
-      if (has_digested(job.done == job.input.steps.size())) {
-        if (job.done == job.input.steps.size()) {
+      const bool is_done = job.done == job.input.steps.size();
+      if (has_digested(is_done || (digesting_ && is_of_keyboard(*digesting_) !=
+                                                     is_of_keyboard(job.input.steps[job.done].kind)))) {
+        if (is_done) {
           finish(std::nullopt);
           continue;
         }
@@ -137,6 +146,7 @@ std::optional<Steady::time_point> Desk::tend() {
       look_at_ = Steady::now() + kBetweenDeskLooks;
     } catch (const Error& error) {
       machine_.throw_if_ended();
+      if (job.done > 0) let_go(std::span(job.input.steps).subspan(job.done));
       finish(error);
     }
   }

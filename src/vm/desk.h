@@ -30,8 +30,9 @@ class Desk {
   };
 
   void aim(wire::Input& input);
-  bool has_digested(bool is_last);
+  bool has_digested(bool is_before_pause);
   void perform(const wire::Step& step);
+  void let_go(std::span<const wire::Step> undone);
   void finish(const std::optional<Error>& failure);
 
   Machine& machine_;

@@ -11,6 +11,11 @@ namespace dsec::vm {
 
 using Steady = std::chrono::steady_clock;
 
+inline std::optional<Steady::time_point> sooner(std::optional<Steady::time_point> one,
+                                                std::optional<Steady::time_point> other) {
+  return one && other ? std::min(one, other) : one ? one : other;
+}
+
 // The time that the host has given a guest. Its waits for a core, a disk or the store don't count.
 class GuestTime {
  public:

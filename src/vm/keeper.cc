@@ -77,6 +77,7 @@ void Keeper::welcome(std::string_view name) {
   trunk_.send(Signal::welcome, name);
   greet(false);
   trunk_.send(Signal::start, wire::encode(machine_.plan().start));
+  if (is_paused_) call_agent(trunk_, wire::Type::stop_clock);
   arriving_.splice(arriving_.begin(), held_);
   attendant_.value().end_boot();
 }
@@ -146,6 +147,7 @@ void Keeper::make_spare() {
   trunk_.close_calls();
   is_paused_ = true;
   put_to_sleep(Machine::Keeping::in_memory);
+  demands_ = trunk_.demands();
 }
 
 void Keeper::greet(bool is_new_sandbox) {
@@ -215,7 +217,8 @@ void Keeper::serve() {
 }
 
 bool Keeper::is_needed_awake() const {
-  return !is_paused_ || trunk_.carries_brief_call() || (attendant_ && attendant_->is_reading());
+  return !is_paused_ || trunk_.carries_brief_call() || !held_.empty() ||
+         (attendant_ && attendant_->is_reading());
 }
 
 std::optional<Steady::time_point> Keeper::keep_time() {

@@ -34,8 +34,11 @@ bool is_keepers_own(Type type) {
 
 bool is_for_attendant(Type type) { return type >= Type::screenshot && type <= Type::await_boot; }
 
-bool is_use(Type type) {
-  return type == Type::run || type == Type::write_file || type == Type::write_tree || type == Type::input;
+// From then on a crash may be the sandbox's doing.
+bool is_use(Type type, std::string_view request) {
+  if (type == Type::write_layer) return wire::decode<trunk::Unpack>(request).has_sandboxes_work;
+  return type == Type::run || type == Type::write_file || type == Type::write_tree || type == Type::input ||
+         type == Type::connect;
 }
 
 // Unread bytes would turn the close into a reset, which may overtake the reply.
@@ -78,13 +81,13 @@ bool Keeper::dispatch(Fd& call) {
     return true;
   }
   if (type == Type::stop_clock || type == Type::start_clock) is_paused_ = type == Type::stop_clock;
-  has_been_used_ = has_been_used_ || is_use(type);
+  const std::string_view request = std::string_view(start.data(), count).substr(kHeader);
+  has_been_used_ = has_been_used_ || is_use(type, request);
   if (attendant_ &&
       (is_for_attendant(type) || (type == Type::connect && !machine_.plan().computer.has_agent))) {
     attendant_->take(std::move(call));
   } else if (has_agent_) {
-    trunk_.carry(std::move(call), type,
-                 is_brief(type, std::string_view(start.data(), count).substr(kHeader)));
+    trunk_.carry(std::move(call), type, is_brief(type, request));
   } else {
     stand_in_for_agent(std::move(call), type);
   }
@@ -139,7 +142,8 @@ bool Keeper::answer(int call, Type type) {
 void Keeper::stand_in_for_agent(Fd call, Type type) {
   const bool is_of_pause = type == Type::stop_clock || type == Type::start_clock;
   const bool may_come_back = machine_.plan().computer.has_agent;
-  if (may_come_back && !is_of_pause && type < Type::read_changes) return held_.push_back(std::move(call));
+  const bool is_look = type == Type::read_traces || type == Type::renew_report;
+  if (may_come_back && !is_of_pause && !is_look) return held_.push_back(std::move(call));
   skip_request(call.get());
   if (is_of_pause) return reply(call.get(), Type::done);
   refuse(call.get(), may_come_back ? agent_is_away() : Error(Code::unsupported, "this VM has no agent"));

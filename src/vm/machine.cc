@@ -55,8 +55,10 @@ std::optional<StateFile> Machine::open_state(const char* name) const {
 std::vector<StateFile> Machine::open_bases() {
   std::vector<StateFile> bases;
   if (plan_.is_full()) {
-    for (size_t index = plan_.computer.disks; index < plan_.pieces.size(); ++index)
+    for (size_t index = plan_.computer.disks; index < plan_.pieces.size(); ++index) {
+      if (!bases.empty()) bases.back().forget_devices();
       bases.emplace_back(duplicate(piece_files()[index]), plan_.pieces[index].bytes);
+    }
     return bases;
   }
   if (auto base = open_state(kBaseState)) bases.push_back(std::move(*base));
@@ -127,7 +129,7 @@ void Machine::launch(Running& running, const Description* state, std::vector<int
   running.qemu.emplace(Qemu::Setting{qemu_arguments(plan_, attached), inherited, fd(kMapper),
                                      console_.qemus_end(),
                                      numbers_of(std::span(fds_).subspan(kFirstPiece + files.size()))});
-  running.monitor.emplace(std::move(monitor), std::bind_front(&Machine::note, this));
+  running.monitor.emplace(std::move(monitor), console_, std::bind_front(&Machine::note, this));
   theirs.clear();
   running.monitor->call("qmp_capabilities");
   if (state == nullptr) return;

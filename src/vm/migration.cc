@@ -7,12 +7,10 @@
 #include "base/error.h"
 #include "base/process.h"
 #include "base/sockets.h"
-#include "base/units.h"
+#include "vm/state_file.h"
 
 namespace dsec::vm {
 namespace {
-
-constexpr size_t kMostDeviceBytes = 512 * kMiB;
 
 Fd begin_migration(Monitor& monitor, const char* command) {
   const boost::json::object capability{{"capability", "x-ignore-shared"}, {"state", true}};

@@ -8,6 +8,7 @@
 #include <boost/json/serialize.hpp>
 
 #include "base/error.h"
+#include "base/polls.h"
 #include "base/process.h"
 #include "base/sockets.h"
 #include "base/units.h"
@@ -17,6 +18,18 @@ namespace dsec::vm {
 namespace json = boost::json;
 
 constexpr size_t kLongestLine = kMiB;
+
+bool Monitor::await_more() {
+  using Clock = std::chrono::steady_clock;
+  for (const auto deadline = Clock::now() + kPatience; Clock::now() < deadline; console_.drain()) {
+    Polls polls;
+    polls.watch(fd(), POLLIN);
+    polls.watch(console_.fd(), POLLIN);
+    polls.wait(deadline - Clock::now());
+    if (polls.events(fd()) != 0) return true;
+  }
+  return false;
+}
 
 bool Monitor::read_more() {
   std::array<char, 4 * kKiB> buffer;
@@ -50,8 +63,7 @@ json::value Monitor::call(std::string_view command, const json::object& argument
   }
   std::optional<json::object> answer;
   while (!answer) {
-    if (!wait_readable(fd(), kPatience))
-      throw Error(Code::deadline_exceeded, fmt::format("QEMU did not answer {}", command));
+    if (!await_more()) throw Error(Code::deadline_exceeded, fmt::format("QEMU did not answer {}", command));
     if (!read_more())
       throw Error(Code::internal, fmt::format("QEMU ended before it had answered {}", command));
     answer = next_answer();

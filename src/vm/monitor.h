@@ -6,6 +6,7 @@
 #include <string>
 
 #include "base/fd.h"
+#include "vm/console.h"
 
 namespace dsec::vm {
 
@@ -15,7 +16,9 @@ class Monitor {
   using Listener = std::function<void(std::string_view event, const boost::json::object& data)>;
   static constexpr std::chrono::seconds kPatience{300};  // It may have little CPU, or much memory to read.
 
-  Monitor(Fd socket, Listener listener) : socket_(std::move(socket)), listener_(std::move(listener)) {}
+  // QEMU stands still while the firmware's console is full, so each wait drains that.
+  Monitor(Fd socket, Console& console, Listener listener)
+      : socket_(std::move(socket)), console_(console), listener_(std::move(listener)) {}
 
   int fd() const { return socket_.get(); }
 
@@ -26,10 +29,12 @@ class Monitor {
   bool drain();  // Of events. Doesn't wait. False if QEMU has ended.
 
  private:
-  bool read_more();  // False at the end.
+  bool await_more();  // False when the patience has run out.
+  bool read_more();   // False at the end.
   std::optional<boost::json::object> next_answer();
 
   Fd socket_;
+  Console& console_;
   Listener listener_;
   std::string unread_;
   uint64_t calls_ = 0;

@@ -168,7 +168,9 @@ void add_full_vm(Arguments& qemu, const Computer& computer, const Attachments& a
   qemu.add("-device", "usb-tablet,port=1");
   qemu.add("-device",
            "vmgenid");  // It changes at each restore, and the guest then seeds its randomness afresh.
-  if (!computer.has_sata) qemu.add("-device", "virtio-balloon-pci,free-page-reporting=on");
+  // A page that was given back may return as the snapshot had it. A kernel that needs zeros then reports
+  // none.
+  if (!computer.has_sata) qemu.add("-device", "virtio-balloon-pci,free-page-reporting=on,page-poison=off");
   if (attached.is_restored) qemu.add("-incoming", "defer");
 }
 

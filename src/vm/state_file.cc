@@ -40,6 +40,8 @@ StateFile::StateFile(Fd file, uint64_t size) : file_(std::move(file)) {
     throw damaged_snapshot("its header is wrong, or from a newer dsec");
   if (header.description_at > size || header.description_bytes != size - header.description_at)
     throw damaged_snapshot("it has the wrong size");
+  if (header.description_bytes > kMostDeviceBytes + 128 * kMiB)
+    throw damaged_snapshot("its devices are too large");
   std::string text(header.description_bytes, '\0');
   read_exactly(fd(), text, header.description_at);
   if (add_to_checksum(0, text) != header.checksum) throw damaged_snapshot("its devices fail their checksum");

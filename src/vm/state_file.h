@@ -15,6 +15,7 @@
 namespace dsec::vm {
 
 inline constexpr uint64_t kPage = 4 * kKiB;
+inline constexpr uint64_t kMostDeviceBytes = 384 * kMiB;
 
 struct Description {
   std::string machine;  // With its version, so that a newer QEMU makes the same one.
@@ -32,6 +33,7 @@ class StateFile {
  public:
   StateFile(Fd file, uint64_t size);
   void check_pages() const;
+  void forget_devices() { std::string().swap(description_.devices); }
   std::string stamp() const { return stamp_of(fd(), ""); }
 
   int fd() const { return file_.get(); }

@@ -1,11 +1,11 @@
 """The conformance suite: what every kind of sandbox must do alike.
 
-With DSEC_TEST_BACKEND=microvm or fullvm only these files run, and wherever they ask for a container they get a VM.
-A microVM has at least the 128 MiB that it needs. A full VM is a booted Debian disk with the agent and 512 MiB, in
-place of any of the usual bases.
+With DSEC_TEST_BACKEND=microvm or fullvm only these files run, and wherever they ask for a container they get
+a VM. A microVM has at least the 128 MiB that it needs. A full VM is a booted Debian disk with the agent and
+512 MiB, in place of any of the usual bases.
 
-`-m short` picks CI's selection. A test that is about a container's own means says so with `containers_only`, and
-one that needs what a whole system can't have with `not_full_vms`.
+`-m short` picks CI's selection. A test that is about a container's own means says so with `containers_only`,
+and one that needs what a whole system can't have with `not_full_vms`.
 """
 
 from dataclasses import fields, replace
@@ -44,7 +44,7 @@ def select(items):
 def _for_full_vm(args):
     theirs = {field.name for field in fields(DSecFullVMRunArgs)} - {"memory_limit_mb"}
     shared = {field.name: getattr(args, field.name) for field in fields(args) if field.name in theirs}
-    assert not (args.disk_limit_mb or args.protected_paths), "this test needs the mark not_full_vms"
+    assert not any([args.disk_limit_mb, args.protected_paths]), "this test needs the mark not_full_vms"
     is_usual = args.container_image in (BUSYBOX, DEBIAN, TOOLS)
     return DSecFullVMRunArgs(full_vms.BOOTED if is_usual else args.container_image, **shared)
 

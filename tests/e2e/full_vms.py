@@ -30,7 +30,7 @@ def picture_of(png):
 
 @functools.cache
 def _prepared_images():
-    """A node's images. The boot takes half a minute, so they are kept until the disk or the programs change."""
+    """A node's images. The boot takes half a minute, so they are kept until the disk or a program changes."""
     kept, stamp = REPO / "build/disks/images", REPO / "build/disks/images.stamp"
     assert SERVER_DISK.exists(), f"{SERVER_DISK} is missing: run scripts/test"
     inputs = [SERVER_DISK, *(REPO / "build" / name for name in ("dsec-daemon", "dsec-vm"))]
@@ -66,7 +66,7 @@ def with_disks(node):
 
 
 def boot_sector(says="login: ", then=None):
-    """A raw disk that is up in a moment. It says that on the console, and then copies each key there and to the screen."""
+    """A raw disk that says that on the console at once, and then copies each key there and to the screen."""
     code = b"\xba\xf8\x03" + b"".join(b"\xb0" + bytes([byte]) + b"\xee" for byte in says.encode())  # mov, out
     # The BIOS waits for a key; the BIOS shows it; out; and again.
     code += then or bytes.fromhex("b400 cd16 50 b40e cd10 58 baf803 ee ebf0")

@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 from libdsec import DSecClient, DSecContainerRunArgs, DSecError
-from support import BUSYBOX, MIB, SLOWDOWN, eventually, fails, sh
+from support import BACKEND, BUSYBOX, MIB, SLOWDOWN, eventually, fails, sh
 
 # A limit that nothing uses, and that every process descended from the node inherits.
 MARK = str(10**12 + os.getpid())
@@ -171,7 +171,7 @@ async def test_what_was_acknowledged_stands_for_a_client_that_never_retries(vict
         assert stopped
         assert not live & stopped
         assert victim.sandbox_dirs() == live
-        assert marked_processes().count("dsec-agent") == len(live)
+        assert marked_processes().count("dsec-agent" if BACKEND == "container" else "dsec-vm") == len(live)
         for id in created - live:
             assert client.attach(id).info().end_reason == "requested"
         # Also those whose creation was never acknowledged: none is half made.

@@ -4,9 +4,9 @@ import time
 
 import pytest
 
-from full_vms import BOOTED, SERVER, SMALL, run_fullvm
+from full_vms import BOOTED, SERVER, SMALL, run_fullvm, with_disks
 from microvms import needs_x86, qemu_of, status_of_pid
-from support import MIB, REPO, directory, eventually, fails, hardlink, member, sh, symlink
+from support import MIB, REPO, directory, eventually, fails, hardlink, host_pids_of, member, sh, symlink
 
 pytestmark = needs_x86
 
@@ -64,13 +64,30 @@ def test_a_workspace_is_copied_in_and_is_no_change(full_vm, full_vm_node):
     # With its size and time as they were.
     sh(
         sandbox,
-        "touch -r conftest.py /tmp/t; echo -n '# evil' > conftest.py; touch -r /tmp/t conftest.py; rm link",
+        "touch -r conftest.py /tmp/t; echo -n '# evil' > conftest.py; touch -r /tmp/t conftest.py; rm link; chown 0:0 .; chmod 755 .",
     )
-    verdict = sandbox.verify("cat conftest.py; ls")
+    verdict = sandbox.verify("cat conftest.py; ls; stat -c %a%u .")
     assert (verdict.stdout, [each.path for each in verdict.steering]) == (
-        "# evilconftest.py\nsame\ntool\n",
+        "# evilconftest.py\nsame\ntool\n7550\n",
         ["/repo/conftest.py"],
     )
+
+
+def test_a_spare_with_an_agent_stays_restored_and_still(new_node):
+    node = with_disks(new_node(vm="ahead_mb = 80", start=False)).start()
+    with node.client() as client:
+        for _ in range(2):
+            run_fullvm(client).stop()
+        (spare,) = eventually(node.sandbox_dirs)
+        time.sleep(6)
+        qemu = host_pids_of(spare)
+        sandbox = run_fullvm(client, env={"A": "1"})
+        assert (sh(sandbox, "echo $A"), sandbox.processes(), sandbox.info().machine.started_by) == (
+            "1\n",
+            [],
+            "ahead",
+        )
+        assert host_pids_of(spare) == qemu != []
 
 
 def test_an_agent_that_is_killed_comes_back(full_vm):
@@ -90,6 +107,10 @@ def test_it_reboots_even_through_a_pause_and_ends_when_it_shuts_down(full_vm):
     eventually(lambda: "Booting from Hard Disk" in sandbox.console(), 120)
     sandbox.pause()
     (fork,) = sandbox.fork()
+    assert (sandbox.verify("cat /root/f", keep=["/root"]).stdout, sandbox.info().state) == (
+        "kept\n",
+        "paused",
+    )
     sandbox.stop()
     assert sh(fork, "cat /root/f /proc/sys/kernel/random/boot_id") not in (boot, f"kept\n{boot}")
     assert fork.read_file("/root/f") == b"kept\n"

@@ -2,15 +2,17 @@
 
 import gzip
 import pickle
+import random
 import struct
 import subprocess
+from contextlib import suppress
 
 import pytest
 
 from full_vms import boot_sector, import_disk, picture_of, run_fullvm, run_tiny, typed_on
-from libdsec import DSecContainerRunArgs, DSecFnCallArgs, DSecFullVMRunArgs
+from libdsec import DSecContainerRunArgs, DSecError, DSecFnCallArgs, DSecFullVMRunArgs
 from microvms import needs_x86
-from support import MIB, eventually, fails, member
+from support import BUSYBOX, MIB, eventually, fails, member, sh
 
 pytestmark = needs_x86
 
@@ -105,7 +107,10 @@ def test_an_image_that_was_put_together_by_hand_gets_no_file_of_the_host(client,
         b'{"version": 1, "bytes": 1048576, "disks": 1, "states": 0, "has_outline": false, "hardware": null}'
     )
     (tmp_path / "manifest.json").write_bytes(manifest)
-    recipe = f"FROM scratch\nCOPY {qcow2.name} /.dsec-vm/disk-0\nCOPY manifest.json /.dsec-vm/\nLABEL dsec.disk=disk"
+    recipe = f"""FROM scratch
+        COPY {qcow2.name} /.dsec-vm/disk-0
+        COPY manifest.json /.dsec-vm/
+        LABEL dsec.disk=disk"""
     client.images.build(tmp_path, "forged", dockerfile_text=recipe)
     with fails("invalid_image", naming="external data file"):
         run_tiny(client, "forged")
@@ -181,3 +186,37 @@ def test_a_disk_and_its_snapshot_load_on_demand_on_another_node(directory_store,
         sandbox.type_text("there")
         assert typed_on(sandbox) == "there"
         assert 0 < client.images.cache().stored_bytes < 20 * MIB
+
+
+def test_a_guest_that_waits_for_the_store_says_so_and_goes_on(directory_store, tmp_path):
+    # At a key, the BIOS reads a sector 16 MiB in. The address packet lies after the code.
+    code = bytes.fromhex("b400 cd16 be407c b442 b280 cd13 baf803 b021 ee ebfe")
+    disk = bytearray(boot_sector(then=code) + random.Random(0).randbytes(20 * MIB))
+    disk[0x40:0x50] = struct.pack("<BBHHHQ", 16, 0, 1, 0x8000, 0, 32768)
+    with directory_store.node(vm="").client() as client:
+        import_disk(client, tmp_path / "tiny", disk)
+    with directory_store.node(vm="", patience=0.5).client() as client:
+        sandbox = run_tiny(client)
+        packs = directory_store.path / "packs"
+        packs.rename(tmp_path / "away")
+
+        def look():
+            with suppress(DSecError):
+                return not sandbox.screenshot()
+            return True
+
+        with suppress(DSecError):
+            sandbox.press("a")
+        eventually(look)
+        with pytest.raises(DSecError) as caught:
+            sandbox.screenshot()
+        assert caught.value.fault == "platform"
+        (tmp_path / "away").rename(packs)
+        eventually(lambda: typed_on(sandbox) == "!")
+
+
+def test_a_sandbox_cannot_have_its_holes_stored_as_a_disks_are(client, full_vm_node):
+    full_vm_node.import_busybox()
+    sandbox = client.run_container(DSecContainerRunArgs(BUSYBOX))
+    sh(sandbox, "mkdir /.dsec-vm; truncate -s 64M /.dsec-vm/disk-0")
+    assert sandbox.pack_diff("holes").image.layers[-1].data_bytes == 0

@@ -18,8 +18,9 @@ from full_vms import (
     run_tiny,
     typed_on,
 )
+from libdsec import DSecContainerRunArgs
 from microvms import needs_x86, qemu_of
-from support import MIB, REPO, cgroups_of, eventually, fails
+from support import BUSYBOX, MIB, REPO, cgroups_of, eventually, fails
 
 pytestmark = needs_x86
 
@@ -80,7 +81,9 @@ def test_bad_input_is_refused_before_any_of_it_is_done(client):
     assert (typed_on(sandbox), sandbox.audit()) == ("", [])
 
 
-def test_only_a_full_vm_has_a_screen(sandbox):
+def test_only_a_full_vm_has_a_screen(client, full_vm_node):
+    full_vm_node.import_busybox()
+    sandbox = client.run_container(DSecContainerRunArgs(BUSYBOX))
     for call in (sandbox.screenshot, sandbox.click, lambda: sandbox.pack_diff("never", memory=True)):
         with fails("unsupported", naming="only a full VM"):
             call()
@@ -154,14 +157,7 @@ def test_a_snapshot_in_demand_is_restored_ahead_within_the_budget(new_node, tmp_
         spares = spares_of(node)
         assert len(spares) < 100 / 16
 
-        sandbox = run_fullvm(client, "ready", cpu_cores_limit=1, job="j")
-        node.restart()
-        sandbox.type_text("mine")
-        assert (typed_on(sandbox), spares_of(node)) == ("mine", set())
-        for _ in range(2):
-            run_fullvm(client, "ready").stop()
-        eventually(lambda: len(spares_of(node)) > 1)
-        sandbox = run_fullvm(client, "ready")
+        sandbox = run_fullvm(client, "ready", cpu_cores_limit=0.5, job="j")
         node.restart()
         sandbox.type_text("ahead")
         info = sandbox.info()
@@ -171,7 +167,7 @@ def test_a_snapshot_in_demand_is_restored_ahead_within_the_budget(new_node, tmp_
             True,
         )
         sandbox.stop()
-        assert cgroups_of(*spares) == []
+        assert (cgroups_of(*spares), spares_of(node)) == ([], set())
 
         for _ in range(2):
             run_fullvm(client, "ready").stop()

@@ -106,7 +106,7 @@ def test_calls_made_while_the_node_is_away_wait_for_it(own_node, over, box, thre
         calls = [
             threads.submit(lambda: sh(box, "cat", stdin=pipe)),
             threads.submit(lambda: box.open_shell().run("echo shell").stdout),
-            threads.submit(lambda: box.stat("/bin").type),
+            threads.submit(lambda: box.stat("/etc").type),
             threads.submit(lambda: client.run_container(SMALL).stop().state),
             threads.submit(lambda: client.images.import_(tmp_path / "image.tar", "new").name),
         ]

@@ -18,6 +18,8 @@
 namespace dsec::backend {
 namespace {
 
+constexpr off_t kMostScreenshotBytes = 64 * kMiB;
+
 class FullVm final : public VmInstance, private Computer {
  public:
   FullVm(const VmHost& host, SandboxParts parts, std::optional<Origin> origin, std::string_view started_by)
@@ -53,13 +55,14 @@ class FullVm final : public VmInstance, private Computer {
 
   void lay_images() const override {
     const Origin from = origin();
-    std::vector<image::Volume> volumes = volumes_of(from, *from.stack, nullptr);
-    const size_t own = from.stack->volumes.back().image;
-    std::erase_if(volumes, [&](const image::Volume& volume) {
-      const bool is_snapshot = from.snapshot && volume.key == from.snapshot->volume.key;
-      return !is_snapshot && (volume.image == 0 || volume.image == own);
-    });
-    for (const image::Volume& volume : volumes) lay(volume);
+    bool has_sandboxes_work = false;
+    for (const image::Volume& volume : volumes_of(from, *from.stack, nullptr)) {
+      const bool is_of_changes = from.snapshot && volume.key == from.snapshot->volume.key;
+      if (!is_of_changes && (volume.image == 0 || volume.image == from.given_images())) continue;
+      image::View view = host().images.view({volume});
+      has_sandboxes_work = has_sandboxes_work || (is_of_changes && !view.root().names().empty());
+      lay(view, {!has_outline(), has_sandboxes_work});
+    }
   }
 
   Packing begin_packing(bool with_memory, const std::function<bool()>& is_wanted) const override {
@@ -107,17 +110,16 @@ class FullVm final : public VmInstance, private Computer {
                  manifest().bytes, [&](const std::string& directory) { return known_in(view, directory); });
   }
 
-  void lay(const image::Volume& volume) const {
-    const GuestCall call(connect(), wire::Type::write_layer, wire::encode(trunk::Unpack{!has_outline()}));
+  void lay(image::View& layer, const trunk::Unpack& unpack) const {
+    const GuestCall call(connect(), wire::Type::write_layer, wire::encode(unpack));
     const auto sender = wire::make_tree_sender(std::bind_front(&GuestCall::send_encoded, &call));
-    host().images.view({volume}).send_layer(0, *sender);
+    layer.send_layer(0, *sender);
     sender->finish();
     try {
       call.receive();
     } catch (const Error& error) {
       if (error.code() == Code::sandbox_lost) require_keeper();
-      // Its source took the same images, so what is new is that one's changes.
-      if (origin().snapshot)
+      if (unpack.has_sandboxes_work)
         throw Error(Code::sandbox_interfered, error.what(), error.os_error())
             .within("the kept changes have broken the grader");
       if (error.os_error() == 0) throw;
@@ -131,6 +133,12 @@ class FullVm final : public VmInstance, private Computer {
 };
 
 }  // namespace
+
+std::string read_screenshot(int file) {
+  std::string png(std::clamp<off_t>(::lseek(file, 0, SEEK_END), 0, kMostScreenshotBytes), '\0');
+  png.resize(read_full_at(file, png, 0));
+  return png;
+}
 
 std::unique_ptr<Instance> make_full_vm(const VmHost& host, SandboxParts parts, std::optional<Origin> origin,
                                        std::string_view started_by) {

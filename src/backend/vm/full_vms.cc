@@ -108,6 +108,8 @@ FullVms::Design FullVms::design(const Origin& origin, const Limits& limits) {
   vm::Plan& plan = design.plan;
   const image::Hardware& hardware = design.hardware =
       settle_hardware(asked, disk->manifest, plan.cores, describe_processor(settings, plan.uses_kvm));
+  if (disk->manifest.states > vm::kMostBaseStates)
+    throw Error(Code::invalid_image, "the disk's image has too many states");
   if (!hardware.agent && origin.given_images() > 1)
     throw Error(Code::invalid_argument,
                 "a workspace or toolkit is copied in by the agent, and this VM has none");
@@ -187,18 +189,20 @@ bool FullVms::claim_spare(SandboxParts& parts, const Design& design, const Origi
 }
 
 std::string_view FullVms::start_anew(SandboxParts& parts, const Origin& origin) {
-  const Design wanted = design(origin, parts.limits);
+  Design wanted = design(origin, parts.limits);
   const bool is_restored = wanted.plan.pieces.size() > wanted.plan.computer.disks;
   if (is_restored && claim_spare(parts, wanted, origin)) return "ahead";
   try {
     launch(parts, wanted, vm::Purpose::sandbox);
   } catch (const Error& error) {
-    // Many a render node, such as a compute card's, has no OpenGL behind it.
     if (error.code() != Code::internal || wanted.plan.computer.render_node.empty()) throw;
     if (parts.limits.computer.value().display == "virtio_3d")
-      throw Error(Code::missing_feature, error.what()).within("QEMU can't use the node's render node");
+      throw Error(Code::missing_feature, error.what()).within("QEMU can't start with the node's render node");
+    // Many a one, such as a compute card's, has no OpenGL behind it.
+    wanted.plan.computer.render_node.clear();
+    wanted.hardware.display = "virtio_2d";
+    launch(parts, wanted, vm::Purpose::sandbox);
     has_3d_failed_ = true;
-    return start_anew(parts, origin);
   }
   return is_restored ? "snapshot" : "boot";
 }

@@ -48,7 +48,8 @@ image::Hardware settle_hardware(const ComputerSpec& asked, const image::DiskMani
   // Anyone can make an image.
   const auto is_within = [](int64_t value, int64_t most) { return value >= 1 && value <= most; };
   if (!is_within(hardware.memory_mb, 1 << 24) || !is_within(hardware.cores, 255) ||
-      !is_within(hardware.screen_width, 4096) || !is_within(hardware.screen_height, 4096))
+      !is_within(hardware.screen_width, 4096) || !is_within(hardware.screen_height, 4096) ||
+      (is_restored && hardware.display != "vga" && hardware.display != "virtio_2d"))
     throw Error(Code::invalid_image, "the disk's image is damaged: its hardware makes no sense");
   return hardware;
 }

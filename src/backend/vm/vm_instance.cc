@@ -20,7 +20,6 @@ using namespace std::chrono_literals;
 using wire::Type;
 
 constexpr const char* kPauseMark = "/paused";
-constexpr off_t kMostScreenshotBytes = 64 * kMiB;
 constexpr auto kReportPatience = 500ms;
 constexpr double kLeastGuestsWork = 0.1;  // Of a core. An idle kernel takes some.
 constexpr double kLeastBusyGuest = 0.5;
@@ -155,12 +154,6 @@ trunk::Report VmInstance::read_report() const try {
   return wire::decode<trunk::Report>(read_note(home + "/" + kReportFile));
 } catch (const Error&) {
   return {};
-}
-
-std::string read_screenshot(int file) {
-  std::string png(std::clamp<off_t>(::lseek(file, 0, SEEK_END), 0, kMostScreenshotBytes), '\0');
-  png.resize(read_full_at(file, png, 0));
-  return png;
 }
 
 std::optional<Error> read_ending(const std::string& home) try {

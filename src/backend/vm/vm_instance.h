@@ -86,7 +86,6 @@ class VmInstance : public HostedInstance {
   mutable std::optional<double> cpu_seconds_;
 };
 
-std::string read_screenshot(int file);  // That a keeper has made.
 std::optional<Error> read_ending(const std::string& home);
 
 }  // namespace dsec::backend
