@@ -55,7 +55,12 @@ void Service::hear(trunk::Signal signal, std::string_view payload) {
   if (!is_welcome_) trunk().seek(signal);
 }
 
-void Service::mourn_agent(int /*status*/) { ::_exit(EXIT_FAILURE); }
+// QEMU may take a second to tell of the port's closing, and calls would be sent to nobody meanwhile.
+void Service::mourn_agent(int /*status*/) {
+  trunk().send(trunk::Signal::ending);
+  trunk().advance_line(Polls());
+  ::_exit(EXIT_FAILURE);
+}
 
 bool Service::tend_own(trunk::Report& report) {
   const auto now = std::chrono::steady_clock::now();

@@ -38,10 +38,12 @@ bool BootWatch::has_booted(bool has_asked_for_address) {
   for (const auto& [text, meaning] : kDeadEnds) {
     if (shows(text)) throw Error(Code::boot_failed, meaning);
   }
+  // First, since a question puts QEMU to work.
+  const std::chrono::nanoseconds given = given_.sample(machine_.qemu());
   const bool is_up = has_asked_for_address || shows("login: ") || has_taken_mouse();
   if (is_up && !computer.has_agent) return true;
   const std::chrono::microseconds patience(computer.boot_patience_us);
-  if (given_.sample(machine_.qemu()) < patience) return false;
+  if (given < patience) return false;
   const double seconds = std::chrono::duration<double>(patience).count();
   throw Error(
       Code::boot_failed,

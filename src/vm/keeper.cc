@@ -57,6 +57,7 @@ void Keeper::await(Signal signal, std::chrono::microseconds patience, const char
 
 void Keeper::take(Signal signal, std::string_view payload) {
   if (signal == Signal::hello && attendant_) return welcome(payload);
+  if (signal == Signal::ending && attendant_) return lose_agent();
   if (signal == Signal::ending)
     throw Error(Code::sandbox_crashed, payload == trunk::kShutDown ? trunk::kShutDown : "its agent died");
   if (signal == Signal::started && awaited_ == signal && !payload.empty())

@@ -195,7 +195,7 @@ def test_a_guest_that_waits_for_the_store_says_so_and_goes_on(directory_store, t
     disk[0x40:0x50] = struct.pack("<BBHHHQ", 16, 0, 1, 0x8000, 0, 32768)
     with directory_store.node(vm="").client() as client:
         import_disk(client, tmp_path / "tiny", disk)
-    with directory_store.node(vm="", patience=0.5).client() as client:
+    with directory_store.node(vm="", patience=1).client() as client:
         sandbox = run_tiny(client)
         packs = directory_store.path / "packs"
         packs.rename(tmp_path / "away")
