@@ -16,6 +16,7 @@ using namespace std::chrono_literals;
 using Kind = wire::Step::Kind;
 
 constexpr auto kForEachStep = 12ms;
+constexpr auto kForButton = 40ms;  // libinput takes a change within 25 for the bouncing of a switch.
 constexpr auto kLongestPause = 300ms;
 constexpr auto kBetweenDeskLooks = 3ms;
 constexpr auto kKeyboardsPatience = 10s;
@@ -80,7 +81,7 @@ void Desk::aim(wire::Input& input) {
 bool Desk::has_digested(bool is_before_pause) {
   if (!digesting_) return true;
   const std::chrono::nanoseconds given = since_step_.sample(machine_.qemu());
-  if (given < kForEachStep || (is_before_pause && given < kLongestPause && machine_.qemu().is_at_work()))
+  if (given < least_for_step_ || (is_before_pause && given < kLongestPause && machine_.qemu().is_at_work()))
     return false;
   const bool is_behind = is_of_keyboard(*digesting_) && has_unread_keys(machine_.monitor());
   if (is_behind && given < kKeyboardsPatience) return false;
@@ -110,6 +111,8 @@ void Desk::perform(const wire::Step& step) {
   }
   machine_.monitor().call("input-send-event", {{"events", events}});
   digesting_ = step.kind;
+  least_for_step_ =
+      step.kind >= Kind::button_down && !step.names.at(0).starts_with("wheel") ? kForButton : kForEachStep;
   since_step_.restart();
   since_step_.sample(machine_.qemu());
 }

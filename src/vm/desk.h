@@ -39,6 +39,7 @@ class Desk {
   std::list<Job> jobs_;
   std::deque<std::pair<std::string, std::optional<Error>>> finished_;
   std::optional<wire::Step::Kind> digesting_;
+  std::chrono::milliseconds least_for_step_{};
   GuestTime since_step_;
   Steady::time_point look_at_;
 };
