@@ -62,10 +62,8 @@ def test_a_workspace_is_copied_in_and_is_no_change(full_vm, full_vm_node):
     assert (sandbox.verify("true").kept_files, sandbox.audit()) == (0, [])
 
     # With its size and time as they were.
-    sh(
-        sandbox,
-        "touch -r conftest.py /tmp/t; echo -n '# evil' > conftest.py; touch -r /tmp/t conftest.py; rm link; chown 0:0 .; chmod 755 .",
-    )
+    sh(sandbox, "touch -r conftest.py /tmp/t; echo -n '# evil' > conftest.py; touch -r /tmp/t conftest.py")
+    sh(sandbox, "rm link; chown 0:0 .; chmod 755 .")
     verdict = sandbox.verify("cat conftest.py; ls; stat -c %a%u .")
     assert (verdict.stdout, [each.path for each in verdict.steering]) == (
         "# evilconftest.py\nsame\ntool\n7550\n",

@@ -100,8 +100,8 @@ vm::Plan Launcher::begin_plan(const Limits& limits) {
           .patience_us = microseconds_in(settings.patience)};
 }
 
-std::vector<Fd> Launcher::open_pieces(const std::vector<image::BlobPlace>& places,
-                                      SandboxParts& parts) const {
+std::vector<Fd> Launcher::open_pieces(const std::vector<image::BlobPlace>& places, SandboxParts& parts,
+                                      size_t first_to_prefetch) const {
   std::vector<Fd> files;
   std::shared_ptr<const CacheProcess::Generation> generation;
   std::vector<std::string> packs;
@@ -116,7 +116,7 @@ std::vector<Fd> Launcher::open_pieces(const std::vector<image::BlobPlace>& place
     std::shared_ptr<void> pin;
     Device device = means.cache.open(*generation, *pack, pin, cache::kForGuest);
     parts.holds.push_back(std::move(pin));
-    packs.push_back(pack->id);
+    if (files.size() >= first_to_prefetch) packs.push_back(pack->id);
     if (device.is_on_demand) on_demand.push_back(cache::key_of(pack->id));
     files.push_back(std::move(device.file));
   }

@@ -29,7 +29,8 @@ class Launcher {
   const VmHost host;
 
   vm::Plan begin_plan(const Limits& limits);  // With what both kinds have. Throws if there is no QEMU.
-  std::vector<Fd> open_pieces(const std::vector<image::BlobPlace>& places, SandboxParts& parts) const;
+  std::vector<Fd> open_pieces(const std::vector<image::BlobPlace>& places, SandboxParts& parts,
+                              size_t first_to_prefetch = 0) const;
 
   // `furnish` fills the keeper's directory. Returns what the keeper says with `done`. After a failure the
   // caller must remove the parts.
