@@ -92,7 +92,9 @@ void getattr(fuse_req_t request, fuse_ino_t inode, fuse_file_info*) {
 void open(fuse_req_t request, fuse_ino_t inode, fuse_file_info* file) {
   State& state = state_of(request);
   const bool is_for_guest = (file->flags & kForGuest) != 0;
-  file->fh = state.files.add({state.loader.open(state.inodes.get(inode)), is_for_guest});
+  const Loader::Pack pack = state.loader.open(state.inodes.get(inode));
+  if ((file->flags & kAsDisk) != 0) pack->note_is_disk();
+  file->fh = state.files.add({pack, is_for_guest});
   file->direct_io = !is_for_guest;  // Otherwise EROFS has the page cache.
   file->keep_cache = 1;
   if (::fuse_reply_open(request, file) < 0) state.files.remove(file->fh);

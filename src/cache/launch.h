@@ -23,6 +23,9 @@ inline constexpr size_t kPackIdBytes = 64;
 // A flag for opening a pack. A guest maps it, so it gets the page cache, and reads that outlast the store's
 // absence.
 inline constexpr int kForGuest = O_NOATIME;
+// Another. It holds a guest's own file system, whose files lie in no useful order, so no neighbours are
+// fetched.
+inline constexpr int kAsDisk = O_NONBLOCK;
 
 struct Launch {
   std::string data_dir;

@@ -96,7 +96,7 @@ std::vector<std::string> OpenPack::gather_stored(const store::PackReader& reader
   }
   if (missing.first == run.end) return stored;
 
-  const Run asked = purpose == Purpose::demand ? with_neighbours(missing) : missing;
+  const Run asked = purpose == Purpose::demand && !is_disk_ ? with_neighbours(missing) : missing;
   uint64_t chunk = asked.first;
   for (std::string& bytes : reader.read_stored(asked.first, asked.size())) {
     if (chunk >= run.first && chunk < run.end) {

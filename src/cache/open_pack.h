@@ -37,6 +37,7 @@ class OpenPack {
   OpenPack(Sources& sources, store::Pack pack);
 
   const store::Pack& pack() const { return pack_; }
+  void note_is_disk() { is_disk_ = true; }
 
   // These don't reach the store. Null if this node lacks the chunk.
   Chunk find(uint64_t chunk);
@@ -69,6 +70,7 @@ class OpenPack {
   Sources& sources_;
   const store::Pack pack_;
   std::atomic<Clock::time_point> hasty_until_;
+  std::atomic<bool> is_disk_ = false;
   std::atomic<bool> has_room_ = true;
   std::atomic<bool> is_sealing_ = false;
   std::timed_mutex table_fetch_;

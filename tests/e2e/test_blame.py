@@ -36,7 +36,8 @@ def test_a_loader_cut_short_is_the_sandboxes_fault(sandbox):
 
 def test_a_program_that_never_could_run_is_not_the_sandboxes_fault(create, make_image):
     with open("/bin/ls", "rb") as dynamic:
-        programs = {"no-interpreter": b"#!/bin/never\n", "no-line": b"true\n", "no-loader": dynamic.read()}
+        no_loader = dynamic.read().replace(b"/ld-linux", b"/ld-never")
+    programs = {"no-interpreter": b"#!/bin/never\n", "no-line": b"true\n", "no-loader": no_loader}
     tools = [member(name, data, mode=0o755) for name, data in programs.items()]
     sandbox = create(BUSYBOX, toolkits=[make_image(*tools, member("good", b"#!/bin/sh\n"))])
     sh(sandbox, "/good && rm /bin/sh")

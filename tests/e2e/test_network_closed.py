@@ -26,6 +26,10 @@ EVERYTHING = {"*": True, "0.0.0.0/0": True, "192.0.2.0/24": True}
 FRAMES = """
 import socket, struct, sys
 
+# Only a full VM's link has a router with an address of its own.
+socket.gethostbyname("a.test")
+routers = [bytes.fromhex(line.split()[3].replace(":", "")) for line in open("/proc/net/arp") if "0x2" in line]
+
 def send(source, kind=0x800, options=b"", fragment=0):
     header = struct.pack("!BBHHHBBH4s4s", 0x45 + len(options) // 4, 0, 30 + len(options), 1, fragment,
                          64, 17, 0, socket.inet_aton(source), socket.inet_aton(sys.argv[1])) + options
@@ -34,7 +38,8 @@ def send(source, kind=0x800, options=b"", fragment=0):
     link = socket.socket(socket.AF_PACKET, socket.SOCK_RAW)
     link.bind(("eth0", 0))
     datagram = struct.pack("!HHHH", 999, 7, 10, 0) + b"hi"
-    link.send(link.getsockname()[4] * 2 + struct.pack("!H", kind) + header + datagram)
+    card = link.getsockname()[4]
+    link.send([*routers, card][0] + card + struct.pack("!H", kind) + header + datagram)
 """
 
 # Never reading the echoes, it stalls more connections than the gateway has pipes.
@@ -107,6 +112,8 @@ def test_another_sandbox_is_closed_until_a_rule_names_it(ruled):
 def test_forged_frames_get_nowhere(ruled, world):
     neighbour, sandbox = ruled({SHARED: True, PRIVATE: True}), ruled({SHARED: True})
     own, theirs = own_address(sandbox), own_address(neighbour)
+    if theirs == own:  # All full VMs have one address. This is where the host maps a neighbour's to.
+        theirs = "198.18.0.2"
     python(sandbox, FRAMES + f"send('{theirs}'); send('{HOST}'); send('{own}')", PRIVATE)
     odd = f"send('{own}', kind=0x86DD); send('{own}', options=bytes([1] * 4)); send('{own}', fragment=0x2000)"
     python(sandbox, FRAMES + f"send('{theirs}'); {odd}; send('{own}')", SHARED)

@@ -112,10 +112,10 @@ def test_a_pause_is_no_part_of_a_commands_time(create):
 def test_a_server_that_is_paused_is_not_blamed_for_its_silence(create):
     sandbox = create(BUSYBOX)
     sandbox.spawn(["nc", "-ll", "-p", "80", "-e", "sh", "-c", "touch /asked; sleep 999"])
-    eventually(lambda: ":80 " in sh(sandbox, "netstat -ltn"))
+    eventually(lambda: ":80 " in sh(sandbox, "busybox netstat -ltn"))
     with ThreadPoolExecutor() as threads:
         asking = threads.submit(sandbox.request, 80, "GET", "/", timeout=2 * SLOWDOWN)
-        sh(sandbox, "until test -e /asked; do usleep 10000; done")
+        sh(sandbox, "until test -e /asked; do sleep 0.01; done")
         sandbox.pause()
         with fails("response_timed_out", naming="paused"):
             asking.result()

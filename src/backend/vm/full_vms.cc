@@ -144,12 +144,7 @@ FullVms::Design FullVms::design(const Origin& origin, const Limits& limits) {
 
 void FullVms::launch(SandboxParts& parts, const Design& design, vm::Purpose purpose) const {
   const OnFailure undo([&] { launcher_.means.remove(parts.id); });
-  // A disk's trace is that of a boot, and a snapshot has all that in its memory.
-  const size_t disks = design.plan.computer.disks;
-  const std::vector<Fd> files =
-      launcher_.open_pieces(design.files, parts, design.files.size() > disks ? disks : 0);
-  // The guest reads ahead itself.
-  for (const Fd& disk : std::span(files).first(disks)) ::posix_fadvise(disk.get(), 0, 0, POSIX_FADV_RANDOM);
+  const std::vector<Fd> files = launcher_.open_pieces(design.files, parts, design.plan.computer.disks);
   launcher_.launch(parts, {design.plan, purpose}, files, [&](int machine) {
     const Fd file = open_at(machine, vm::kDisks[0] + std::string(".0"), O_WRONLY | O_CREAT | O_EXCL, 0444);
     check(::fchmod(file.get(), 0444), "open a file to all users");

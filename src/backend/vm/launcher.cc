@@ -101,7 +101,7 @@ vm::Plan Launcher::begin_plan(const Limits& limits) {
 }
 
 std::vector<Fd> Launcher::open_pieces(const std::vector<image::BlobPlace>& places, SandboxParts& parts,
-                                      size_t first_to_prefetch) const {
+                                      size_t disks) const {
   std::vector<Fd> files;
   std::shared_ptr<const CacheProcess::Generation> generation;
   std::vector<std::string> packs;
@@ -114,9 +114,14 @@ std::vector<Fd> Launcher::open_pieces(const std::vector<image::BlobPlace>& place
     }
     if (!generation) generation = means.cache.current();
     std::shared_ptr<void> pin;
-    Device device = means.cache.open(*generation, *pack, pin, cache::kForGuest);
+    const bool is_disk = files.size() < disks;
+    Device device =
+        means.cache.open(*generation, *pack, pin, cache::kForGuest | (is_disk ? cache::kAsDisk : 0));
     parts.holds.push_back(std::move(pin));
-    if (files.size() >= first_to_prefetch) packs.push_back(pack->id);
+    if (is_disk)
+      ::posix_fadvise(device.file.get(), 0, 0, POSIX_FADV_RANDOM);  // The guest reads ahead itself.
+    // A disk's trace is that of a boot, and a snapshot has all that in its memory.
+    if (!is_disk || places.size() == disks) packs.push_back(pack->id);
     if (device.is_on_demand) on_demand.push_back(cache::key_of(pack->id));
     files.push_back(std::move(device.file));
   }

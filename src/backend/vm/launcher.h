@@ -29,8 +29,9 @@ class Launcher {
   const VmHost host;
 
   vm::Plan begin_plan(const Limits& limits);  // With what both kinds have. Throws if there is no QEMU.
+  // The first `disks` of them make up a full VM's disk.
   std::vector<Fd> open_pieces(const std::vector<image::BlobPlace>& places, SandboxParts& parts,
-                              size_t first_to_prefetch = 0) const;
+                              size_t disks = 0) const;
 
   // `furnish` fills the keeper's directory. Returns what the keeper says with `done`. After a failure the
   // caller must remove the parts.
