@@ -27,7 +27,7 @@ FRAMES = """
 import socket, struct, sys
 
 # Only a full VM's link has a router with an address of its own.
-socket.gethostbyname("a.test")
+socket.socket().connect_ex(("198.18.0.1", 53))
 routers = [bytes.fromhex(line.split()[3].replace(":", "")) for line in open("/proc/net/arp") if "0x2" in line]
 
 def send(source, kind=0x800, options=b"", fragment=0):
@@ -112,8 +112,8 @@ def test_another_sandbox_is_closed_until_a_rule_names_it(ruled):
 def test_forged_frames_get_nowhere(ruled, world):
     neighbour, sandbox = ruled({SHARED: True, PRIVATE: True}), ruled({SHARED: True})
     own, theirs = own_address(sandbox), own_address(neighbour)
-    if theirs == own:  # All full VMs have one address. This is where the host maps a neighbour's to.
-        theirs = "198.18.0.2"
+    if theirs == own:  # All full VMs have one address. The host maps it to one like this.
+        theirs = "198.19.0.2"
     python(sandbox, FRAMES + f"send('{theirs}'); send('{HOST}'); send('{own}')", PRIVATE)
     odd = f"send('{own}', kind=0x86DD); send('{own}', options=bytes([1] * 4)); send('{own}', fragment=0x2000)"
     python(sandbox, FRAMES + f"send('{theirs}'); {odd}; send('{own}')", SHARED)
