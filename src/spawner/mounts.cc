@@ -134,11 +134,14 @@ void mask_guest_controls() {
 void enter_machine_root(int programs_mount, int dev_mount, int sys_mount) {
   mount_new("tmpfs", "/root", kInert, "mode=755");
   check(::chdir("/root"), "enter the VM's root");
-  for (const char* name : {"dev", "proc", "sys", "usr"}) check(::mkdir(name, 0755), "make a mount point");
+  for (const char* name : {"dev", "proc", "usr"}) check(::mkdir(name, 0755), "make a mount point");
   for (const std::string name : {"lib", "lib64"})
     check(::symlink(("usr/" + name).c_str(), name.c_str()), "link");
   attach(programs_mount, "usr");
-  if (sys_mount >= 0) attach(sys_mount, "sys");
+  if (sys_mount >= 0) {
+    check(::mkdir("sys", 0755), "make a mount point");
+    attach(sys_mount, "sys");
+  }
   attach(dev_mount, "dev");
   mount_new("proc", "proc", kInert);
   pivot_here();
