@@ -70,7 +70,7 @@ def test_limits_that_were_hit_are_listed(create):
     box = create(memory_limit_mb=32, pids_limit=16)
     box.exec(["tail", "/dev/zero"])
     box.run_shell("yes", timeout=0.2 * SLOWDOWN, max_output=10)
-    box.run_shell("sh -c 'for n in $(seq 30); do sleep 9 & done'; pkill sleep", timeout=1)
+    box.run_shell("sh -c 'for n in $(seq 30); do sleep 9 & done'; pkill sleep", timeout=SLOWDOWN)
     assert {subject for _, subject in seen(box, "limit")} == {"memory", "time", "output", "processes"}
 
 
