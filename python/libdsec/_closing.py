@@ -16,11 +16,11 @@ _GRACE_SECONDS = 30.0
 
 @contextmanager
 def unless_stopped() -> Iterator[None]:
-    """For ending something that has gone with its sandbox if that was stopped."""
+    """For ending something that has gone with its sandbox if that was stopped, or has rebooted."""
     try:
         yield
     except DSecError as error:
-        if error.code != "sandbox_stopped":
+        if error.code != "sandbox_stopped" and (error.code, error.fault) != ("process_not_found", "sandbox"):
             raise
 
 

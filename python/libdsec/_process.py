@@ -79,7 +79,7 @@ class Process(Closing):
     async def kill(self) -> ProcessInfo | None:
         """Kills it and all that it started, and returns when they are gone.
 
-        Succeeds if it has ended, and gives `None` if its sandbox has been stopped.
+        Succeeds if it has ended, and gives `None` if its sandbox has been stopped, or has rebooted.
         """
         with unless_stopped():
             return await self._transport.call("DELETE", self._target, process_info)

@@ -51,6 +51,7 @@ from ._screen import Screen
 from ._shell import Shell
 from ._transport import Transport
 from ._tunnel import wait_for_server
+from ._turns import Turns
 from ._web import Content, Headers, Params, Response, StreamedResponse
 from ._websocket import WebSocket
 
@@ -67,6 +68,7 @@ class Sandbox(Closing, Screen):
         self._transport = transport
         self._id = id
         self._target = f"/v1/sandboxes/{segment('id', id)}"
+        self._input_turns = Turns()
 
     @property
     def id(self) -> str:

@@ -1,5 +1,6 @@
 """A full VM's screen, keyboard and mouse."""
 
+import math
 from collections.abc import Sequence
 from typing import Literal, TypeAlias
 
@@ -7,6 +8,7 @@ from ._arguments import encode_fields, new_name
 from ._body import json_body
 from ._errors import invalid_argument
 from ._transport import Transport
+from ._turns import Turns
 
 Button: TypeAlias = Literal["left", "middle", "right"]
 Chord: TypeAlias = str | Sequence[str]
@@ -23,11 +25,12 @@ def _joined(keys: Chord | None) -> str | None:
 class Screen:
     """The calls of a `Sandbox` that need no agent. Each returns once the guest has had the time to take it.
 
-    Places are pixels of the screenshot, from its top left. Where they are left out, the pointer stays.
+    Places are pixels of the screenshot, from its top left, and are rounded. With none, the pointer stays.
     """
 
     _transport: Transport
     _target: str
+    _input_turns: Turns
 
     async def screenshot(self) -> bytes:
         """A PNG of a full VM's screen."""
@@ -48,13 +51,13 @@ class Screen:
     async def key_up(self, keys: Chord) -> None:
         await self._input("key_up", keys)
 
-    async def move_mouse(self, x: int, y: int) -> None:
+    async def move_mouse(self, x: float, y: float) -> None:
         await self._input("move", x=x, y=y)
 
     async def click(
         self,
-        x: int | None = None,
-        y: int | None = None,
+        x: float | None = None,
+        y: float | None = None,
         *,
         button: Button = "left",
         count: int = 1,
@@ -64,24 +67,33 @@ class Screen:
         await self._input("click", keys, x=x, y=y, button=button, count=count)
 
     async def mouse_down(
-        self, x: int | None = None, y: int | None = None, *, button: Button = "left"
+        self, x: float | None = None, y: float | None = None, *, button: Button = "left"
     ) -> None:
         """Holds a button until `mouse_up`."""
         await self._input("mouse_down", x=x, y=y, button=button)
 
-    async def mouse_up(self, x: int | None = None, y: int | None = None, *, button: Button = "left") -> None:
+    async def mouse_up(
+        self, x: float | None = None, y: float | None = None, *, button: Button = "left"
+    ) -> None:
         await self._input("mouse_up", x=x, y=y, button=button)
 
     async def drag(
-        self, x: int, y: int, to_x: int, to_y: int, *, button: Button = "left", keys: Chord | None = None
+        self,
+        x: float,
+        y: float,
+        to_x: float,
+        to_y: float,
+        *,
+        button: Button = "left",
+        keys: Chord | None = None,
     ) -> None:
         """In a straight line."""
         await self._input("drag", keys, x=x, y=y, to_x=to_x, to_y=to_y, button=button)
 
     async def scroll(
         self,
-        x: int | None = None,
-        y: int | None = None,
+        x: float | None = None,
+        y: float | None = None,
         *,
         down: int = 0,
         right: int = 0,
@@ -91,6 +103,10 @@ class Screen:
         await self._input("scroll", keys, x=x, y=y, down=down, right=right)
 
     async def _input(self, action: str, keys: Chord | None = None, **fields: object) -> None:
+        for name in ("x", "y", "to_x", "to_y"):
+            if isinstance(place := fields.get(name), float) and math.isfinite(place):
+                fields[name] = round(place)
         # With the id, a repeat after a lost connection is not done twice.
         body = json_body(encode_fields({"action": action, "id": new_name(), "keys": _joined(keys)} | fields))
-        await self._transport.send("POST", f"{self._target}/input", body)
+        async with self._input_turns.lock():
+            await self._transport.send("POST", f"{self._target}/input", body)

@@ -139,6 +139,8 @@ void Agent::answer(Connection& connection, const wire::Frame& request) {
       connection.queue(wire::Type::done);
     } else if (request.type == wire::Type::set_skew) {
       Clock::set_skew(std::chrono::nanoseconds(wire::decode<wire::Skew>(request.payload).nanoseconds));
+    } else if (request.type == wire::Type::note_predecessor) {
+      runners_.table().note_predecessor();
     } else if (request.type == wire::Type::keep_network) {
       connection.queue(wire::Type::done, wire::encode(wire::KeptNetwork{runners_.network().keep()}));
     } else if (ProcessCall::serves(request.type)) {

@@ -48,7 +48,9 @@ std::shared_ptr<Process> ProcessTable::find(const std::string& id) const {
   if (std::ranges::count(forgotten_, hash_of(id)) > 0) {
     throw Error(Code::process_not_found, "process " + quote(id) + " has ended, and is no longer remembered");
   }
-  throw Error(Code::process_not_found, "the sandbox has no process " + quote(id));
+  const std::string missing = "the sandbox has no process " + quote(id);
+  if (!has_predecessor_) throw Error(Code::process_not_found, missing);
+  throw Error(Code::process_not_found, missing + ": it has rebooted, or killed its agent", EOWNERDEAD);
 }
 
 std::vector<wire::ProcessInfo> ProcessTable::list() const {

@@ -23,6 +23,7 @@ class ProcessTable {
   wire::Status status() const;
 
   void note_node_is_here();
+  void note_predecessor() { has_predecessor_ = true; }
   void watch(PollSet& polls) const;
   void advance();
   void sweep();  // Forgets the delivered results whose time is up.
@@ -51,6 +52,7 @@ class ProcessTable {
   Shelf undelivered_{1024, kGiB};
   Shelf delivered_{4096, 256 * kMiB};
   std::deque<size_t> forgotten_;  // Hashes of ids.
+  bool has_predecessor_ = false;
 };
 
 }  // namespace dsec::agent

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "digest/sha256.h"
+#include "image/disk.h"
 #include "oci/names.h"
 
 namespace dsec::builder {
@@ -74,9 +75,14 @@ Task<> Workshop::pull(const std::string& reference) {
 }
 
 std::shared_ptr<const image::Stack> Workshop::find_image(const std::string& reference) {
+  const auto find = [&] {
+    auto stack = store().stack({reference});
+    image::require_fitting_images(*stack, false);
+    return stack;
+  };
   const bool can_pull = oci::locate(reference, services().registries.default_registry).has_value();
   try {
-    if (!spec.pulls || !can_pull) return store().stack({reference});
+    if (!spec.pulls || !can_pull) return find();
   } catch (const Error& error) {
     if (error.code() != Code::image_not_found || !can_pull) throw;
   }
@@ -86,7 +92,7 @@ std::shared_ptr<const image::Stack> Workshop::find_image(const std::string& refe
   } catch (const Error& error) {
     throw node::as_failure_to_find(error, reference);
   }
-  return store().stack({reference});
+  return find();
 }
 
 Files Workshop::files_of(const std::vector<image::Layer>& layers) const {

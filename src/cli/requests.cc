@@ -91,6 +91,7 @@ json::object sandbox_request(const SandboxOptions& options) {
   request["protected_paths"] = json::array(options.protected_paths.begin(), options.protected_paths.end());
   if (options.hides_protected_paths) request["hide_protected_paths"] = true;
   const FullVmOptions& vm = options.full_vm;
+  const size_t common_fields = request.size();
   set(request, "firmware", vm.firmware);
   set(request, "disk_bus", vm.disk_bus);
   set(request, "network_card", vm.network_card);
@@ -101,6 +102,8 @@ json::object sandbox_request(const SandboxOptions& options) {
   set(request, "boot_timeout", vm.boot_timeout);
   if (vm.cold_boot) request["cold_boot"] = true;
   if (vm.no_wait) request["wait_for_boot"] = false;
+  if (request.size() > common_fields && options.backend != "fullvm")
+    throw Error(Code::invalid_argument, "the options of a full VM need --backend fullvm");
   return request;
 }
 

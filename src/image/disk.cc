@@ -110,6 +110,16 @@ Use use_of(const Image& image) {
   return label == nullptr ? Use::files : *label == "snapshot" ? Use::snapshot : Use::disk;
 }
 
+void require_fitting_images(const Stack& stack, bool is_full_vm) {
+  for (const Image& image : stack.images) {
+    const bool is_disk = use_of(image) != Use::files;
+    if (is_disk == (is_full_vm && &image == stack.images.data())) continue;
+    throw Error(Code::invalid_image, quote(image.name.empty() ? image.digest : image.name) +
+                                         (is_disk ? " is a VM's disk, which only the backend 'fullvm' boots"
+                                                  : " is no disk; make one with `dsec image import --disk`"));
+  }
+}
+
 std::string_view name_of(Use use) {
   return use == Use::files ? "files" : use == Use::disk ? "disk" : "snapshot";
 }

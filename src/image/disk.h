@@ -54,6 +54,9 @@ enum class Use { files, disk, snapshot };
 Use use_of(const Image& image);  // By its label, with no look inside.
 std::string_view name_of(Use use);
 
+// A disk can only be a full VM's first image, and that must be one.
+void require_fitting_images(const Stack& stack, bool is_full_vm);
+
 // Of the stack's first image. Throws Code::invalid_image if that is not as it should be.
 Disk read_disk(Store& store, const Stack& stack);
 std::vector<Layer> layers_of_disk(Store& store, const Stack& stack, bool with_states);

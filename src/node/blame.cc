@@ -61,6 +61,8 @@ std::optional<Fault> certain_fault(const Attempt& attempt, const Error& error) {
     case Code::command_not_found:
     case Code::command_not_executable:
       return reason == ENFILE || reason == EUCLEAN ? std::optional(Fault::platform) : std::nullopt;
+    case Code::process_not_found:
+      return reason == EOWNERDEAD ? Fault::sandbox : Fault::request;
     default:
       return error.fault();
   }

@@ -239,7 +239,7 @@ Task<> Call::fail_for_silence() {
   if (!status) sandbox_->instance()->connect();
   const Error error(Code::sandbox_interfered,
                     sandbox_->record().spec.computer
-                        ? "the guest has rebooted, or killed its agent"
+                        ? "the guest has shut down, rebooted, or killed its agent"
                         : "the process that served the call was killed, by a command");
   check_layers(error);
   throw Error(error);

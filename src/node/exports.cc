@@ -1,5 +1,6 @@
 #include "node/exports.h"
 
+#include "image/disk.h"
 #include "image/reference.h"
 #include "oci/export.h"
 #include "oci/push.h"
@@ -26,6 +27,12 @@ Task<> run_push(Services& services, const std::function<void()>& work, Push& pus
   push.over.set();
 }
 
+auto stack_to_export(Services& services, const std::vector<std::string>& images) {
+  auto stack = services.images.stack(images);
+  if (images.size() > 1) image::require_fitting_images(*stack, false);
+  return stack;
+}
+
 }  // namespace
 
 Task<> export_archive(Services& services, const std::vector<std::string>& images,
@@ -34,7 +41,7 @@ Task<> export_archive(Services& services, const std::vector<std::string>& images
   oci::Job job;
   const async::Cancellation::Hook hook(cancellation, [&] { job.is_cancelled = true; });
   const std::function<void()> work = [&] {
-    const auto stack = services.images.stack(images);
+    const auto stack = stack_to_export(services, images);
     std::string tag = name ? image::name_for_new_image(*name) : stack->images[0].name;
     if (tag.find('@') != std::string::npos) tag.clear();
     oci::export_archive(services.images, *stack, tag, job,
@@ -50,7 +57,7 @@ Task<std::string> push_image(Services& services, const std::vector<std::string>&
   const async::Cancellation::Hook hook(cancellation, [&] { push.job.is_cancelled = true; });
   std::string digest;
   const std::function<void()> work = [&] {
-    digest = oci::push(services.images, *services.images.stack(images), services.registries, destination,
+    digest = oci::push(services.images, *stack_to_export(services, images), services.registries, destination,
                        push.job);
   };
   services.loop.spawn(run_push(services, work, push));

@@ -14,6 +14,8 @@ namespace {
 
 using async::Task;
 
+constexpr size_t kTellingBytes = 2048;
+
 class Reowner : public tree::Relay {
  public:
   Reowner(tree::Sink& sink, const std::string& owner) : Relay(sink) {
@@ -40,6 +42,30 @@ class Reowner : public tree::Relay {
   uint32_t gid_;
 };
 
+// qcow2, a boot sector, or ext4.
+bool begins_as_disk(std::string head) {
+  head.resize(kTellingBytes);
+  return head.starts_with("QFI\xfb") || head.substr(510, 2) == "\x55\xaa" ||
+         head.substr(1080, 2) == "\x53\xef";
+}
+
+void read_tar_or_name_disk(const tar::Input& input, tree::Sink& sink) {
+  std::string head;
+  try {
+    tar::read(
+        [&](std::span<char> buffer) {
+          const size_t count = input(buffer);
+          head.append(buffer.data(), std::min(count, kTellingBytes - head.size()));
+          return count;
+        },
+        sink);
+  } catch (const Error& error) {
+    if (error.code() != Code::invalid_archive || !begins_as_disk(head)) throw;
+    throw Error(error.code(),
+                std::string(error.what()) + "; if it is a VM's disk, import it with --disk, or disk=True");
+  }
+}
+
 image::Image import_tree_or_archive(Services& services, const std::string& name,
                                     const image::Source& source) {
   image::name_for_new_image(name);  // Refused before the upload, which may take minutes.
@@ -60,7 +86,7 @@ Task<image::Image> import_image(Services& services, const ImportSpec& spec, asyn
     throw Error(Code::invalid_argument, "a disk takes no at or owner");
   const tar::Input input = [&](std::span<char> buffer) { return services.loop.block_on(tar.read(buffer)); };
   const image::Source source = [&](tree::Sink& sink) {
-    if (!spec.owner) return tar::read(input, sink);
+    if (!spec.owner) return read_tar_or_name_disk(input, sink);
     Reowner reowner(sink, *spec.owner);
     tar::read(input, reowner);
   };

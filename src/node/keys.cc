@@ -56,12 +56,17 @@ constexpr auto kNamedKeys = std::to_array<std::string_view>({
     "shift shift shiftl shiftleft",
     "shift_r shiftr shiftright",
     "alt alt altl altleft option",
-    "alt_r altr altright altgr",
+    "alt_r altr altright altgr altgraph isolevel3shift",
     "meta_l super superl win winleft windows meta metal metaleft cmd command",
     "meta_r superr winright metar metaright",
     "compose menu apps contextmenu",
     "ret enter return",
     "kp_enter kpenter",
+    "kp_add kpadd add",
+    "kp_subtract kpsubtract subtract",
+    "kp_multiply kpmultiply multiply",
+    "kp_divide kpdivide divide",
+    "kp_decimal kpdecimal decimal",
     "esc esc escape",
     "spc space",
     "tab tab",
@@ -79,11 +84,18 @@ constexpr auto kNamedKeys = std::to_array<std::string_view>({
     "caps_lock capslock",
     "num_lock numlock",
     "scroll_lock scrolllock",
-    "print print printscreen prtsc",
+    "print print printscreen prtsc prtscr prntscrn sysrq sysreq",
     "pause pause",
-    "volumeup volumeup",
-    "volumedown volumedown",
-    "audiomute volumemute",
+    "power power poweroff",
+    "sleep sleep",
+    "wake wake wakeup",
+    "volumeup volumeup audiovolumeup audioraisevolume",
+    "volumedown volumedown audiovolumedown audiolowervolume",
+    "audiomute volumemute audiovolumemute audiomute",
+    "audioplay playpause mediaplaypause audioplay",
+    "audionext nexttrack mediatracknext audionext",
+    "audioprev prevtrack mediatrackprevious audioprev",
+    "ac_refresh browserrefresh refresh",
     "ac_back back browserback",
     "ac_forward forward browserforward",
     "ac_home browserhome",
@@ -95,13 +107,30 @@ constexpr auto kNamedKeys = std::to_array<std::string_view>({
     "/ slash",
     "\\ backslash",
     "; semicolon",
-    "' apostrophe",
-    "` grave",
+    "' apostrophe quote",
+    "` grave backquote",
     "[ bracketleft",
     "] bracketright",
     "_ underscore",
     "< less",
     "> greater",
+    "! exclam",
+    "@ at",
+    "# numbersign",
+    "$ dollar",
+    "% percent",
+    "^ asciicircum",
+    "& ampersand",
+    "* asterisk",
+    "( parenleft",
+    ") parenright",
+    "{ braceleft",
+    "} braceright",
+    "| bar",
+    ": colon",
+    "\" quotedbl",
+    "~ asciitilde",
+    "? question",
 });
 
 std::optional<Keys> keys_for_character(char character) {
@@ -119,6 +148,13 @@ std::optional<Keys> keys_called(std::string_view written) {
   std::string name = boost::to_lower_copy(std::string(written), std::locale::classic());
   if (name.size() == 1) return keys_for_character(name[0]);
   std::erase(name, '_');
+  if (name.starts_with("xf86")) name.erase(0, 4);
+  if (name.starts_with("numpad")) name.replace(0, 6, "kp");
+  if (!name.empty() && std::isalnum(static_cast<unsigned char>(name.back())) != 0) {
+    const std::string_view stem(name.data(), name.size() - 1);
+    if (stem == "key" || stem == "digit") return keys_for_character(name.back());
+    if ((stem == "kp" || stem == "num") && name.back() <= '9') return Keys{std::string("kp_") + name.back()};
+  }
   const int number = name.starts_with('f') ? parse_number<int>(name.substr(1)).value_or(0) : 0;
   if (number >= 1 && number <= 12) return Keys{"f" + std::to_string(number)};
   for (const std::string_view row : kNamedKeys) {

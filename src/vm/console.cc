@@ -38,8 +38,19 @@ void Console::drain() {
   if (bytes_.size() > 2 * kKeptBytes) bytes_.erase(0, bytes_.size() - kKeptBytes);
 }
 
+// Firmware draws its lines with these. One ends at its first letter.
+static std::string without_escapes(std::string_view text) {
+  std::string plain;
+  for (size_t at = 0; (at = text.find("\x1b[")) != std::string_view::npos;) {
+    plain += text.substr(0, at);
+    text.remove_prefix(std::min(text.find_first_not_of("0123456789;=?", at + 2), text.size() - 1) + 1);
+  }
+  return plain += text;
+}
+
 std::string last_lines(std::string_view console) {
-  std::vector<std::string_view> lines = split(console, '\n');
+  const std::string plain = without_escapes(console);
+  std::vector<std::string_view> lines = split(plain, '\n');
   std::erase_if(lines, [](std::string_view line) { return trim(line).empty(); });
   std::string text;
   std::vector<std::string_view> unseen{"Oops", "RIP: 0010", "Kernel panic"};

@@ -33,6 +33,8 @@ constexpr auto kForeignFormats = std::to_array<Foreign>({{0, "KDMV", "VMDK", tru
                                                          {0, "vhdxfile", "VHDX", true},
                                                          {0, "conectix", "VHD", true},
                                                          {0, "QED\0"sv, "QED", true},
+                                                         {0, "WithoutFreeSpace", "Parallels", true},
+                                                         {0, "WithouFreSpacExt", "Parallels", true},
                                                          {64, "\x7f\x10\xda\xbe", "VDI", true},
                                                          {0, "\x1f\x8b\x08", "gzip", false},
                                                          {0, "\xfd\x37zXZ", "xz", false},
@@ -83,11 +85,20 @@ void require_whole_partitions(const Head& head, uint64_t bytes) {
 uint64_t measure_raw(int file, const Head& head) {
   for (const Foreign& format : kForeignFormats) {
     if (!head.has(format.magic, format.at)) continue;
-    throw Error(Code::invalid_image,
-                fmt::format("that is a {} file, and a disk must be qcow2 or raw; {}", format.name,
-                            format.is_disk ? "use `qemu-img convert -O qcow2`" : "unpack it first"));
+    throw Error(
+        Code::invalid_image,
+        fmt::format("that is a {} file, and a disk must be qcow2 or raw; {}", format.name,
+                    format.is_disk ? "use `qemu-img convert -O qcow2`"
+                                   : "unpack it first, or import it as no disk if it is an exported image"));
   }
   const uint64_t bytes = check(::lseek(file, 0, SEEK_END), "size a disk");
+  if (bytes % kSectorBytes != 0 && !head.has("\x55\xaa", 510)) {
+    throw Error(
+        Code::invalid_image,
+        fmt::format(
+            "that is no disk: it is not qcow2, has no boot sector, and its {} bytes are no whole sectors",
+            bytes));
+  }
   require_whole_partitions(head, bytes);
   return (bytes + kSectorBytes - 1) / kSectorBytes * kSectorBytes;
 }

@@ -66,11 +66,14 @@ void Desk::aim(wire::Input& input) {
   uint64_t width = 0;
   uint64_t height = 0;
   std::istringstream(header.substr(2)) >> width >> height;
-  for (wire::Step& step : moves) {
+  // The others lie between these, and are not the caller's.
+  for (const wire::Step& step : {moves.front(), moves.back()}) {
     if (step.x >= width || step.y >= height) {
       throw Error(Code::invalid_argument, fmt::format("({}, {}) is off the screen, which is {} by {}", step.x,
                                                       step.y, width, height));
     }
+  }
+  for (wire::Step& step : moves) {
     step.x = (step.x * kTabletsSide + kTabletsSide / 2) / width;  // The pixel's middle.
     step.y = (step.y * kTabletsSide + kTabletsSide / 2) / height;
   }

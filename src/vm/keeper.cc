@@ -78,6 +78,7 @@ void Keeper::welcome(std::string_view name) {
   trunk_.send(Signal::welcome, name);
   greet(false);
   trunk_.send(Signal::start, wire::encode(machine_.plan().start));
+  if (has_been_used_) call_agent(trunk_, wire::Type::note_predecessor);
   if (is_paused_) call_agent(trunk_, wire::Type::stop_clock);
   arriving_.splice(arriving_.begin(), held_);
   attendant_.value().end_boot();

@@ -43,6 +43,7 @@ class Keeper : private trunk::Trunk::Owner {
   Fd swap_for_connection(int call) override;
   bool dispatch(Fd& call);
   bool answer(int call, wire::Type type);
+  Error agent_is_away();
   void stand_in_for_agent(Fd call, wire::Type type);
   std::optional<Steady::time_point> tend_held_calls();
   void lend_files(int call, Machine::Keeping keeping);

@@ -47,10 +47,6 @@ void skip_request(int call) {
   }
 }
 
-Error agent_is_away() {
-  return {Code::sandbox_interfered, "its agent is not running: the guest is rebooting, or has stopped that"};
-}
-
 }  // namespace
 
 Fd Keeper::swap_for_connection(int call) try {
@@ -82,9 +78,10 @@ bool Keeper::dispatch(Fd& call) {
   }
   if (type == Type::stop_clock || type == Type::start_clock) is_paused_ = type == Type::stop_clock;
   const std::string_view request = std::string_view(start.data(), count).substr(kHeader);
-  has_been_used_ = has_been_used_ || is_use(type, request);
-  if (attendant_ &&
-      (is_for_attendant(type) || (type == Type::connect && !machine_.plan().computer.has_agent))) {
+  const bool is_done_outside = attendant_ && (is_for_attendant(type) ||
+                                              (type == Type::connect && !machine_.plan().computer.has_agent));
+  if (is_done_outside || has_agent_) has_been_used_ = has_been_used_ || is_use(type, request);
+  if (is_done_outside) {
     attendant_->take(std::move(call));
   } else if (has_agent_) {
     trunk_.carry(std::move(call), type, is_brief(type, request));
@@ -137,6 +134,13 @@ bool Keeper::answer(int call, Type type) {
   }
   reply(call, Type::done, payload);
   return true;
+}
+
+Error Keeper::agent_is_away() {
+  if (has_been_used_)
+    return {Code::sandbox_interfered,
+            "its agent is not running: the guest is rebooting or asleep, or has stopped that"};
+  return {Code::boot_failed, "its agent has not started" + last_lines(machine_.console().bytes())};
 }
 
 void Keeper::stand_in_for_agent(Fd call, Type type) {

@@ -35,6 +35,7 @@ enum class Type : uint8_t {
   start_clock = 16,
   keep_network = 17,
   set_skew = 18,
+  note_predecessor = 19,
 
   // These never reach an agent. See trunk/messages.h and vm/plan.h.
   read_changes = 32,

@@ -50,6 +50,10 @@
 //
 //   set_skew        Skew
 //
+// In a full VM that has had another agent, whose processes have gone with it:
+//
+//   note_predecessor
+//
 // A tree is entry frames, each file's followed by its data. `prepare` checks that the user exists,
 // and makes the path a directory.
 namespace dsec::wire {

@@ -90,9 +90,16 @@ def test_a_spare_with_an_agent_stays_restored_and_still(new_node):
 
 def test_an_agent_that_is_killed_comes_back(full_vm):
     sandbox = full_vm()
+    shell, process = sandbox.open_shell(), sandbox.spawn("sleep 999")
+    with fails("process_not_found", fault="request"):
+        sandbox.attach_process("never").wait()
     assert sh(sandbox, "kill $PPID; kill -HUP $PPID; echo spared") == "spared\n"
     with fails("sandbox_interfered", naming="killed its agent", fault="sandbox"):
         sandbox.run_shell("kill -9 $PPID; sleep 60")
+    for call in (lambda: shell.run("true"), process.wait):
+        with fails("process_not_found", naming="killed its agent", fault="sandbox"):
+            call()
+    shell.close()
     assert sh(sandbox, "echo back") == "back\n"
 
 

@@ -77,6 +77,7 @@ def cut_raw(_):
         (edited(cut_raw), "damaged: it is cut short"),
         (edited(gzip.compress), "gzip file"),
         (edited(lambda _: b'# Disk DescriptorFile\nRW 8 FLAT "/etc/hostname" 0\n'), "VMDK file"),
+        (edited(lambda _: b"<h1>Not Found</h1>"), "no disk"),
         (edited(lambda _: b""), "empty"),
     ],
 )
@@ -124,9 +125,15 @@ def test_disks_and_other_images_are_not_taken_for_each_other(client, full_vm_nod
         lambda: client.run_fncall(DSecFnCallArgs(image="tiny", code="")),
         lambda: client.run_fullvm(DSecFullVMRunArgs("tiny", workspace="tiny")),
         lambda: client.images.check("tiny"),
+        lambda: client.images.export("tiny", tmp_path / "never.tar", workspace="files"),
     ):
         with fails("invalid_image", naming="is a VM's disk"):
             call()
+    with pytest.raises(DSecError, match="is a VM's disk"):
+        client.images.build(tmp_path, "never", dockerfile_text="FROM tiny\nRUN true")
+    with fails("invalid_archive", naming="--disk"):
+        client.images.import_(tmp_path / "tiny", "never")
+    assert b"--backend fullvm" in full_vm_node.cli("create", "--no-agent", "tiny").stderr
     with fails("invalid_image", naming="--disk"):
         run_tiny(client, "files")
     with fails("invalid_argument", naming="agent"):
@@ -168,8 +175,10 @@ def test_the_program_says_where_the_screen_of_a_failed_boot_is(client, full_vm_n
 
 def test_a_boot_can_be_watched_and_given_up(client, tmp_path):
     import_disk(client, tmp_path / "slow", boot_sector("Loading..."))
-    sandbox = run_tiny(client, "slow", wait_for_boot=False)
+    sandbox = run_tiny(client, "slow", wait_for_boot=False, agent=True, boot_timeout=1)
     eventually(lambda: "Loading..." in sandbox.console())
+    with fails("boot_failed", naming="Loading...", fault="request"):
+        sandbox.run_shell("true")
     sandbox.stop()
     with fails("deadline_exceeded", fault="platform"):
         client.run_fullvm(DSecFullVMRunArgs("slow", memory_limit_mb=128), timeout=1)

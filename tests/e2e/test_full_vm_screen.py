@@ -1,5 +1,6 @@
 """Full VMs with no agent. Most of these run a boot sector, which is up in a moment."""
 
+import asyncio
 import string
 import subprocess
 import sys
@@ -18,7 +19,7 @@ from full_vms import (
     run_tiny,
     typed_on,
 )
-from libdsec import DSecContainerRunArgs
+from libdsec import DSecClient, DSecContainerRunArgs
 from microvms import needs_x86, qemu_of
 from support import BUSYBOX, MIB, REPO, cgroups_of, eventually, fails
 
@@ -53,6 +54,16 @@ def test_every_key_arrives_and_shows(client):
     assert lit_pixels(sandbox) > before + 1000
 
 
+async def test_inputs_keep_the_order_of_the_calls_and_keys_have_many_names(client, full_vm_node):
+    sandbox = run_tiny(client)
+    names = ["NumLock", "KeyB", "Digit1", "KP_2", "num3", "Numpad4", "NumpadAdd", "exclam", "Backquote"]
+    async with DSecClient(full_vm_node.endpoint) as other:
+        same = await other.attach(sandbox.id)
+        await asyncio.gather(*map(same.type_text, string.ascii_letters), *map(same.press, names))
+        await same.move_mouse(0.4, 399.4)
+    assert typed_on(sandbox) == string.ascii_letters + "b1234+!`"
+
+
 def test_bad_input_is_refused_before_any_of_it_is_done(client):
     sandbox = run_tiny(client)
     for call, naming in [
@@ -61,7 +72,7 @@ def test_bad_input_is_refused_before_any_of_it_is_done(client):
         (lambda: sandbox.press(""), "no key"),
         (lambda: sandbox.press(5), "keys"),
         (lambda: sandbox.click(720, 0, keys="a"), "720 by 400"),
-        (lambda: sandbox.drag(0, 0, 5, 400), "720 by 400"),
+        (lambda: sandbox.drag(0, 0, 5, 4000), "(5, 4000) is off"),
         (lambda: sandbox.click(-1, 0), "x must"),
         (lambda: sandbox.click(1), "both x and y"),
         (lambda: sandbox.click(button="fourth"), "button"),

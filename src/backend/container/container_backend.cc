@@ -30,17 +30,6 @@
 namespace dsec::backend {
 namespace {
 
-// A disk can only be a full VM's first image, and that must be one.
-void require_fitting_images(const image::Stack& stack, bool is_full_vm) {
-  for (const image::Image& image : stack.images) {
-    const bool is_disk = image::use_of(image) != image::Use::files;
-    if (is_disk == (is_full_vm && &image == stack.images.data())) continue;
-    throw Error(Code::invalid_image, quote(image.name.empty() ? image.digest : image.name) +
-                                         (is_disk ? " is a VM's disk, which only the backend 'fullvm' boots"
-                                                  : " is no disk; make one with `dsec image import --disk`"));
-  }
-}
-
 // A sandbox's directory is made first and removed last, so it stands for all else that it has on the
 // host. It holds the writable disk, kept output and the agent's socket, and no sandbox can see it.
 class ContainerBackend : public Backend {
@@ -53,7 +42,7 @@ class ContainerBackend : public Backend {
     return {images_.stack_over(images, system_image_)};
   }
   void warm_up(const Origin& origin, const Limits& limits) override {
-    require_fitting_images(*origin.stack, limits.computer.has_value());
+    image::require_fitting_images(*origin.stack, limits.computer.has_value());
     limits.computer ? void(disks_.read(*origin.stack)) : micro_vms_.warm_up(origin, limits);
   }
   image::Image import_disk(const std::string& name, const Reader& read) override {
@@ -166,7 +155,7 @@ std::shared_ptr<const image::Stack> ContainerBackend::with_gpu_driver(const imag
 std::unique_ptr<Lane> ContainerBackend::make_lane(LaneSpec spec) {
   const auto mount = [this, images = spec.images, has_gpu = spec.has_gpu] {
     const Origin origin = origin_of(*images);
-    require_fitting_images(*origin.stack, false);
+    image::require_fitting_images(*origin.stack, false);
     return std::make_unique<LayerMounts::Lease>(layers_, origin, nullptr,
                                                 has_gpu ? with_gpu_driver(*origin.stack) : nullptr);
   };
@@ -174,7 +163,7 @@ std::unique_ptr<Lane> ContainerBackend::make_lane(LaneSpec spec) {
 }
 
 MountedTree ContainerBackend::mount_tree(const image::Stack& images) {
-  require_fitting_images(images, false);
+  image::require_fitting_images(images, false);
   const auto lease = std::make_shared<LayerMounts::Lease>(layers_, origin_of(images));
   return {mount_read_only_root(lease->lowerdir()), spawner_.id_map(), lease->begin_reading(), lease};
 }
@@ -205,7 +194,7 @@ std::unique_ptr<Instance> ContainerBackend::start(const std::string& id, const O
                                                   const Limits& limits) {
   SandboxParts parts = begin_parts(id, limits);
   parts.snapshot = origin.snapshot;
-  require_fitting_images(*origin.stack, limits.computer.has_value());
+  image::require_fitting_images(*origin.stack, limits.computer.has_value());
   if (limits.computer) return full_vms_.start(std::move(parts), origin);
   if (limits.has_own_kernel) return micro_vms_.start(std::move(parts), origin);
   ContainerParts own{std::make_unique<Caretaker>(host_, id, limits)};

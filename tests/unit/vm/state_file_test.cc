@@ -49,9 +49,8 @@ TEST(StateFile, NoticesEveryChangedByteThatMattersAndEveryCut) {
 TEST(Console, ShowsAPanicAndItsLastLinesAsPlainText) {
   std::string console = "early\r\nKernel panic - not syncing\r\n";
   for (int line = 0; line < 50; ++line) console += "trace " + std::to_string(line) + "\r\n";
-  const std::string shown = last_lines(console + "\x1b[2J\xff" + std::string(9999, 'x'));
-  EXPECT_THAT(shown,
-              AllOf(HasSubstr("Kernel panic"), HasSubstr("trace 49\n  ?[2J?x"), Not(HasSubstr("early"))));
+  const std::string shown = last_lines(console + "\x1b[2J\x1b[01;01H\x1b\xff" + std::string(9999, 'x'));
+  EXPECT_THAT(shown, AllOf(HasSubstr("Kernel panic"), HasSubstr("trace 49\n  ??x"), Not(HasSubstr("early"))));
   EXPECT_LT(shown.size(), 500);
 }
 
