@@ -18,6 +18,8 @@ class DSecError(Exception):
     `screenshot` is the PNG of a full VM that did not boot.
     """
 
+    screenshot: bytes | None = None
+
     def __init__(
         self,
         code: str,
@@ -34,7 +36,8 @@ class DSecError(Exception):
         self.fault = fault
         self.retryable = retryable
         self.errno = errno
-        self.screenshot = screenshot
+        if screenshot is not None:  # Programs log `vars(error)`.
+            self.screenshot = screenshot
 
     def __str__(self) -> str:
         return f"{self.message} [{self.code}, fault: {self.fault}]"
