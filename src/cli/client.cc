@@ -56,9 +56,9 @@ json::value parse_answer(std::string_view text) {
 
 std::string from_base64(std::string_view text) {
   using namespace boost::archive::iterators;
-  using Bytes = transform_width<binary_from_base64<const char*>, 8, 6>;
+  using Bytes = transform_width<binary_from_base64<std::string_view::iterator>, 8, 6>;
   std::string bytes(text.substr(0, text.find('=')).size() * 6 / 8, '\0');
-  std::copy_n(Bytes(text.data()), bytes.size(), bytes.begin());
+  std::copy_n(Bytes(text.begin()), bytes.size(), bytes.begin());
   return bytes;
 }
 

@@ -55,7 +55,7 @@ image::Hardware settle_hardware(const ComputerSpec& asked, const image::DiskMani
 }
 
 std::string describe_processor(const VmSettings& settings, bool uses_kvm) {
-  const std::string accelerator = uses_kvm ? "kvm" : "tcg";
+  std::string accelerator = uses_kvm ? "kvm" : "tcg";
   if (!settings.processor.empty()) return accelerator + " " + settings.processor;
   if (!uses_kvm) return accelerator;
   const std::string info = read_file_at(AT_FDCWD, "/proc/cpuinfo");

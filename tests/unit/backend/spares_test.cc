@@ -20,7 +20,8 @@ class SparesTest : public testing::Test {
 
   void note(const std::string& kind, int change) {
     const std::lock_guard lock(mutex);
-    if ((standing[kind] += change) == 0) standing.erase(kind);
+    standing[kind] += change;
+    if (standing[kind] == 0) standing.erase(kind);
   }
 
   bool comes_to(const std::map<std::string, int>& wanted) {
