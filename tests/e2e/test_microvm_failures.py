@@ -154,6 +154,8 @@ def test_a_full_disk_of_the_nodes_ends_whoever_writes_and_no_pause(new_node, tmp
         )
         with fails("disk_full", fault="platform", naming="it runs on"):
             large.pause()
+        # ext4 gives the failed snapshot's blocks out again only after its next commit.
+        subprocess.run(["sync", "--file-system", node.data_view], check=True)
         with fails(code, fault=fault, naming="the node's disk"):
             writer.run_shell("dd if=/dev/zero of=/f bs=1M count=400; sync")
         sh(large, "cmp /dev/shm/f /dev/shm/200")
