@@ -72,6 +72,7 @@ def test_bad_input_is_refused_before_any_of_it_is_done(client):
         (lambda: sandbox.press(""), "no key"),
         (lambda: sandbox.press(5), "keys"),
         (lambda: sandbox.click(720, 0, keys="a"), "720 by 400"),
+        (lambda: sandbox.drag(0, 0, 5, 400), "720 by 400"),
         (lambda: sandbox.drag(0, 0, 5, 4000), "(5, 4000) is off"),
         (lambda: sandbox.click(-1, 0), "x must"),
         (lambda: sandbox.click(1), "both x and y"),
