@@ -27,6 +27,7 @@ function(dsec_folder)
   if(DSEC_TESTS AND tests)
     add_executable(${folder}_test ${tests})
     set_target_properties(${folder}_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+    target_compile_options(${folder}_test PRIVATE -O0)  # They take longer to optimise than to run.
     target_include_directories(${folder}_test PRIVATE ${PROJECT_SOURCE_DIR}/tests/unit)
     target_link_libraries(${folder}_test PRIVATE dsec_${folder} GTest::gmock GTest::gtest_main)
     add_test(NAME ${folder} COMMAND ${folder}_test)
