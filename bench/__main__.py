@@ -14,6 +14,7 @@ from bench import (
     classes,
     composition,
     conversion,
+    crowd,
     density,
     environments,
     fncall,
@@ -92,6 +93,13 @@ def parse_arguments() -> argparse.Namespace:
     )
     parser.add_argument("--rounds", type=int, default=300, help="samples of each timing (default 300)")
     parser.add_argument("--sandboxes", type=int, default=200, help="idle sandboxes (default 200)")
+    parser.add_argument(
+        "--projects",
+        type=int,
+        default=0,
+        metavar="N",
+        help="measure as one tenant among so many projects and tokens",
+    )
     for size in fields(Sizes):
         text = f"{size.metadata['help']} (default {size.default})"
         parser.add_argument(f"--{size.name.replace('_', '-')}", type=int, metavar="N", help=text)
@@ -133,8 +141,13 @@ async def main(node: Node, arguments: argparse.Namespace) -> int:
     subprocess.run(["sync", "--file-system", rootfs], check=True)  # Or it is written out amid a measure.
 
     sandbox = DSecContainerRunArgs("base", job="bench")
+    client = (
+        await (await crowd.join(node.client, arguments.projects)).open()
+        if arguments.projects
+        else node.client
+    )
     setting = Setting(
-        node.client,
+        client,
         sandbox,
         rootfs,
         node.scratch,
@@ -148,7 +161,9 @@ async def main(node: Node, arguments: argparse.Namespace) -> int:
     for name, measure in MEASURES.items():
         if name in (arguments.measures or MEASURES):
             reports[name] = await measure(setting)
-            await node.client.job("bench").stop()
+            await client.job("bench").stop()
+    if arguments.projects:
+        await client.close()
 
     if arguments.json:
         measures = {name: asdict(report) for name, report in reports.items()}

@@ -9,6 +9,17 @@ info:
     `null` counts as left out. A JSON body holds at most 8 MiB, and FnCall's 64 MiB. For a client that sends
     no headers, `/t/TOKEN` before any path takes the place of `Authorization: Bearer TOKEN`.
 
+    ## Projects
+
+    A call works in its token's project, or in the one that the header `Dsec-Project` names. Names of jobs
+    and images, keys, and all that the call makes are of that project. `PROJECT::` before an image's name
+    means another's. A path is like `lab/team`, and the root's is `/`. In a URL its slashes are
+    percent-encoded, and `-` stands for the call's own.
+
+    Each operation's `x-right` is the right that it needs; the manual's page on projects has the rest. A
+    sandbox on which the token has no right at all is answered as one that doesn't exist. A call that is in
+    progress ends when its token ends, or loses a right that the call needed.
+
     ## Streams
 
     A body of type `application/vnd.dsec.stream` is a run of frames: one byte of kind, a 32-bit
@@ -62,9 +73,10 @@ paths:
   /v1/images:
     get:
       operationId: listImages
+      x-right: image.read
       responses:
         "200":
-          description: Every named image, sorted by name.
+          description: Those of the project, of those under it, and those that are shared with it.
           content:
             application/json:
               schema:
@@ -76,6 +88,7 @@ paths:
         default: { $ref: "#/components/responses/Error" }
     post:
       operationId: importImage
+      x-right: image.write
       summary: Make an image from a tar, plain or compressed with gzip, zstd, xz or bzip2.
       description: A `docker save` archive, or a tar of an OCI layout, gives the image that it holds.
       parameters:
@@ -106,11 +119,13 @@ paths:
         description: NAME[:TAG] or a digest, with any `/` percent-encoded.
     get:
       operationId: inspectImage
+      x-right: image.read
       responses:
         "200": { $ref: "#/components/responses/Image" }
         default: { $ref: "#/components/responses/Error" }
     delete:
       operationId: removeImage
+      x-right: image.remove
       summary: Remove the name. Sandboxes that use the image go on.
       responses:
         "200": { $ref: "#/components/responses/Image" }
@@ -119,6 +134,7 @@ paths:
   /v1/pulls:
     post:
       operationId: pullImage
+      x-right: image.pull
       summary: Fetch an image from its registry, or join the pull of it that is under way.
       requestBody:
         required: true
@@ -137,6 +153,7 @@ paths:
   /v1/builds:
     post:
       operationId: buildImage
+      x-right: image.write
       summary: Run a Dockerfile. Hanging up cancels it, and its finished steps stay cached.
       requestBody:
         required: true
@@ -157,6 +174,7 @@ paths:
   /v1/checks:
     post:
       operationId: checkImage
+      x-right: image.read
       summary: Look for what would give a task's answer away, or slow the platform.
       requestBody:
         required: true
@@ -183,6 +201,7 @@ paths:
   /v1/exports:
     post:
       operationId: exportImage
+      x-right: image.export
       summary: Write the images as one, in an OCI archive that `docker load` takes too.
       requestBody:
         required: true
@@ -204,6 +223,7 @@ paths:
   /v1/pushes:
     post:
       operationId: pushImage
+      x-right: image.export
       summary: Push the images to a registry, as one.
       requestBody:
         required: true
@@ -228,6 +248,7 @@ paths:
   /v1/locate:
     post:
       operationId: locateImages
+      x-right: image.pull
       summary: Check names, and say which registry each would be pulled from. No registry is asked.
       requestBody:
         required: true
@@ -255,6 +276,7 @@ paths:
   /v1/gc:
     post:
       operationId: collectGarbage
+      x-right: node.manage
       summary: Remove the layers that no image or sandbox uses, here and in the shared store, and the caches of builds.
       description: It can take minutes.
       parameters:
@@ -278,6 +300,7 @@ paths:
   /v1/cache:
     get:
       operationId: inspectCache
+      x-right: node.manage
       responses:
         "200":
           description: >-
@@ -306,6 +329,7 @@ paths:
   /v1/sandboxes:
     get:
       operationId: listSandboxes
+      x-right: sandbox.read
       parameters:
         - { name: job, in: query, schema: { type: string } }
         - name: label
@@ -321,6 +345,7 @@ paths:
         default: { $ref: "#/components/responses/Error" }
     post:
       operationId: createSandbox
+      x-right: sandbox.create
       summary: Start a sandbox. If the client hangs up first, the sandbox is stopped.
       requestBody:
         required: true
@@ -335,12 +360,14 @@ paths:
     parameters: [{ $ref: "#/components/parameters/Id" }]
     get:
       operationId: inspectSandbox
+      x-right: sandbox.read
       summary: Describe a live sandbox, or one that ended lately. This does not count as activity.
       responses:
         "200": { $ref: "#/components/responses/Sandbox" }
         default: { $ref: "#/components/responses/Error" }
     delete:
       operationId: stopSandbox
+      x-right: sandbox.stop
       summary: End a sandbox and remove its disk. Succeeds if it has already ended.
       responses:
         "200": { $ref: "#/components/responses/Sandbox" }
@@ -350,6 +377,7 @@ paths:
     parameters: [{ $ref: "#/components/parameters/Id" }]
     post:
       operationId: pauseSandbox
+      x-right: sandbox.pause
       summary: Freeze a sandbox and reclaim its memory. A call that needs it to run resumes it.
       responses:
         "200": { $ref: "#/components/responses/Sandbox" }
@@ -359,6 +387,7 @@ paths:
     parameters: [{ $ref: "#/components/parameters/Id" }]
     post:
       operationId: resumeSandbox
+      x-right: sandbox.pause
       summary: Let a paused sandbox go on. Succeeds if it is running.
       responses:
         "200": { $ref: "#/components/responses/Sandbox" }
@@ -368,6 +397,7 @@ paths:
     parameters: [{ $ref: "#/components/parameters/Id" }]
     post:
       operationId: forkSandbox
+      x-right: sandbox.fork
       summary: Start sandboxes with this one's settings, and its disk as it is now. All start, or none is left.
       requestBody:
         required: true
@@ -390,6 +420,7 @@ paths:
     parameters: [{ $ref: "#/components/parameters/Id" }]
     post:
       operationId: packSandbox
+      x-right: sandbox.download
       summary: Make an image of the sandbox's disk as it is now, without build residue.
       requestBody:
         required: true
@@ -434,6 +465,7 @@ paths:
     parameters: [{ $ref: "#/components/parameters/Id" }]
     post:
       operationId: verifySandbox
+      x-right: sandbox.verify
       summary: Run a command in a new sandbox, made of this one's images, its kept changes and the tests.
       requestBody:
         required: true
@@ -452,6 +484,7 @@ paths:
     parameters: [{ $ref: "#/components/parameters/Id" }]
     get:
       operationId: auditSandbox
+      x-right: log.read
       summary: What the node saw a sandbox try and do. It may have ended.
       responses:
         "200":
@@ -470,6 +503,7 @@ paths:
     parameters: [{ $ref: "#/components/parameters/Id" }]
     put:
       operationId: setNetworkRules
+      x-right: sandbox.network
       summary: Replace a sandbox's rules, and cut the connections that these don't allow. A pause goes on.
       requestBody:
         required: true
@@ -489,6 +523,7 @@ paths:
     parameters: [{ $ref: "#/components/parameters/Id" }]
     get:
       operationId: listNetworkRefusals
+      x-right: log.read
       summary: What a sandbox tried and did not reach since it first had rules. It may have ended.
       responses:
         "200":
@@ -507,6 +542,7 @@ paths:
     parameters: [{ $ref: "#/components/parameters/Id" }]
     get:
       operationId: readConsole
+      x-right: log.read
       summary: The last 64 KiB of a VM's serial console. A pause goes on.
       responses:
         "200":
@@ -525,6 +561,7 @@ paths:
     parameters: [{ $ref: "#/components/parameters/Id" }]
     get:
       operationId: takeScreenshot
+      x-right: sandbox.exec
       summary: A full VM's screen.
       responses:
         "200":
@@ -536,6 +573,7 @@ paths:
     parameters: [{ $ref: "#/components/parameters/Id" }]
     post:
       operationId: giveInput
+      x-right: sandbox.exec
       summary: Use a full VM's keyboard or mouse. Inputs are done in turn, and to their end even if the client hangs up.
       requestBody:
         required: true
@@ -550,6 +588,7 @@ paths:
     parameters: [{ $ref: "#/components/parameters/Id" }]
     post:
       operationId: exec
+      x-right: sandbox.exec
       parameters: [{ $ref: "#/components/parameters/Resume" }]
       summary: Run a command, and answer when it ends. If the client hangs up, the command is killed.
       requestBody:
@@ -579,6 +618,7 @@ paths:
     parameters: [{ $ref: "#/components/parameters/Id" }]
     post:
       operationId: execStream
+      x-right: sandbox.exec
       summary: The same, with input and output of any size flowing while the command runs.
       parameters:
         - $ref: "#/components/parameters/Resume"
@@ -608,6 +648,7 @@ paths:
     parameters: [{ $ref: "#/components/parameters/Id" }]
     post:
       operationId: openShell
+      x-right: sandbox.exec
       summary: Start a kept shell. Commands name it in their `shell`, and `killProcess` closes it.
       parameters: [{ $ref: "#/components/parameters/Resume" }]
       requestBody:
@@ -625,6 +666,7 @@ paths:
     parameters: [{ $ref: "#/components/parameters/Id" }]
     get:
       operationId: checkReads
+      x-right: sandbox.exec
       summary: Ask before you blame a server inside for a connection that broke.
       responses:
         "200":
@@ -638,6 +680,7 @@ paths:
     parameters: [{ $ref: "#/components/parameters/Id" }]
     get:
       operationId: listProcesses
+      x-right: sandbox.read
       responses:
         "200":
           description: Oldest first. An awaited command is left out once its result has been sent.
@@ -652,6 +695,7 @@ paths:
         default: { $ref: "#/components/responses/Error" }
     post:
       operationId: spawn
+      x-right: sandbox.exec
       summary: Start a command that needs no caller, with its stdin open. Answers once the program runs.
       parameters: [{ $ref: "#/components/parameters/Resume" }]
       requestBody:
@@ -684,6 +728,7 @@ paths:
       - { name: process, in: path, required: true, schema: { type: string } }
     get:
       operationId: inspectProcess
+      x-right: sandbox.exec
       parameters:
         - { name: wait, in: query, schema: { type: boolean, default: false }, description: Answer at its end. }
       responses:
@@ -691,6 +736,7 @@ paths:
         default: { $ref: "#/components/responses/Error" }
     delete:
       operationId: killProcess
+      x-right: sandbox.exec
       summary: Kill it and all that it started, and answer when they are gone. Succeeds if it has ended.
       responses:
         "200": { $ref: "#/components/responses/Process" }
@@ -700,6 +746,7 @@ paths:
     parameters: *process-parameters
     get:
       operationId: readOutput
+      x-right: sandbox.exec
       parameters:
         - $ref: "#/components/parameters/StdoutOffset"
         - $ref: "#/components/parameters/StderrOffset"
@@ -733,6 +780,7 @@ paths:
     parameters: *process-parameters
     post:
       operationId: writeStdin
+      x-right: sandbox.exec
       summary: Answers when the process's pipe or terminal has taken all of the body.
       parameters:
         - name: writer
@@ -758,6 +806,7 @@ paths:
     parameters: *process-parameters
     post:
       operationId: signalProcess
+      x-right: sandbox.exec
       summary: Signal its process group. Succeeds if it has ended.
       requestBody:
         required: true
@@ -778,6 +827,7 @@ paths:
     parameters: *process-parameters
     post:
       operationId: resizeTerminal
+      x-right: sandbox.exec
       summary: Succeeds if the process has ended.
       requestBody:
         required: true
@@ -800,6 +850,7 @@ paths:
       - { name: port, in: path, required: true, schema: { type: integer, minimum: 1, maximum: 65535 } }
     post:
       operationId: request
+      x-right: sandbox.exec
       summary: Make one HTTP/1.1 request to a server on the sandbox's loopback.
       requestBody:
         required: true
@@ -819,6 +870,7 @@ paths:
     parameters: *port-parameters
     get:
       operationId: tunnel
+      x-right: sandbox.exec
       summary: Turn this connection into one to a TCP port on the sandbox's loopback.
       parameters:
         - { name: Upgrade, in: header, required: true, schema: { const: tcp } }
@@ -849,6 +901,7 @@ paths:
       - $ref: "#/components/parameters/User"
     get:
       operationId: readFile
+      x-right: sandbox.download
       parameters: [{ $ref: "#/components/parameters/MaxSize" }]
       responses:
         "200":
@@ -859,6 +912,7 @@ paths:
         default: { $ref: "#/components/responses/Error" }
     put:
       operationId: writeFile
+      x-right: sandbox.upload
       summary: Write a regular file. Missing parents are made, and owned by the user.
       parameters:
         - &mode
@@ -877,6 +931,7 @@ paths:
     parameters: *file-parameters
     get:
       operationId: lendFile
+      x-right: sandbox.download
       summary: On a Unix socket, get a regular file of the sandbox's disk as an open descriptor.
       description: |
         The file is opened as by `readFile`, or made and emptied as by `writeFile`. After the 101 the node sends
@@ -895,6 +950,7 @@ paths:
     parameters: *file-parameters
     get:
       operationId: downloadTree
+      x-right: sandbox.download
       parameters: [{ $ref: "#/components/parameters/MaxSize" }]
       responses:
         "200":
@@ -908,6 +964,7 @@ paths:
         default: { $ref: "#/components/responses/Error" }
     put:
       operationId: uploadTree
+      x-right: sandbox.upload
       summary: Unpack a tar into the directory, which is made if missing. The user owns what arrives.
       requestBody: { $ref: "#/components/requestBodies/Tar" }
       responses:
@@ -918,6 +975,7 @@ paths:
     parameters: *file-parameters
     get:
       operationId: stat
+      x-right: sandbox.download
       responses:
         "200":
           description: What lies at the path. A link is described, not followed.
@@ -930,6 +988,7 @@ paths:
     parameters: *file-parameters
     get:
       operationId: listDir
+      x-right: sandbox.download
       responses:
         "200":
           description: The directory's entries, sorted by name. More than 100,000 are refused.
@@ -947,6 +1006,7 @@ paths:
     parameters: [{ name: name, in: path, required: true, schema: { type: string } }]
     post:
       operationId: pauseJob
+      x-right: job.control
       summary: Pause every sandbox of the job, those being created too, and list them.
       responses:
         "200": { $ref: "#/components/responses/Sandboxes" }
@@ -956,6 +1016,7 @@ paths:
     parameters: [{ name: name, in: path, required: true, schema: { type: string } }]
     post:
       operationId: resumeJob
+      x-right: job.control
       summary: Resume every sandbox of the job, and list them.
       responses:
         "200": { $ref: "#/components/responses/Sandboxes" }
@@ -965,6 +1026,7 @@ paths:
     parameters: [{ name: name, in: path, required: true, schema: { type: string } }]
     post:
       operationId: stopJob
+      x-right: job.control
       summary: Stop every sandbox of the job, those being created too, and list them.
       responses:
         "200": { $ref: "#/components/responses/Sandboxes" }
@@ -973,6 +1035,7 @@ paths:
   /v1/fncall:
     post:
       operationId: runFnCall
+      x-right: fncall.run
       summary: Compile a program if need be, and run it in a new container. Hanging up ends it.
       requestBody:
         required: true
@@ -990,6 +1053,7 @@ paths:
         default: { $ref: "#/components/responses/Error" }
     get:
       operationId: inspectFnCall
+      x-right: node.manage
       responses:
         "200":
           description: The node's calls, pools and GPUs.
@@ -1001,6 +1065,7 @@ paths:
   /v1/fncall/batch:
     post:
       operationId: runFnCallBatch
+      x-right: fncall.run
       summary: Compile once, and run each case in a new container.
       requestBody:
         required: true
@@ -1028,6 +1093,7 @@ paths:
   /run_code:
     post:
       operationId: runCode
+      x-right: fncall.run
       summary: SandboxFusion's route, with its fields and statuses. Unknown fields are passed over.
       requestBody:
         required: true
@@ -1068,6 +1134,7 @@ paths:
   /v1/ping:
     get:
       operationId: ping
+      x-right: fncall.run
       responses:
         "200":
           description: SandboxFusion's check of health.
@@ -1076,9 +1143,392 @@ paths:
               schema: { const: pong }
         default: { $ref: "#/components/responses/Error" }
 
+  /v1/whoami:
+    get:
+      operationId: whoAmI
+      x-right: none
+      summary: Who the caller is, and what it may do.
+      responses:
+        "200":
+          description: The caller.
+          content:
+            application/json:
+              schema: { $ref: "#/components/schemas/Identity" }
+        default: { $ref: "#/components/responses/Error" }
+
+  /v1/projects:
+    get:
+      operationId: listProjects
+      x-right: project.read
+      summary: A project and those under it.
+      parameters:
+        - { name: path, in: query, schema: { type: string, default: "-" }, description: "Where to begin." }
+      responses:
+        "200":
+          description: A list.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [projects]
+                properties:
+                  projects: { type: array, items: { $ref: "#/components/schemas/Project" } }
+        default: { $ref: "#/components/responses/Error" }
+    post:
+      operationId: createProject
+      x-right: project.manage
+      summary: Make a project, and those above it that are missing. It needs the right in the parent.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: { $ref: "#/components/schemas/ProjectRequest" }
+      responses:
+        "201":
+          description: The project.
+          content:
+            application/json:
+              schema: { $ref: "#/components/schemas/Project" }
+        default: { $ref: "#/components/responses/Error" }
+
+  /v1/projects/{project}:
+    parameters:
+      - $ref: "#/components/parameters/Project"
+    get:
+      operationId: inspectProject
+      x-right: project.read
+      summary: Describe it.
+      responses:
+        "200":
+          description: The project.
+          content:
+            application/json:
+              schema: { $ref: "#/components/schemas/Project" }
+        default: { $ref: "#/components/responses/Error" }
+    delete:
+      operationId: removeProject
+      x-right: project.manage
+      summary: Remove it, with its principals, policy, shares and tokens. It needs the right in the parent.
+      parameters:
+        - { name: force, in: query, schema: { type: boolean, default: false }, description: "Also its sandboxes, images and subprojects. Otherwise those are `project_not_empty`." }
+      responses:
+        "200":
+          description: How much went with it.
+          content:
+            application/json:
+              schema: { $ref: "#/components/schemas/RemovedProject" }
+        default: { $ref: "#/components/responses/Error" }
+
+  /v1/projects/{project}/quota:
+    parameters:
+      - $ref: "#/components/parameters/Project"
+    patch:
+      operationId: setProjectQuota
+      x-right: project.manage
+      summary: Change its quota. It needs the right in the parent. Nothing that runs is stopped.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: { $ref: "#/components/schemas/QuotaChange" }
+      responses:
+        "200":
+          description: The project.
+          content:
+            application/json:
+              schema: { $ref: "#/components/schemas/Project" }
+        default: { $ref: "#/components/responses/Error" }
+
+  /v1/projects/{project}/usage:
+    parameters:
+      - $ref: "#/components/parameters/Project"
+    get:
+      operationId: reportUsage
+      x-right: project.read
+      summary: What is in use in it and under it.
+      responses:
+        "200":
+          description: What counts against quotas now.
+          content:
+            application/json:
+              schema: { $ref: "#/components/schemas/ProjectUsage" }
+        default: { $ref: "#/components/responses/Error" }
+
+  /v1/projects/{project}/history:
+    parameters:
+      - $ref: "#/components/parameters/Project"
+    get:
+      operationId: readHistory
+      x-right: project.read
+      summary: The management calls in it and under it, the latest first.
+      parameters:
+        - { name: before, in: query, schema: { type: integer, minimum: 1 }, description: "A call's `number`." }
+        - { name: limit, in: query, schema: { type: integer, minimum: 1, maximum: 1000, default: 100 }, description: "At most so many." }
+      responses:
+        "200":
+          description: A list.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [calls]
+                properties:
+                  calls: { type: array, items: { $ref: "#/components/schemas/ManagementCall" } }
+        default: { $ref: "#/components/responses/Error" }
+
+  /v1/projects/{project}/principals:
+    parameters:
+      - $ref: "#/components/parameters/Project"
+    get:
+      operationId: listPrincipals
+      x-right: project.read
+      summary: Those in it and under it.
+      responses:
+        "200":
+          description: A list.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [principals]
+                properties:
+                  principals: { type: array, items: { $ref: "#/components/schemas/Principal" } }
+        default: { $ref: "#/components/responses/Error" }
+    post:
+      operationId: createPrincipal
+      x-right: project.manage
+      summary: Add one, with no rights.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: { $ref: "#/components/schemas/PrincipalRequest" }
+      responses:
+        "201":
+          description: The principal.
+          content:
+            application/json:
+              schema: { $ref: "#/components/schemas/Principal" }
+        default: { $ref: "#/components/responses/Error" }
+
+  /v1/projects/{project}/principals/{principal}:
+    parameters:
+      - $ref: "#/components/parameters/Project"
+      - $ref: "#/components/parameters/Principal"
+    delete:
+      operationId: removePrincipal
+      x-right: project.manage
+      summary: Remove it, end its tokens, and take back all that it gave.
+      responses:
+        "200":
+          description: The principal.
+          content:
+            application/json:
+              schema: { $ref: "#/components/schemas/Principal" }
+        default: { $ref: "#/components/responses/Error" }
+
+  /v1/projects/{project}/principals/{principal}/quota:
+    parameters:
+      - $ref: "#/components/parameters/Project"
+      - $ref: "#/components/parameters/Principal"
+    patch:
+      operationId: setPrincipalQuota
+      x-right: project.manage
+      summary: Change its quota. No token that this binds may.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: { $ref: "#/components/schemas/QuotaChange" }
+      responses:
+        "200":
+          description: The principal.
+          content:
+            application/json:
+              schema: { $ref: "#/components/schemas/Principal" }
+        default: { $ref: "#/components/responses/Error" }
+
+  /v1/projects/{project}/grants:
+    parameters:
+      - $ref: "#/components/parameters/Project"
+    get:
+      operationId: listGrants
+      x-right: project.read
+      summary: The policies of it and those under it.
+      responses:
+        "200":
+          description: A list.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [grants]
+                properties:
+                  grants: { type: array, items: { $ref: "#/components/schemas/Grant" } }
+        default: { $ref: "#/components/responses/Error" }
+    post:
+      operationId: grant
+      x-right: project.manage
+      summary: Give a principal rights there, all of which the caller must hold.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: { $ref: "#/components/schemas/GrantRequest" }
+      responses:
+        "200":
+          description: The grant.
+          content:
+            application/json:
+              schema: { $ref: "#/components/schemas/Grant" }
+        default: { $ref: "#/components/responses/Error" }
+
+  /v1/projects/{project}/grants/withdraw:
+    parameters:
+      - $ref: "#/components/parameters/Project"
+    post:
+      operationId: withdrawGrant
+      x-right: project.manage
+      summary: Take rights, by default all, out of a principal's grants there. With no job, out of those for a job too.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: { $ref: "#/components/schemas/GrantRequest" }
+      responses:
+        "204": { description: Done. }
+        default: { $ref: "#/components/responses/Error" }
+
+  /v1/projects/{project}/shares:
+    parameters:
+      - $ref: "#/components/parameters/Project"
+    get:
+      operationId: listShares
+      x-right: project.read
+      summary: What it and those under it share. `image.share` will do too.
+      responses:
+        "200":
+          description: A list.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [shares]
+                properties:
+                  shares: { type: array, items: { $ref: "#/components/schemas/Share" } }
+        default: { $ref: "#/components/responses/Error" }
+
+  /v1/shares:
+    post:
+      operationId: shareImage
+      x-right: image.share
+      summary: Let a project, and those under it, read whatever has a name.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: { $ref: "#/components/schemas/ShareRequest" }
+      responses:
+        "200":
+          description: The share.
+          content:
+            application/json:
+              schema: { $ref: "#/components/schemas/Share" }
+        default: { $ref: "#/components/responses/Error" }
+
+  /v1/shares/withdraw:
+    post:
+      operationId: unshareImage
+      x-right: image.share
+      summary: Undo that. Sandboxes that use the image go on.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: { $ref: "#/components/schemas/ShareRequest" }
+      responses:
+        "204": { description: Done. }
+        default: { $ref: "#/components/responses/Error" }
+
+  /v1/projects/{project}/tokens:
+    parameters:
+      - $ref: "#/components/parameters/Project"
+    get:
+      operationId: listTokens
+      x-right: project.read
+      summary: Those for it and under it, with those that ended in the last week.
+      responses:
+        "200":
+          description: A list.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [tokens]
+                properties:
+                  tokens: { type: array, items: { $ref: "#/components/schemas/Token" } }
+        default: { $ref: "#/components/responses/Error" }
+    post:
+      operationId: createToken
+      x-right: project.manage
+      summary: Make one. For the caller's own principal it needs `token.create` instead.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: { $ref: "#/components/schemas/TokenRequest" }
+      responses:
+        "201":
+          description: The token.
+          content:
+            application/json:
+              schema: { $ref: "#/components/schemas/Token" }
+        default: { $ref: "#/components/responses/Error" }
+
+  /v1/tokens/{token}:
+    parameters:
+      - $ref: "#/components/parameters/TokenId"
+    delete:
+      operationId: revokeToken
+      x-right: project.manage
+      summary: End it and its calls, and take back all that was given with it. It and its makers need no right.
+      responses:
+        "200":
+          description: How much was taken back.
+          content:
+            application/json:
+              schema: { $ref: "#/components/schemas/Revoked" }
+        default: { $ref: "#/components/responses/Error" }
+
+  /v1/tokens/{token}/renew:
+    parameters:
+      - $ref: "#/components/parameters/TokenId"
+    post:
+      operationId: renewToken
+      x-right: none
+      summary: Give it a new end. Only its makers may.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: { $ref: "#/components/schemas/Renewal" }
+      responses:
+        "200":
+          description: The token.
+          content:
+            application/json:
+              schema: { $ref: "#/components/schemas/Token" }
+        default: { $ref: "#/components/responses/Error" }
+
 components:
   securitySchemes:
-    token: { type: http, scheme: bearer, description: The administrator's token. Only a Unix socket needs none. }
+    token: { type: http, scheme: bearer, description: A project's or the administrator's. Only a Unix socket needs none. }
 
   parameters:
     Resume:
@@ -1088,6 +1538,14 @@ components:
       description: This repeats a request with the same `id`. Without it, an `id` in use is `process_exists`.
     StdoutOffset: { name: stdout_offset, in: query, schema: { type: integer, minimum: 0, default: 0 } }
     StderrOffset: { name: stderr_offset, in: query, schema: { type: integer, minimum: 0, default: 0 } }
+    Project: { name: project, in: path, required: true, schema: { type: string }, description: A project's path. }
+    Principal:
+      name: principal
+      in: path
+      required: true
+      schema: { type: string }
+      description: NAME in that project, or NAME@PATH.
+    TokenId: { name: token, in: path, required: true, schema: { type: string }, description: "Its id, and not its secret." }
     Id: { name: id, in: path, required: true, schema: { type: string } }
     Path:
       name: path
@@ -1297,7 +1755,7 @@ components:
                  cpu_cores_limit, pids_limit, init_user, workdir, ttl_running_stop, job, labels, created_at,
                  ended_at, end_reason, end_message, usage, entrypoint, cmd, qos, seconds_since_pause,
                  disk_limit_mb, final_usage, network_rules, forked_from, protected_paths, hide_protected_paths,
-                 gpu, gpu_device, machine]
+                 gpu, gpu_device, machine, project, principal]
       properties:
         id: { type: string }
         state: { enum: [creating, running, paused, stopping, stopped, failed] }
@@ -1364,6 +1822,8 @@ components:
         gpu: { $ref: "#/components/schemas/Gpu" }
         gpu_device: { type: [string, "null"], description: The name of the one that it was given. }
         machine: { $ref: "#/components/schemas/Machine" }
+        project: { type: string }
+        principal: { type: string, description: "Who made it, as NAME@PATH; or `admin`." }
 
     NetworkRules:
       type: [object, "null"]
@@ -1661,9 +2121,9 @@ components:
       type: object
       additionalProperties: false
       required: [name, digest, created_at, size_bytes, layers, defaults, origin, platform, shared, base_layers, config,
-                 kind]
+                 kind, project]
       properties:
-        name: { type: string }
+        name: { type: string, description: After `PROJECT::` unless it is of the call's own project. }
         digest: { type: string }
         created_at: { type: number }
         size_bytes: { type: integer }
@@ -1702,6 +2162,7 @@ components:
           type: object
           description: The rest of its Docker config, such as Labels. Only builds and exports use it.
         kind: { enum: [files, disk, snapshot], description: The last two are for full VMs. }
+        project: { type: string }
 
     Stack:
       type: object
@@ -1819,3 +2280,238 @@ components:
         name: { type: string, description: What the image is called once it is pulled. }
         registry: { type: string, description: Its key in a pull's `credentials`. }
         error: { $ref: "#/components/schemas/Error" }
+
+    Quota:
+      type: object
+      description: Null is no limit.
+      additionalProperties: false
+      required: [max_sandboxes, max_cpu_cores, max_memory_mb, max_gpus, max_stored_bytes]
+      properties:
+        max_sandboxes: { type: [integer, "null"] }
+        max_cpu_cores: { type: [number, "null"] }
+        max_memory_mb: { type: [integer, "null"] }
+        max_gpus: { type: [number, "null"] }
+        max_stored_bytes: { type: [integer, "null"] }
+
+    QuotaChange:
+      type: object
+      description: What is left out stays. No limit may be above one that binds the giver.
+      properties:
+        max_sandboxes: { anyOf: [{ type: [integer, "null"], minimum: 0 }, { const: unlimited }], description: "Live at once." }
+        max_cpu_cores: { anyOf: [{ type: [number, "null"], minimum: 0 }, { const: unlimited }], description: "The sum of limits." }
+        max_memory_mb: { anyOf: [{ type: [integer, "null"], minimum: 0 }, { const: unlimited }], description: "The sum of limits." }
+        max_gpus: { anyOf: [{ type: [number, "null"], minimum: 0 }, { const: unlimited }], description: "A shared one counts as a part." }
+        max_stored_bytes: { anyOf: [{ type: [integer, "null"], minimum: 0 }, { const: unlimited }], description: "Of images." }
+
+    Amounts:
+      type: object
+      additionalProperties: false
+      required: [sandboxes, cpu_cores, memory_mb, gpus, stored_bytes]
+      properties:
+        sandboxes: { type: integer }
+        cpu_cores: { type: number }
+        memory_mb: { type: integer }
+        gpus: { type: number }
+        stored_bytes: { type: integer }
+
+    ProjectRequest:
+      type: object
+      allOf: [{ $ref: "#/components/schemas/QuotaChange" }]
+      required: [path]
+      properties:
+        path: { type: string, description: "At most 8 names, and 120 bytes." }
+
+    Project:
+      type: object
+      additionalProperties: false
+      required: [path, created_at, quota, effective_quota]
+      properties:
+        path: { type: string }
+        created_at: { type: number }
+        quota: { $ref: "#/components/schemas/Quota" }
+        effective_quota: { $ref: "#/components/schemas/Quota", description: The least of its own and those above. }
+
+    RemovedProject:
+      type: object
+      additionalProperties: false
+      required: [path, projects, sandboxes, images]
+      properties:
+        path: { type: string }
+        projects: { type: integer }
+        sandboxes: { type: integer }
+        images: { type: integer }
+
+    ProjectUse:
+      type: object
+      description: With the projects under it.
+      additionalProperties: false
+      required: [path, used, quota]
+      properties:
+        path: { type: string }
+        used: { $ref: "#/components/schemas/Amounts" }
+        quota: { $ref: "#/components/schemas/Quota" }
+
+    PrincipalUse:
+      type: object
+      description: "`charged` adds what others made with tokens that came from it."
+      additionalProperties: false
+      required: [principal, used, charged, quota]
+      properties:
+        principal: { type: string }
+        used: { $ref: "#/components/schemas/Amounts" }
+        charged: { $ref: "#/components/schemas/Amounts" }
+        quota: { $ref: "#/components/schemas/Quota" }
+
+    JobUse:
+      type: object
+      additionalProperties: false
+      required: [project, job, used]
+      properties:
+        project: { type: string }
+        job: { type: string }
+        used: { $ref: "#/components/schemas/Amounts" }
+
+    ProjectUsage:
+      type: object
+      description: The lists leave out whoever has nothing in use.
+      additionalProperties: false
+      required: [project, used, quota, projects, principals, jobs]
+      properties:
+        project: { type: string }
+        used: { $ref: "#/components/schemas/Amounts" }
+        quota: { $ref: "#/components/schemas/Quota" }
+        projects: { type: array, items: { $ref: "#/components/schemas/ProjectUse" } }
+        principals: { type: array, items: { $ref: "#/components/schemas/PrincipalUse" } }
+        jobs: { type: array, items: { $ref: "#/components/schemas/JobUse" } }
+
+    ManagementCall:
+      type: object
+      additionalProperties: false
+      required: [number, at, principal, token, project, action, subject, detail, error]
+      properties:
+        number: { type: integer }
+        at: { type: number }
+        principal: { type: string }
+        token: { type: [string, "null"] }
+        project: { type: string }
+        action: { type: string, description: "Such as `token.create`." }
+        subject: { type: string }
+        detail: { type: string }
+        error: { type: [string, "null"], description: "The code, if it failed. `detail` is then the message." }
+
+    PrincipalRequest:
+      type: object
+      allOf: [{ $ref: "#/components/schemas/QuotaChange" }]
+      required: [name]
+      properties:
+        name: { type: string }
+
+    Principal:
+      type: object
+      additionalProperties: false
+      required: [id, project, created_at, quota]
+      properties:
+        id: { type: string, description: "NAME@PATH" }
+        project: { type: string }
+        created_at: { type: number }
+        quota: { $ref: "#/components/schemas/Quota" }
+
+    GrantRequest:
+      type: object
+      additionalProperties: false
+      required: [principal]
+      properties:
+        principal: { type: string, description: "NAME in that project, or NAME@PATH of one above." }
+        rights: { type: [array, "null"], items: { type: string }, description: "Each may be `GROUP.*` or `*`." }
+        job: { type: [string, "null"], minLength: 1, maxLength: 256 }
+
+    Grant:
+      type: object
+      additionalProperties: false
+      required: [project, principal, rights, in_force, job, given_by, created_at]
+      properties:
+        project: { type: string }
+        principal: { type: string }
+        rights: { type: array, items: { type: string } }
+        in_force: { type: array, items: { type: string }, description: "Those that its giver still holds." }
+        job: { type: [string, "null"] }
+        given_by: { type: string }
+        created_at: { type: number }
+
+    ShareRequest:
+      type: object
+      additionalProperties: false
+      required: [image, to]
+      properties:
+        image: { type: string, description: "A name, or `*` for every image." }
+        to: { type: string, description: "A project's path." }
+
+    Share:
+      type: object
+      additionalProperties: false
+      required: [project, image, to, in_force, given_by, created_at]
+      properties:
+        project: { type: string }
+        image: { type: string }
+        to: { type: string }
+        in_force: { type: boolean, description: "Whether its giver may still share." }
+        given_by: { type: string }
+        created_at: { type: number }
+
+    TokenRequest:
+      type: object
+      additionalProperties: false
+      properties:
+        principal: { type: [string, "null"], description: "By default the project's `manager`, or the caller's own in its own project." }
+        rights: { type: [array, "null"], items: { type: string }, minItems: 1, description: "By default the caller's; fewer with a job or sandboxes." }
+        job: { type: [string, "null"], minLength: 1, maxLength: 256 }
+        sandboxes: { type: [array, "null"], items: { type: string }, minItems: 1, maxItems: 256 }
+        expires_in: { type: [number, "null"], exclusiveMinimum: 0, maximum: 315360000, description: "Seconds. By default 30 days, within its maker's." }
+        note: { type: [string, "null"], maxLength: 256 }
+
+    Renewal:
+      type: object
+      additionalProperties: false
+      properties:
+        expires_in: { type: [number, "null"], exclusiveMinimum: 0, maximum: 315360000, description: "Seconds. By default 30 days, within its maker's." }
+        rotate: { type: [boolean, "null"], default: false, description: "Give it a new secret." }
+
+    Token:
+      type: object
+      additionalProperties: false
+      required: [id, project, principal, state, rights, in_force, job, sandboxes, note, made_by, created_at, expires_at, secret]
+      properties:
+        id: { type: string }
+        project: { type: string }
+        principal: { type: string }
+        state: { enum: [active, expired, revoked] }
+        rights: { type: array, items: { type: string } }
+        in_force: { type: array, items: { type: string }, description: "Those that its principal and its makers still hold." }
+        job: { type: [string, "null"] }
+        sandboxes: { type: array, items: { type: string } }
+        note: { type: string }
+        made_by: { type: [string, "null"], description: "A token's id. Null for the administrator." }
+        created_at: { type: number }
+        expires_at: { type: number, description: "The soonest of its own end and its makers'." }
+        secret: { type: [string, "null"], description: "Only in the answer that made it." }
+
+    Revoked:
+      type: object
+      additionalProperties: false
+      required: [id, tokens, grants, shares]
+      properties:
+        id: { type: string }
+        tokens: { type: integer }
+        grants: { type: integer }
+        shares: { type: integer }
+
+    Identity:
+      type: object
+      additionalProperties: false
+      required: [principal, project, rights, quota, token]
+      properties:
+        principal: { type: string }
+        project: { type: string }
+        rights: { type: array, items: { type: string } }
+        quota: { $ref: "#/components/schemas/Quota" }
+        token: { anyOf: [{ $ref: "#/components/schemas/Token" }, { type: "null" }] }

@@ -75,7 +75,8 @@ def temporary_node(config: str = "") -> Iterator[Node]:
             stderr=output,
             start_new_session=True,
         )
-    os.environ.pop("DSEC_TOKEN", None)  # It is for some other node.
+    for name in ("DSEC_TOKEN", "DSEC_PROJECT"):
+        os.environ.pop(name, None)  # It is for some other node.
     try:
         # Nothing restarts this node, so it is not worth waiting for.
         with DSecSyncClient(endpoint, reconnect_timeout=0) as client:

@@ -24,6 +24,8 @@ from ._endpoint import Endpoint
 from ._errors import invalid_argument
 from ._fncall import DSecFnCallArgs, DSecFnCallCase, FnCallInfo, FnCallResult, fncall_info, run_batch, run_one
 from ._images import Images
+from ._project_records import Identity, identity
+from ._projects import Projects
 from ._records import SandboxInfo, sandbox_info
 from ._sandbox import Sandbox
 from ._transport import Transport
@@ -59,8 +61,9 @@ class Job:
 class DSecClient:
     """Talks to a node, with any number of calls at once. Closing it leaves sandboxes running.
 
-    `endpoint`, `token` and `ca_file` default to DSEC_ENDPOINT, DSEC_TOKEN and DSEC_CA_FILE. A call whose
-    connection is lost goes on if the node is back within `reconnect_timeout` seconds; 0 turns that off.
+    `endpoint`, `token`, `ca_file` and `project` default to DSEC_ENDPOINT, DSEC_TOKEN, DSEC_CA_FILE and
+    DSEC_PROJECT. With no `project` it works in its token's. A call whose connection is lost goes on if the
+    node is back within `reconnect_timeout` seconds; 0 turns that off.
     """
 
     def __init__(
@@ -70,14 +73,17 @@ class DSecClient:
         token: str | None = None,
         ca_file: AnyPath | None = None,
         reconnect_timeout: float = RECONNECT_SECONDS,
+        project: str | None = None,
     ) -> None:
         if reconnect_timeout is None:
             raise invalid_argument("reconnect_timeout must be a number of seconds; 0 turns reconnecting off")
         check_seconds("reconnect_timeout", reconnect_timeout)
         address = endpoint or os.environ.get("DSEC_ENDPOINT") or _DEFAULT_ENDPOINT
         token = token or os.environ.get("DSEC_TOKEN", "").strip() or None
-        self._transport = Transport(Endpoint(address, token, ca_file), reconnect_timeout)
+        project = project or os.environ.get("DSEC_PROJECT", "").strip() or None
+        self._transport = Transport(Endpoint(address, token, ca_file, project), reconnect_timeout)
         self.images = Images(self._transport)
+        self.projects = Projects(self._transport)
 
     @property
     def endpoint(self) -> str:
@@ -143,6 +149,10 @@ class DSecClient:
 
     async def fncall_info(self) -> FnCallInfo:
         return await self._transport.call("GET", "/v1/fncall", fncall_info)
+
+    async def whoami(self) -> Identity:
+        """Needs no right."""
+        return await self._transport.call("GET", "/v1/whoami", identity)
 
     async def attach(self, id: str) -> Sandbox:
         """A handle to a sandbox that any process made."""

@@ -24,11 +24,15 @@ _KEEPALIVE = {"TCP_KEEPIDLE": 15, "TCP_KEEPALIVE": 15, "TCP_KEEPINTVL": 5, "TCP_
 
 
 class Endpoint:
-    def __init__(self, address: str, token: str | None, ca_file: AnyPath | None) -> None:
-        if token is not None and not (isinstance(token, str) and token.isascii() and token.isprintable()):
-            raise invalid_argument("the token must be one line of ASCII text")
+    def __init__(
+        self, address: str, token: str | None, ca_file: AnyPath | None, project: str | None = None
+    ) -> None:
+        for name, value in (("token", token), ("project", project)):
+            if value is not None and not (isinstance(value, str) and value.isascii() and value.isprintable()):
+                raise invalid_argument(f"the {name} must be one line of ASCII text")
         self.address = address
         self.headers = {} if token is None else {"Authorization": f"Bearer {token}"}
+        self.headers |= {} if project is None else {"Dsec-Project": project}
         self.tls: ssl.SSLContext | None = None
         scheme, _, self._socket_path = str(address).partition("://")
         self.is_unix = scheme.lower() == "unix" and bool(self._socket_path) and "\0" not in self._socket_path

@@ -13,6 +13,8 @@ from ._builds import build_request, follow_build
 from ._errors import DSecError, invalid_argument
 from ._pack import file_pieces, inspect_source, tar_pieces
 from ._progress import follow
+from ._project_records import Share
+from ._projects import project_target
 from ._pulls import Logins, OnProgress, Puller, login_fields
 from ._records import BuildStep, CacheInfo, Check, Collected, ImageInfo, check, image_info, record
 from ._transport import Transport
@@ -23,7 +25,7 @@ def _stack(image: str, workspace: str | None, toolkits: Sequence[str] | None) ->
 
 
 class Images:
-    """`client.images`. A reference is NAME[:TAG], or a digest."""
+    """`client.images`. A reference is NAME[:TAG] or a digest, after PROJECT:: if it is another project's."""
 
     def __init__(self, transport: Transport) -> None:
         self._transport = transport
@@ -186,7 +188,7 @@ class Images:
         return await self._transport.call("GET", "/v1/cache", lambda reply: record(CacheInfo, reply))
 
     async def list(self) -> builtins.list[ImageInfo]:
-        """Every named image, sorted by name."""
+        """Those of its project, those under that, and those that are shared with it."""
         return await self._transport.call(
             "GET", "/v1/images", lambda reply: [image_info(image) for image in reply["images"]]
         )
@@ -199,4 +201,22 @@ class Images:
         target = f"/v1/images/{segment('reference', reference)}"
         return await self._transport.call(
             "DELETE", target, image_info, Body(tuple, size=0, spent_when="begun")
+        )
+
+    async def share(self, image: str, to: str) -> Share:
+        """Lets that project, and those under it, read whatever has this name. "*" is every image."""
+        body = json_body(encode_fields({"image": image, "to": to}))
+        return await self._transport.call("POST", "/v1/shares", lambda reply: record(Share, reply), body)
+
+    async def unshare(self, image: str, to: str) -> None:
+        """Sandboxes that use the image go on."""
+        body = json_body(encode_fields({"image": image, "to": to}))
+        body.spent_when = "begun"
+        await self._transport.send("POST", "/v1/shares/withdraw", body)
+
+    async def shares(self, path: str | None = None) -> builtins.list[Share]:
+        """What a project, and those under it, share with others."""
+        target = project_target(path, "/shares")
+        return await self._transport.call(
+            "GET", target, lambda reply: [record(Share, s) for s in reply["shares"]]
         )

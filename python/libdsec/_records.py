@@ -179,6 +179,8 @@ class SandboxInfo:
     gpu: str | None = None
     gpu_device: str | None = None
     machine: Machine | None = None
+    project: str = "/"
+    principal: str = "admin"
 
 
 @dataclass(frozen=True, slots=True)
@@ -247,6 +249,7 @@ class ImageInfo:
     base_layers: int = 0
     config: dict[str, Any] = field(default_factory=dict, hash=False)
     kind: Literal["files", "disk", "snapshot"] = "files"
+    project: str = "/"
 
 
 @dataclass(frozen=True, slots=True)

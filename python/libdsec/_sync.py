@@ -15,6 +15,7 @@ from ._forward import Forward
 from ._images import Images
 from ._output import OutputStream
 from ._process import Process
+from ._projects import Projects
 from ._records import Output
 from ._runner import Runner
 from ._sandbox import Sandbox
@@ -289,6 +290,32 @@ class SyncImages(_Blocking[Images]):
     list = _blocking(Images.list)
     inspect = _blocking(Images.inspect)
     remove = _blocking(Images.remove)
+    share = _blocking(Images.share)
+    unshare = _blocking(Images.unshare)
+    shares = _blocking(Images.shares)
+
+
+class SyncProjects(_Blocking[Projects]):
+    """`Projects` without `await`."""
+
+    create = _blocking(Projects.create)
+    list = _blocking(Projects.list)
+    inspect = _blocking(Projects.inspect)
+    set_quota = _blocking(Projects.set_quota)
+    remove = _blocking(Projects.remove)
+    usage = _blocking(Projects.usage)
+    history = _blocking(Projects.history)
+    create_principal = _blocking(Projects.create_principal)
+    principals = _blocking(Projects.principals)
+    set_principal_quota = _blocking(Projects.set_principal_quota)
+    remove_principal = _blocking(Projects.remove_principal)
+    grant = _blocking(Projects.grant)
+    withdraw = _blocking(Projects.withdraw)
+    grants = _blocking(Projects.grants)
+    create_token = _blocking(Projects.create_token)
+    tokens = _blocking(Projects.tokens)
+    renew_token = _blocking(Projects.renew_token)
+    revoke_token = _blocking(Projects.revoke_token)
 
 
 class SyncJob(_Blocking[Job]):
@@ -313,10 +340,14 @@ class DSecSyncClient(_Blocking[DSecClient]):
         token: str | None = None,
         ca_file: AnyPath | None = None,
         reconnect_timeout: float = RECONNECT_SECONDS,
+        project: str | None = None,
     ) -> None:
-        client = DSecClient(endpoint, token=token, ca_file=ca_file, reconnect_timeout=reconnect_timeout)
+        client = DSecClient(
+            endpoint, token=token, ca_file=ca_file, reconnect_timeout=reconnect_timeout, project=project
+        )
         super().__init__(client, Runner(client.close))
         self.images = SyncImages(client.images, self._runner)
+        self.projects = SyncProjects(client.projects, self._runner)
 
     @property
     def endpoint(self) -> str:
@@ -344,6 +375,7 @@ class DSecSyncClient(_Blocking[DSecClient]):
     run_fncall = _blocking(DSecClient.run_fncall)
     run_fncall_batch = _blocking(DSecClient.run_fncall_batch)
     fncall_info = _blocking(DSecClient.fncall_info)
+    whoami = _blocking(DSecClient.whoami)
     attach = _handle(DSecClient.attach, SyncSandbox)
     list = _blocking(DSecClient.list)
 

@@ -188,9 +188,9 @@ class Transport:
         except _UNEXPECTED_JSON:
             return self.foreign(status, content_type)
         self.reached = True
-        if error.code == "unauthenticated":
+        if error.code == "unauthenticated" and "; " in error.message:
             reason = error.message.partition("; ")[0]  # The node's own advice knows nothing of token=.
-            advice = "give the client what admin.token in the node's data directory holds"
+            advice = "give the client a project's token, or the node's admin.token"
             return DSecError(error.code, f"{reason}; {advice}, as token= or in DSEC_TOKEN", error.fault)
         return error
 

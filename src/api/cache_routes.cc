@@ -32,8 +32,8 @@ async::Task<> check_reads(Context& context) {
 }
 
 constexpr std::array kCacheRoutes{
-    Route{"GET", "v1/cache", "", inspect_cache},
-    Route{"GET", "v1/sandboxes/*/reads", "", check_reads},
+    Route{"GET", "v1/cache", "", inspect_cache, kOnNode},
+    Route{"GET", "v1/sandboxes/*/reads", "", check_reads, on_sandbox(Right::sandbox_exec)},
 };
 
 }  // namespace

@@ -133,11 +133,12 @@ Task<> start(Context& context) {
 }
 
 constexpr std::array kCommandRoutes{
-    Route{"POST", "v1/sandboxes/*/exec", "resume", exec},
+    Route{"POST", "v1/sandboxes/*/exec", "resume", exec, on_sandbox(Right::sandbox_exec)},
     Route{"POST", "v1/sandboxes/*/exec/stream", "resume stdin_offset stdout_offset stderr_offset",
-          exec_stream},
-    Route{"POST", "v1/sandboxes/*/processes", "resume", start<parse_spawned>},
-    Route{"POST", "v1/sandboxes/*/shells", "resume", start<parse_shell>},
+          exec_stream, on_sandbox(Right::sandbox_exec)},
+    Route{"POST", "v1/sandboxes/*/processes", "resume", start<parse_spawned>,
+          on_sandbox(Right::sandbox_exec)},
+    Route{"POST", "v1/sandboxes/*/shells", "resume", start<parse_shell>, on_sandbox(Right::sandbox_exec)},
 };
 
 }  // namespace

@@ -57,6 +57,7 @@ Task<> write_tree(Context& context) { return upload(context, node::upload_tree);
 Task<> loan(Context& context) {
   const node::FileSpec spec = spec_of(context);
   const bool for_writing = context.flag("write", false);
+  if (for_writing) context.caller.require(Right::sandbox_upload, context.place);
   http::Exchange& exchange = context.exchange;
   if (exchange.request().is_remote || !exchange.request().wants_tunnel || exchange.has_unread_body()) {
     throw Error(Code::invalid_argument,
@@ -69,13 +70,15 @@ Task<> loan(Context& context) {
 }
 
 constexpr std::array kFileRoutes{
-    Route{"GET", "v1/sandboxes/*/file", "path user max_size", read_file},
-    Route{"PUT", "v1/sandboxes/*/file", "path user mode", write_file},
-    Route{"GET", "v1/sandboxes/*/loan", "path user mode write", loan},
-    Route{"GET", "v1/sandboxes/*/tree", "path user max_size", read_tree},
-    Route{"PUT", "v1/sandboxes/*/tree", "path user", write_tree},
-    Route{"GET", "v1/sandboxes/*/stat", "path user", describe<node::stat_path>},
-    Route{"GET", "v1/sandboxes/*/dir", "path user", describe<node::list_dir>},
+    Route{"GET", "v1/sandboxes/*/file", "path user max_size", read_file, on_sandbox(Right::sandbox_download)},
+    Route{"PUT", "v1/sandboxes/*/file", "path user mode", write_file, on_sandbox(Right::sandbox_upload)},
+    Route{"GET", "v1/sandboxes/*/loan", "path user mode write", loan, on_sandbox(Right::sandbox_download)},
+    Route{"GET", "v1/sandboxes/*/tree", "path user max_size", read_tree, on_sandbox(Right::sandbox_download)},
+    Route{"PUT", "v1/sandboxes/*/tree", "path user", write_tree, on_sandbox(Right::sandbox_upload)},
+    Route{"GET", "v1/sandboxes/*/stat", "path user", describe<node::stat_path>,
+          on_sandbox(Right::sandbox_download)},
+    Route{"GET", "v1/sandboxes/*/dir", "path user", describe<node::list_dir>,
+          on_sandbox(Right::sandbox_download)},
 };
 
 }  // namespace

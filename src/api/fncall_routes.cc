@@ -66,6 +66,13 @@ fncall::CallSpec parse_call(std::string_view text, bool is_batch) {
   return spec;
 }
 
+Task<> authorize_call(Context& context, fncall::CallSpec& spec) {
+  spec.job = context.caller.job_for(spec.job);
+  context.caller.require(Right::fncall_run, {context.caller.project(), spec.job});
+  spec.owner = context.caller.as_owner();
+  if (spec.image && !spec.image->empty()) spec.images = co_await context.images.find_one(*spec.image);
+}
+
 Object object_of_step(const fncall::Result& result, const char* stage) {
   const backend::Ran& ran = result.ran;
   Object object = api::object_of(ran.exit);
@@ -84,6 +91,7 @@ Object object_of_step(const fncall::Result& result, const char* stage) {
 Task<> run_fncall(Context& context) {
   std::string text = co_await context.exchange.read_json(nullptr, fncall::kMostRequestBytes);
   fncall::CallSpec spec = parse_call(std::exchange(text, {}), false);
+  co_await authorize_call(context, spec);
   fncall::Results results;
   co_await context.fncall.call(std::move(spec), results, context.exchange.hangup());
   Object object =
@@ -118,6 +126,7 @@ class ResultLines : public fncall::Listener {
 Task<> run_fncall_batch(Context& context) {
   std::string text = co_await context.exchange.read_json(nullptr, fncall::kMostRequestBytes);
   fncall::CallSpec spec = parse_call(std::exchange(text, {}), true);
+  co_await authorize_call(context, spec);
   context.reply.stream_as(kFramesType);
   ResultLines lines(context.reply);
   co_await context.fncall.call(std::move(spec), lines, context.exchange.hangup());
@@ -163,9 +172,9 @@ Task<> fncall_info(Context& context) {
 }
 
 constexpr std::array kFnCallRoutes{
-    Route{"POST", "v1/fncall", "", run_fncall},
-    Route{"GET", "v1/fncall", "", fncall_info},
-    Route{"POST", "v1/fncall/batch", "", run_fncall_batch},
+    Route{"POST", "v1/fncall", "", run_fncall, in_project(Right::fncall_run)},
+    Route{"GET", "v1/fncall", "", fncall_info, kOnNode},
+    Route{"POST", "v1/fncall/batch", "", run_fncall_batch, in_project(Right::fncall_run)},
 };
 
 }  // namespace

@@ -8,6 +8,7 @@
 
 #include "api/base64.h"
 #include "api/fields.h"
+#include "image/reference.h"
 
 namespace dsec::api {
 namespace {
@@ -77,6 +78,8 @@ json::object object_of(const node::SandboxInfo& info) {
     json::object& machine = (object["machine"] = json::parse(encode(*record.hardware))).as_object();
     machine["started_by"] = record.started_by;
   }
+  object["project"] = iam::shown(record.owner.project);
+  object["principal"] = iam::actor_of(record.owner.principals);
   return object;
 }
 
@@ -92,7 +95,7 @@ json::object object_of(const image::Defaults& defaults) {
   return object;
 }
 
-json::object object_of(const image::Image& image) {
+json::object object_of(const image::Image& image, const std::string& viewer) {
   json::array layers;
   uint64_t size = 0;
   for (const image::LayerInfo& layer : image.layers) {
@@ -103,7 +106,7 @@ json::object object_of(const image::Image& image) {
                       {"inodes", layer.inodes},
                       {"source", or_null(layer.source)}});
   }
-  return {{"name", image.name},
+  return {{"name", image::name_seen_from(viewer, image.name)},
           {"digest", image.digest},
           {"created_at", image.created_at},
           {"size_bytes", size},
@@ -114,7 +117,8 @@ json::object object_of(const image::Image& image) {
           {"shared", image.is_shared},
           {"base_layers", image.base_layers},
           {"config", image.extras.empty() ? json::object() : json::parse(image.extras)},
-          {"kind", name_of(image::use_of(image))}};
+          {"kind", name_of(image::use_of(image))},
+          {"project", iam::shown(image::project_in(image.name))}};
 }
 
 json::object object_of(const tree::Entry& entry) {
@@ -141,10 +145,10 @@ json::object object_of(const wire::ProcessInfo& info) {
 }
 
 template <typename Item>
-std::string listing(const char* name, const std::vector<Item>& items) {
+std::string listing(const char* name, const std::vector<Item>& items, const auto&... more) {
   json::object object;
   json::array& array = object[name].emplace_array();
-  for (const Item& item : items) array.push_back(object_of(item));
+  for (const Item& item : items) array.push_back(object_of(item, more...));
   return json::serialize(object);
 }
 
@@ -167,9 +171,9 @@ json::object object_of_files(const std::map<std::string, std::string>& files) {
   return object;
 }
 
-SandboxRequest parse_sandbox_request(std::string_view text) {
+node::Creation parse_sandbox_request(std::string_view text) {
   Fields fields(text);
-  SandboxRequest request;
+  node::Creation request;
   node::SandboxSpec& spec = request.spec;
   fields.take("backend", spec.backend);
   fields.take("container_image", spec.container_image);
@@ -214,11 +218,15 @@ std::string to_json(const Error& error) {
 
 std::string to_json(const node::SandboxInfo& info) { return json::serialize(object_of(info)); }
 std::string to_json(const std::vector<node::SandboxInfo>& infos) { return listing("sandboxes", infos); }
-std::string to_json(const image::Image& image) { return json::serialize(object_of(image)); }
-std::string to_json(const std::vector<image::Image>& images) { return listing("images", images); }
+std::string to_json(const image::Image& image, const std::string& viewer) {
+  return json::serialize(object_of(image, viewer));
+}
+std::string to_json(const std::vector<image::Image>& images, const std::string& viewer) {
+  return listing("images", images, viewer);
+}
 
-std::string to_json(const oci::Pulled& pulled) {
-  return json::serialize(json::object{{"image", object_of(pulled.image)}, {"is_new", pulled.is_new}});
+std::string to_json(const oci::Pulled& pulled, const std::string& viewer) {
+  return json::serialize(json::object{{"image", object_of(pulled.image, viewer)}, {"is_new", pulled.is_new}});
 }
 
 std::string to_json(const store::Collected& collected) {

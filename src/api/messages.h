@@ -9,7 +9,7 @@
 
 #include "base/error.h"
 #include "image/store.h"
-#include "node/record.h"
+#include "node/node.h"
 #include "oci/pull_request.h"
 #include "tree/entry.h"
 #include "wire/messages.h"
@@ -25,19 +25,16 @@ inline constexpr int64_t kMaxCollectedBytes = 16 * kMiB;  // Of each output, in 
 boost::json::object object_of(const wire::Exit& exit);
 boost::json::object object_of_files(const std::map<std::string, std::string>& files);  // In base64.
 
-struct SandboxRequest {
-  node::SandboxSpec spec;
-  std::optional<std::string> key;
-  double timeout = 300;
-};
-SandboxRequest parse_sandbox_request(std::string_view text);
+node::Creation parse_sandbox_request(std::string_view text);
 
 std::string to_json(const Error& error);
 std::string to_json(const node::SandboxInfo& info);
 std::string to_json(const std::vector<node::SandboxInfo>& infos);
-std::string to_json(const image::Image& image);
-std::string to_json(const std::vector<image::Image>& images);
-std::string to_json(const oci::Pulled& pulled);
+// These three name images as the project `viewer` would.
+std::string to_json(const image::Image& image, const std::string& viewer);
+std::string to_json(const std::vector<image::Image>& images, const std::string& viewer);
+std::string to_json(const oci::Pulled& pulled, const std::string& viewer);
+
 std::string to_json(const store::Collected& collected);
 std::string to_json(const tree::Entry& entry);
 std::string to_json(const std::vector<tree::Entry>& entries);

@@ -79,13 +79,16 @@ Task<> tunnel(Context& context) {
     std::array<std::string_view, 1> greeting{run_id()};
     co_await client->write(greeting);
   }
-  if (offers_socket) co_return co_await offer_tunnel(*call, *client, std::move(inside), reset);
+  if (offers_socket)
+    co_return co_await offer_tunnel(*call, *client, std::move(inside), reset,
+                                    context.caller.is_administrator());
   co_await run_tunnel(*call, *client, std::move(inside), reset, read_beyond);
 }
 
 constexpr std::array kPortRoutes{
-    Route{"POST", "v1/sandboxes/*/ports/*/request", "", request},
-    Route{"GET", "v1/sandboxes/*/ports/*/tunnel", "offer accountable", tunnel},
+    Route{"POST", "v1/sandboxes/*/ports/*/request", "", request, on_sandbox(Right::sandbox_exec)},
+    Route{"GET", "v1/sandboxes/*/ports/*/tunnel", "offer accountable", tunnel,
+          on_sandbox(Right::sandbox_exec)},
 };
 
 }  // namespace

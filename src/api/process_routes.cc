@@ -97,14 +97,16 @@ Task<> resize(Context& context) {
 }
 
 constexpr std::array kProcessRoutes{
-    Route{"GET", "v1/sandboxes/*/processes", "", list_processes},
-    Route{"GET", "v1/sandboxes/*/processes/*", "wait", inspect_process},
-    Route{"DELETE", "v1/sandboxes/*/processes/*", "", kill},
+    Route{"GET", "v1/sandboxes/*/processes", "", list_processes, on_sandbox(Right::sandbox_read)},
+    Route{"GET", "v1/sandboxes/*/processes/*", "wait", inspect_process, on_sandbox(Right::sandbox_exec)},
+    Route{"DELETE", "v1/sandboxes/*/processes/*", "", kill, on_sandbox(Right::sandbox_exec)},
     Route{"GET", "v1/sandboxes/*/processes/*/output",
-          "stdout_offset stderr_offset follow reader patience on_hangup", output},
-    Route{"POST", "v1/sandboxes/*/processes/*/stdin", "writer offset close", input},
-    Route{"POST", "v1/sandboxes/*/processes/*/signal", "", signal},
-    Route{"POST", "v1/sandboxes/*/processes/*/resize", "", resize},
+          "stdout_offset stderr_offset follow reader patience on_hangup", output,
+          on_sandbox(Right::sandbox_exec)},
+    Route{"POST", "v1/sandboxes/*/processes/*/stdin", "writer offset close", input,
+          on_sandbox(Right::sandbox_exec)},
+    Route{"POST", "v1/sandboxes/*/processes/*/signal", "", signal, on_sandbox(Right::sandbox_exec)},
+    Route{"POST", "v1/sandboxes/*/processes/*/resize", "", resize, on_sandbox(Right::sandbox_exec)},
 };
 
 }  // namespace

@@ -33,13 +33,17 @@ oci::PullRequest parse_pull_request(std::string_view text) {
 
 Task<> pull(Context& context) {
   const std::string text = co_await read_json(context.exchange);
-  const oci::PullRequest request = parse_pull_request(text);
+  oci::PullRequest request = parse_pull_request(text);
+  node::NewImage made = co_await context.images.make(request.image, Right::image_pull);
+  request.image = std::move(made.name);
+  request.maker = std::move(made.maker);
   Reply& reply = context.reply;
   reply.stream_as(kFramesType);
   const node::ReportProgress report = [&](const oci::Progress& now) { return send_progress(reply, now); };
   const oci::Pulled pulled =
       co_await node::pull_image(context.services, request, report, context.exchange.hangup());
-  const std::string ending = to_json(pulled);
+  context.caller.deed.detail = pulled.image.digest;
+  const std::string ending = to_json(pulled, context.caller.project());
   if (ending.size() > kMaxFrameBytes)
     throw Error(Code::limit_exceeded, quote(request.image) + " was pulled, but takes over 1 MiB to describe");
   co_await reply.finish(ending);
@@ -79,8 +83,8 @@ Task<> locate(Context& context) {
 }
 
 constexpr std::array kPullRoutes{
-    Route{"POST", "v1/pulls", "", pull},
-    Route{"POST", "v1/locate", "", locate},
+    Route{"POST", "v1/pulls", "", pull, in_project(Right::image_pull), "image.pull"},
+    Route{"POST", "v1/locate", "", locate, in_project(Right::image_pull)},
 };
 
 }  // namespace

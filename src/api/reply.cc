@@ -15,7 +15,9 @@ int status_of(const Error& error) {
     case Code::unauthenticated:
       return 401;
     case Code::registry_denied:
+    case Code::permission_denied:
       return 403;
+    case Code::not_found:
     case Code::process_not_found:
     case Code::route_not_found:
     case Code::image_not_found:
@@ -25,6 +27,8 @@ int status_of(const Error& error) {
       return error.os_error() == ENOENT ? 404 : 400;
     case Code::method_not_allowed:
       return 405;
+    case Code::already_exists:
+    case Code::project_not_empty:
     case Code::process_exists:
     case Code::sandbox_stopped:
       return 409;
@@ -33,6 +37,8 @@ int status_of(const Error& error) {
       return 422;
     case Code::limit_exceeded:
       return 413;
+    case Code::quota_exceeded:
+      return 429;
     case Code::unavailable:
     case Code::overloaded:
     case Code::store_unavailable:

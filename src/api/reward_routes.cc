@@ -5,8 +5,8 @@
 #include "api/base64.h"
 #include "api/body.h"
 #include "api/fields.h"
+#include "api/guard.h"
 #include "api/messages.h"
-#include "api/route.h"
 #include "reward/verify.h"
 
 namespace dsec::api {
@@ -14,7 +14,7 @@ namespace {
 
 using async::Task;
 
-reward::VerifySpec parse_verification(std::string_view text) {
+reward::VerifySpec parse_verification(std::string_view text, std::optional<std::string>& tests) {
   Fields fields(text);
   reward::VerifySpec spec;
   node::CommandSpec& command = spec.command;
@@ -25,7 +25,7 @@ reward::VerifySpec parse_verification(std::string_view text) {
   fields.take("cwd", command.cwd);
   fields.take("user", command.user);
   fields.take("max_output", command.max_output);
-  fields.take("tests", spec.tests);
+  fields.take("tests", tests);
   fields.take("keep", spec.keep);
   fields.take("network_rules", spec.network_rules);
   fields.take("steering", spec.steering);
@@ -57,7 +57,10 @@ boost::json::object object_of_verdict(const reward::Verdict& verdict) {
 
 Task<> verify_sandbox(Context& context) {
   const std::string text = co_await read_json(context.exchange);
-  const reward::VerifySpec spec = parse_verification(text);
+  std::optional<std::string> tests;
+  reward::VerifySpec spec = parse_verification(text, tests);
+  require_right_to(spec.network_rules, context.caller, context.place);
+  if (tests) spec.tests = co_await context.images.find_one(*tests);
   async::CollectedOutput output;
   async::CollectedOutput error_output;
   const reward::Verdict verdict = co_await reward::verify(
@@ -76,8 +79,8 @@ Task<> audit_sandbox(Context& context) {
 }
 
 constexpr std::array kRewardRoutes{
-    Route{"POST", "v1/sandboxes/*/verify", "", verify_sandbox},
-    Route{"GET", "v1/sandboxes/*/audit", "", audit_sandbox},
+    Route{"POST", "v1/sandboxes/*/verify", "", verify_sandbox, on_sandbox(Right::sandbox_verify)},
+    Route{"GET", "v1/sandboxes/*/audit", "", audit_sandbox, on_sandbox(Right::log_read)},
 };
 
 }  // namespace

@@ -8,6 +8,7 @@
 
 #include "api/reply.h"
 #include "http/exchange.h"
+#include "node/image_access.h"
 #include "node/node.h"
 
 namespace dsec::builder {
@@ -32,13 +33,17 @@ struct Parts {
 struct Context : Parts {
   http::Exchange& exchange;
   Reply& reply;
+  iam::Caller& caller;
+  node::ImageAccess& images;
   std::string subject;  // The path's first `*`.
   std::string part;     // Its second: a process or a port of that sandbox.
+  iam::Place place;     // Of that sandbox, unless the caller is the administrator.
 
   std::optional<std::string> query(std::string_view name) const;  // Throws if it is given twice.
   std::string required_query(std::string_view name) const;
   bool flag(std::string_view name, bool otherwise) const;
   std::optional<uint64_t> bytes(std::string_view name) const;
+  std::string project_named(std::string_view text) const;  // "-" is the caller's.
   wire::Offsets offsets() const {
     return {bytes("stdout_offset").value_or(0), bytes("stderr_offset").value_or(0)};
   }
@@ -47,13 +52,43 @@ struct Context : Parts {
   async::Task<std::unique_ptr<node::Call>> call() const { return node.call(subject, exchange.hangup()); }
 };
 
+using iam::Right;
+
+// What a caller must have before a route's handler runs. It has no default, so no route is without.
+struct Need {
+  enum class On {
+    sandbox,  // The one that the path names.
+    project,  // The caller's, for some job at least. A handler that is given a job requires the right for
+              // that.
+    node,     // The root project.
+    subject,  // Only the handler can tell: it is about a project or a token that the request names.
+  };
+
+  constexpr Need(On where, Right what) : on(where), right(what) {}
+
+  On on;
+  Right right;
+};
+
+constexpr Need on_sandbox(Right right) { return {Need::On::sandbox, right}; }
+constexpr Need in_project(Right right) { return {Need::On::project, right}; }
+inline constexpr Need kOnNode{Need::On::node, Right::node_manage};
+inline constexpr Need kByItsSubject{Need::On::subject, {}};
+
 struct Route {
   std::string_view method;
   std::string_view path;   // At most two segments are `*`.
   std::string_view query;  // The parameters that it takes, parted by spaces.
   async::Task<> (*handle)(Context&);
+  Need need;
+  std::string_view action;  // What the history calls it. Empty for one that is no management call.
 };
 
+std::span<const Route> all_routes();
+
+std::span<const Route> project_routes();
+std::span<const Route> policy_routes();
+std::span<const Route> token_routes();
 std::span<const Route> image_routes();
 std::span<const Route> build_routes();
 std::span<const Route> cache_routes();

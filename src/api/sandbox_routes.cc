@@ -3,8 +3,8 @@
 
 #include "api/body.h"
 #include "api/fields.h"
+#include "api/guard.h"
 #include "api/messages.h"
-#include "api/route.h"
 #include "base/text.h"
 
 namespace dsec::api {
@@ -13,7 +13,8 @@ namespace {
 using async::Task;
 
 node::Filter filter_of(const Context& context) {
-  node::Filter filter{.job = context.query("job")};
+  node::Filter filter{.project = context.caller.project(), .job = context.query("job")};
+  filter.with_subprojects = !filter.job;  // Their jobs of that name are other jobs.
   for (const auto& [name, label] : context.exchange.request().query) {
     if (name != "label") continue;
     const size_t equals = label.find('=');
@@ -27,15 +28,24 @@ node::Filter filter_of(const Context& context) {
 Task<> list_sandboxes(Context& context) {
   const bool with_ended = context.flag("all", false);
   const node::Filter filter = filter_of(context);
-  const auto infos = co_await context.node.list(filter, with_ended);
+  auto infos = co_await context.node.list(filter, with_ended);
+  std::erase_if(
+      infos, [&](const auto& info) { return !context.caller.may(Right::sandbox_read, info.record.place()); });
   co_await context.reply.json(200, to_json(infos));
 }
 
 Task<> create(Context& context) {
   const std::string text = co_await read_json(context.exchange);
-  const SandboxRequest request = parse_sandbox_request(text);
-  const auto info =
-      co_await context.node.create(request.spec, request.key, request.timeout, context.exchange.hangup());
+  node::Creation creation = parse_sandbox_request(text);
+  creation.spec.job = context.caller.job_for(creation.spec.job);
+  const iam::Place place{context.caller.project(), creation.spec.job};
+  context.caller.require(Right::sandbox_create, place);
+  require_right_to(creation.spec.network_rules, context.caller, place);
+  validate(creation.spec);
+  const std::vector<std::string> references = creation.spec.images();
+  creation.images = co_await context.images.find(references);
+  creation.owner = context.caller.as_owner();
+  const auto info = co_await context.node.create(creation, context.exchange.hangup());
   co_await context.reply.json(201, to_json(info));
 }
 
@@ -73,8 +83,14 @@ Task<> read_console(Context& context) {
   co_await context.reply.json(200, text);
 }
 
+node::Filter controlled_job(const Context& context) {
+  context.caller.require(Right::job_control, {context.caller.project(), context.subject});
+  return {.project = context.caller.project(), .job = context.subject};
+}
+
 Task<> stop_job(Context& context) {
-  const auto infos = co_await context.node.stop_job(context.subject);
+  const node::Filter job = controlled_job(context);
+  const auto infos = co_await context.node.stop_job(job);
   co_await context.reply.json(200, to_json(infos));
 }
 
@@ -86,23 +102,28 @@ Task<> change(Context& context) {
 
 template <node::Node::Change how>
 Task<> change_job(Context& context) {
-  const auto infos = co_await context.node.change_job(context.subject, how);
+  const node::Filter job = controlled_job(context);
+  const auto infos = co_await context.node.change_job(job, how);
   co_await context.reply.json(200, to_json(infos));
 }
 
 constexpr std::array kSandboxRoutes{
-    Route{"GET", "v1/sandboxes", "job label all", list_sandboxes},
-    Route{"POST", "v1/sandboxes", "", create},
-    Route{"GET", "v1/sandboxes/*", "", inspect_sandbox},
-    Route{"DELETE", "v1/sandboxes/*", "", stop},
-    Route{"POST", "v1/sandboxes/*/pause", "", change<&node::Sandbox::pause>},
-    Route{"POST", "v1/sandboxes/*/resume", "", change<&node::Sandbox::resume>},
-    Route{"GET", "v1/sandboxes/*/console", "", read_console},
-    Route{"PUT", "v1/sandboxes/*/network/rules", "", set_network_rules},
-    Route{"GET", "v1/sandboxes/*/network/refusals", "", network_refusals},
-    Route{"POST", "v1/jobs/*/pause", "", change_job<&node::Sandbox::pause>},
-    Route{"POST", "v1/jobs/*/resume", "", change_job<&node::Sandbox::resume>},
-    Route{"POST", "v1/jobs/*/stop", "", stop_job},
+    Route{"GET", "v1/sandboxes", "job label all", list_sandboxes, in_project(Right::sandbox_read)},
+    Route{"POST", "v1/sandboxes", "", create, in_project(Right::sandbox_create)},
+    Route{"GET", "v1/sandboxes/*", "", inspect_sandbox, on_sandbox(Right::sandbox_read)},
+    Route{"DELETE", "v1/sandboxes/*", "", stop, on_sandbox(Right::sandbox_stop)},
+    Route{"POST", "v1/sandboxes/*/pause", "", change<&node::Sandbox::pause>,
+          on_sandbox(Right::sandbox_pause)},
+    Route{"POST", "v1/sandboxes/*/resume", "", change<&node::Sandbox::resume>,
+          on_sandbox(Right::sandbox_pause)},
+    Route{"GET", "v1/sandboxes/*/console", "", read_console, on_sandbox(Right::log_read)},
+    Route{"PUT", "v1/sandboxes/*/network/rules", "", set_network_rules, on_sandbox(Right::sandbox_network)},
+    Route{"GET", "v1/sandboxes/*/network/refusals", "", network_refusals, on_sandbox(Right::log_read)},
+    Route{"POST", "v1/jobs/*/pause", "", change_job<&node::Sandbox::pause>, in_project(Right::job_control),
+          "job.pause"},
+    Route{"POST", "v1/jobs/*/resume", "", change_job<&node::Sandbox::resume>, in_project(Right::job_control),
+          "job.resume"},
+    Route{"POST", "v1/jobs/*/stop", "", stop_job, in_project(Right::job_control), "job.stop"},
 };
 
 }  // namespace

@@ -42,8 +42,8 @@ async::Task<> act(Context& context) {
 }
 
 constexpr std::array kScreenRoutes{
-    Route{"GET", "v1/sandboxes/*/screen", "", show_screen},
-    Route{"POST", "v1/sandboxes/*/input", "", act},
+    Route{"GET", "v1/sandboxes/*/screen", "", show_screen, on_sandbox(Right::sandbox_exec)},
+    Route{"POST", "v1/sandboxes/*/input", "", act, on_sandbox(Right::sandbox_exec)},
 };
 
 }  // namespace

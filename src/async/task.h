@@ -9,7 +9,8 @@
 // The node's state lives on one thread, in coroutines. Work that blocks goes to a Pool.
 //
 // g++ 12 destroys some temporaries twice when their statement holds a co_await: a lambda, an aggregate,
-// and the value of `throw co_await`. Name such a value first, unless destroying it does nothing.
+// and the value of `throw co_await`. Name such a value first, unless destroying it does nothing. It may
+// also work out the arm of a `?:` that was not chosen.
 namespace dsec::async {
 
 template <typename T = void>

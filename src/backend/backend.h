@@ -15,6 +15,7 @@
 #include "base/observation.h"
 #include "base/units.h"
 #include "image/image.h"
+#include "image/maker.h"
 
 namespace dsec::cache {
 class Reliance;
@@ -226,7 +227,8 @@ class Backend {
 
   // Makes an image of a raw or qcow2 disk. The reader returns 0 at the end.
   using Reader = std::function<size_t(std::span<char> buffer)>;
-  virtual image::Image import_disk(const std::string& name, const Reader& read) = 0;
+  virtual image::Image import_disk(const std::string& name, const Reader& read,
+                                   const image::Maker& maker) = 0;
 
   // Doesn't block: the lane starts when it is first prepared. It must go before this does.
   virtual std::unique_ptr<Lane> make_lane(LaneSpec spec) = 0;

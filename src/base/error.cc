@@ -59,6 +59,11 @@ constexpr auto kMeanings = std::to_array<Meaning>({
     {Code::build_failed, "build_failed", Fault::request, false},
     {Code::sandbox_crashed, "sandbox_crashed", Fault::sandbox, false},
     {Code::boot_failed, "boot_failed", Fault::request, false},
+    {Code::permission_denied, "permission_denied", Fault::request, false},
+    {Code::quota_exceeded, "quota_exceeded", Fault::request, false},
+    {Code::not_found, "not_found", Fault::request, false},
+    {Code::already_exists, "already_exists", Fault::request, false},
+    {Code::project_not_empty, "project_not_empty", Fault::request, false},
 });
 
 static_assert([] {

@@ -58,6 +58,11 @@ enum class Code {
   build_failed,
   sandbox_crashed,
   boot_failed,
+  permission_denied,
+  quota_exceeded,
+  not_found,
+  already_exists,
+  project_not_empty,
 };
 
 std::string_view name_of(Code code);

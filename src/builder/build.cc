@@ -241,9 +241,9 @@ image::Image run_build(Workshop& workshop, const dockerfile::Recipe& recipe, siz
                                  .extras = stage.extras.empty() ? "" : json::serialize(stage.extras)};
   workshop.check();
   std::vector<image::Image> images;
-  images.reserve(workshop.spec.names.size());
-  for (const std::string& name : workshop.spec.names)
-    images.push_back(workshop.store().assemble(name, stage.layers, heritage));
+  images.reserve(workshop.spec.images.size());
+  for (const node::NewImage& made : workshop.spec.images)
+    images.push_back(workshop.store().assemble(made.name, stage.layers, heritage, made.maker));
   workshop.services().backend.release_removed_images();  // A name may have belonged to another image.
   return images[0];
 }

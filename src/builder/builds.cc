@@ -24,13 +24,10 @@ class AsPlainFiles : public tree::Relay {
 };
 
 void validate(const BuildSpec& spec) {
-  constexpr size_t kMostNames = 64;
-  if (spec.names.empty() || spec.names.size() > kMostNames)
-    throw Error(Code::invalid_argument, "a build takes from 1 to 64 names for its image");
-  for (const std::string& name : spec.names) image::name_for_new_image(name);
+  for (const node::NewImage& made : spec.images) image::name_for_new_image(made.name);
   if (spec.step_timeout) node::validate_seconds("step_timeout", *spec.step_timeout);
   node::SandboxSpec sandbox = spec.sandbox;
-  sandbox.container_image = spec.names[0];
+  sandbox.container_image = spec.images[0].name;
   sandbox.env = spec.arguments;
   node::validate(sandbox);
 }

@@ -41,7 +41,7 @@ uint64_t bytes_in(Fd directory) {
 
 // A change of how they are kept takes a new number here, and collect() removes the old ones.
 std::string CacheMounts::Cache::key() const {
-  return sha256_hex(fmt::format("1 {:o} {} {} {}", mode, uid, gid, id));
+  return sha256_hex(fmt::format("1{} {:o} {} {} {}", realm, mode, uid, gid, id));
 }
 
 CacheMounts::Use CacheMounts::use(const Cache& cache, const std::function<void()>& while_waiting) {

@@ -11,7 +11,7 @@
 
 namespace dsec::builder {
 
-// The directories of `RUN --mount=type=cache`, which all builds share. Safe across threads.
+// The directories of `RUN --mount=type=cache`, which a project's builds share. Safe across threads.
 class CacheMounts {
  public:
   struct Cache {
@@ -20,6 +20,7 @@ class CacheMounts {
     uint32_t uid = 0;
     uint32_t gid = 0;
     bool is_locked = false;  // Against other steps that ask for that.
+    std::string realm;
 
     std::string key() const;
   };

@@ -161,10 +161,11 @@ class Run {
     const std::string sharing = text_in(mount, "sharing", "shared");
     if (sharing != "shared" && sharing != "private" && sharing != "locked")
       throw mistake("sharing must be shared, private or locked, not " + quote(sharing));
-    caches_.push_back({{text_in(mount, "id", target), number_in(mount, "mode", 0755, 8),
-                        number_in(mount, "uid", 0), number_in(mount, "gid", 0), sharing != "shared"},
-                       target,
-                       truth_in(mount, "readonly")});
+    caches_.push_back(
+        {{text_in(mount, "id", target), number_in(mount, "mode", 0755, 8), number_in(mount, "uid", 0),
+          number_in(mount, "gid", 0), sharing != "shared", workshop_.spec.maker.realm},
+         target,
+         truth_in(mount, "readonly")});
   }
 
   void add_secret(const Mount& mount) {

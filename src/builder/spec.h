@@ -6,15 +6,17 @@
 #include <vector>
 
 #include "async/io.h"
+#include "iam/records.h"
 #include "node/spec.h"
+#include "node/wanted_images.h"
 #include "oci/pull_request.h"
 
 namespace dsec::builder {
 
 struct BuildSpec {
   std::string dockerfile;
-  std::vector<std::string> names;
-  std::optional<std::string> target;  // The last stage by default.
+  std::vector<node::NewImage> images;  // At least one.
+  std::optional<std::string> target;   // The last stage by default.
   node::Strings arguments;
   node::Strings labels;
   node::Strings secrets;
@@ -23,6 +25,10 @@ struct BuildSpec {
   std::map<std::string, oci::Credentials> credentials;
   std::optional<double> step_timeout;
   node::SandboxSpec sandbox{.memory_limit_mb = 16384};  // The limits, job and network rules of each step.
+
+  iam::Owner owner;    // Of the steps' sandboxes.
+  image::Maker maker;  // Of the caches, which no other project shares.
+  std::function<async::Task<node::WantedImages>(const std::string& reference)> find_base;
 };
 
 struct StepReport {

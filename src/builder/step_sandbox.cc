@@ -7,6 +7,7 @@
 #include <set>
 
 #include "base/on_failure.h"
+#include "image/reference.h"
 #include "node/commands.h"
 
 namespace dsec::builder {
@@ -20,7 +21,7 @@ constexpr size_t kMostRefusalsNamed = 5;
 
 StepSandbox::StepSandbox(Workshop& workshop, node::SandboxSpec spec, const Files& image)
     : workshop_(workshop), loop_(workshop.services().loop), has_rules_(!spec.network_rules.empty()) {
-  spec.container_image = workshop.spec.names.at(0);
+  spec.container_image = image::split_project(workshop.spec.images.at(0).name).rest;
   spec.labels["dsec.build"] = spec.container_image;
   const backend::Origin origin{workshop.services().backend.origin_of(*image.stack).stack, image.snapshot};
   const OnFailure undo([this] { loop_.block_on(stop()); });
@@ -33,7 +34,7 @@ StepSandbox::~StepSandbox() {
 }
 
 Task<> StepSandbox::start(const node::SandboxSpec& spec, const backend::Origin& origin) {
-  sandbox_ = co_await workshop_.facilities.node.begin_transient(spec, origin);
+  sandbox_ = co_await workshop_.facilities.node.begin_transient(spec, workshop_.spec.owner, origin);
   activity_.emplace(*sandbox_);
   workshop_.sandbox = sandbox_;
   workshop_.check();

@@ -44,7 +44,7 @@ void Workshop::report(std::string_view state) const {
 
 image::Layer Workshop::layer_for(const Ingredients& ingredients,
                                  const std::function<image::Layer()>& make) const {
-  const std::string key = key_of(ingredients);
+  const std::string key = spec.maker.own_key(key_of(ingredients));
   std::optional<image::KeyedMutex::Lock> once;
   if (spec.uses_cache) {
     image::Layer known = store().recall(key);
@@ -68,19 +68,21 @@ image::Layer Workshop::layer_for(const Ingredients& ingredients,
   return layer;
 }
 
-Task<> Workshop::pull(const std::string& reference) {
-  const oci::PullRequest request{.image = reference, .credentials = spec.credentials};
+Task<> Workshop::pull(const std::string& reference, const image::Maker& maker) {
+  const oci::PullRequest request{.image = reference, .credentials = spec.credentials, .maker = maker};
   const node::ReportProgress unheard = ignore;
   co_await services().pulls.pull(request, unheard, pulling_);
 }
 
-std::shared_ptr<const image::Stack> Workshop::find_image(const std::string& reference) {
+std::shared_ptr<const image::Stack> Workshop::find_image(const std::string& written) {
+  const node::WantedImages wanted = services().loop.block_on(spec.find_base(written));
+  const std::string& reference = wanted.references[0];
   const auto find = [&] {
     auto stack = store().stack({reference});
     image::require_fitting_images(*stack, false);
     return stack;
   };
-  const bool can_pull = oci::locate(reference, services().registries.default_registry).has_value();
+  const bool can_pull = wanted.puller && oci::locate(reference, services().registries.default_registry);
   try {
     if (!spec.pulls || !can_pull) return find();
   } catch (const Error& error) {
@@ -88,7 +90,7 @@ std::shared_ptr<const image::Stack> Workshop::find_image(const std::string& refe
   }
   report("running");
   try {
-    services().loop.block_on(pull(reference));
+    services().loop.block_on(pull(reference, *wanted.puller));
   } catch (const Error& error) {
     throw node::as_failure_to_find(error, reference);
   }

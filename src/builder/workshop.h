@@ -44,7 +44,7 @@ class Workshop {
   image::Layer layer_for(const Ingredients& ingredients, const std::function<image::Layer()>& make) const;
 
   // Pulls it if the node lacks it.
-  std::shared_ptr<const image::Stack> find_image(const std::string& reference);
+  std::shared_ptr<const image::Stack> find_image(const std::string& written);
 
   Files files_of(const std::vector<image::Layer>& layers) const;
   Files files_of(const image::Source& source) const;
@@ -54,7 +54,7 @@ class Workshop {
   std::weak_ptr<node::Sandbox> sandbox;  // That of the step in progress. For the loop's thread.
 
  private:
-  async::Task<> pull(const std::string& reference);
+  async::Task<> pull(const std::string& reference, const image::Maker& maker);
 
   const Audience& audience_;
   const dockerfile::Instruction* step_ = nullptr;

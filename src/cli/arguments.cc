@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "cli/flags.h"
+#include "cli/management_arguments.h"
 
 namespace dsec::cli {
 namespace {
@@ -75,7 +76,8 @@ class Parser {
     app_.set_version_flag("--version", "dsec " DSEC_VERSION);
     app_.footer(
         "DSEC_ENDPOINT says where the node is (default unix:///run/dsec/dsec.sock), DSEC_TOKEN who you are,\n"
-        "and DSEC_CA_FILE which certificates to trust for https.");
+        "DSEC_PROJECT which project to work in (default your token's), and DSEC_CA_FILE which\n"
+        "certificates to trust for https.");
     app_.require_subcommand(0, 1);
     // main() hands these two to the daemon's program; they are here for --help.
     app_.add_subcommand("serve", "Run a node on this machine");
@@ -90,6 +92,7 @@ class Parser {
     add_screen_commands();
     add_network_commands(
         *app_.add_subcommand("network", "Manage what a sandbox may reach")->require_subcommand(0, 1));
+    add_management_commands(app_, image, action_);
   }
 
   Action parse(Words words) {

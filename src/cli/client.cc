@@ -95,17 +95,22 @@ std::string process_target(std::string_view id, std::string_view process) {
   return sandbox_target(id) + "/processes/" + escape(process);
 }
 
-Client::Client(Endpoint endpoint, std::string_view token) : endpoint_(std::move(endpoint)), token_(token) {
-  if (!std::ranges::all_of(token_, [](char character) { return character > ' ' && character <= '~'; })) {
-    throw Error(Code::invalid_argument, "DSEC_TOKEN holds a space, or something that is not printable ASCII");
-  }
+Client::Client(Endpoint endpoint, std::string_view token, std::string_view project)
+    : endpoint_(std::move(endpoint)), token_(token), project_(project) {
+  const auto require_fit_for_header = [](const std::string& name, std::string_view value) {
+    if (std::ranges::all_of(value, [](char character) { return character > ' ' && character <= '~'; }))
+      return;
+    throw Error(Code::invalid_argument, name + " holds a space, or something that is not printable ASCII");
+  };
+  require_fit_for_header("DSEC_TOKEN", token);
+  require_fit_for_header("DSEC_PROJECT", project);
 }
 
 Client Client::from_environment() {
   const std::string url = variable("DSEC_ENDPOINT");
   Endpoint endpoint = parse_endpoint(url.empty() ? kDefaultEndpoint : url);
   endpoint.ca_file = variable("DSEC_CA_FILE");
-  return {std::move(endpoint), variable("DSEC_TOKEN")};
+  return {std::move(endpoint), variable("DSEC_TOKEN"), variable("DSEC_PROJECT")};
 }
 
 json::value Client::call(std::string method, std::string target, const json::value& body) const {
@@ -122,6 +127,7 @@ Exchange Client::open(Request request) const {
   request.headers.emplace_back("Host", endpoint_.authority);
   request.headers.emplace_back("User-Agent", "dsec/" DSEC_VERSION);
   if (!token_.empty()) request.headers.emplace_back("Authorization", "Bearer " + token_);
+  if (!project_.empty()) request.headers.emplace_back("Dsec-Project", project_);
   Fd socket;
   try {
     socket = connect_to(endpoint_, request.breaks_on_stall, request.tls_cut);

@@ -28,7 +28,7 @@ struct NeverSent : Error {
 // Each call has its own connection, so threads may share a client.
 class Client {
  public:
-  Client(Endpoint endpoint, std::string_view token);
+  Client(Endpoint endpoint, std::string_view token, std::string_view project = {});
   static Client from_environment();
 
   // With JSON both ways. Null stands for no body.
@@ -46,6 +46,7 @@ class Client {
  private:
   Endpoint endpoint_;
   std::string token_;
+  std::string project_;
   std::shared_ptr<std::atomic<bool>> knows_node_ = std::make_shared<std::atomic<bool>>();
 };
 

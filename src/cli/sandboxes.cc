@@ -31,6 +31,18 @@ Row sandbox_row(const json::value& sandbox) {
           labels};
 }
 
+Row sandbox_row_with_project(const json::value& sandbox) {
+  Row row = sandbox_row(sandbox);
+  row.insert(row.begin() + 1, text_at(sandbox, "project"));
+  return row;
+}
+
+// An older node names none.
+bool is_in_subproject(const json::value& sandbox) {
+  const json::value* const project = sandbox.as_object().if_contains("project");
+  return project != nullptr && project->is_string() && *project != "/";
+}
+
 }  // namespace
 
 json::value start_sandbox(const Client& client, const SandboxOptions& options) {
@@ -50,8 +62,11 @@ int list_sandboxes(const Client& client, const SandboxFilter& filter, const List
   std::string target = filter.all ? "/v1/sandboxes?all=true" : "/v1/sandboxes?all=false";
   if (filter.job) target += "&job=" + escape(*filter.job);
   for (const std::string& label : filter.labels) target += "&label=" + escape(label);
-  print_listing(client.call("GET", target).at("sandboxes"), options,
-                {"ID", "STATE", "IMAGE", "WORKSPACE", "MEMORY", "CREATED", "JOB", "LABELS"}, sandbox_row);
+  const json::value sandboxes = client.call("GET", target).at("sandboxes");
+  Row heading{"ID", "STATE", "IMAGE", "WORKSPACE", "MEMORY", "CREATED", "JOB", "LABELS"};
+  const bool shows_projects = std::ranges::any_of(sandboxes.as_array(), is_in_subproject);
+  if (shows_projects) heading.insert(heading.begin() + 1, "PROJECT");
+  print_listing(sandboxes, options, heading, shows_projects ? sandbox_row_with_project : sandbox_row);
   return 0;
 }
 

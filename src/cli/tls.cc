@@ -28,7 +28,7 @@ namespace dsec::cli {
 namespace {
 
 constexpr int kHandshakeTimeoutMs = 10'000;
-constexpr size_t kBufferSize = 64 * kKiB;
+constexpr size_t kRelayedBytes = 64 * kKiB;
 
 void* find_in_openssl(const char* name) {
   static void* const library = ::dlopen("libssl.so." OPENSSL_MSTR(OPENSSL_SHLIB_VERSION), RTLD_LAZY);
@@ -112,7 +112,7 @@ class Connection {
  private:
   struct Direction {
     bool is_open = true;
-    std::array<char, kBufferSize> buffer;
+    std::array<char, kRelayedBytes> buffer;
     std::span<char> pending;
   };
 

@@ -66,6 +66,7 @@ constexpr std::array kKeys{
     Key{"images.default_registry",
         set_in<&Config::images, &oci::Settings::default_registry, &Value::registry_or_none>},
     Key{"images.docker_config", set_in<&Config::images, &oci::Settings::docker_config, &Value::path>},
+    Key{"images.lend_logins", set_in<&Config::images, &oci::Settings::lend_logins, &Value::flag>},
     Key{"images.mirrors", set_in<&Config::images, &oci::Settings::mirrors, &Value::mirrors>},
     Key{"images.insecure_registries",
         set_in<&Config::images, &oci::Settings::insecure_registries, &Value::registries>},

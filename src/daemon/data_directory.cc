@@ -39,6 +39,7 @@ DataDirectory::DataDirectory(const Config& config, Fd held_lock)
       cache_bytes(config.store.url.empty() ? 0 : cache::limit_in_bytes(config.data_dir, config.cache_mb)),
       gpus(gpu::discover(config.gpu)),
       records(config.data_dir + "/node.db"),
+      iam_records(config.data_dir + "/iam.db"),
       images(config.data_dir + "/images",
              {.objects = config.store.url.empty() ? nullptr : store::open_objects(config.store),
               .node_id = records.node_id(),

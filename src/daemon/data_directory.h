@@ -6,6 +6,7 @@
 #include "backend/backend.h"
 #include "base/fd.h"
 #include "daemon/config.h"
+#include "iam/database.h"
 #include "image/store.h"
 #include "node/records.h"
 
@@ -24,6 +25,7 @@ struct DataDirectory {
   uint64_t cache_bytes;  // An eighth of them is for the images' metadata.
   gpu::Inventory gpus;
   node::Records records;
+  iam::Database iam_records;
   image::Store images;
   std::unique_ptr<backend::Backend> backend;
 };

@@ -94,6 +94,7 @@ async::Task<> run_until_signal(api::Parts parts, int signals, http::Server& serv
   if (!store.url.empty())
     co_await services.image_lookups.run([&] { release_idle_holds(services.images, store); });
   parts.node.detach();
+  services.iam.stop();
 }
 
 }  // namespace
@@ -118,9 +119,10 @@ void serve(const Config& config) {
   node::GatewayKeeper gateway(
       loop, {config.data_dir, config.network, [&](pid_t pid) { data.backend->place_helper(pid); }});
   node::Gpus gpus(data.gpus, config.gpu.sharers);
-  node::Services services{loop,           data.records,  data.images,
-                          *data.backend,  config.images, config.capacity,
-                          config.network, gateway,       gpus};
+  iam::Service iam(loop, data.iam_records);
+  node::Services services{
+      loop,    data.records, data.images, *data.backend, config.images, config.capacity, config.network,
+      gateway, gpus,         iam};
   node::Node node(services);
   builder::Builds builds(node, services, config.data_dir);
   fncall::Service fncall(services, config.fncall);

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "node/layer_blame.h"
+#include "node/needs.h"
 
 namespace dsec::fncall {
 namespace {
@@ -23,7 +24,7 @@ Call::Call(Service& service, CallSpec spec, Listener& listener)
       spec_(std::move(spec)),
       plan_(service.settings_, spec_),
       listener_(listener),
-      job_(spec_.job.value_or("")) {
+      job_(spec_.owner.queue_for(spec_.job)) {
   if (plan_.gpu()) services_.gpus.require_any();
 }
 
@@ -55,12 +56,15 @@ async::Task<> Call::run() {
 }
 
 async::Task<> Call::find_image(Strand& strand) {
-  const std::vector<std::string> names{plan_.image()};
+  // The images of the node's languages are the root's, and serve every project.
+  const node::WantedImages wanted =
+      spec_.images.value_or(node::WantedImages{{plan_.image()}, image::Maker()});
+  const std::vector<std::string>& names = wanted.references;
   try {
     if (services_.images.nearness(names) == image::Nearness::at_hand) {
       co_await services_.lookups.run([&] { images_ = services_.images.stack(names); });
     } else {
-      images_ = co_await services_.cold_stacks.get(names, strand.cancellation);
+      images_ = co_await services_.cold_stacks.get(wanted, strand.cancellation);
     }
   } catch (const Error& error) {
     if (spec_.image || plan_.image() != Settings().image) throw;
@@ -118,8 +122,27 @@ async::Task<> Call::take_turn(Strand& strand, Turns& turns) {
   throw_if_given_up();
 }
 
+// A call is short, so it waits for room where a sandbox would be refused. Meanwhile it holds no turn.
+async::Task<iam::Ledger::Charge> Call::take_quota(Strand& strand, Plan::Step& step) {
+  iam::Ledger& ledger = services_.iam.ledger();
+  node::bound_cores(step.run.limits.cpu_cores, spec_.owner, ledger);
+  const iam::Ledger::Account account{spec_.owner, spec_.job};
+  const iam::Amounts need = node::need_of(step.run.limits, step.gpu, services_.gpus);
+  iam::Ledger::Charge charge = ledger.try_charge(account, need);
+  if (charge) co_return charge;
+  Turns& turns = std::exchange(strand.turn, nullptr)->turns();
+  if (!strand.wait_limit) limit_wait(strand, step.run.timeout);
+  strand.waits_for_quota = true;
+  charge = co_await ledger.await_room(account, need, strand.cancellation);
+  strand.waits_for_quota = false;
+  throw_if_given_up();
+  co_await take_turn(strand, turns);
+  co_return charge;
+}
+
 // A program leaves nothing behind, so one whose lane has died can simply run again.
 async::Task<Result> Call::execute(Strand& strand, Plan::Step step) {
+  const iam::Ledger::Charge charge = co_await take_quota(strand, step);
   step.run.files = &plan_.files;
   if (!step.gpu) {
     step.run.on_rest = [&](bool is_resting) {
@@ -186,8 +209,11 @@ async::Task<Result> Call::execute_once(Strand& strand, Plan::Step& step) {
 void Call::limit_wait(Strand& strand, double timeout) {
   const auto time = spec_.deadline ? *spec_.deadline - async::from_seconds(timeout)
                                    : async::Clock::now() + async::from_seconds(spec_.queue_timeout);
-  strand.wait_limit.emplace(services_.loop, time, [this] {
-    const char* const lack = !images_ ? "not got the image" : plan_.gpu() ? "no free GPU" : "no room";
+  strand.wait_limit.emplace(services_.loop, time, [this, &strand] {
+    const char* const lack = !images_                 ? "not got the image"
+                             : strand.waits_for_quota ? "no room in the caller's quota"
+                             : plan_.gpu()            ? "no free GPU"
+                                                      : "no room";
     if (spec_.deadline)
       return give_up({Code::deadline_exceeded, fmt::format("the node had {} in time", lack)});
     give_up({Code::overloaded,

@@ -27,6 +27,7 @@ class Call {
     async::Cancellation cancellation;
     std::optional<async::Alarm> wait_limit;
     std::unique_ptr<Turns::Turn> turn;
+    bool waits_for_quota = false;
   };
 
   async::Task<> find_image(Strand& strand);
@@ -34,6 +35,7 @@ class Call {
   async::Task<> run_cases(Strand& strand);
   async::Task<Result> run_case(Strand& strand, const Case& one);
   async::Task<> take_turn(Strand& strand, Turns& turns);
+  async::Task<iam::Ledger::Charge> take_quota(Strand& strand, Plan::Step& step);
   async::Task<Result> execute(Strand& strand, Plan::Step step);
   async::Task<Result> execute_once(Strand& strand, Plan::Step& step);
   async::Task<node::Gpus::Lease> take_gpu(Strand& strand, Plan::Step& step);

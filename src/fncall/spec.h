@@ -8,6 +8,8 @@
 
 #include "async/task.h"
 #include "base/units.h"
+#include "iam/records.h"
+#include "node/wanted_images.h"
 
 // What callers ask of FnCall, in any protocol.
 namespace dsec::fncall {
@@ -38,6 +40,8 @@ struct CallSpec {
   std::optional<std::string> gpu;
   std::optional<std::string> job;
   std::vector<Case> cases;
+  iam::Owner owner;
+  std::optional<node::WantedImages> images;  // What `image` means to its owner.
 
   double queue_timeout = 3600;  // For each wait.
   // In its place: a call leaves the queue only while its run's timeout fits before this, and is given up at

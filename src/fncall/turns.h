@@ -22,6 +22,7 @@ class Turns {
     Turn& operator=(const Turn&) = delete;
     ~Turn();
 
+    Turns& turns() const { return turns_; }
     void note_resting(bool is_resting);  // One that wakes has a core at once, and so holds up the next.
 
    private:

@@ -83,7 +83,8 @@ class Http1Exchange : public Exchange {
     stream_.suspend_reading(false);
     std::string scratch;
     auto deadline = Clock::now() + kDiscardPatience;
-    while (!parser_.is_done() && !invalid_ && !awaits_continue_ && Clock::now() < deadline) {
+    while (!parser_.is_done() && !invalid_ && !awaits_continue_ && !hangup().is_requested() &&
+           Clock::now() < deadline) {
       scratch.resize(kMaxBodyReadBytes);
       co_await read_before(scratch, deadline);
     }
@@ -109,6 +110,7 @@ class Http1Exchange : public Exchange {
   async::Cancellation& hangup() override { return connection_.hangup; }
   void allow_stalls() override { patience_ = async::kForever; }
   void abandon() override { stream_.suspend_reading(true); }
+  void cut() override { stream_.shut_down(); }
   bool has_begun_response() const override { return has_begun_; }
 
   Task<size_t> read(std::span<char> buffer) override { return read_before(buffer, std::nullopt); }
@@ -176,7 +178,7 @@ class Http1Exchange : public Exchange {
   // What follows a refused upgrade may be the first bytes of the other protocol.
   bool keeps_alive() const {
     return !invalid_ && !awaits_continue_ && !is_stranger() && !request_.is_http_1_0 &&
-           !request_.wants_tunnel && parser_.keep_alive();
+           !request_.wants_tunnel && !connection_.hangup.is_requested() && parser_.keep_alive();
   }
 
   size_t parse(std::span<char> room) {
@@ -201,6 +203,7 @@ class Http1Exchange : public Exchange {
     request_.method = header.method_string();
     request_.accept = header[field::accept];
     request_.authorization = header[field::authorization];
+    request_.project = header["Dsec-Project"];
     request_.wants_tunnel = beast::iequals(header[field::upgrade], "tcp");
     request_.is_http_1_0 = header.version() < 11;
     request_.is_remote = connection_.is_remote;

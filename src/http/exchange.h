@@ -20,6 +20,7 @@ struct Request {
   // For clients that send no such header, "/t/TOKEN" before the path takes its place. It is not in `path`, so
   // no message can show it.
   std::string authorization;
+  std::string project;        // "Dsec-Project"
   bool wants_tunnel = false;  // "Upgrade: tcp"
   bool is_http_1_0 = false;   // Its response can't come in pieces.
   bool is_remote = false;     // It came over TCP.
@@ -55,6 +56,9 @@ class Exchange : public async::Input {
   // Or with status 101, for a request with no body. The stream is the handler's until it returns, and
   // from here on hangup() tells only that the server has cut the connection.
   virtual async::Task<async::Stream*> switch_protocol(std::string& read_beyond) = 0;
+
+  // Ends the connection now, so that whatever waits on it returns.
+  virtual void cut() = 0;
 
   virtual bool has_begun_response() const = 0;
 };

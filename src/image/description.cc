@@ -123,6 +123,7 @@ std::string encode(const Described& described) {
                       {"origin", image.origin},
                       {"platform", image.platform}};
   if (!image.extras.empty()) object["extras"] = image.extras;
+  if (!image.makers.empty()) object["makers"] = json::value_from(image.makers);
   if (image.base_layers > 0) object["base_layers"] = image.base_layers;
   return json::serialize(object);
 }
@@ -142,6 +143,8 @@ Described decode_described(std::string_view text) try {
   image.origin = object.at("origin").as_string();
   image.platform = object.at("platform").as_string();
   if (const auto* const extras = object.as_object().if_contains("extras")) image.extras = extras->as_string();
+  if (const auto* const makers = object.as_object().if_contains("makers"))
+    image.makers = json::value_to<std::vector<std::string>>(*makers);
   if (version == kVersionWithBaseLayers) image.base_layers = object.at("base_layers").to_number<uint64_t>();
   image.is_shared = true;
   require_sound(described);

@@ -39,7 +39,8 @@ struct Defaults {
 };
 
 struct Image {
-  // "name:tag", or "name@sha256:..." if it was pulled by a registry's digest. Empty if it has no name.
+  // "name:tag", or "name@sha256:..." if it was pulled by a registry's digest; after "project::" unless it is
+  // the root's. Empty if it has no name.
   std::string name;
   std::string digest;             // Of its layers and defaults.
   int64_t created_at = 0;         // Unix seconds, when the name was set.
@@ -55,6 +56,8 @@ struct Image {
 
   // So many of the lowest layers are the base that it was packed on. Over another image they are left out.
   uint64_t base_layers = 0;
+
+  std::vector<std::string> makers;  // The principals of whoever set the name. See Maker.
 };
 
 inline constexpr size_t kMostLayers = 256;

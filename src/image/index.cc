@@ -4,6 +4,8 @@
 #include <unistd.h>
 
 #include <array>
+#include <boost/algorithm/string/join.hpp>
+#include <boost/algorithm/string/split.hpp>
 
 #include "base/error.h"
 #include "base/fd.h"
@@ -48,6 +50,9 @@ constexpr std::array kMigrations{R"(
                                  R"(
   ALTER TABLE names ADD extras TEXT NOT NULL DEFAULT '';
   ALTER TABLE names ADD base_layers INTEGER NOT NULL DEFAULT 0;
+)",
+                                 R"(
+  ALTER TABLE names ADD makers TEXT NOT NULL DEFAULT '';  -- Parted by spaces.
 )"};
 constexpr int64_t kVersion = kMigrations.size();
 
@@ -57,7 +62,7 @@ constexpr const char* kSpare = "";
 template <typename... Values>
 std::vector<Image> select(sql::Database& database, const std::string& condition, const Values&... values) {
   sql::Query query = database.query(
-      "SELECT name, image, created_at, origin, platform, defaults, extras, base_layers, digest, "
+      "SELECT name, image, created_at, origin, platform, defaults, extras, base_layers, makers, digest, "
       "metadata_bytes, data_bytes, inodes, source"
       " FROM names JOIN layers USING (image) WHERE " +
       condition + " ORDER BY name, position");
@@ -67,11 +72,13 @@ std::vector<Image> select(sql::Database& database, const std::string& condition,
     Image image;
     LayerInfo layer;
     std::optional<std::string> defaults;
+    std::string makers;
     query.read(image.name, image.digest, image.created_at, image.origin, image.platform, defaults,
-               image.extras, image.base_layers, layer.digest, layer.metadata_bytes, layer.data_bytes,
+               image.extras, image.base_layers, makers, layer.digest, layer.metadata_bytes, layer.data_bytes,
                layer.inodes, layer.source);
     if (images.empty() || images.back().name != image.name) {
       if (defaults) image.defaults = decode_defaults(*defaults);
+      if (!makers.empty()) boost::split(image.makers, makers, [](char byte) { return byte == ' '; });
       images.push_back(std::move(image));
     }
     images.back().layers.push_back(std::move(layer));
@@ -129,9 +136,9 @@ void Index::put(const Image& image, const std::vector<std::string>& files) {
   keep_reserve();
   slow_.transaction([&] {
     forget(image.name);
-    slow_.query("INSERT INTO names VALUES (?, ?, ?, ?, ?, ?, ?, ?)")
+    slow_.query("INSERT INTO names VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)")
         .bind(image.name, image.digest, image.created_at, image.origin, image.platform,
-              encode(image.defaults), image.extras, image.base_layers)
+              encode(image.defaults), image.extras, image.base_layers, boost::join(image.makers, " "))
         .step();
     int64_t position = 0;
     for (const LayerInfo& layer : image.layers) {

@@ -59,16 +59,33 @@ bool is_tag(std::string_view tag) {
 
 }  // namespace
 
+Qualified split_project(std::string_view text) {
+  const size_t end = text.find_first_of(":[");  // An IPv6 address has two colons too.
+  if (end == kNone || !text.substr(end).starts_with("::")) return {std::nullopt, text};
+  return {text.substr(0, end), text.substr(end + 2)};
+}
+
+std::string project_in(std::string_view name) {
+  const std::string_view project = split_project(name).project.value_or("");
+  return std::string(project == "/" ? "" : project);
+}
+
+std::string name_seen_from(const std::string& viewer, const std::string& name) {
+  const std::string project = project_in(name);
+  if (project == viewer) return std::string(split_project(name).rest);
+  return project.empty() ? "/::" + name : name;
+}
+
 std::string Reference::text() const {
   if (digest.empty()) return name();
-  if (repository.empty()) return digest;
+  if (repository.empty()) return project ? (project->empty() ? "/" : *project) + "::" + digest : digest;
   return tag.empty() ? pinned_name() : name() + "@" + digest;
 }
 
 bool Reference::allows(std::string_view name) const {
-  if (repository.empty()) return true;
-  if (const size_t at = name.find('@'); at != kNone) return name.substr(0, at) == repository;
-  return tag.empty() ? name.substr(0, name.rfind(':')) == repository : name == this->name();
+  if (repository.empty()) return !project || project_in(name) == project;
+  if (const size_t at = name.find('@'); at != kNone) return name.substr(0, at) == full_repository();
+  return tag.empty() ? name.substr(0, name.rfind(':')) == full_repository() : name == this->name();
 }
 
 Reference parse_reference(std::string_view text) {
@@ -77,13 +94,14 @@ Reference parse_reference(std::string_view text) {
   };
   if (text.find("://") != kNone) throw refusal("leave out the part up to '://'");
   Reference reference;
-  std::string_view rest = text;
-  const bool digest_alone = text.starts_with(kDigestPrefix);
-  if (const size_t at = text.find('@'); digest_alone || at != kNone) {
-    reference.digest = digest_alone ? text : text.substr(at + 1);
+  auto [project, rest] = split_project(text);
+  if (project) reference.project = project_in(text);
+  const bool digest_alone = rest.starts_with(kDigestPrefix);
+  if (const size_t at = rest.find('@'); digest_alone || at != kNone) {
+    reference.digest = digest_alone ? rest : rest.substr(at + 1);
     if (!is_digest(reference.digest)) throw refusal("a digest is 'sha256:' and 64 lower-case hex digits");
     if (digest_alone) return reference;
-    rest = text.substr(0, at);
+    rest = rest.substr(0, at);
   }
   if (const size_t colon = rest.find_last_of(":/"); colon != kNone && rest[colon] == ':') {
     reference.tag = rest.substr(colon + 1);

@@ -1,21 +1,37 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 namespace dsec::image {
 
+// A name or a reference may begin with PROJECT::, where "/" is the root.
+struct Qualified {
+  std::optional<std::string_view> project;
+  std::string_view rest;
+};
+Qualified split_project(std::string_view text);
+
+// These two take a name as the store has it. The second gives what it is called in another project.
+std::string project_in(std::string_view name);
+std::string name_seen_from(const std::string& viewer, const std::string& name);
+
 // NAME[:TAG][@DIGEST] in Docker's grammar, or a digest alone. Parts that are absent are empty.
 struct Reference {
   std::string repository;
   std::string tag;
   std::string digest;
+  std::optional<std::string> project;  // Without one a name is the root's, and a digest alone is anyone's.
 
-  std::string name() const { return repository + ":" + (tag.empty() ? "latest" : tag); }
+  std::string full_repository() const {
+    return project.value_or("").empty() ? repository : *project + "::" + repository;
+  }
+  std::string name() const { return full_repository() + ":" + (tag.empty() ? "latest" : tag); }
 
   // What an image is called that was pulled by this digest.
-  std::string pinned_name() const { return repository + "@" + digest; }
+  std::string pinned_name() const { return full_repository() + "@" + digest; }
 
   // The same for all the ways to write it.
   std::string text() const;

@@ -37,7 +37,7 @@ SharedImages::SharedImages(const std::string& directory, const Sharing& sharing,
 
 SharedNames::Meaning SharedImages::resolve(const Reference& reference, bool has_local) {
   // So a restarted node finds its sandboxes' images, with their names gone or the store away.
-  if (reference.repository.empty()) {
+  if (reference.repository.empty() && !reference.project) {
     if (auto described = holds_.held(reference.digest))
       return std::make_shared<Described>(std::move(*described));
   }
@@ -68,7 +68,8 @@ std::optional<Image> SharedImages::find(const Reference& reference, bool has_loc
 }
 
 Nearness SharedImages::nearness(const Reference& reference, bool has_local) {
-  if (reference.repository.empty() && holds_.has_metadata(reference.digest)) return Nearness::at_hand;
+  if (reference.repository.empty() && !reference.project && holds_.has_metadata(reference.digest))
+    return Nearness::at_hand;
   const auto [meaning, is_fresh] = names_.last(reference);
   if (!will_do(meaning, has_local)) return Nearness::far;
   return is_fresh ? Nearness::at_hand : Nearness::to_confirm;

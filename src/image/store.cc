@@ -73,16 +73,23 @@ Store::Store(const std::string& directory, const Sharing& sharing)
     : parts_(std::make_unique<Parts>(directory, sharing)) {}
 Store::~Store() = default;
 
-Image Store::import(const std::string& name, const std::string& at, const Source& source) {
+void Store::set_accountant(Accountant* accountant) { parts_->accountant = accountant; }
+
+bool Store::is_shared() const { return parts_->shared.has_value(); }
+
+Image Store::import(const std::string& name, const std::string& at, const Source& source,
+                    const Maker& maker) {
   name_for_new_image(name);
-  return import(name, *stage(at, source));
+  return import(name, *stage(at, maker.bounded(source)), maker);
 }
 
 std::unique_ptr<Staged> Store::stage(const std::string& at, const Source& source) {
   return parts_->stage(at, source);
 }
 
-Image Store::import(const std::string& name, Staged& staged) { return assemble(name, {keep(staged)}); }
+Image Store::import(const std::string& name, Staged& staged, const Maker& maker) {
+  return assemble(name, {keep(staged)}, {}, maker);
+}
 
 Image Store::import_internal(const Source& source) {
   FilePool& pool = *parts_->local.pool();
@@ -93,7 +100,7 @@ Image Store::import_internal(const Source& source) {
   return image;
 }
 
-Layer Store::convert(const std::string& digest, const Source& source, Reuse reuse) {
+Layer Store::convert(const std::string& digest, const Source& source, Reuse reuse, const Maker& maker) {
   if (!is_digest(digest)) {
     throw Error(Code::invalid_image, "a layer's digest must be a SHA-256, not " + quote(digest));
   }
@@ -103,21 +110,21 @@ Layer Store::convert(const std::string& digest, const Source& source, Reuse reus
         Code::invalid_argument,
         "force repairs only a shared store; here, remove the image, run `dsec image gc`, and pull it again");
   }
-  const KeyedMutex::Lock once(parts_->converting, digest);
-  if (reuse == Reuse::known_layers) {
-    if (auto known = shared ? shared->conversion(digest) : parts_->local.conversion(digest)) {
-      return std::make_shared<StoredLayer>(std::move(*known));
-    }
+  const std::string key = maker.own_key(digest);
+  const KeyedMutex::Lock once(parts_->converting, key);
+  std::shared_ptr<StoredLayer> layer = reuse == Reuse::known_layers ? parts_->recall(key) : nullptr;
+  if (!layer) {
+    layer = parts_->keep(*parts_->stage("/", maker.bounded(source)));
+    remember(key, layer);
   }
-  const auto layer = parts_->keep(*parts_->stage("/", source));
   layer->info.source = digest;
-  shared ? shared->put_conversion(*layer) : parts_->local.put_conversion(*layer);
   return layer;
 }
 
-Image Store::assemble(const std::string& name, const std::vector<Layer>& layers, const Heritage& heritage) {
+Image Store::assemble(const std::string& name, const std::vector<Layer>& layers, const Heritage& heritage,
+                      const Maker& maker) {
   if (layers.empty()) {
-    return assemble(name, {parts_->keep(*parts_->stage("/", [](tree::Sink& /*sink*/) {}))}, heritage);
+    return assemble(name, {parts_->keep(*parts_->stage("/", [](tree::Sink& /*sink*/) {}))}, heritage, maker);
   }
   require_within_limits(layers);
   Described described{{.name = name_for_new_image(name, heritage.origin),
@@ -127,7 +134,8 @@ Image Store::assemble(const std::string& name, const std::vector<Layer>& layers,
                        .platform = heritage.platform,
                        .is_shared = parts_->shared.has_value(),
                        .extras = heritage.extras,
-                       .base_layers = heritage.base_layers}};
+                       .base_layers = heritage.base_layers,
+                       .makers = maker.principals}};
   Image& image = described.image;
   std::vector<FilePool::Pin> pins;
   for (const Layer& layer : layers) {
@@ -136,13 +144,11 @@ Image Store::assemble(const std::string& name, const std::vector<Layer>& layers,
     described.packs.insert(layer->packs.begin(), layer->packs.end());
   }
   image.digest = digest_of(image);
-  if (parts_->shared) {
+  parts_->change_name(image.name, &image, maker, [&] {
+    if (!parts_->shared) return parts_->local.put(image, pins);
     parts_->shared->put(described);
     parts_->local.erase(image.name, "");  // It would be hidden.
-  } else {
-    parts_->local.put(image, pins);
-  }
-  parts_->stacks->sweep();
+  });
   return image;
 }
 
@@ -154,6 +160,17 @@ Image Store::find(const std::string& text) const {
   }
   if (!local) throw not_found(text);
   return local->image;
+}
+
+std::vector<Image> Store::look_up(const std::string& text) const {
+  const Reference reference = parse_reference(text);
+  return unite(parts_->shared ? parts_->shared->look_up(reference) : std::vector<Image>(),
+               parts_->local.look_up(reference));
+}
+
+bool Store::has(const std::string& text, bool can_do_without) const {
+  const Reference reference = parse_reference(text);
+  return parts_->local.take(reference) || (parts_->shared && parts_->shared->find(reference, can_do_without));
 }
 
 std::optional<Image> Store::find_published(const std::string& name) {
@@ -182,11 +199,13 @@ Image Store::remove(const std::string& text) {
     throw Error(Code::invalid_argument, quote(text) + " has several names, such as " + images[0].name +
                                             " and " + images[1].name + "; remove each by name");
   }
-  if (!shared.empty()) parts_->shared->erase(shared[0].name);
-  const bool was_local =
-      !local.empty() && parts_->local.erase(local[0].name, reference.digest.empty() ? "" : local[0].digest);
-  if (shared.empty() && !was_local) throw not_found(text);
-  parts_->stacks->sweep();
+  if (images.empty()) throw not_found(text);
+  parts_->change_name(images[0].name, nullptr, {}, [&] {
+    if (!shared.empty()) parts_->shared->erase(shared[0].name);
+    const bool was_local =
+        !local.empty() && parts_->local.erase(local[0].name, reference.digest.empty() ? "" : local[0].digest);
+    if (shared.empty() && !was_local) throw not_found(text);
+  });
   return images[0];
 }
 

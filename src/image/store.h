@@ -10,13 +10,11 @@
 
 #include "base/fd.h"
 #include "image/image.h"
+#include "image/maker.h"
 #include "store/catalog.h"
 #include "tree/entry.h"
 
 namespace dsec::image {
-
-// Sends a whole tree to the sink, and does not call finish().
-using Source = std::function<void(tree::Sink&)>;
 
 // A layer that is stored, and stays for as long as this is held.
 struct StoredLayer;
@@ -64,6 +62,16 @@ struct Sharing {
   uint64_t metadata_bytes = 0;  // The most to keep of images that are not in use.
 };
 
+// Has a say in each change of a name.
+class Accountant {
+ public:
+  virtual ~Accountant() = default;
+
+  // Calls `work`, or throws. `image` is null for a removal. One name has one change at a time.
+  virtual void change(const std::string& name, const Image* image, const Maker& maker,
+                      const std::function<void()>& work) = 0;
+};
+
 // The images of a node: those in its directory, and those of the shared store, where all new ones go if
 // there is one. Safe across threads; every call may block on the disk or the store. A reference is
 // NAME[:TAG], or a digest as "sha256:..." or "NAME@sha256:...": an image's own, or its origin's.
@@ -75,26 +83,31 @@ class Store {
   explicit Store(const std::string& directory, const Sharing& sharing = {});
   ~Store();
 
+  void set_accountant(Accountant* accountant);  // While no other call is in progress.
+  bool is_shared() const;
+
   // Makes an image of one layer, with the tree placed at the absolute path `at`. It is durable when
   // this returns; after a failure nothing is left. The name is checked before the source is read.
-  Image import(const std::string& name, const std::string& at, const Source& source);
+  Image import(const std::string& name, const std::string& at, const Source& source, const Maker& maker = {});
 
   // The same in two steps, for a caller who must first look at what has come.
   std::unique_ptr<Staged> stage(const std::string& at, const Source& source);
-  Image import(const std::string& name, Staged& staged);
+  Image import(const std::string& name, Staged& staged, const Maker& maker = {});
 
   // The same for the platform's own files: the image has no name and is not listed, and its digest
   // is a reference for as long as this store is open. As in any layer, a directory that holds
   // `.wh..wh..opq` hides whatever lies under it, even a link.
   Image import_internal(const Source& source);
 
-  // The OCI layer whose uncompressed tar has this digest. The source is read only if no caller has
-  // converted it before or is doing so, and must throw unless the digest is right. The layer stays, through
-  // restarts, until an image has it or collect() runs.
-  Layer convert(const std::string& digest, const Source& source, Reuse reuse = Reuse::known_layers);
+  // The OCI layer whose uncompressed tar has this digest. The source is read only if no caller of that realm
+  // has converted it before or is doing so, and must throw unless the digest is right. The layer stays,
+  // through restarts, until an image has it or collect() runs.
+  Layer convert(const std::string& digest, const Source& source, Reuse reuse = Reuse::known_layers,
+                const Maker& maker = {});
 
   // Makes an image of the layers, lowest first. The name may be NAME@DIGEST, with the origin's digest.
-  Image assemble(const std::string& name, const std::vector<Layer>& layers, const Heritage& heritage = {});
+  Image assemble(const std::string& name, const std::vector<Layer>& layers, const Heritage& heritage = {},
+                 const Maker& maker = {});
 
   // The layers of an image that gives the same tree as the stack's first `images`, while the stack lives.
   // With a shared store, it uploads those that only this node has.
@@ -107,6 +120,12 @@ class Store {
 
   Image find(const std::string& reference) const;  // Throws Code::image_not_found.
   std::vector<Image> list() const;                 // Sorted by name.
+
+  // Under each of its names. It always asks the shared store.
+  std::vector<Image> look_up(const std::string& reference) const;
+
+  // A caller that `can_do_without` may get an answer that is a second old, or the last if the store is away.
+  bool has(const std::string& reference, bool can_do_without) const;
 
   // What a pull needn't fetch again: the image of just this full name. With a shared store, only one that is
   // there with all its packs.

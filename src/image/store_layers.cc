@@ -65,12 +65,7 @@ std::vector<Layer> Store::layers_of(const Stack& stack, size_t images) {
 
 Layer Store::keep(Staged& staged) { return parts_->keep(dynamic_cast<StagedLayer&>(staged)); }
 
-Layer Store::recall(const std::string& key) {
-  auto known = parts_->shared ? parts_->shared->conversion(key) : parts_->local.conversion(key);
-  if (!known) return nullptr;
-  known->info.source.clear();
-  return std::make_shared<StoredLayer>(std::move(*known));
-}
+Layer Store::recall(const std::string& key) { return parts_->recall(key); }
 
 void Store::remember(const std::string& key, const Layer& layer) {
   StoredLayer keyed{.info = layer->info, .pins = layer->pins, .packs = layer->packs};

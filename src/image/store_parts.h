@@ -21,9 +21,23 @@ struct Store::Parts {
         shared ? shared->upload(staged) : staged.keep_in(*local.pool(), FilePool::Durability::durable));
   }
 
+  std::shared_ptr<StoredLayer> recall(const std::string& key) {
+    auto known = shared ? shared->conversion(key) : local.conversion(key);
+    if (!known) return nullptr;
+    known->info.source.clear();
+    return std::make_shared<StoredLayer>(std::move(*known));
+  }
+
   // A layer of metadata that is on the node, over blobs that `contents` has.
   Layer adopt(LayerInfo info, const std::string& metadata_path,
               const std::shared_ptr<const Contents>& contents);
+
+  void change_name(const std::string& name, const Image* image, const Maker& maker,
+                   const std::function<void()>& work) {
+    const KeyedMutex::Lock alone(naming, name);
+    accountant == nullptr ? work() : accountant->change(name, image, maker, work);
+    stacks->sweep();
+  }
 
   // A digest means the same everywhere, so the store needn't be asked for one that is here.
   bool must_ask_store(const Reference& reference, bool has_local) const {
@@ -38,6 +52,8 @@ struct Store::Parts {
   std::shared_ptr<store::Objects> objects;
   std::optional<SharedImages> shared;
   KeyedMutex converting;
+  KeyedMutex naming;
+  Accountant* accountant = nullptr;
 };
 
 }  // namespace dsec::image

@@ -19,11 +19,11 @@ struct ColdStacks::Outcome {
   bool lacks_only_base = false;
 };
 
-Task<std::shared_ptr<const image::Stack>> ColdStacks::get(const References& references,
+Task<std::shared_ptr<const image::Stack>> ColdStacks::get(const WantedImages& wanted,
                                                           async::Cancellation& cancellation) {
   const auto outcome = std::make_shared<Outcome>();
-  const auto want = wanted_.insert(references);
-  services_.loop.spawn(gather(references, outcome));
+  const auto want = wanted_.insert(wanted.references);
+  services_.loop.spawn(gather(wanted, outcome));
   const async::Cancellation::Hook hook(cancellation, [&] { outcome->over.set(); });
   co_await outcome->over.wait();
   wanted_.erase(want);
@@ -31,11 +31,12 @@ Task<std::shared_ptr<const image::Stack>> ColdStacks::get(const References& refe
   co_return outcome->stack;
 }
 
-Task<> ColdStacks::gather(References references, std::shared_ptr<Outcome> outcome) {
+Task<> ColdStacks::gather(WantedImages wanted, std::shared_ptr<Outcome> outcome) {
+  const References& references = wanted.references;
   try {
     std::shared_ptr<Outcome> tried = co_await try_stacking(references);
-    for (int pulls = 0; tried->lacks_only_base && pulls < kMostPulls; ++pulls) {
-      co_await pull_base(references.front());
+    for (int pulls = 0; tried->lacks_only_base && wanted.puller && pulls < kMostPulls; ++pulls) {
+      co_await pull_base(references.front(), *wanted.puller);
       tried = co_await try_stacking(references);
     }
     outcome->stack = tried->stack;
@@ -79,9 +80,9 @@ Task<std::shared_ptr<ColdStacks::Outcome>> ColdStacks::try_stacking(const Refere
   co_return outcome;
 }
 
-Task<> ColdStacks::pull_base(const std::string& base) {
+Task<> ColdStacks::pull_base(const std::string& base, const image::Maker& maker) {
   try {
-    co_await services_.pulls.pull_missing(base);
+    co_await services_.pulls.pull_missing(base, maker);
   } catch (const Error& error) {
     throw as_failure_to_find(error, base);
   }

@@ -10,6 +10,7 @@
 #include "async/pool.h"
 #include "async/turnstile.h"
 #include "image/image.h"
+#include "node/wanted_images.h"
 
 namespace dsec::node {
 
@@ -21,9 +22,9 @@ class ColdStacks {
  public:
   explicit ColdStacks(Services& services) : services_(services) {}
 
-  // Pulls the base if that alone is missing. Null after a cancellation. Work that has begun goes on, so that
-  // a retry finds it done.
-  async::Task<std::shared_ptr<const image::Stack>> get(const std::vector<std::string>& references,
+  // Pulls the base if that alone is missing, and may be pulled. Null after a cancellation. Work that has
+  // begun goes on, so that a retry finds it done.
+  async::Task<std::shared_ptr<const image::Stack>> get(const WantedImages& wanted,
                                                        async::Cancellation& cancellation);
 
  private:
@@ -35,9 +36,9 @@ class ColdStacks {
   };
   using References = std::vector<std::string>;
 
-  async::Task<> gather(References references, std::shared_ptr<Outcome> outcome);
+  async::Task<> gather(WantedImages wanted, std::shared_ptr<Outcome> outcome);
   async::Task<std::shared_ptr<Outcome>> try_stacking(const References& references);
-  async::Task<> pull_base(const std::string& base);
+  async::Task<> pull_base(const std::string& base, const image::Maker& maker);
 
   Services& services_;
   std::map<References, std::shared_ptr<Outcome>> tries_;  // Under way.

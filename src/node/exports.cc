@@ -43,6 +43,7 @@ Task<> export_archive(Services& services, const std::vector<std::string>& images
   const std::function<void()> work = [&] {
     const auto stack = stack_to_export(services, images);
     std::string tag = name ? image::name_for_new_image(*name) : stack->images[0].name;
+    tag.erase(0, tag.size() - image::split_project(tag).rest.size());
     if (tag.find('@') != std::string::npos) tag.clear();
     oci::export_archive(services.images, *stack, tag, job,
                         [&](std::string_view data) { services.loop.block_on(output.write(data)); });

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "digest/sha256.h"
+#include "node/needs.h"
 #include "node/node.h"
 
 namespace dsec::node {
@@ -12,7 +13,10 @@ namespace {
 using async::Task;
 
 Record record_for_forks(const Record& source, const ForkSpec& spec) {
-  Record record{.spec = source.spec, .network = source.network, .forked_from = source.id};
+  Record record{.spec = source.spec,
+                .owner = {source.owner.project, spec.principals},
+                .network = source.network,
+                .forked_from = source.id};
   record.spec.network_rules = source.network.rules;
   record.network.is_linked = !source.network.rules.empty();
   if (spec.job) record.spec.job = spec.job;
@@ -55,7 +59,7 @@ Task<Node::Model> Node::find_model(const std::string& id, const ForkSpec& spec,
   Model model;
   for (const std::string& each : ids) {
     if (const auto sibling = find_live(each)) {
-      model.record = record_for_forks(sibling->record(), {});
+      model.record = record_for_forks(sibling->record(), {.principals = spec.principals});
       model.record.forked_from = id;
       model.origin = co_await sibling->origin();
       // A restart of the node has let go of the memory that a VM's forks began with.
@@ -64,6 +68,7 @@ Task<Node::Model> Node::find_model(const std::string& id, const ForkSpec& spec,
   }
   const auto source = co_await require_live(id);
   model.record = record_for_forks(source->record(), spec);
+  charge_for(model.record);  // So that with no room for even one, the source is not frozen in vain.
   model.origin = co_await source->branch(cancellation);
   co_return model;
 }
@@ -86,9 +91,15 @@ Task<std::vector<SandboxInfo>> Node::fork(const std::string& id, const ForkSpec&
     if (unmade.size() < before) model = {};  // Another call with this key was quicker.
   }
   if (cancellation.is_requested()) throw async::client_hung_up();
-  for (const std::string& each : unmade) {
-    model.record.id = each;
-    begin_creating(model.record, model.origin)->is_unclaimed = true;
+  iam::Amounts need{};
+  iam::add(need, need_of(model.record, services_.gpus), static_cast<int64_t>(unmade.size()));
+  if (!unmade.empty())
+    services_.iam.ledger().require_room(model.record.owner, need);  // Its error tells the sum.
+  std::vector<iam::Ledger::Charge> charges(unmade.size());
+  for (iam::Ledger::Charge& charge : charges) charge = charge_for(model.record);
+  for (size_t i = 0; i < unmade.size(); ++i) {
+    model.record.id = unmade[i];
+    begin_creating(model.record, std::move(charges[i]), model.origin)->is_unclaimed = true;
   }
   std::vector<std::shared_ptr<Sandbox>> forks;
   for (const std::string& each : ids) ++forks.emplace_back(find_live(each))->creators;

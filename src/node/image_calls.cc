@@ -66,13 +66,13 @@ void read_tar_or_name_disk(const tar::Input& input, tree::Sink& sink) {
   }
 }
 
-image::Image import_tree_or_archive(Services& services, const std::string& name,
-                                    const image::Source& source) {
-  image::name_for_new_image(name);  // Refused before the upload, which may take minutes.
-  const std::unique_ptr<image::Staged> tree = services.images.stage("/", source);
-  if (auto image = oci::import_archive(services.images, name, *tree, services.stopping.get_token()))
+image::Image import_tree_or_archive(Services& services, const NewImage& made, const image::Source& source) {
+  image::name_for_new_image(made.name);  // Refused before the upload, which may take minutes.
+  const std::unique_ptr<image::Staged> tree = services.images.stage("/", made.maker.bounded(source));
+  if (auto image =
+          oci::import_archive(services.images, made.name, *tree, made.maker, services.stopping.get_token()))
     return *image;
-  return services.images.import(name, *tree);
+  return services.images.import(made.name, *tree, made.maker);
 }
 
 }  // namespace
@@ -93,9 +93,9 @@ Task<image::Image> import_image(Services& services, const ImportSpec& spec, asyn
   image::Image image;
   co_await services.imports.run([&] {
     const bool is_plain_tree = spec.at != "/" || spec.owner;
-    image = spec.is_disk    ? services.backend.import_disk(spec.name, input)
-            : is_plain_tree ? services.images.import(spec.name, spec.at, source)
-                            : import_tree_or_archive(services, spec.name, source);
+    image = spec.is_disk    ? services.backend.import_disk(spec.image.name, input, spec.image.maker)
+            : is_plain_tree ? services.images.import(spec.image.name, spec.at, source, spec.image.maker)
+                            : import_tree_or_archive(services, spec.image, source);
     services.backend.release_removed_images();  // The name may have belonged to another image.
   });
   co_return image;

@@ -11,7 +11,7 @@
 namespace dsec::node {
 
 struct ImportSpec {
-  std::string name;
+  NewImage image;
   std::string at = "/";
   std::optional<std::string> owner;  // UID[:GID], for every entry.
   bool is_disk = false;              // And no tar.

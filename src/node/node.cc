@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "digest/sha256.h"
 #include "image/snapshots.h"
+#include "node/needs.h"
 #include "node/recovery.h"
 
 namespace dsec::node {
@@ -70,7 +71,10 @@ SandboxInfo Node::describe(const Sandbox& sandbox) {
 
 Node::Node(Services& services) : services_(services) {
   for (Survivor& survivor : recover(services.records, services.backend)) {
-    keep(std::move(survivor.record), std::move(survivor.instance));
+    const Record& record = survivor.record;
+    iam::Ledger::Charge charge =
+        services.iam.ledger().force({record.owner, record.spec.job}, need_of(record, services.gpus));
+    keep(std::move(survivor.record), std::move(survivor.instance))->charge = std::move(charge);
   }
   services.images.snapshots().begin_collecting();
   take_links_over();
@@ -98,24 +102,34 @@ std::string Node::id_with(std::string_view digits) const {
   return fmt::format("sb-{}-{}", services_.records.node_id(), digits.substr(0, kIdDigits));
 }
 
-std::shared_ptr<Sandbox> Node::begin_creating(Record record, const backend::Origin& origin) {
+iam::Ledger::Charge Node::charge_for(Record& record) const {
+  iam::Ledger& ledger = services_.iam.ledger();
+  bound_cores(record.spec.cpu_cores_limit, record.owner, ledger);
+  return ledger.charge({record.owner, record.spec.job}, need_of(record, services_.gpus));
+}
+
+std::shared_ptr<Sandbox> Node::begin_creating(Record record, iam::Ledger::Charge charge,
+                                              const backend::Origin& origin) {
   record.created_at = unix_now();
   unstored_ends_.erase(record.id);
   auto sandbox = keep(std::move(record), nullptr, origin);
+  sandbox->charge = std::move(charge);
   introduce_peers(sandbox);
   return sandbox;
 }
 
-Task<std::shared_ptr<Sandbox>> Node::begin_transient(const SandboxSpec& spec, const backend::Origin& origin,
+Task<std::shared_ptr<Sandbox>> Node::begin_transient(const SandboxSpec& spec, const iam::Owner& owner,
+                                                     const backend::Origin& origin,
                                                      std::optional<std::string> gpu_device) {
   validate(spec);
-  const Network network = co_await plan_network(spec);
-  co_return begin_creating({.id = id_with(random_hex(kIdDigits / 2)),
-                            .spec = spec,
-                            .network = network,
-                            .gpu_device = std::move(gpu_device),
-                            .is_transient = true},
-                           origin);
+  Record record{.id = id_with(random_hex(kIdDigits / 2)),
+                .spec = spec,
+                .owner = owner,
+                .gpu_device = std::move(gpu_device),
+                .is_transient = true};
+  record.network = co_await plan_network(spec.network_rules, record);
+  iam::Ledger::Charge charge = record.is_grader() ? nullptr : charge_for(record);
+  co_return begin_creating(std::move(record), std::move(charge), origin);
 }
 
 Error Node::lateness(const Sandbox& sandbox, double timeout) const {
@@ -128,7 +142,10 @@ Error Node::lateness(const Sandbox& sandbox, double timeout) const {
 }
 
 // Nobody was ever given a sandbox whose creation was cancelled, so that doesn't use its key up.
-Task<std::shared_ptr<Sandbox>> Node::find_or_begin_creating(const std::string& id, const SandboxSpec& spec) {
+Task<std::shared_ptr<Sandbox>> Node::find_or_begin_creating(Record wanted) {
+  const std::string id = wanted.id;
+  SandboxSpec& spec = wanted.spec;
+  bound_cores(spec.cpu_cores_limit, wanted.owner, services_.iam.ledger());
   for (;;) {
     if (auto sandbox = find_live(id)) {
       if (!sandbox->record().was_cancelled()) {
@@ -140,27 +157,34 @@ Task<std::shared_ptr<Sandbox>> Node::find_or_begin_creating(const std::string& i
     const std::optional<Record> record = co_await find_record(id);
     if (find_live(id)) continue;
     if (!record || record->was_cancelled()) {
-      const Network network = co_await plan_network(spec);
+      wanted.network = co_await plan_network(spec.network_rules, wanted);
       if (find_live(id)) continue;
-      co_return begin_creating({.id = id, .spec = spec, .network = network});
+      iam::Ledger::Charge charge = charge_for(wanted);
+      co_return begin_creating(std::move(wanted), std::move(charge));
     }
     require_same_request(*record, spec);
     throw record->end ? error_of_ended(*record) : not_adopted(id);
   }
 }
 
-Task<SandboxInfo> Node::create(const SandboxSpec& spec, const std::optional<std::string>& key, double timeout,
-                               async::Cancellation& cancellation) {
-  validate(spec);
+Task<SandboxInfo> Node::create(const Creation& creation, async::Cancellation& cancellation) {
+  const double timeout = creation.timeout;
+  validate(creation.spec);
   validate_seconds("timeout", timeout);
-  if (key) validate_key(*key);
+  Record record{.spec = creation.spec, .owner = creation.owner, .images = creation.images};
   std::shared_ptr<Sandbox> sandbox;
-  if (key) {
-    const std::string id = id_with(sha256_hex(*key));
-    sandbox = co_await find_or_begin_creating(id, spec);
+  if (creation.key) {
+    validate_key(*creation.key);
+    // No key holds a NUL, so no project's can stand for another's.
+    const std::string& project = record.owner.project;
+    record.id = id_with(sha256_hex(
+        project.empty() ? *creation.key : fmt::format("in{0}{1}{0}{2}", '\0', project, *creation.key)));
+    sandbox = co_await find_or_begin_creating(std::move(record));
   } else {
-    const Network network = co_await plan_network(spec);
-    sandbox = begin_creating({.id = id_with(random_hex(kIdDigits / 2)), .spec = spec, .network = network});
+    record.id = id_with(random_hex(kIdDigits / 2));
+    record.network = co_await plan_network(record.spec.network_rules, record);
+    iam::Ledger::Charge charge = charge_for(record);
+    sandbox = begin_creating(std::move(record), std::move(charge));
   }
 
   ++sandbox->creators;
@@ -186,7 +210,7 @@ std::shared_ptr<Sandbox> Node::find_live(const std::string& id) const {
 std::vector<std::shared_ptr<Sandbox>> Node::find_live(const Filter& filter) const {
   std::vector<std::shared_ptr<Sandbox>> found;
   for (const auto& [id, sandbox] : live_) {
-    if (filter.matches(sandbox->record().spec)) found.push_back(sandbox);
+    if (filter.matches(sandbox->record())) found.push_back(sandbox);
   }
   return found;
 }
@@ -202,14 +226,24 @@ Task<Record> Node::find_ended(const std::string& id) {
   std::optional<Record> record = co_await find_record(id);
   if (record && record->end) co_return std::move(*record);
   if (record && !find_live(id)) throw not_adopted(id);
+  throw unknown(id);
+}
+
+Error Node::unknown(const std::string& id) const {
   // Records are not synced one by one. A caller must not be blamed for one that a power cut took.
   const std::string prefix = id_with("");
   if (id.starts_with(prefix) && id.size() == prefix.size() + kIdDigits && services_.records.predates_boot()) {
-    throw Error(Code::sandbox_lost,
-                "sandbox " + quote(id) +
-                    " is unknown; it may have been lost, record and all, when the host went down");
+    return {Code::sandbox_lost,
+            "sandbox " + quote(id) +
+                " is unknown; it may have been lost, record and all, when the host went down"};
   }
-  throw Error(Code::sandbox_not_found, "no sandbox " + quote(id));
+  return {Code::sandbox_not_found, "no sandbox " + quote(id)};
+}
+
+Task<std::optional<iam::Place>> Node::place_of(const std::string& id) {
+  if (const auto sandbox = find_live(id)) co_return sandbox->record().place();
+  const std::optional<Record> record = co_await find_record(id);
+  co_return record ? std::optional(record->place()) : std::nullopt;
 }
 
 Task<Evidence> Node::find_evidence(const std::string& id) {
@@ -264,9 +298,23 @@ Task<std::vector<SandboxInfo>> Node::list(const Filter& filter, bool with_ended)
   co_return infos;
 }
 
-Task<std::vector<SandboxInfo>> Node::stop_job(const std::string& job) {
-  const auto sandboxes = find_live(Filter{.job = job});
-  for (const auto& sandbox : sandboxes) sandbox->end(EndReason::requested, "a client stopped its job");
+Task<std::vector<SandboxInfo>> Node::stop_job(const Filter& job) {
+  return stop_all(job, "a client stopped its job");
+}
+
+Task<> Node::forget_project(const std::string& project) {
+  const Filter all{.project = project, .with_subprojects = true};
+  while (count(all) > 0) {
+    co_await stop_all(all, "its project was removed");
+    co_await async::yield();
+  }
+  std::erase_if(unstored_ends_, [&](const auto& item) { return all.matches(item.second); });
+  co_await services_.record_writes.run([&] { services_.records.remove_project(project); });
+}
+
+Task<std::vector<SandboxInfo>> Node::stop_all(const Filter& filter, const char* why) {
+  const auto sandboxes = find_live(filter);
+  for (const auto& sandbox : sandboxes) sandbox->end(EndReason::requested, why);
   std::vector<SandboxInfo> infos;
   for (const auto& sandbox : sandboxes) {
     co_await sandbox->wait_until_gone();
@@ -288,14 +336,13 @@ Task<SandboxInfo> Node::change(const std::string& id, Change change) {
   co_return describe(*sandbox);
 }
 
-Task<std::vector<SandboxInfo>> Node::change_job(const std::string& job, Change change) {
-  const Filter filter{.job = job};
-  const auto sandboxes = find_live(filter);
+Task<std::vector<SandboxInfo>> Node::change_job(const Filter& job, Change change) {
+  const auto sandboxes = find_live(job);
   JobChange all{.unfinished = sandboxes.size()};
   for (const auto& sandbox : sandboxes) services_.loop.spawn(change_one(sandbox, change, all));
   if (!sandboxes.empty()) co_await all.over.wait();
   if (all.error) throw Error(*all.error);
-  co_return co_await list(filter, false);
+  co_return co_await list(job, false);
 }
 
 Task<std::unique_ptr<Call>> Node::call(const std::string& id, async::Cancellation& cancellation) {

@@ -12,6 +12,14 @@
 
 namespace dsec::node {
 
+struct Creation {
+  SandboxSpec spec;
+  std::optional<std::string> key;
+  double timeout = 300;
+  iam::Owner owner;
+  WantedImages images;
+};
+
 // The sandboxes of one machine. It lives on the loop's thread.
 class Node {
  public:
@@ -22,9 +30,8 @@ class Node {
   ~Node();
 
   // Returns a running sandbox. After an error or a cancellation, none is left running. The same key
-  // gives the same sandbox.
-  async::Task<SandboxInfo> create(const SandboxSpec& spec, const std::optional<std::string>& key,
-                                  double timeout, async::Cancellation& cancellation);
+  // gives the same sandbox, within a project.
+  async::Task<SandboxInfo> create(const Creation& creation, async::Cancellation& cancellation);
 
   // Returns that many running sandboxes with the disk and settings of one. After an error or a cancellation,
   // none that it began is left. The same key gives the same ones.
@@ -32,12 +39,17 @@ class Node {
                                              async::Cancellation& cancellation);
 
   // For the node's own work, which ends with its process. The sandbox is still to start, and the images of
-  // its spec are only a remark. It uses `gpu_device` beside whoever has that.
-  async::Task<std::shared_ptr<Sandbox>> begin_transient(const SandboxSpec& spec,
+  // its spec are only a remark. It uses `gpu_device` beside whoever has that. A grader is for its caller to
+  // charge.
+  async::Task<std::shared_ptr<Sandbox>> begin_transient(const SandboxSpec& spec, const iam::Owner& owner,
                                                         const backend::Origin& origin,
                                                         std::optional<std::string> gpu_device = {});
 
   async::Task<std::shared_ptr<Sandbox>> require_live(const std::string& id);
+
+  // Where a sandbox is or was. The second is the error for an id that has none.
+  async::Task<std::optional<iam::Place>> place_of(const std::string& id);
+  Error unknown(const std::string& id) const;
 
   // These also answer for a sandbox that has ended. Inspecting surveys its disk first. Stopping returns when
   // nothing is left of it.
@@ -57,10 +69,14 @@ class Node {
 
   // Oldest first.
   async::Task<std::vector<SandboxInfo>> list(const Filter& filter, bool with_ended);
-  async::Task<std::vector<SandboxInfo>> stop_job(const std::string& job);
+  async::Task<std::vector<SandboxInfo>> stop_job(const Filter& job);
+  size_t count(const Filter& filter) const { return find_live(filter).size(); }
+
+  // Stops the sandboxes in and under it, and removes their records.
+  async::Task<> forget_project(const std::string& project);
 
   // Changes all at once, and passes over those that end meanwhile. Then it throws the first other error.
-  async::Task<std::vector<SandboxInfo>> change_job(const std::string& job, Change change);
+  async::Task<std::vector<SandboxInfo>> change_job(const Filter& job, Change change);
 
   // For one of the calls in commands.h, process_calls.h, file_calls.h or ports.h.
   async::Task<std::unique_ptr<Call>> call(const std::string& id, async::Cancellation& cancellation);
@@ -74,10 +90,12 @@ class Node {
  private:
   std::shared_ptr<Sandbox> keep(Record record, std::shared_ptr<const backend::Instance> instance,
                                 const backend::Origin& origin = {});
-  std::shared_ptr<Sandbox> begin_creating(Record record, const backend::Origin& origin = {});
+  iam::Ledger::Charge charge_for(Record& record) const;  // May give it a limit on its CPU.
+  std::shared_ptr<Sandbox> begin_creating(Record record, iam::Ledger::Charge charge,
+                                          const backend::Origin& origin = {});
+  async::Task<std::vector<SandboxInfo>> stop_all(const Filter& filter, const char* why);
   Error lateness(const Sandbox& sandbox, double timeout) const;
-  async::Task<std::shared_ptr<Sandbox>> find_or_begin_creating(const std::string& id,
-                                                               const SandboxSpec& spec);
+  async::Task<std::shared_ptr<Sandbox>> find_or_begin_creating(Record wanted);
   async::Task<> supervise(std::shared_ptr<Sandbox> sandbox);
   std::shared_ptr<Sandbox> find_live(const std::string& id) const;
   std::vector<std::shared_ptr<Sandbox>> find_live(const Filter& filter) const;
@@ -97,14 +115,9 @@ class Node {
 
   void take_links_over();
   void introduce_peers(const std::shared_ptr<Sandbox>& sandbox) const;
-  std::string find_peer(const std::optional<std::string>& job, const std::string& name,
-                        const Network& earlier) const;
-  // These also link the sandboxes that the rules name.
-  async::Task<Network> plan_network(const net::Rules& rules, const std::optional<std::string>& job,
-                                    Network earlier);
-  async::Task<Network> plan_network(const SandboxSpec& spec) {
-    return plan_network(spec.network_rules, spec.job, {});
-  }
+  std::string find_peer(const Record& asker, const std::string& name) const;
+  // It also links the sandboxes that the rules name.
+  async::Task<Network> plan_network(const net::Rules& rules, const Record& record);
 
   Services& services_;
   std::map<std::string, std::shared_ptr<Sandbox>> live_;

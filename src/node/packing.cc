@@ -89,7 +89,7 @@ Task<Packed> pack_full_vm(Services& services, Sandbox& sandbox, const PackSpec& 
   co_await services.imports.run([&] {
     const auto [layers, heritage] = std::exchange(finish, {})(defaults);
     if (!has_caller) throw async::client_hung_up();
-    packed.image = services.images.assemble(spec.name, layers, heritage);
+    packed.image = services.images.assemble(spec.image.name, layers, heritage, spec.image.maker);
     services.backend.release_removed_images();  // The name may have belonged to another image.
   });
   co_return packed;
@@ -99,8 +99,8 @@ Task<Packed> pack_full_vm(Services& services, Sandbox& sandbox, const PackSpec& 
 
 Task<Packed> pack(Services& services, std::shared_ptr<Sandbox> sandbox, const PackSpec& spec,
                   async::Cancellation& cancellation) {
-  image::name_for_new_image(spec.name);
-  validate(SandboxSpec{.container_image = spec.name, .env = spec.env});
+  image::name_for_new_image(spec.image.name);
+  validate(SandboxSpec{.container_image = spec.image.name, .env = spec.env});
   Selection selection(spec);
   const Sandbox::Activity activity(*sandbox);
   const SandboxSpec asked = sandbox->record().spec;
@@ -113,12 +113,12 @@ Task<Packed> pack(Services& services, std::shared_ptr<Sandbox> sandbox, const Pa
   std::unique_ptr<image::Staged> staged;
   const std::function<void(const image::Source&)> stage = [&](const image::Source& changes) {
     image::View below = store.view(origin.stack->volumes);
-    staged = store.stage("/", [&](tree::Sink& sink) {
+    staged = store.stage("/", spec.image.maker.bounded([&](tree::Sink& sink) {
       image::Trimmer trimmer(sink, below, [&](const std::string& path) { return selection.judge(path); });
       changes(trimmer);
       packed.left_out = trimmer.left_out();
       packed.unlisted = trimmer.unlisted();
-    });
+    }));
   };
   // A fork's changes and those that it began with become one layer, which holds nothing that was deleted.
   if (origin.snapshot) {
@@ -135,7 +135,8 @@ Task<Packed> pack(Services& services, std::shared_ptr<Sandbox> sandbox, const Pa
     layers.push_back(store.keep(*staged));
     staged.reset();
     if (!has_caller) throw async::client_hung_up();
-    packed.image = store.assemble(spec.name, layers, heritage_of(origin.stack->images[0], asked, spec));
+    packed.image = store.assemble(spec.image.name, layers, heritage_of(origin.stack->images[0], asked, spec),
+                                  spec.image.maker);
     services.backend.release_removed_images();  // The name may have belonged to another image.
   });
   packed.warnings = selection.warnings(packed.image.defaults.workdir);

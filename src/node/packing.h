@@ -9,7 +9,7 @@
 namespace dsec::node {
 
 struct PackSpec {
-  std::string name;
+  NewImage image;
   std::vector<std::string> exclude;  // Patterns.
   std::vector<std::string> keep;     // Those of residue that is to stay.
   Strings env;                       // For the image, over its base's.

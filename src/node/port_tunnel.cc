@@ -127,9 +127,10 @@ Task<> run_tunnel(Call& call, async::Stream& client, Fd inside, InnerReset reset
   co_await tunnel.run(first);
 }
 
-Task<> offer_tunnel(Call& call, async::Stream& client, Fd inside, InnerReset reset) {
+Task<> offer_tunnel(Call& call, async::Stream& client, Fd inside, InnerReset reset, bool may_part_with_it) {
   std::array<char, 1> answer{};
-  co_await client.offer_descriptor(inside.get());
+  const int offered = may_part_with_it ? inside.get() : -1;
+  co_await client.offer_descriptor(offered);
   const size_t count = co_await client.read_some(answer, kAnswerPatience);
   if (count == 0) co_return;
   if (answer[0] != 'y') co_return co_await run_tunnel(call, client, std::move(inside), reset, {});

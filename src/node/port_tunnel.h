@@ -16,7 +16,9 @@ enum class InnerReset { passes, becomes_end };
 async::Task<> run_tunnel(Call& call, async::Stream& client, Fd inside, InnerReset reset,
                          std::string_view first);
 
-// The same, unless the client takes the socket itself. Its bytes then pass no relay of ours.
-async::Task<> offer_tunnel(Call& call, async::Stream& client, Fd inside, InnerReset reset);
+// The same, unless the client takes the socket itself. Its bytes then pass no relay of ours, and nothing can
+// end them. So unless the node `may_part_with_it`, the offer is empty.
+async::Task<> offer_tunnel(Call& call, async::Stream& client, Fd inside, InnerReset reset,
+                           bool may_part_with_it);
 
 }  // namespace dsec::node

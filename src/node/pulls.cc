@@ -54,8 +54,8 @@ class Pulls::Impl {
     }
   }
 
-  Task<> pull_missing(const std::string& reference) {
-    const oci::PullRequest request{.image = reference};
+  Task<> pull_missing(const std::string& reference, const image::Maker& maker) {
+    const oci::PullRequest request{.image = reference, .maker = maker};
     for (;;) {
       const auto failure = failures_.find(reference);
       if (failure != failures_.end() && Clock::now() < failure->second.until)
@@ -64,6 +64,8 @@ class Pulls::Impl {
       co_await pull->over.wait();
       if (!pull->error) co_return;
       if (may_differ(*pull, request)) continue;
+      if (pull->error->code() == Code::quota_exceeded)
+        throw Error(*pull->error);  // The next caller's may differ.
       std::erase_if(failures_, [now = Clock::now()](const auto& entry) { return entry.second.until <= now; });
       failures_.try_emplace(reference, Failure{*pull->error, Clock::now() + kFailureStands});
       throw Error(*pull->error);
@@ -71,9 +73,10 @@ class Pulls::Impl {
   }
 
  private:
-  // Someone else's login was refused.
+  // Someone else's login was refused, or their quota had no room.
   static bool may_differ(const Pull& failed, const oci::PullRequest& request) {
     const Code code = failed.error->code();
+    if (code == Code::quota_exceeded) return failed.request.maker.principals != request.maker.principals;
     return failed.request.credentials != request.credentials &&
            (code == Code::registry_denied || code == Code::image_not_found);
   }
@@ -89,11 +92,12 @@ class Pulls::Impl {
 
   std::shared_ptr<Pull> join(const oci::PullRequest& request, bool is_for_creation) {
     oci::Remote remote = locate(request.image);
-    const std::string key =
-        remote.name + " " + oci::parse_platform(request.platform).text() + (request.force ? " forced" : "");
+    const std::string key = request.maker.realm + remote.name + " " +
+                            oci::parse_platform(request.platform).text() + (request.force ? " forced" : "");
     if (!pulls_.contains(key)) {
       if (unfinished_ >= kMostPulls) throw Error(Code::overloaded, "4096 pulls are waiting on this node");
       auto pull = pulls_[key] = std::make_shared<Pull>(key, std::move(remote), request);
+      pull->request.uses_nodes_login = request.maker.realm.empty() || services_.registries.lend_logins;
       pull->job.may_replace = false;
       ++unfinished_;
       services_.loop.spawn(run(pull, is_for_creation ? creations_turns_ : callers_turns_));
@@ -173,7 +177,9 @@ Task<oci::Pulled> Pulls::pull(const oci::PullRequest& request, const ReportProgr
                               async::Cancellation& cancellation) {
   return impl_->pull(request, report, cancellation);
 }
-Task<> Pulls::pull_missing(const std::string& reference) { return impl_->pull_missing(reference); }
+Task<> Pulls::pull_missing(const std::string& reference, const image::Maker& maker) {
+  return impl_->pull_missing(reference, maker);
+}
 
 Error as_failure_to_find(const Error& error, const std::string& reference) {
   const bool is_denied = error.code() == Code::registry_denied && error.fault() == Fault::request;

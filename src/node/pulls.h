@@ -27,7 +27,7 @@ class Pulls {
                                 async::Cancellation& cancellation);
 
   // For a creation. An image that has the name by now keeps it, and a failure stands for some seconds.
-  async::Task<> pull_missing(const std::string& reference);
+  async::Task<> pull_missing(const std::string& reference, const image::Maker& maker);
 
  private:
   class Impl;

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <chrono>
 
 #include "base/text.h"
 
@@ -33,15 +32,14 @@ void Record::inherit(const image::Defaults& defaults) {
   cmd = defaults.cmd;
 }
 
-bool Filter::matches(const SandboxSpec& spec) const {
+bool Filter::matches(const Record& record) const {
+  const SandboxSpec& spec = record.spec;
+  if (with_subprojects ? !iam::is_within(record.owner.project, project) : record.owner.project != project)
+    return false;
   return (!job || job == spec.job) && std::ranges::all_of(labels, [&](const auto& wanted) {
            const auto found = spec.labels.find(wanted.first);
            return found != spec.labels.end() && found->second == wanted.second;
          });
-}
-
-double unix_now() {
-  return std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
 }
 
 double booted_at() {

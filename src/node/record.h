@@ -6,9 +6,12 @@
 #include <vector>
 
 #include "backend/backend.h"
+#include "base/clock.h"
 #include "base/error.h"
+#include "iam/records.h"
 #include "node/setting.h"
 #include "node/spec.h"
+#include "node/wanted_images.h"
 
 namespace dsec::node {
 
@@ -48,12 +51,15 @@ struct Evidence {
   bool operator==(const Evidence&) const = default;
 };
 
-// What the node stores of a sandbox.
 constexpr const char* kGraderLabel = "dsec.verify";  // Its value is the id of the sandbox that is graded.
 
+// What the node stores of a sandbox.
 struct Record {
   std::string id;
   SandboxSpec spec;  // As it was asked for.
+  iam::Owner owner;
+  WantedImages
+      images;  // What the spec's names meant to its owner. Only its start needs them, so they are not stored.
   std::vector<std::string> image_digests;
   double created_at = 0;
   std::optional<End> end;
@@ -71,6 +77,7 @@ struct Record {
   bool is_transient = false;  // It is never stored, so a node that finds the sandbox at its start removes it.
 
   bool is_grader() const { return is_transient && spec.labels.contains(kGraderLabel); }
+  iam::Place place() const { return {owner.project, spec.job, id}; }
   bool has_agent() const { return !hardware || hardware->agent; }
   bool was_cancelled() const { return end && end->reason == EndReason::cancelled; }
   void inherit(const image::Defaults& defaults);
@@ -86,13 +93,14 @@ struct SandboxInfo {
 };
 
 struct Filter {
+  std::string project;
+  bool with_subprojects = false;
   std::optional<std::string> job;
   std::vector<std::pair<std::string, std::string>> labels;
 
-  bool matches(const SandboxSpec& spec) const;
+  bool matches(const Record& record) const;
 };
 
-double unix_now();
 double booted_at();
 
 // For a record that has an end.

@@ -23,11 +23,11 @@ constexpr uint64_t kEndsPerPruning = 1024;
 constexpr const char* kColumns =
     "id, backend, container_image, workspace, memory_limit_mb, cpu_cores_limit, pids_limit, "
     "ttl_running_stop, job, created_at, image_user, image_workdir, qos, disk_limit_mb, forked_from, "
-    "gpu, gpu_device, started_by, "
+    "gpu, gpu_device, started_by, project, "
     "init_user, workdir, "
     "toolkits, image_digests, env, labels, image_env, image_entrypoint, image_cmd, "
     "first_network_rules, network_rules, is_linked, network_grants, protected_paths, hide_protected_paths, "
-    "computer, hardware";
+    "computer, hardware, principals";
 
 // kColumns, in three parts.
 auto plain_columns(auto& record) {
@@ -35,7 +35,7 @@ auto plain_columns(auto& record) {
   return std::tie(record.id, spec.backend, spec.container_image, spec.workspace, spec.memory_limit_mb,
                   spec.cpu_cores_limit, spec.pids_limit, spec.ttl_running_stop, spec.job, record.created_at,
                   record.inherited.user, record.inherited.workdir, spec.qos, spec.disk_limit_mb,
-                  record.forked_from, spec.gpu, record.gpu_device, record.started_by);
+                  record.forked_from, spec.gpu, record.gpu_device, record.started_by, record.owner.project);
 }
 auto asked_columns(auto& record) { return std::tie(record.spec.init_user, record.spec.workdir); }
 auto json_columns(auto& record) {
@@ -43,7 +43,7 @@ auto json_columns(auto& record) {
                   record.inherited.env, record.entrypoint, record.cmd, record.spec.network_rules,
                   record.network.rules, record.network.is_linked, record.network.grants,
                   record.spec.protected_paths, record.spec.hide_protected_paths, record.spec.computer,
-                  record.hardware);
+                  record.hardware, record.owner.principals);
 }
 
 std::string select_where(const char* condition) {
@@ -104,12 +104,6 @@ Record read_record(Query& row) {
   return record;
 }
 
-// It holds sandboxes' environments, and SQLite gives its other files the same mode.
-std::string made_private(std::string path) {
-  open_at(AT_FDCWD, path, O_RDONLY | O_CREAT, 0600);
-  return path;
-}
-
 // Unix seconds, or 0 where the file system doesn't know.
 double made_at(const std::string& path) {
   struct statx status{};
@@ -120,7 +114,7 @@ double made_at(const std::string& path) {
 }  // namespace
 
 Records::Records(const std::string& path)
-    : database_(made_private(path)), predates_boot_(made_at(path) < booted_at()) {
+    : database_(sql::made_private(path)), predates_boot_(made_at(path) < booted_at()) {
   database_.execute("PRAGMA locking_mode = EXCLUSIVE");  // No file lock for each statement.
   prepare_schema(database_, path);
   node_id_ = database_.query("SELECT id FROM node").value<std::string>();
@@ -130,10 +124,10 @@ Records::Records(const std::string& path)
 void Records::add(const Record& record) {
   if (record.is_transient) return;
   const std::lock_guard lock(mutex_);
-  Query insert =
-      database_.query(fmt::format("INSERT OR REPLACE INTO sandboxes ({}) VALUES "
-                                  "(?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
-                                  kColumns));
+  Query insert = database_.query(
+      fmt::format("INSERT OR REPLACE INTO sandboxes ({}) VALUES "
+                  "(?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
+                  kColumns));
   std::apply([&](const auto&... value) { insert.bind(value...); }, plain_columns(record));
   std::apply([&](const auto&... value) { insert.bind(value.value_or("")...); }, asked_columns(record));
   std::apply([&](const auto&... value) { insert.bind(stored_form(value)...); }, json_columns(record));
@@ -143,6 +137,11 @@ void Records::add(const Record& record) {
 void Records::remove(const std::string& id) {
   const std::lock_guard lock(mutex_);
   database_.query("DELETE FROM sandboxes WHERE id = ?").bind(id).step();
+}
+
+void Records::remove_project(const std::string& project) {
+  const std::lock_guard lock(mutex_);
+  database_.query("DELETE FROM sandboxes WHERE project = ?1 OR project GLOB ?1 || '/*'").bind(project).step();
 }
 
 void Records::set_network(const std::string& id, const Network& network) {
@@ -225,12 +224,12 @@ std::vector<Record> Records::without_end() {
 
 std::vector<Record> Records::last_ended(const Filter& filter, size_t most) {
   const std::lock_guard lock(mutex_);
-  Query query = database_.query(
-      select_where("ended_at IS NOT NULL AND (?1 IS NULL OR job = ?1) ORDER BY ended_at DESC"));
-  query.bind(filter.job);
+  Query query = database_.query(select_where(
+      "ended_at IS NOT NULL AND (?1 IS NULL OR job = ?1) AND project GLOB ?2 || '*' ORDER BY ended_at DESC"));
+  query.bind(filter.job, filter.project);
   std::vector<Record> records;
   while (records.size() < most && query.step()) {
-    if (Record record = read_record(query); filter.matches(record.spec)) records.push_back(std::move(record));
+    if (Record record = read_record(query); filter.matches(record)) records.push_back(std::move(record));
   }
   return records;
 }

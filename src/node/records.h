@@ -24,6 +24,7 @@ class Records {
 
   void add(const Record& record);  // Replaces one of the same id.
   void remove(const std::string& id);
+  void remove_project(const std::string& project);  // And those under it.
 
   void set_network(const std::string& id, const Network& network);
   void set_evidence(const std::string& id, const Evidence& evidence);

@@ -4,6 +4,7 @@
 
 #include "base/process.h"
 #include "node/agent_call.h"
+#include "node/needs.h"
 #include "node/recovery.h"
 
 namespace dsec::node {
@@ -78,13 +79,14 @@ Task<> Sandbox::live() {
     end(EndReason::lost, error.what());
   }
   co_await remove();
+  charge.reset();
   settled_.set();
   gone_.set();
   is_let_go_.set();
 }
 
 Task<> Sandbox::wait_for_admission() {
-  const std::string job = record_.spec.job.value_or("");
+  const std::string job = record_.owner.queue_for(record_.spec.job);
   const uint64_t memory_limit = record_.spec.limits().memory_bytes;
   services_.monitor.wake();
   is_queued_ = true;
@@ -93,11 +95,11 @@ Task<> Sandbox::wait_for_admission() {
 }
 
 Task<> Sandbox::start() {
-  const std::vector<std::string> images = record_.spec.images();
+  const std::vector<std::string> images = record_.images.references;
   if (record_.spec.gpu) services_.gpus.require_any();
   std::shared_ptr<const image::Stack> fetched;  // Held, so that the start finds it at hand.
   if (!origin_.stack && services_.images.nearness(images) != image::Nearness::at_hand)
-    fetched = co_await services_.cold_stacks.get(images, ending_);
+    fetched = co_await services_.cold_stacks.get(record_.images, ending_);
   if (record_.spec.gpu && !gpu)
     gpu = co_await services_.gpus.acquire(gpu::parse_mode(*record_.spec.gpu), Gpus::Holder::sandbox, ending_);
   if (gpu) record_.gpu_device = gpu->name;
@@ -145,6 +147,7 @@ Task<> Sandbox::start() {
   instance_ = std::move(started);
   if (instance_) origin_ = {};
   if (instance_) layers = LayerBlame(instance_->reliance(), false);
+  if (charge && record_.hardware && !record_.end) charge->resize(need_of(record_, services_.gpus));
   static_assert(wire::kLevel == 3,
                 "a full VM's agent comes with its disk, and must now be asked for its level");
   agent_level_ = wire::kLevel;
@@ -201,7 +204,7 @@ Task<> Sandbox::prepare(bool even_if_there) {
 Task<> Sandbox::watch() {
   exit_.emplace(services_.loop, instance_->exit_fd());
   vitals_->instance = instance_;
-  vitals_->job = record_.spec.job.value_or("");
+  vitals_->job = record_.owner.queue_for(record_.spec.job);
   vitals_->began = Clock::now();
   vitals_->yields = record_.spec.limits().cpu_class == backend::CpuClass::best_effort;
   services_.monitor.add(vitals_);

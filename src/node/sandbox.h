@@ -119,6 +119,9 @@ class Sandbox {
   LayerBlame layers;
   SandboxLink link;
   Gpus::Lease gpu;
+  iam::Ledger::Charge charge;  // Until nothing is left of it.
+  size_t gradings = 0;
+  async::Turnstile uncharged_grading{1};
   // By id: those that its rules let it reach, which resume with it; and those whose rules have named it.
   std::map<std::string, std::weak_ptr<Sandbox>> peers;
   std::map<std::string, std::weak_ptr<Sandbox>> users;

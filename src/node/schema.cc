@@ -76,8 +76,13 @@ constexpr const char* kToFormat5 = R"(
   ALTER TABLE sandboxes ADD COLUMN started_by TEXT NOT NULL DEFAULT '';
 )";
 
+// JSON.
+constexpr const char* kToFormat6 = R"(
+  ALTER TABLE sandboxes ADD COLUMN principals TEXT NOT NULL DEFAULT '[]';
+)";
+
 // The format is that of the data directory's layout as well as of these tables.
-constexpr std::array kSteps{kSchema, kToFormat2, kToFormat3, kToFormat4, kToFormat5};
+constexpr std::array kSteps{kSchema, kToFormat2, kToFormat3, kToFormat4, kToFormat5, kToFormat6};
 
 // A node that doesn't know a table is none the worse for it, so these need no new format.
 constexpr const char* kLaterTables = R"(

@@ -7,6 +7,7 @@
 #include "async/loop.h"
 #include "async/pool.h"
 #include "backend/backend.h"
+#include "iam/service.h"
 #include "image/store.h"
 #include "node/capacity/admission.h"
 #include "node/capacity/gpus.h"
@@ -15,6 +16,7 @@
 #include "node/network/gateway_keeper.h"
 #include "node/pulls.h"
 #include "node/records.h"
+#include "node/stored_images.h"
 #include "oci/settings.h"
 
 namespace dsec::node {
@@ -31,6 +33,7 @@ struct Services {
   net::Settings network;
   GatewayKeeper& gateway;
   Gpus& gpus;
+  iam::Service& iam;
 
   std::stop_source stopping;  // Once that is asked for, its clients have not left: they are being hung up on.
 
@@ -62,6 +65,7 @@ struct Services {
   Monitor monitor{*this, capacity};
   Pulls pulls{*this};
   ColdStacks cold_stacks{*this};
+  StoredImages stored{*this};
 };
 
 }  // namespace dsec::node

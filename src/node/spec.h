@@ -52,6 +52,7 @@ struct ForkSpec {
   Strings labels;                  // Over the source's.
   std::optional<std::string> key;
   double timeout = 300;
+  std::vector<std::string> principals;  // Whose they are, in the source's project.
 };
 
 struct TerminalSize {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "image/reference.h"
 #include "oci/json.h"
 #include "oci/layers.h"
 #include "oci/names.h"
@@ -163,17 +164,18 @@ std::optional<Contents> contents_of(Archive& archive, const std::string& name) {
 }  // namespace
 
 std::optional<image::Image> import_archive(image::Store& store, const std::string& name, image::Staged& tree,
-                                           const std::stop_token& stop) {
+                                           const image::Maker& maker, const std::stop_token& stop) {
   Archive archive(tree);
-  Job job;
+  Job job{.maker = maker};
   const std::stop_callback on_stop(stop, [&] { job.is_cancelled = true; });
   try {
-    const std::optional<Contents> contents = contents_of(archive, name);
+    const std::optional<Contents> contents =
+        contents_of(archive, std::string(image::split_project(name).rest));
     if (!contents) return std::nullopt;
     const Config config = parse_config(archive.document(contents->config));
     const auto layers = convert_layers(store, archive, contents->layers, config, job);
     return store.assemble(name, layers,
-                          {config.defaults, contents->origin, config.platform_text(), config.extras});
+                          {config.defaults, contents->origin, config.platform_text(), config.extras}, maker);
   } catch (const Error& error) {
     // Sending the same archive again won't help.
     throw(error.code() == Code::digest_mismatch ? error.blamed_on(Fault::request) : error)

@@ -13,6 +13,7 @@ struct Job {
   std::atomic<bool> is_cancelled = false;
   std::atomic<bool> may_replace = true;  // Or else an image that has the name keeps it.
   image::Reuse reuse = image::Reuse::known_layers;
+  image::Maker maker;
   std::atomic<uint64_t> bytes_done = 0;
   std::atomic<uint64_t> bytes_total = 0;
   std::atomic<uint64_t> layers_done = 0;

@@ -66,7 +66,7 @@ image::Layer convert(image::Store& store, Blobs& blobs, const Descriptor& blob, 
       };
       unpack(input, diff_id, sink);
     };
-    layer = store.convert(diff_id, source, job.reuse);
+    layer = store.convert(diff_id, source, job.reuse, job.maker);
   });
   count_up_to(blob.size);
   ++job.layers_done;

@@ -55,6 +55,13 @@ void Login::find_credentials() {
     whose_ = "the caller's login";
     return;
   }
+  if (!line_.context().request.uses_nodes_login) {
+    whose_ =
+        "no login; the image may not exist, or may need the caller's, as the node's is not lent to this "
+        "project";
+    credentials_.emplace();
+    return;
+  }
   try {
     const std::optional<Credentials> found = node_credentials(line_.registry(), line_.context());
     whose_ = found ? "the node's login" : "no login; the image may not exist, or may need `docker login`";

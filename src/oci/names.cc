@@ -22,7 +22,7 @@ std::optional<Remote> locate(std::string_view reference, std::string_view defaul
   // As with Docker, a tag beside a digest is only a remark.
   const bool is_pinned = !parts.digest.empty();
   remote.name = is_pinned ? parts.pinned_name() : parts.name();
-  remote.version = remote.name.substr(parts.repository.size() + 1);
+  remote.version = remote.name.substr(parts.full_repository().size() + 1);
   return remote;
 }
 

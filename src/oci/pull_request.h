@@ -5,6 +5,7 @@
 #include <string>
 
 #include "image/image.h"
+#include "image/maker.h"
 #include "logins/logins.h"
 
 namespace dsec::oci {
@@ -16,6 +17,8 @@ struct PullRequest {
   std::string platform;                            // OS/ARCHITECTURE[/VARIANT]; the host's if empty.
   std::map<std::string, Credentials> credentials;  // By HOST[:PORT]. Docker Hub is "docker.io".
   bool force = false;                              // Download and store every layer again.
+  bool uses_nodes_login = true;
+  image::Maker maker;
 };
 
 // All is 0 until the manifest has come. Bytes are compressed ones; a known layer counts as done.

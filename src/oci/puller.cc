@@ -20,6 +20,7 @@ std::optional<image::Image> Puller::find(const std::string& name, const Job& job
 // its origin, so that neither is taken for the other.
 Pulled Puller::pull(const Remote& remote, const PullRequest& request, Job& job) {
   job.check();
+  job.maker = request.maker;
   const Platform platform = parse_platform(request.platform);
   const bool is_foreign = platform != parse_platform("");
   const Context context{settings_, client_, cooldowns_, request, job};
@@ -53,8 +54,8 @@ Pulled Puller::pull(const Remote& remote, const PullRequest& request, Job& job) 
   const std::vector<image::Layer> layers = convert_layers(store_, repositories, manifest.layers, config, job);
   if (!job.may_replace) known = find(remote.name, job);
   if (!job.may_replace && known) return {*known};
-  const image::Image image =
-      store_.assemble(remote.name, layers, {config.defaults, origin, config.platform_text(), config.extras});
+  const image::Image image = store_.assemble(
+      remote.name, layers, {config.defaults, origin, config.platform_text(), config.extras}, job.maker);
   return {image, !known || known->digest != image.digest};
 }
 

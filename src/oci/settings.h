@@ -19,6 +19,7 @@ struct Mirror {
 struct Settings {
   std::string default_registry = "docker.io";  // For names without one. If empty, those are never pulled.
   std::string docker_config;                   // config.json, or its directory. If empty, Docker's own.
+  bool lend_logins = false;                    // To the pulls of projects other than the root.
   std::map<std::string, std::vector<Mirror>> mirrors;  // By registry, in the order of trial.
   std::vector<std::string> insecure_registries;
   std::string ca_file;    // Trusted besides the host's authorities.

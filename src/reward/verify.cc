@@ -4,6 +4,7 @@
 
 #include "node/commands.h"
 #include "node/file_calls.h"
+#include "node/needs.h"
 #include "reward/graders_disk.h"
 
 namespace dsec::reward {
@@ -67,10 +68,9 @@ Task<backend::Origin> make_disk(node::Services& services, node::Sandbox& sandbox
     throw Error(Code::invalid_argument,
                 "the sandbox has no workdir, so say in keep which paths hold its work");
   std::shared_ptr<const image::Stack> tests;
-  std::vector<std::string> names;
-  if (spec.tests) names.push_back(*spec.tests);
+  const auto names = spec.tests ? spec.tests->references : std::vector<std::string>();
   if (spec.tests && services.images.nearness(names) != image::Nearness::at_hand)
-    tests = co_await services.cold_stacks.get(names, cancellation);
+    tests = co_await services.cold_stacks.get(*spec.tests, cancellation);
   std::optional<GradersDisk> disk;
   co_await services.image_lookups.run([&] {
     if (spec.tests && !tests) tests = services.images.stack(names);
@@ -141,14 +141,43 @@ Task<> fetch_results(node::Services& services, const SandboxPointer& grader, con
   }
 }
 
+// A full quota must not keep a rollout from its reward, so each sandbox may have one grader at a time that
+// counts as nothing. More take room if there is any, and else wait for that one's place.
+class GradersRoom {
+ public:
+  explicit GradersRoom(node::Sandbox& sandbox) : sandbox_(sandbox), sources_charge_(sandbox.charge) {
+    ++sandbox_.gradings;
+  }
+  GradersRoom(const GradersRoom&) = delete;
+  GradersRoom& operator=(const GradersRoom&) = delete;
+  ~GradersRoom() { --sandbox_.gradings; }
+
+  Task<> take(node::Services& services) {
+    const node::Record& record = sandbox_.record();
+    if (sandbox_.gradings > 1)
+      charge_ = services.iam.ledger().try_charge({record.owner, record.spec.job},
+                                                 node::need_of(record, services.gpus));
+    if (!charge_) place_ = co_await sandbox_.uncharged_grading.enter();
+  }
+
+ private:
+  node::Sandbox& sandbox_;
+  iam::Ledger::Charge sources_charge_;  // Or to stop the source would leave a grader that nobody pays for.
+  iam::Ledger::Charge charge_;
+  async::Turnstile::Place place_;
+};
+
 Task<Verdict> grade(node::Node& node, node::Services& services, SandboxPointer sandbox,
                     const VerifySpec& spec, async::Output& output, async::Output& error_output,
                     async::Cancellation& cancellation) {
+  GradersRoom room(*sandbox);
+  co_await room.take(services);
+  if (cancellation.is_requested()) throw async::client_hung_up();
   Verdict verdict;
   backend::Origin origin = co_await make_disk(services, *sandbox, spec, verdict.review, cancellation);
   const node::SandboxSpec graders_spec = spec_of_grader(sandbox->record(), spec);
-  const SandboxPointer grader =
-      co_await node.begin_transient(graders_spec, origin, sandbox->record().gpu_device);
+  const SandboxPointer grader = co_await node.begin_transient(graders_spec, sandbox->record().owner, origin,
+                                                              sandbox->record().gpu_device);
   origin = {};
   const node::Sandbox::Activity grading(*grader);
   const auto dismiss = [&] { grader->end(node::EndReason::requested, "its grading was over"); };

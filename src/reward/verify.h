@@ -13,7 +13,7 @@ namespace dsec::reward {
 
 struct VerifySpec {
   node::CommandSpec command{.timeout = 3600};
-  std::optional<std::string> tests;
+  std::optional<node::WantedImages> tests;
   std::optional<std::vector<std::string>> keep;  // Without it, the working directory.
   net::Rules network_rules;
   std::vector<std::string> steering;

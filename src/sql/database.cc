@@ -1,8 +1,10 @@
 #include "sql/database.h"
 
+#include <fcntl.h>
 #include <sqlite3.h>
 
 #include "base/error.h"
+#include "base/fd.h"
 #include "base/on_failure.h"
 
 namespace dsec::sql {
@@ -29,6 +31,11 @@ void require_ok(sqlite3* database, int result) {
 void require_ok(sqlite3_stmt* statement, int result) { require_ok(sqlite3_db_handle(statement), result); }
 
 }  // namespace
+
+std::string made_private(std::string path) {
+  open_at(AT_FDCWD, path, O_RDONLY | O_CREAT, 0600);
+  return path;
+}
 
 Query::~Query() {
   sqlite3_reset(statement_);

@@ -68,6 +68,9 @@ class Query {
   int column_ = 0;
 };
 
+// Makes the file for its owner alone, if it is missing. SQLite gives its other files the same mode.
+std::string made_private(std::string path);
+
 // For one thread at a time. A full disk is Code::disk_full, and a damaged file Code::unreadable_data.
 class Database {
  public:

@@ -22,6 +22,7 @@ from seaweed import WEED, Seaweed  # noqa: E402
 from service import ServiceNode  # noqa: E402
 from stores import DirectoryStore, S3Store  # noqa: E402
 from support import BASE_TAR, DEBIAN, DSEC, FNCALL_TAR, SLOWDOWN, Node, member  # noqa: E402
+from tenants import Tenants  # noqa: E402
 from world import ECHO, FORBIDDEN, MODEL, TOOLS, TOOLS_TAR, World  # noqa: E402
 
 AS_SERVICE = os.environ.get("DSEC_TEST_SERVICE") == "1"
@@ -55,6 +56,7 @@ def _no_outside_node(monkeypatch, tmp_path):
     """No test may reach a real node through the caller's environment or the default endpoint."""
     monkeypatch.setenv("DSEC_ENDPOINT", f"unix://{tmp_path}/no-node")
     monkeypatch.delenv("DSEC_TOKEN", raising=False)
+    monkeypatch.delenv("DSEC_PROJECT", raising=False)
 
 
 @pytest.fixture(scope="session")
@@ -282,6 +284,13 @@ def threads():
 def unique():
     """A name that no other test uses, for a job, an image or a directory."""
     return f"test-{next(_serial)}"
+
+
+@pytest.fixture
+def tenants(node, unique):
+    """Projects on the shared node."""
+    with Tenants(node, unique) as tenants:
+        yield tenants
 
 
 @pytest.fixture

@@ -42,7 +42,7 @@ BUSYBOX = "busybox"
 
 MIB = 1 << 20
 
-_CALLERS_OWN = {"DSEC_TOKEN", "DSEC_CA_FILE", "NOTIFY_SOCKET"}
+_CALLERS_OWN = {"DSEC_TOKEN", "DSEC_PROJECT", "DSEC_CA_FILE", "NOTIFY_SOCKET"}
 # Should a daemon ever look for a public host, it finds a proxy that refuses.
 _NO_WAY_OUT = {
     spelling: value

@@ -9,6 +9,7 @@ import yaml
 
 from libdsec import DSecContainerRunArgs, DSecFnCallArgs
 from support import BASE_TAR, BUSYBOX, DEBIAN, SLOWDOWN, eventually, fails, sh
+from tenants import Tenants, start
 
 NULL, ZERO, FULL = (os.makedev(1, minor) for minor in (3, 5, 7))
 LIST = "cd /dev; echo nvidia[0-9] nvidia-caps/*"
@@ -93,6 +94,20 @@ def test_a_call_has_its_own_device_and_the_driver_and_no_other(gpu_node):
         assert result.gpu == "nvidia.com/gpu=0"
         without = client.run_fncall(on_gpu("ls /dev/nvidia* /lib/vendor; echo $COMMON", None))
         assert (without.stdout, without.gpu) == ("\n", None)
+
+
+def test_a_quota_counts_a_shared_device_as_a_part(gpu_node):
+    with Tenants(gpu_node("sharers = 2"), "lab") as tenants:
+        client = tenants.add("a", max_gpus=1.5)
+        start(client, gpu="shared")
+        whole = start(client, gpu="exclusive")
+        assert client.projects.usage().used.gpus == 1.5
+        with fails("quota_exceeded", naming="max_gpus is 1.5"):
+            start(client, gpu="shared")
+        with fails("overloaded", naming="caller's quota", fault="platform"):
+            client.run_fncall(on_gpu("true", "shared", queue_timeout=0.2))
+        whole.stop()
+        assert client.run_fncall(on_gpu("true", "shared")).exit_code == 0
 
 
 def test_a_warm_python_gets_a_gpu(gpu_node):

@@ -66,8 +66,8 @@ class Api:
 
     def __call__(self, operation_id, subject="", body=None, accept=None, part="1", headers=None, **query):
         method, path, operation = OPERATIONS[operation_id]
-        subjects = dict.fromkeys(("id", "name", "reference"), quote(subject, safe=""))
-        target = path.format_map(subjects | {"process": part, "port": part})
+        subjects = dict.fromkeys(("id", "name", "reference", "project", "token"), quote(subject, safe=""))
+        target = path.format_map(subjects | {"process": part, "port": part, "principal": part})
         target += f"?{urlencode(query, doseq=True, quote_via=quote)}" if query else ""
         reply = self.node.request(method, target, body, {"Accept": accept} if accept else headers)
         if reply.status < 400:
@@ -128,6 +128,11 @@ def test_the_file_is_valid_openapi():
         ("FileInfo", libdsec.FileInfo),
         ("Image", libdsec.ImageInfo),
         ("FnCallInfo", libdsec.FnCallInfo),
+        *(
+            (name, getattr(libdsec, name))
+            for name in ("Project", "Principal", "Grant", "Share", "Token", "Identity")
+        ),
+        *((name, getattr(libdsec, name)) for name in ("Quota", "Amounts", "ProjectUsage", "ManagementCall")),
     ],
 )
 def test_the_sdk_knows_every_field(name, record):
@@ -218,6 +223,31 @@ def use_fncall(api):
     assert api("ping") == "pong"
 
 
+def use_projects(api, id, path):
+    assert api("createProject", body={"path": path, "max_gpus": 0.5}) == api("inspectProject", path)
+    assert api("listProjects", path=path)["projects"] == [
+        api("setProjectQuota", path, {"max_sandboxes": "unlimited"})
+    ]
+    assert api("createPrincipal", path, {"name": "ann"}) == api("listPrincipals", path)["principals"][0]
+    assert api("setPrincipalQuota", path, {"max_cpu_cores": 2}, part="ann")["quota"]["max_cpu_cores"] == 2
+    assert [api("grant", path, {"principal": "ann", "rights": ["*"]})] == api("listGrants", path)["grants"]
+    assert api("shareImage", body={"image": BUSYBOX, "to": path}) in api("listShares", "/")["shares"]
+    token = api("createToken", path, {"principal": "ann"})
+    caller = api("whoAmI", headers={"Authorization": f"Bearer {token['secret']}"})
+    assert [caller["token"]] == api("listTokens", path)["tokens"] == [token | {"secret": None}]
+    assert api("renewToken", token["id"], {"rotate": True})["secret"] != token["secret"]
+    assert api("inspectSandbox", id)["job"] in [each["job"] for each in api("reportUsage", "-")["jobs"]]
+    assert api("revokeToken", token["id"])["tokens"] == 1
+    api("unshareImage", body={"image": BUSYBOX, "to": path})
+    api("withdrawGrant", path, {"principal": "ann"})
+    api("removePrincipal", path, part="ann")
+    assert api("readHistory", path, limit=1)["calls"][0]["action"] == "principal.remove"
+    for case in past_the_bounds(SCHEMAS["TokenRequest"]["properties"]):
+        name, value = case.values
+        assert_refused(api("createToken", path, {name: value}), name)
+    assert api("removeProject", path)["path"] == path
+
+
 def test_every_operation_answers_as_documented(api, registry, unique):
     assert api("health")["version"] == SPEC["info"]["version"] == libdsec.__version__
     assert set(api("inspectCache").values()) == {0}
@@ -247,6 +277,7 @@ def test_every_operation_answers_as_documented(api, registry, unique):
     use_processes(api, id)
     use_ports(api, id)
     use_fncall(api)
+    use_projects(api, id, unique)
 
     big = bytes(range(256)) * 10_000
     api("writeFile", id, big, path="/d/big", mode="600", user="0:34")

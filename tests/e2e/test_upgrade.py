@@ -10,7 +10,7 @@ from support import BUSYBOX, MIB, REPO, busybox_members, fails, sh, tar_of
 
 pytestmark = pytest.mark.long
 
-RELEASES = ["adcd26c", "389f6fc", "d474f31", "02d1206", "76ef691", "d0370f9"]
+RELEASES = ["adcd26c", "389f6fc", "d474f31", "02d1206", "76ef691", "d0370f9", "e75c902"]
 
 
 @pytest.fixture(params=RELEASES)
@@ -65,6 +65,8 @@ print(sandbox.id, sandbox.run_shell("sleep 999 & cat f", stdin="").stdout)
         old = client.attach(old_id)
         assert sh(old, "cat f -; echo $A; pidof sleep | wc -w", stdin=" ") == "kept 1\n1\n"
         assert old.read_file("f") == b"kept"
+        used = client.projects.usage().used
+        assert (old.info().project, used.sandboxes, used.stored_bytes > 0) == ("/", 1, True)
         if release.name in RELEASES[:2]:
             with fails("unsupported", naming="older dsec"):
                 old.pause()

@@ -93,7 +93,8 @@ async::Task<> refuse_run_code(Context& context, const Error& error) {
   const bool is_busy = error.code() == Code::deadline_exceeded || error.code() == Code::overloaded;
   if (error.fault() == Fault::platform && error.code() != Code::unavailable && !is_busy)
     spdlog::warn("{}: {}", name_of(error.code()), error.what());
-  const bool is_invalid = error.code() == Code::invalid_argument || error.code() == Code::limit_exceeded;
+  const bool is_invalid = error.code() == Code::invalid_argument || error.code() == Code::limit_exceeded ||
+                          error.code() == Code::quota_exceeded;
   if (!error.retryable() && !is_invalid)
     return context.reply.json(200, fusion_response("SandboxError", error.what(), {}));
   return context.reply.json(is_invalid ? 422 : 504,
@@ -102,15 +103,21 @@ async::Task<> refuse_run_code(Context& context, const Error& error) {
 
 async::Task<> run_code(Context& context) {
   const auto arrival = async::Clock::now();
+  const std::optional<std::string> job = context.caller.job_for({});
+  context.caller.require(Right::fncall_run, {context.caller.project(), job});
   fncall::Results results;
   std::optional<Error> failure;
   try {
     std::string text = co_await context.exchange.read_json(nullptr, fncall::kMostRequestBytes);
     fncall::CallSpec spec = parse_run_code(std::exchange(text, {}), arrival);
+    spec.job = job;
+    spec.owner = context.caller.as_owner();
     co_await context.fncall.call(std::move(spec), results, context.exchange.hangup());
   } catch (const std::exception&) {
     failure = current_error();
   }
+  if (const std::optional<Error> lapse = failure ? context.caller.find_lapse() : std::nullopt)
+    throw Error(*lapse);
   if (failure) co_return co_await refuse_run_code(context, *failure);
   const bool is_success = results.run && results.run->ran.exit.exit_code == 0;
   co_await context.reply.json(200, fusion_response(is_success ? "Success" : "Failed", "", results));
@@ -119,8 +126,8 @@ async::Task<> run_code(Context& context) {
 async::Task<> ping(Context& context) { return context.reply.json(200, R"("pong")"); }
 
 constexpr std::array kSandboxFusionRoutes{
-    Route{"POST", "run_code", "", run_code},
-    Route{"GET", "v1/ping", "", ping},
+    Route{"POST", "run_code", "", run_code, in_project(Right::fncall_run)},
+    Route{"GET", "v1/ping", "", ping, in_project(Right::fncall_run)},
 };
 
 }  // namespace

@@ -45,8 +45,8 @@ class ContainerBackend : public Backend {
     image::require_fitting_images(*origin.stack, limits.computer.has_value());
     limits.computer ? void(disks_.read(*origin.stack)) : micro_vms_.warm_up(origin, limits);
   }
-  image::Image import_disk(const std::string& name, const Reader& read) override {
-    return full_vms_.import_disk(name, read);
+  image::Image import_disk(const std::string& name, const Reader& read, const image::Maker& maker) override {
+    return full_vms_.import_disk(name, read, maker);
   }
   std::unique_ptr<Instance> start(const std::string& id, const Origin& origin, const Limits& limits) override;
   std::unique_ptr<Lane> make_lane(LaneSpec spec) override;

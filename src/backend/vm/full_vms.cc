@@ -62,7 +62,8 @@ FullVms::FullVms(Launcher& launcher)
                },
                [&] { return lacks_memory_for_spares(launcher.host.cgroups); }}) {}
 
-image::Image FullVms::import_disk(const std::string& name, const Backend::Reader& read) {
+image::Image FullVms::import_disk(const std::string& name, const Backend::Reader& read,
+                                  const image::Maker& maker) {
   image::name_for_new_image(name);
   if (!exists_at(AT_FDCWD, vm::kImageTool))
     throw Error(Code::missing_feature, std::string("to import a disk, the node needs ") + vm::kImageTool +
@@ -85,7 +86,7 @@ image::Image FullVms::import_disk(const std::string& name, const Backend::Reader
   const image::DiskManifest manifest{.bytes = parse_number<uint64_t>(size).value()};
   const std::vector layers{image::keep_disk_file(store, 0, files[1].get()),
                            store.keep(*store.stage("/", std::bind_front(image::send_manifest, manifest)))};
-  return store.assemble(name, layers, image::heritage_of_disk(manifest));
+  return store.assemble(name, layers, image::heritage_of_disk(manifest), maker);
 }
 
 void FullVms::choose_display(Design& design) const {

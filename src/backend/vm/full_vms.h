@@ -12,7 +12,7 @@ class FullVms {
  public:
   explicit FullVms(Launcher& launcher);
 
-  image::Image import_disk(const std::string& name, const Backend::Reader& read);
+  image::Image import_disk(const std::string& name, const Backend::Reader& read, const image::Maker& maker);
 
   // Returns once QEMU runs. The boot is still to come.
   std::unique_ptr<Instance> start(SandboxParts parts, const Origin& origin);

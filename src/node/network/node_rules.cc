@@ -65,26 +65,25 @@ void Node::introduce_peers(const std::shared_ptr<Sandbox>& sandbox) const {
   }
 }
 
-std::string Node::find_peer(const std::optional<std::string>& job, const std::string& name,
-                            const Network& earlier) const {
+std::string Node::find_peer(const Record& asker, const std::string& name) const {
+  const std::optional<std::string>& job = asker.spec.job;
   if (!job)
     throw Error(Code::invalid_argument,
                 "only sandboxes of one job can reach each other, and this one has no job");
-  auto found = find_live(Filter{.job = job});
+  auto found = find_live(Filter{.project = asker.owner.project, .job = job});
   std::erase_if(found, [&](const auto& sandbox) {
     return sandbox->record().end || !is_named(sandbox->record(), name);
   });
   if (found.size() == 1) return found.front()->record().id;
   // A peer's end must not stand in the way of tighter rules.
-  if (const auto ids = peer_ids_in(earlier, true); ids.contains(name)) return ids.at(name);
+  if (const auto ids = peer_ids_in(asker.network, true); ids.contains(name)) return ids.at(name);
   throw Error(Code::invalid_argument,
               fmt::format("{} live sandbox of the job {} has that as its id or as its label 'name'",
                           found.empty() ? "no" : "more than one", quote(*job)));
 }
 
-Task<Network> Node::plan_network(const net::Rules& rules, const std::optional<std::string>& job,
-                                 Network earlier) {
-  const net::FindSandbox find = [&](const std::string& name) { return find_peer(job, name, earlier); };
+Task<Network> Node::plan_network(const net::Rules& rules, const Record& record) {
+  const net::FindSandbox find = [&](const std::string& name) { return find_peer(record, name); };
   Network network{.rules = rules, .is_linked = !rules.empty()};
   for (const net::Grant& grant : net::compile(rules, services_.network, find))
     network.grants.push_back(to_line(grant));
@@ -102,8 +101,7 @@ Task<Network> Node::plan_network(const net::Rules& rules, const std::optional<st
 
 Task<SandboxInfo> Node::set_network_rules(const std::string& id, const net::Rules& rules) {
   const auto sandbox = co_await require_live(id);
-  Task<Network> planning = plan_network(rules, sandbox->record().spec.job, sandbox->record().network);
-  const Network network = co_await std::move(planning);
+  const Network network = co_await plan_network(rules, sandbox->record());
   co_await sandbox->change_network(&network);
   introduce_peers(sandbox);
   co_return describe(*sandbox);

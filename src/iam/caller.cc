@@ -1,0 +1,119 @@
+#include "iam/caller.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/text.h"
+
+namespace dsec::iam {
+namespace {
+
+TokenLife life_of(const std::vector<const Token*>& ancestry, double now) {
+  if (ancestry.empty()) return {};
+  TokenLife life{TokenState::active, ancestry.front()->expires_at};
+  for (const Token* const token : ancestry) {
+    life.ends_at = std::min({life.ends_at, token->expires_at, token->revoked_at.value_or(life.ends_at)});
+    if (token->revoked_at) life.state = TokenState::revoked;
+  }
+  if (life.state == TokenState::active && life.ends_at <= now) life.state = TokenState::expired;
+  return life;
+}
+
+}  // namespace
+
+TokenLife life_of(const Directory& directory, const std::string& token) {
+  return life_of(directory.ancestry_of(token), directory.now());
+}
+
+Caller::Caller(const Directory& directory, std::string token)
+    : directory_(directory), token_(std::move(token)) {
+  if (is_administrator()) return;
+  if (const Token* const own = directory.token(token_)) hash_ = own->hash;
+  require_alive();
+  for (const Token* const each : directory.ancestry_of(token_)) {
+    chain_.tokens.push_back(each->id);
+    if (std::ranges::count(chain_.principals, each->principal) == 0)
+      chain_.principals.push_back(each->principal);
+  }
+  project_ = directory.token(token_)->project();
+}
+
+void Caller::require_alive() const {
+  if (is_administrator()) return;
+  const TokenLife life = life_of(directory_, token_);
+  if (life.state == TokenState::revoked || directory_.token(token_)->hash != hash_)
+    throw Error(Code::unauthenticated, "this token has been revoked");
+  if (life.state == TokenState::expired)
+    throw Error(Code::unauthenticated, "this token expired at " + format_utc(life.ends_at));
+}
+
+void Caller::work_in(const std::string& project) {
+  if (project == project_) return;
+  if (rights_at(Place::anywhere_in(project)).empty()) {
+    throw Error(Code::permission_denied,
+                fmt::format("this token is for the project {}, and has no right in {}",
+                            quote(shown(project_)), quote(shown(project))));
+  }
+  project_ = directory_.project(project).path;
+}
+
+std::optional<std::string> Caller::job_for(const std::optional<std::string>& asked) const {
+  const Token* const token = directory_.token(token_);
+  return asked || token == nullptr ? asked : token->scope.job;
+}
+
+Rights Caller::rights_at(const Place& place) const {
+  if (is_administrator()) return kAllRights;
+  const std::vector<const Token*> ancestry = directory_.ancestry_of(token_);
+  if (life_of(ancestry, directory_.now()).state != TokenState::active) return {};
+  Rights rights = kAllRights;
+  for (const Token* const token : ancestry) rights = rights & token->scope.at(place);
+  return rights.empty() ? rights : rights & directory_.common_rights(chain_.principals, place);
+}
+
+std::string Caller::explain_lack(Rights lacking, const Place& place) const {
+  const Token& token = *directory_.token(token_);
+  const Scope& scope = token.scope;
+  if ((lacking - scope.at(place)).empty()) {
+    return (lacking - directory_.common_rights({token.principal}, place)).empty()
+               ? "whoever made the token no longer holds that"
+               : "the policy does not give that to " + quote(token.principal);
+  }
+  if (!(lacking - scope.rights).empty() && is_within(place.project, scope.project))
+    return "it was made with " + describe(scope.rights);
+  if (place.project != scope.project) return "it is for the project " + quote(shown(scope.project));
+  return scope.sandboxes.empty() ? "it is only for the job " + quote(scope.job.value_or(""))
+                                 : "it is only for some sandboxes";
+}
+
+void Caller::require_all(Rights rights, const Place& place) const {
+  const Rights lacking = rights - rights_at(place);
+  if (lacking.empty()) return;
+  require_alive();
+  const std::string what = place.sandbox ? "on the sandbox " + quote(*place.sandbox)
+                           : place.job   ? fmt::format("for the job {} of the project {}", quote(*place.job),
+                                                       quote(shown(place.project)))
+                                         : "in the project " + quote(shown(place.project));
+  throw Error(Code::permission_denied, fmt::format("this token lacks the right {} {}: {}", describe(lacking),
+                                                   what, explain_lack(lacking, place)));
+}
+
+void Caller::require(Right right, const Place& place) {
+  if (!is_administrator()) keep_requiring([this, right, place] { require_all({right}, place); });
+}
+
+void Caller::keep_requiring(std::function<void()> check) {
+  check();
+  checks_.push_back(std::move(check));
+}
+
+std::optional<Error> Caller::find_lapse() const try {
+  require_alive();
+  for (const auto& check : checks_) check();
+  return std::nullopt;
+} catch (const Error& error) {
+  return error;
+}
+
+}  // namespace dsec::iam

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "iam/ledger.h"
+#include "node/capacity/gpus.h"
+#include "node/record.h"
+
+// What sandboxes and calls count as against a quota: their limits, whatever they really use.
+namespace dsec::node {
+
+iam::Amounts need_of(const backend::Limits& limits, std::optional<gpu::Mode> gpu, const Gpus& gpus);
+iam::Amounts need_of(const Record& record, const Gpus& gpus);
+
+// Work with no limit on its CPU counts as one core, and under a quota it is held to that.
+void bound_cores(std::optional<double>& cores, const iam::Owner& owner, const iam::Ledger& ledger);
+
+}  // namespace dsec::node

@@ -1,0 +1,116 @@
+#include "iam/database.h"
+#include "iam/plans.h"
+#include "iam/stored_form.h"
+#include "support/errors.h"
+#include "support/scratch.h"
+
+namespace dsec::iam {
+namespace {
+
+using test::fails_with;
+using testing::ElementsAre;
+
+TEST(Rights, HaveTheShortestNames) {
+  EXPECT_THAT(names_of(parse_rights({"project.read", "PROJECT.MANAGE", "log.*"})),
+              ElementsAre("log.read", "project.*"));
+  EXPECT_THAT(names_of(parse_rights({"*"})), ElementsAre("*"));
+  for (const char* const bad : {"", "sandbox", "sand*", ".*", "*.read"})
+    EXPECT_TRUE(fails_with(Code::invalid_argument, "no right", [&] { parse_rights({bad}); })) << bad;
+}
+
+// These are format 1, which every later release must read.
+TEST(StoredForm, StaysAsItIs) {
+  const std::map<std::string, std::string> stored{
+      {"project a/b ",
+       R"({"path":"a/b","id":"1","quota":{"sandboxes":5,"cpu_cores":1500},"created_at":1E0})"},
+      {"principal / ann@/", R"({"id":"ann@/","quota":{},"created_at":1E0})"},
+      {"grant a ann@/ 1", R"({"id":"1","principal":"ann@/","project":"a","rights":["sandbox.*"],"job":"j",)"
+                          R"("sandboxes":[],"givers":["bob@/"],"givers_tokens":["tk-1"],"created_at":1E0})"},
+      {"share a b x:1",
+       R"({"project":"a","image":"x:1","to":"b","givers":[],"givers_tokens":[],"created_at":1E0})"},
+      {"token a tk-2",
+       R"({"id":"tk-2","hash":"00","principal":"ann@/","project":"a","rights":["*"],"job":null,)"
+       R"("sandboxes":["s"],"maker":"tk-1","note":"n","expires_at":2E0,"revoked_at":null,"created_at":1E0})"}};
+  for (const auto& [key, value] : stored) {
+    const Record record = parse_stored(key, value);
+    EXPECT_EQ(stored_key(record), key);
+    EXPECT_EQ(stored_value(record), value);
+    EXPECT_TRUE(fails_with(Code::unreadable_data, "damaged", [name = key] { parse_stored(name, "{}"); }));
+  }
+}
+
+TEST(Database, RefusesANewerFormat) {
+  const test::Scratch scratch;
+  sql::Database(scratch / "iam.db").execute("PRAGMA user_version = 99");
+  EXPECT_TRUE(fails_with(Code::unreadable_data, "format 99", [&] { Database(scratch / "iam.db"); }));
+}
+
+TEST(Database, RefusalsPushOutOnlyTheirCallersOwn) {
+  const test::Scratch scratch;
+  Database database(scratch / "iam.db");
+  database.commit({}, {.principal = "ann@a", .project = "a/kept"});
+  database.commit({}, {.principal = "bob@a", .project = "a/kept", .refusal = "no"});
+  database.commit({}, {.principal = "ann@a", .project = "a/lost", .refusal = "no"});
+  for (int count = 0; count < 10'300; ++count)
+    database.commit({}, {.principal = "ann@a", .project = "a-b", .refusal = "no"});
+  EXPECT_THAT(database.history("a", INT64_MAX, 9),
+              ElementsAre(testing::Field(&Deed::number, 2), testing::Field(&Deed::number, 1)));
+}
+
+class Managed : public testing::Test {
+ protected:
+  Managed() {
+    directory_.now = [this] { return now_; };
+    directory_.apply(create_project(admin_, "a", {}));
+  }
+
+  std::string make_token(const std::string& maker, const TokenRequest& request) {
+    Caller caller(directory_, maker);
+    const Change change = create_token(caller, request, new_secret());
+    directory_.apply(change);
+    return std::get<Token>(change.put.back()).id;
+  }
+
+  double now_ = 1e9;
+  Directory directory_;
+  Caller admin_{directory_, ""};
+};
+
+TEST_F(Managed, TwoWhoGaveToEachOtherKeepNothingOfTheirOwn) {
+  for (const char* const id : {"ann@a", "bob@a"}) directory_.apply(create_principal(admin_, id, {}));
+  directory_.apply(grant(admin_, "ann@a", {"a", kAllRights}));
+  Caller ann(directory_, make_token("", {"a", "ann@a"}));
+  Caller bob(directory_, make_token("", {"a", "bob@a"}));
+  directory_.apply(grant(ann, "bob@a", {"a", kAllRights}));
+  directory_.apply(grant(bob, "ann@a", {"a", kAllRights}));
+  directory_.apply(revoke_token(admin_, make_token("", {"a"})));
+  EXPECT_EQ(bob.rights_at({"a"}), kAllRights);
+  for (const Grant* const each : directory_.all<Grant>().within("a")) {
+    if (each->giver.principals.empty()) directory_.apply({.removed = {*each}});
+  }
+  EXPECT_EQ(ann.rights_at({"a"}) | bob.rights_at({"a"}), Rights());
+}
+
+TEST_F(Managed, ALineOfTokensEndsAndIsForgotten) {
+  std::string token;
+  for (int count = 0; count < 16; ++count) token = make_token(token, {"a"});
+  EXPECT_TRUE(fails_with(Code::limit_exceeded, "16 long", [&] { make_token(token, {"a"}); }));
+  now_ += 36 * 24 * 3600;
+  EXPECT_THAT(find_forgettable_tokens(directory_), testing::IsEmpty());
+  now_ += 2 * 24 * 3600;
+  EXPECT_EQ(find_forgettable_tokens(directory_).size(), 16);
+}
+
+TEST_F(Managed, OneProjectCannotTakeAllTheRecords) {
+  Change many;
+  for (size_t count = 1; count < Directory::kMostRecordsInProject; ++count)
+    many.put.emplace_back(Project{"a/" + std::to_string(count)});
+  directory_.apply(many);
+  EXPECT_TRUE(fails_with(Code::limit_exceeded, "100000",
+                         [&] { directory_.require_room(create_project(admin_, "a/x", {})); }));
+  directory_.require_room(create_project(admin_, "b", {}));
+  directory_.require_room(set_project_quota(admin_, "a/1", {1}));
+}
+
+}  // namespace
+}  // namespace dsec::iam
