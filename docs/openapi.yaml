@@ -1512,7 +1512,7 @@ paths:
     post:
       operationId: renewToken
       x-right: none
-      summary: Give it a new end. Only its makers may.
+      summary: Give it a new end, by default as far off as its last was. `rotate` alone leaves that. Only its makers may.
       requestBody:
         required: true
         content:
@@ -2343,7 +2343,7 @@ components:
 
     ProjectUse:
       type: object
-      description: With the projects under it.
+      description: "`used` takes in the projects under it, and `quota` is its own."
       additionalProperties: false
       required: [path, used, quota]
       properties:

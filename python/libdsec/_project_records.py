@@ -140,7 +140,7 @@ class ManagementCall:
 
 @dataclass(frozen=True, slots=True)
 class ProjectUse:
-    """With the projects under it."""
+    """`used` takes in the projects under it, and `quota` is its own."""
 
     path: str
     used: Amounts
@@ -166,7 +166,7 @@ class JobUse:
 
 @dataclass(frozen=True, slots=True)
 class ProjectUsage:
-    """The lists leave out whoever has nothing in use."""
+    """`quota` is the least of its own and those above. The lists leave out whoever has nothing in use."""
 
     project: str
     used: Amounts

@@ -196,7 +196,7 @@ class Projects:
         return await self._list(project_target(path, "/tokens"), "tokens", lambda each: record(Token, each))
 
     async def renew_token(self, id: str, *, expires_in: float | None = None, rotate: bool = False) -> Token:
-        """With `rotate` it gets a new `secret`. What was given with it stays."""
+        """By default for as long again. `rotate` alone gives it a new `secret`, and leaves its end."""
         body = json_body(encode_fields({"expires_in": expires_in, "rotate": rotate}))
         target = f"/v1/tokens/{segment('id', id)}/renew"
         return await self._transport.call("POST", target, lambda reply: record(Token, reply), body)

@@ -113,14 +113,19 @@ std::span<const Route> all_routes() {
 Task<> handle(Parts parts, std::string_view admin_token, http::Exchange& exchange) {
   Reply reply(exchange);
   std::optional<iam::Caller> caller;
-  std::optional<Error> failure;  // None of these is logged, or strangers could fill the log.
+  std::optional<Error> failure;  // These are not logged, or strangers could fill the log.
   try {
     const http::Request& request = exchange.request();
     const iam::Directory& directory = parts.services.iam.directory();
+    std::string token;
     try {
-      caller.emplace(directory, authenticate(request, admin_token, directory));
+      token = authenticate(request, admin_token, directory);
+      caller.emplace(directory, token);
       exchange.vouch_for_client();
-    } catch (const Error&) {
+    } catch (const Error& error) {
+      // Some clients, such as verl, score a refusal and say nothing.
+      if (!token.empty() && parts.services.iam.is_first_late_call(token))
+        spdlog::warn("refusing calls with {}: {}", token, error.what());
       if (!asks_for_health(request)) throw;
     }
     Task<> answering = asks_for_health(request) ? tell_health(request, reply)

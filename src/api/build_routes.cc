@@ -78,9 +78,13 @@ Task<> pack(Context& context) {
   co_await context.reply.json(201, describe(packed, context.caller.project()));
 }
 
-builder::BuildSpec parse_build(std::string_view text, std::vector<std::string>& names, bool& is_dry_run) {
+builder::BuildSpec parse_build(std::string_view text, const iam::Amounts& quota,
+                               std::vector<std::string>& names, bool& is_dry_run) {
   Fields fields(text);
   builder::BuildSpec spec;
+  // A build's generous default would pass most quotas.
+  if (quota[iam::kMemory] != iam::kUnlimited)
+    spec.sandbox.memory_limit_mb = node::SandboxSpec().memory_limit_mb;
   fields.take("dockerfile", spec.dockerfile);
   fields.take("names", names);
   fields.take("target", spec.target);
@@ -140,7 +144,8 @@ Task<> build(Context& context) {
   const std::string line = co_await read_json_line(context.exchange, read_beyond);
   bool is_dry_run = false;
   std::vector<std::string> names;
-  builder::BuildSpec spec = parse_build(line, names, is_dry_run);
+  builder::BuildSpec spec =
+      parse_build(line, context.caller.directory().quota_of(context.caller.as_owner()), names, is_dry_run);
   const bool has_context = !read_beyond.empty() || context.exchange.has_unread_body();
   PrefixedInput tar(std::move(read_beyond), &context.exchange);
   Reply& reply = context.reply;
@@ -190,6 +195,7 @@ Task<> check_image(Context& context) {
   fields.take("ignore", spec.ignore);
   fields.require_no_others();
   co_await find_stored(context, spec.images);
+  const auto portion = co_await context.services.exports_portions.take(context.caller.project());
   const std::string answer =
       co_await builder::check_images(context.services, spec, context.exchange.hangup());
   co_await context.reply.json(200, answer);
@@ -203,6 +209,7 @@ Task<> export_archive(Context& context) {
   fields.take("name", name);
   fields.require_no_others();
   co_await find_stored(context, images);
+  const auto portion = co_await context.services.exports_portions.take(context.caller.project());
   const bool wants_frames = context.exchange.request().accept.find(kFramesType) != std::string::npos;
   context.reply.stream_as(wants_frames ? kFramesType : "application/x-tar");
   co_await node::export_archive(context.services, images, name, context.reply.data(),
@@ -219,7 +226,9 @@ Task<> push(Context& context) {
   destination.credentials = take_credentials(fields);
   fields.require_no_others();
   co_await find_stored(context, images);
-  destination.uses_nodes_login = context.caller.project().empty();
+  const auto portion = co_await context.services.exports_portions.take(context.caller.project());
+  destination.is_push = true;
+  destination.maker = context.images.maker_in(context.caller.project());
   context.caller.deed.detail = "to " + destination.image;
   Reply& reply = context.reply;
   reply.stream_as(kFramesType);

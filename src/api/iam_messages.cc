@@ -1,5 +1,7 @@
 #include "api/iam_messages.h"
 
+#include <fmt/format.h>
+
 #include <boost/json/serialize.hpp>
 #include <boost/json/value_from.hpp>
 
@@ -10,6 +12,7 @@ namespace {
 
 namespace json = boost::json;
 
+constexpr size_t kRecordsPerTurn = 32;
 constexpr auto kTokenStates = std::to_array<const char*>({"active", "expired", "revoked"});
 
 json::value in_units(const iam::ResourceKind& kind, int64_t amount) {
@@ -54,7 +57,7 @@ json::object describe_record(const iam::Directory& directory, const iam::Share& 
 }
 
 json::object describe_record(const iam::Directory& directory, const iam::Token& token) {
-  const iam::TokenLife life = iam::life_of(directory, token.id);
+  const iam::TokenLife life = directory.life_of(token.id);
   const iam::Rights in_force =
       life.state == iam::TokenState::active
           ? iam::Caller(directory, token.id).rights_at(iam::Place::anywhere_in(token.project()))
@@ -128,6 +131,17 @@ async::Task<> commit_and_show(Context& context, int status, const std::function<
 
 async::Task<> send_object(Context& context, int status, const json::object& object) {
   return context.reply.json(status, json::serialize(object));
+}
+
+// It may have 100,000, so others get their turns meanwhile.
+async::Task<> send_listing(Context& context, const char* name, std::vector<iam::Record> records) {
+  std::string text = fmt::format(R"({{"{}":[)", name);
+  for (size_t index = 0; index < records.size(); ++index) {
+    if (index > 0) text += ',';
+    text += json::serialize(object_of_record(context.caller.directory(), records[index]));
+    if (index % kRecordsPerTurn == kRecordsPerTurn - 1) co_await async::yield();
+  }
+  co_await context.reply.json(200, text + "]}");
 }
 
 std::string readable_project(Context& context, std::string_view text) {

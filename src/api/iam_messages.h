@@ -23,14 +23,14 @@ async::Task<> send_object(Context& context, int status, const boost::json::objec
 // The project that the path names, if the caller may read it.
 std::string readable_project(Context& context, std::string_view text);
 
+async::Task<> send_listing(Context& context, const char* name, std::vector<iam::Record> records);
+
 template <typename Kind>
 async::Task<> send_records(Context& context, const char* name, const std::string& project) {
-  const iam::Directory& directory = context.caller.directory();
-  boost::json::object object;
-  boost::json::array& records = object[name].emplace_array();
-  for (const Kind* const record : directory.all<Kind>().within(project))
-    records.push_back(object_of_record(directory, *record));
-  return send_object(context, 200, object);
+  std::vector<iam::Record> records;
+  for (const Kind* const record : context.caller.directory().all<Kind>().within(project))
+    records.emplace_back(*record);
+  return send_listing(context, name, std::move(records));
 }
 
 }  // namespace dsec::api

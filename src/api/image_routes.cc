@@ -23,6 +23,7 @@ Task<> import_tar(Context& context) {
                         .owner = context.query("owner"),
                         .is_disk = context.flag("disk", false)};
   spec.image = co_await context.images.make(name);
+  const auto portion = co_await context.services.imports_portions.take(context.caller.project());
   const image::Image image = co_await node::import_image(context.services, spec, context.exchange);
   context.caller.deed.detail = image.digest;
   co_await context.reply.json(201, to_json(image, context.caller.project()));

@@ -44,7 +44,8 @@ Task<> set_principal_quota(Context& context) {
 Task<> remove_principal(Context& context) {
   const std::string id = principal_named(context, context.part);
   const std::function plan = [&] { return iam::remove_principal(context.caller, id); };
-  const iam::Change change = co_await context.services.iam.commit(context.caller, plan);
+  const iam::Change change =
+      co_await context.services.iam.commit(context.caller, plan, iam::Service::Kind::takes_away);
   const boost::json::object object = object_of_record(context.caller.directory(), change.removed.front());
   co_await send_object(context, 200, object);
 }
@@ -80,7 +81,7 @@ Task<> withdraw_grant(Context& context) {
   const std::string text = co_await read_json(context.exchange);
   const GrantRequest request = parse_grant(context, text, iam::kAllRights);
   const std::function plan = [&] { return iam::withdraw(context.caller, request.principal, request.scope); };
-  co_await context.services.iam.commit(context.caller, plan);
+  co_await context.services.iam.commit(context.caller, plan, iam::Service::Kind::takes_away);
   co_await context.reply.no_content();
 }
 
@@ -127,7 +128,7 @@ Task<> unshare_image(Context& context) {
   const std::string text = co_await read_json(context.exchange);
   const iam::Share share = parse_share(context, text);
   const std::function plan = [&] { return iam::unshare(context.caller, share.owner, share.image, share.to); };
-  co_await context.services.iam.commit(context.caller, plan);
+  co_await context.services.iam.commit(context.caller, plan, iam::Service::Kind::takes_away);
   co_await context.reply.no_content();
 }
 

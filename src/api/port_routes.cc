@@ -81,7 +81,7 @@ Task<> tunnel(Context& context) {
   }
   if (offers_socket)
     co_return co_await offer_tunnel(*call, *client, std::move(inside), reset,
-                                    context.caller.is_administrator());
+                                    !context.caller.is_administrator());
   co_await run_tunnel(*call, *client, std::move(inside), reset, read_beyond);
 }
 

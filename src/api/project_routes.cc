@@ -67,9 +67,11 @@ json::object describe_usage(const iam::Directory& directory, const std::string& 
                       {"quota", object_of_quota(directory.quota_of({project}))}};
   json::array& projects = object["projects"].emplace_array();
   for (const auto& [path, used] : usage.projects) {
+    const iam::Project* const own =
+        directory.all<iam::Project>().find(path);  // A shared store may know more.
     projects.push_back({{"path", iam::shown(path)},
                         {"used", object_of_amounts(used)},
-                        {"quota", object_of_quota(directory.quota_of({path}))}});
+                        {"quota", object_of_quota(own == nullptr ? iam::kNoQuota : own->quota)}});
   }
   json::array& principals = object["principals"].emplace_array();
   for (const auto& [id, charged] : usage.charged) {

@@ -34,6 +34,14 @@ oci::PullRequest parse_pull_request(std::string_view text) {
 Task<> pull(Context& context) {
   const std::string text = co_await read_json(context.exchange);
   oci::PullRequest request = parse_pull_request(text);
+  // Without that right a pull may only add a name, and not hide one that is shared from above.
+  const iam::Place home{context.images.project_of(request.image)};
+  request.may_replace = context.caller.may(Right::image_write, home);
+  if (!request.may_replace) {
+    context.caller.require(Right::image_pull, home);
+    const node::WantedImages meant = co_await context.images.find_one(request.image);
+    if (request.force || !meant.puller) context.caller.require(Right::image_write, home);
+  }
   node::NewImage made = co_await context.images.make(request.image, Right::image_pull);
   request.image = std::move(made.name);
   request.maker = std::move(made.maker);

@@ -61,7 +61,10 @@ Task<> create_token(Context& context) {
   const iam::TokenRequest request = parse_token_request(context, text);
   const std::optional secret = iam::new_secret();
   const std::function plan = [&] { return iam::create_token(context.caller, request, *secret); };
-  if (!request.sandboxes.empty()) plan();  // Its refusal comes before any word on a sandbox.
+  if (!request.sandboxes.empty()) {
+    plan();  // Its refusal comes before any word on a sandbox.
+    iam::note_deed(context.caller, request.project, iam::shown(request.project));
+  }
   for (const std::string& id : request.sandboxes) {
     const iam::Place place = co_await find_visible_sandbox(context, id);
     if (place.project == request.project) continue;
@@ -91,7 +94,8 @@ Task<> renew_token(Context& context) {
 
 Task<> revoke_token(Context& context) {
   const std::function plan = [&] { return iam::revoke_token(context.caller, context.subject); };
-  const iam::Change change = co_await context.services.iam.commit(context.caller, plan);
+  const iam::Change change =
+      co_await context.services.iam.commit(context.caller, plan, iam::Service::Kind::takes_away);
   const auto is_share = [](const iam::Record& record) { return std::holds_alternative<iam::Share>(record); };
   const size_t shares = std::ranges::count_if(change.removed, is_share);
   const json::object object{{"id", context.subject},

@@ -114,7 +114,7 @@ Task<> Stream::offer_descriptor(int fd) {
   int family = 0;
   socklen_t size = sizeof family;
   check(::getsockopt(socket_.get(), SOL_SOCKET, SO_DOMAIN, &family, &size), "identify a socket");
-  if (family == AF_UNIX && fd >= 0) co_return send_packet(socket_.get(), byte[0], std::span(&fd, 1));
+  if (family == AF_UNIX) co_return send_packet(socket_.get(), byte[0], std::span(&fd, 1));
   co_await write(byte);
 }
 

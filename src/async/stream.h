@@ -30,7 +30,7 @@ class Stream {
   // False when the peer has gone. It uses `parts` up.
   Task<bool> write(std::span<std::string_view> parts, Duration patience = kForever);
 
-  // One byte, to which only a Unix socket attaches `fd`, unless that is -1. Nothing much may be waiting to be
+  // One byte, to which only a Unix socket attaches `fd`. Nothing much may be waiting to be
   // sent.
   Task<> offer_descriptor(int fd);
 

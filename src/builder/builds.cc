@@ -50,6 +50,7 @@ Task<image::Image> Builds::build(const BuildSpec& spec, async::Input* context, c
   node::Services& services = facilities_.services;
   Workshop workshop(facilities_, spec, audience);
   const async::Cancellation::Hook hook(cancellation, [&] { workshop.cancel(); });
+  const auto portion = co_await portions_.take(spec.owner.project);
   const async::Turnstile::Place place = co_await turns_.enter();
 
   const image::Source upload = [&](tree::Sink& sink) {
@@ -62,7 +63,7 @@ Task<image::Image> Builds::build(const BuildSpec& spec, async::Input* context, c
     try {
       workshop.check();
       const dockerfile::Recipe recipe = dockerfile::parse_recipe(spec.dockerfile);
-      image = run_build(workshop, recipe, target_of(recipe, spec), upload);
+      image = run_build(workshop, recipe, target_of(recipe, spec), spec.maker.bounded(upload));
     } catch (const Error&) {
       workshop.check();
       throw;

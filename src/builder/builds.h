@@ -39,6 +39,7 @@ class Builds {
   static constexpr size_t kAtOnce = 32;
 
   Facilities facilities_;
+  node::Portions portions_{kAtOnce};
   async::Turnstile turns_{kAtOnce};
   async::Pool threads_{kAtOnce};
   async::Pool readers_{2};

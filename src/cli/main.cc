@@ -1,6 +1,8 @@
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
+#include <cstdio>
 #include <string>
 #include <vector>
 
@@ -31,6 +33,14 @@ int run(int argc, char** argv) {
   return action ? action(Client::from_environment()) : 0;
 }
 
+// After `DSEC_TOKEN=$(dsec token create ...)` has failed, an empty token would be the administrator's.
+void print_refused_token(int argc, char** argv) {
+  const std::vector<std::string_view> words(argv + 1, argv + argc);
+  if (words.size() < 2 || words[0] != "token" || (words[1] != "create" && words[1] != "renew")) return;
+  if (::isatty(STDOUT_FILENO) == 0 && std::ranges::count(words, "--json") == 0)
+    std::puts("no-token-was-made");
+}
+
 // 126 and 127 mean what they do in a shell.
 int exit_code_for(const Error& error) {
   if (error.code() == Code::command_not_found) return 127;
@@ -50,6 +60,7 @@ int main(int argc, char** argv) {
   } catch (const std::exception&) {
     const dsec::Error error = dsec::current_error();
     report(error);
+    print_refused_token(argc, argv);
     if (error.screenshot() != nullptr) report_screenshot(*error.screenshot());
     return exit_code_for(error);
   }

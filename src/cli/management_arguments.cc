@@ -22,8 +22,8 @@ json::value parse_memory(const std::string& word) { return word == "0" ? 0 : par
 json::value parse_stored(const std::string& word) { return parse_memory(word).to_number<double>() * kMiB; }
 
 json::value parse_duration(const std::string& word) {
-  constexpr std::string_view kUnits = "smhd";
-  constexpr std::array kSeconds{1, 60, 3600, 24 * 3600};
+  constexpr std::string_view kUnits = "smhdwy";
+  constexpr std::array kSeconds{1, 60, 3600, 24 * 3600, 7 * 24 * 3600, 365 * 24 * 3600};
   const size_t unit =
       word.empty() ? kUnits.size() : kUnits.find(static_cast<char>(std::tolower(word.back())));
   const bool has_unit = unit < kUnits.size();
@@ -87,9 +87,11 @@ class ManagementParser {
     add_field(create, "--note", "TEXT", "note", as_given, "What it is for");
     add_json(add_expiry(create));
     add_listing(group, "ls", "List the tokens in and under a project", list_tokens);
-    CLI::App& renew = add_expiry(add(group, "renew", "Give a token a new end", renew_token));
+    CLI::App& renew = add_expiry(
+        add(group, "renew", "Make a token last as long again, or give it a new secret", renew_token));
     renew.add_option("TOKEN_ID", options_->name, "As `dsec token ls` shows it")->required();
-    add_json(renew).add_flag("--rotate", options_->rotate, "Also print a new secret, and refuse the old");
+    add_json(renew).add_flag("--rotate", options_->rotate,
+                             "Print a new secret, and refuse the old; without --expires its end stays");
     add(group, "revoke", "End tokens, their open calls, and all that was given with them", revoke_tokens)
         .add_option("TOKEN_ID", options_->names, "As `dsec token ls` shows it")
         ->required();
@@ -162,7 +164,7 @@ class ManagementParser {
 
   CLI::App& add_expiry(CLI::App& command) {
     add_field(command, "--expires", "TIME", "expires_in", parse_duration,
-              "After this long, such as 12h (default 30d)");
+              "After this long, such as 12h; a new one's default is 30d");
     return command;
   }
 

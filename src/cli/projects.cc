@@ -8,7 +8,7 @@ namespace {
 namespace json = boost::json;
 
 Row project_row(const json::value& project) {
-  return with_amounts({text_at(project, "path")}, nullptr, project.at("effective_quota"));
+  return with_amounts({text_at(project, "path")}, nullptr, project.at("quota"));
 }
 
 Row principal_row(const json::value& principal) {
@@ -31,6 +31,9 @@ std::string describe_usage(const json::value& usage) {
   std::vector<Row> projects{with_quota_heading({"PROJECT"})};
   for (const json::value& each : usage.at("projects").as_array())
     projects.push_back(with_amounts({text_at(each, "path")}, each.at("used"), each.at("quota")));
+  if (usage.at("quota") != usage.at("projects").at(0).at("quota"))
+    projects.push_back(
+        with_amounts({"(with the limits above, which others use too)"}, nullptr, usage.at("quota")));
   std::vector<Row> principals{with_quota_heading({"PRINCIPAL"})};
   for (const json::value& each : usage.at("principals").as_array()) {
     const bool has_receivers = each.at("used") != each.at("charged");
@@ -94,7 +97,13 @@ int set_project_quota(const Client& client, const ManagementOptions& options) {
 }
 
 int remove_project(const Client& client, const ManagementOptions& options) {
-  return print_member(client.call("DELETE", options.target(options.force ? "?force=true" : "")), "path");
+  const json::value removed = client.call("DELETE", options.target(options.force ? "?force=true" : ""));
+  const auto count = [&](const char* key) { return removed.at(key).to_number<uint64_t>(); };
+  if (count("projects") + count("sandboxes") + count("images") > 0) {
+    report(fmt::format("also removed subprojects: {}, sandboxes: {}, images: {}", count("projects"),
+                       count("sandboxes"), count("images")));
+  }
+  return print_member(removed, "path");
 }
 
 int show_usage(const Client& client, const ManagementOptions& options) {

@@ -29,12 +29,12 @@ std::optional<Location> locate_missing_base(const Client& client, const SandboxO
   const auto is_missing = [&](const std::string& reference) {
     return find_image(client, reference).is_null();
   };
-  const bool names_project = sandbox.image.find("::") < sandbox.image.find('[');  // It is meant to be there.
-  if (names_project || !is_missing(sandbox.image) || (sandbox.workspace && is_missing(*sandbox.workspace)) ||
-      std::ranges::any_of(sandbox.toolkits, is_missing)) {
-    return std::nullopt;
-  }
+  if (sandbox.image.find("::") < sandbox.image.find('[')) return std::nullopt;  // It names a project.
   try {
+    if (!is_missing(sandbox.image) || (sandbox.workspace && is_missing(*sandbox.workspace)) ||
+        std::ranges::any_of(sandbox.toolkits, is_missing)) {
+      return std::nullopt;
+    }
     return locate(client, sandbox.image);
   } catch (const Error& error) {
     if (error.code() != Code::route_not_found && error.code() != Code::permission_denied) throw;

@@ -44,7 +44,7 @@ Row grant_row(const json::value& grant) {
 Row share_row(const json::value& share) {
   return {text_at(share, "image"), text_at(share, "project"), text_at(share, "to"),
           text_at(share, "given_by"),
-          share.at("in_force").as_bool() ? "in force" : "its giver may no longer share"};
+          share.at("in_force").as_bool() ? "in force" : "its giver has lost the right"};
 }
 
 Row token_row(const json::value& token) {
@@ -106,7 +106,8 @@ int list_grants(const Client& client, const ManagementOptions& options) {
 int share_image(const Client& client, const ManagementOptions& options) {
   const json::value share =
       client.call("POST", "/v1/shares", {{"image", options.name}, {"to", options.path.value()}});
-  print(printable(text_at(share, "project") + "::" + text_at(share, "image")) + '\n');
+  if (share.at("image") != "*")
+    print(printable(text_at(share, "project") + "::" + text_at(share, "image")) + '\n');
   return 0;
 }
 
@@ -142,7 +143,7 @@ int revoke_tokens(const Client& client, const ManagementOptions& options) {
     json::value revoked = client.call("DELETE", token_target(id));
     const auto count = [&](const char* key) { return revoked.at(key).to_number<uint64_t>(); };
     if (count("tokens") > 1 || count("grants") + count("shares") > 0) {
-      report(fmt::format("with {} went {} more tokens, {} grants and {} shares", id,
+      report(fmt::format("taken back with {} were tokens: {}, grants: {}, shares: {}", id,
                          std::max<uint64_t>(count("tokens"), 1) - 1, count("grants"), count("shares")));
     }
     return revoked;

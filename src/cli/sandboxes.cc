@@ -43,6 +43,21 @@ bool is_in_subproject(const json::value& sandbox) {
   return project != nullptr && project->is_string() && *project != "/";
 }
 
+// Or whoever stops a runaway job from above would think that it had ended.
+void point_to_subproject(const Client& client, const std::string& job) {
+  json::value listing;
+  try {
+    listing = client.call("GET", "/v1/sandboxes");
+  } catch (const Error&) {
+    return;
+  }
+  for (const json::value& sandbox : listing.at("sandboxes").as_array()) {
+    if (!is_in_subproject(sandbox) || text_at(sandbox, "job") != job) continue;
+    return report("no sandbox of this project is in that job; for that of " +
+                  quote(text_at(sandbox, "project")) + ", set DSEC_PROJECT");
+  }
+}
+
 }  // namespace
 
 json::value start_sandbox(const Client& client, const SandboxOptions& options) {
@@ -63,6 +78,8 @@ int list_sandboxes(const Client& client, const SandboxFilter& filter, const List
   if (filter.job) target += "&job=" + escape(*filter.job);
   for (const std::string& label : filter.labels) target += "&label=" + escape(label);
   const json::value sandboxes = client.call("GET", target).at("sandboxes");
+  if (filter.job && filter.labels.empty() && sandboxes.as_array().empty())
+    point_to_subproject(client, *filter.job);
   Row heading{"ID", "STATE", "IMAGE", "WORKSPACE", "MEMORY", "CREATED", "JOB", "LABELS"};
   const bool shows_projects = std::ranges::any_of(sandboxes.as_array(), is_in_subproject);
   if (shows_projects) heading.insert(heading.begin() + 1, "PROJECT");
@@ -88,8 +105,9 @@ int change_sandboxes(const Client& client, const std::vector<std::string>& ids, 
 
 int change_job(const Client& client, const std::string& job, const std::string& change) {
   if (job.empty()) throw Error(Code::invalid_argument, "the job's name is empty");
-  print_listing(client.call("POST", "/v1/jobs/" + escape(job) + "/" + change).at("sandboxes"),
-                {.quiet = true}, {}, sandbox_row);
+  const json::value sandboxes = client.call("POST", "/v1/jobs/" + escape(job) + "/" + change).at("sandboxes");
+  if (sandboxes.as_array().empty()) point_to_subproject(client, job);
+  print_listing(sandboxes, {.quiet = true}, {}, sandbox_row);
   return 0;
 }
 

@@ -24,8 +24,15 @@ Call::Call(Service& service, CallSpec spec, Listener& listener)
       spec_(std::move(spec)),
       plan_(service.settings_, spec_),
       listener_(listener),
-      job_(spec_.owner.queue_for(spec_.job)) {
+      job_(spec_.owner.queue_for(spec_.job)),
+      top_(iam::top_of(spec_.owner.project)) {
   if (plan_.gpu()) services_.gpus.require_any();
+  ++service_.loads_[top_].calls;
+}
+
+Call::~Call() {
+  hold(0);
+  if (--service_.loads_[top_].calls == 0) service_.loads_.erase(top_);
 }
 
 async::Task<> Call::run() {
@@ -33,6 +40,11 @@ async::Task<> Call::run() {
   hold_inputs();
   if (service_.held_bytes_ > kMostHeldBytes)
     throw Error(Code::overloaded, "the calls in progress already hold 2 GiB of code, files and input");
+  // Calls may wait long for a quota, and must not leave other projects with no place.
+  if (const Service::Load& load = service_.loads_.at(top_);
+      !top_.empty() && (load.bytes > kMostHeldBytes / 4 * 3 || load.calls > kMostCalls / 4 * 3))
+    throw Error(Code::overloaded,
+                "this project's calls in progress already take three quarters of the node's room for calls");
   std::optional<async::Alarm> deadline;
   if (spec_.deadline) {
     deadline.emplace(services_.loop, *spec_.deadline, [this] {
@@ -132,9 +144,9 @@ async::Task<iam::Ledger::Charge> Call::take_quota(Strand& strand, Plan::Step& st
   if (charge) co_return charge;
   Turns& turns = std::exchange(strand.turn, nullptr)->turns();
   if (!strand.wait_limit) limit_wait(strand, step.run.timeout);
-  strand.waits_for_quota = true;
+  strand.awaited_room = need;
   charge = co_await ledger.await_room(account, need, strand.cancellation);
-  strand.waits_for_quota = false;
+  strand.awaited_room.reset();
   throw_if_given_up();
   co_await take_turn(strand, turns);
   co_return charge;
@@ -210,10 +222,13 @@ void Call::limit_wait(Strand& strand, double timeout) {
   const auto time = spec_.deadline ? *spec_.deadline - async::from_seconds(timeout)
                                    : async::Clock::now() + async::from_seconds(spec_.queue_timeout);
   strand.wait_limit.emplace(services_.loop, time, [this, &strand] {
-    const char* const lack = !images_                 ? "not got the image"
-                             : strand.waits_for_quota ? "no room in the caller's quota"
-                             : plan_.gpu()            ? "no free GPU"
-                                                      : "no room";
+    const auto refusal = strand.awaited_room
+                             ? services_.iam.ledger().find_refusal(spec_.owner, *strand.awaited_room)
+                             : std::nullopt;
+    if (refusal)
+      return give_up(spec_.deadline ? Error(Code::deadline_exceeded, refusal->what())
+                                    : refusal->within("after queue_timeout"));
+    const char* const lack = !images_ ? "not got the image" : plan_.gpu() ? "no free GPU" : "no room";
     if (spec_.deadline)
       return give_up({Code::deadline_exceeded, fmt::format("the node had {} in time", lack)});
     give_up({Code::overloaded,
@@ -237,6 +252,10 @@ void Call::hold_inputs() {
   hold(bytes);
 }
 
-void Call::hold(uint64_t bytes) { service_.held_bytes_ += bytes - std::exchange(held_bytes_, bytes); }
+void Call::hold(uint64_t bytes) {
+  const uint64_t more = bytes - std::exchange(held_bytes_, bytes);
+  service_.held_bytes_ += more;
+  service_.loads_[top_].bytes += more;
+}
 
 }  // namespace dsec::fncall

@@ -16,7 +16,7 @@ class Call {
   Call(Service& service, CallSpec spec, Listener& listener);  // Throws for a bad call.
   Call(const Call&) = delete;
   Call& operator=(const Call&) = delete;
-  ~Call() { hold(0); }
+  ~Call();
 
   async::Task<> run();
   void give_up(const Error& why);  // Makes run() throw that, unless there is an earlier reason.
@@ -27,7 +27,7 @@ class Call {
     async::Cancellation cancellation;
     std::optional<async::Alarm> wait_limit;
     std::unique_ptr<Turns::Turn> turn;
-    bool waits_for_quota = false;
+    std::optional<iam::Amounts> awaited_room;  // In its quota.
   };
 
   async::Task<> find_image(Strand& strand);
@@ -51,6 +51,7 @@ class Call {
   Plan plan_;
   Listener& listener_;
   std::string job_;
+  std::string top_;  // The project of the root that it is in.
   std::shared_ptr<const image::Stack> images_;
   std::list<Strand> strands_;
   size_t next_case_ = 0;

@@ -7,8 +7,6 @@
 
 namespace dsec::fncall {
 
-constexpr size_t kMostCalls = 16384;
-
 Service::Service(node::Services& services, Settings settings)
     : services_(services),
       settings_(std::move(settings)),

@@ -9,6 +9,8 @@
 
 namespace dsec::fncall {
 
+inline constexpr size_t kMostCalls = 16384;
+
 struct Result {
   backend::Ran ran;
   bool was_warm = false;
@@ -66,6 +68,11 @@ class Service {
  private:
   friend class Call;
 
+  struct Load {
+    size_t calls = 0;
+    uint64_t bytes = 0;
+  };
+
   void count(const Error& error, bool has_client_left);
 
   node::Services& services_;
@@ -79,7 +86,8 @@ class Service {
   Pools pools_;
   Counts counts_;
   async::Clock::time_point warns_again_at_;
-  uint64_t held_bytes_ = 0;  // Of the calls in progress: their code, files, inputs and builds.
+  uint64_t held_bytes_ = 0;            // Of the calls in progress: their code, files, inputs and builds.
+  std::map<std::string, Load> loads_;  // By the projects of the root.
 };
 
 }  // namespace dsec::fncall

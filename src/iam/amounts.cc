@@ -19,6 +19,8 @@ std::string ResourceKind::show(int64_t amount) const {
 int64_t ResourceKind::amount_of(double units) const {
   constexpr int64_t kMost = int64_t{1} << 53;  // JSON's numbers are exact up to here.
   const int64_t most = kMost / parts;
+  if (units > 0 && units * static_cast<double>(parts) < 1 && parts > 1)
+    throw Error(Code::invalid_argument, fmt::format("{} must be 0, or at least {}", quota_name(), show(1)));
   if (units >= 0 && units <= static_cast<double>(most) && (parts > 1 || units == std::floor(units)))
     return std::llround(units * static_cast<double>(parts));
   throw Error(Code::invalid_argument, fmt::format("{} must be a {}number from 0 to {}, not {}", quota_name(),

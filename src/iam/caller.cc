@@ -7,24 +7,6 @@
 #include "base/text.h"
 
 namespace dsec::iam {
-namespace {
-
-TokenLife life_of(const std::vector<const Token*>& ancestry, double now) {
-  if (ancestry.empty()) return {};
-  TokenLife life{TokenState::active, ancestry.front()->expires_at};
-  for (const Token* const token : ancestry) {
-    life.ends_at = std::min({life.ends_at, token->expires_at, token->revoked_at.value_or(life.ends_at)});
-    if (token->revoked_at) life.state = TokenState::revoked;
-  }
-  if (life.state == TokenState::active && life.ends_at <= now) life.state = TokenState::expired;
-  return life;
-}
-
-}  // namespace
-
-TokenLife life_of(const Directory& directory, const std::string& token) {
-  return life_of(directory.ancestry_of(token), directory.now());
-}
 
 Caller::Caller(const Directory& directory, std::string token)
     : directory_(directory), token_(std::move(token)) {
@@ -41,9 +23,10 @@ Caller::Caller(const Directory& directory, std::string token)
 
 void Caller::require_alive() const {
   if (is_administrator()) return;
-  const TokenLife life = life_of(directory_, token_);
-  if (life.state == TokenState::revoked || directory_.token(token_)->hash != hash_)
-    throw Error(Code::unauthenticated, "this token has been revoked");
+  const TokenLife life = directory_.life_of(token_);
+  if (life.state == TokenState::revoked) throw Error(Code::unauthenticated, "this token has been revoked");
+  if (directory_.token(token_)->hash != hash_)
+    throw Error(Code::unauthenticated, "this token has got a new secret");
   if (life.state == TokenState::expired)
     throw Error(Code::unauthenticated, "this token expired at " + format_utc(life.ends_at));
 }
@@ -51,9 +34,10 @@ void Caller::require_alive() const {
 void Caller::work_in(const std::string& project) {
   if (project == project_) return;
   if (rights_at(Place::anywhere_in(project)).empty()) {
-    throw Error(Code::permission_denied,
-                fmt::format("this token is for the project {}, and has no right in {}",
-                            quote(shown(project_)), quote(shown(project))));
+    throw Error(
+        Code::permission_denied,
+        fmt::format("this token is for the project {}, and has no right in {}; paths begin at the root",
+                    quote(shown(project_)), quote(shown(project))));
   }
   project_ = directory_.project(project).path;
 }
@@ -65,24 +49,28 @@ std::optional<std::string> Caller::job_for(const std::optional<std::string>& ask
 
 Rights Caller::rights_at(const Place& place) const {
   if (is_administrator()) return kAllRights;
-  const std::vector<const Token*> ancestry = directory_.ancestry_of(token_);
-  if (life_of(ancestry, directory_.now()).state != TokenState::active) return {};
   Rights rights = kAllRights;
-  for (const Token* const token : ancestry) rights = rights & token->scope.at(place);
-  return rights.empty() ? rights : rights & directory_.common_rights(chain_.principals, place);
+  for (const Token* const token : directory_.ancestry_of(token_)) rights = rights & token->scope.at(place);
+  return rights.empty() ? rights : rights & directory_.rights_of(chain_, place);
 }
 
 std::string Caller::explain_lack(Rights lacking, const Place& place) const {
   const Token& token = *directory_.token(token_);
   const Scope& scope = token.scope;
   if ((lacking - scope.at(place)).empty()) {
-    return (lacking - directory_.common_rights({token.principal}, place)).empty()
-               ? "whoever made the token no longer holds that"
-               : "the policy does not give that to " + quote(token.principal);
+    const auto is_given = [&](const Place& where) {
+      return (lacking - directory_.common_rights({token.principal}, where)).empty();
+    };
+    if (is_given(place)) return "whoever made the token no longer holds that";
+    if (is_given(Place::anywhere_in(place.project)))
+      return "the policy gives that to " + quote(token.principal) + " only for another job";
+    return "the policy does not give that to " + quote(token.principal);
   }
   if (!(lacking - scope.rights).empty() && is_within(place.project, scope.project))
     return "it was made with " + describe(scope.rights);
-  if (place.project != scope.project) return "it is for the project " + quote(shown(scope.project));
+  if (place.project != scope.project)
+    return "it is for the project " + quote(shown(scope.project)) +
+           (scope.is_narrow() ? " alone" : ", and paths begin at the root");
   return scope.sandboxes.empty() ? "it is only for the job " + quote(scope.job.value_or(""))
                                  : "it is only for some sandboxes";
 }

@@ -8,14 +8,6 @@
 
 namespace dsec::iam {
 
-enum class TokenState { active, expired, revoked };
-
-struct TokenLife {
-  TokenState state = TokenState::revoked;
-  double ends_at = 0;  // The soonest of its own end and its makers'.
-};
-TokenLife life_of(const Directory& directory, const std::string& token);
-
 // Whoever makes one call. Every answer is as of the moment that it is asked for. For the directory's thread.
 class Caller {
  public:

@@ -32,6 +32,7 @@ constexpr const char* kTables = R"(
 // For each principal, so that nobody can push another's deeds out, or their own by being refused.
 constexpr int64_t kKeptDeeds = 100'000;
 constexpr int64_t kKeptRefusals = 10'000;
+constexpr int64_t kKeptInAll = 10'000'000;
 constexpr int64_t kDeedsPerPruning = 251;  // A prime, so that callers who take turns all meet it.
 
 }  // namespace
@@ -58,16 +59,16 @@ Change Database::load() {
   return all;
 }
 
-void Database::commit(const Change& change, const Deed& deed) {
+void Database::commit(const Change& change, const std::optional<Deed>& deed) {
   const bool is_change = !change.put.empty() || !change.removed.empty();
   database_.execute(is_change ? "PRAGMA synchronous = FULL" : "PRAGMA synchronous = NORMAL");
   database_.transaction([&] {
-    append(deed);
+    if (deed) append(*deed);
     for (const Record& record : change.removed) {
       database_.query("DELETE FROM records WHERE key = ?").bind(stored_key(record)).step();
       if (const auto* const project = std::get_if<Project>(&record)) {
         database_.query("UPDATE history SET filed_under = ? WHERE filed_under = ?")
-            .bind(parent_of(deed.project), project->path)
+            .bind(parent_of(deed.value().project), project->path)
             .step();
       }
     }
@@ -83,7 +84,9 @@ void Database::append(const Deed& deed) {
       .bind(deed.at, deed.principal, deed.token, deed.project, deed.action, deed.subject, deed.detail,
             deed.refusal)
       .step();
-  if (database_.query("SELECT last_insert_rowid()").value<int64_t>() % kDeedsPerPruning != 0) return;
+  const auto number = database_.query("SELECT last_insert_rowid()").value<int64_t>();
+  if (number % kDeedsPerPruning != 0) return;
+  database_.query("DELETE FROM history WHERE number <= ?").bind(number - kKeptInAll).step();
   database_
       .query(
           "DELETE FROM history WHERE number IN (SELECT number FROM history WHERE principal = ? AND "

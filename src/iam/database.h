@@ -14,7 +14,7 @@ class Database {
   Change load();
 
   // Both or neither. A change is on the disk when this returns, so no crash revives a revoked token.
-  void commit(const Change& change, const Deed& deed);
+  void commit(const Change& change, const std::optional<Deed>& deed);
 
   // Of that project and those under it, the latest first.
   std::vector<Deed> history(const std::string& project, int64_t before, int64_t most);

@@ -1,8 +1,10 @@
 #include "iam/directory.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
+#include <limits>
 #include <utility>
 
 #include "base/error.h"
@@ -11,19 +13,22 @@
 namespace dsec::iam {
 namespace {
 
-constexpr size_t kMostGivers = 256;
+constexpr size_t kMostGrantsFollowed = 512;
+constexpr size_t kMostAnswers = 1 << 16;
 
-std::string top_of(const std::string& path) { return path.substr(0, path.find('/')); }
+bool has_ended(const Directory& directory, const Chain& giver) {
+  return !giver.tokens.empty() && directory.life_of(giver.tokens.front()).state != TokenState::active;
+}
 
 // The principals through whom rights on one place may have come. Two can have given to each other, so rights
 // are grown from nothing until they settle: then no ring keeps alive what its source has lost.
 class GiversGraph {
  public:
-  GiversGraph(const Table<Grant>& grants, const Place& place) : grants_(grants), place_(place) {}
+  GiversGraph(const Directory& directory, const Place& place) : directory_(directory), place_(place) {}
 
   Rights common_rights(const std::vector<std::string>& principals) {
     const Gift wanted = gift_from(principals, kAllRights);
-    for (size_t next = 0; next < std::min(holders_.size(), kMostGivers); ++next) find_gifts(next);
+    for (size_t next = 0; next < holders_.size(); ++next) find_gifts(next);
     for (bool has_grown = true; std::exchange(has_grown, false);) {
       for (auto holder = holders_.rbegin(); holder != holders_.rend(); ++holder) {
         const Rights before = holder->rights;
@@ -63,8 +68,12 @@ class GiversGraph {
       return;
     }
     for (const std::string& project : lineage_of(place_.project)) {
-      for (const Grant* const grant : grants_.in(project, id + ' ')) {
-        Gift gift = gift_from(grant->giver.principals, grant->scope.at(place_));
+      for (const Grant* const grant :
+           directory_.all<Grant>().in(project, id + ' ', kMostGrantsFollowed - followed_)) {
+        ++followed_;
+        const Rights rights = grant->scope.at(place_);
+        if (rights.empty() || has_ended(directory_, grant->giver)) continue;
+        Gift gift = gift_from(grant->giver.principals, rights);
         holders_[number].gifts.push_back(std::move(gift));
       }
     }
@@ -76,8 +85,9 @@ class GiversGraph {
     return rights;
   }
 
-  const Table<Grant>& grants_;
+  const Directory& directory_;
   const Place& place_;
+  size_t followed_ = 0;
   std::vector<Holder> holders_;
   std::unordered_map<std::string_view, size_t> numbers_;
 };
@@ -88,9 +98,11 @@ template <typename Kind>
 void Directory::put(const Kind& record) {
   erase(record);
   const Kind& kept = std::get<Table<Kind>>(tables_).put(record);
-  if constexpr (std::is_same_v<Kind, Token>) tokens_by_id_[kept.id] = tokens_by_hash_[kept.hash] = &kept;
-  ++counts_[top_of(kept.project())];
-  ++count_;
+  if constexpr (std::is_same_v<Kind, Token>) {
+    tokens_by_id_[kept.id] = tokens_by_hash_[kept.hash] = &kept;
+    expiries_.insert(kept.expires_at);
+  }
+  for (const std::string& path : lineage_of(kept.project())) ++counts_[path];
 }
 template void Directory::put(const Project&);
 
@@ -101,31 +113,38 @@ void Directory::erase(const Kind& record) {
   if constexpr (std::is_same_v<Kind, Token>) {
     tokens_by_id_.erase(old->id);
     tokens_by_hash_.erase(old->hash);
+    expiries_.erase(expiries_.find(old->expires_at));
   }
-  if (const std::string top = top_of(record.project()); --counts_[top] == 0) counts_.erase(top);
-  --count_;
+  for (const std::string& path : lineage_of(record.project())) {
+    if (--counts_[path] == 0) counts_.erase(path);
+  }
   std::get<Table<Kind>>(tables_).erase(record);
 }
 
 void Directory::apply(const Change& change) {
+  answers_expire_at_ = 0;
   for (const Record& record : change.removed) std::visit([this](const auto& each) { erase(each); }, record);
   for (const Record& record : change.put) std::visit([this](const auto& each) { put(each); }, record);
 }
 
-void Directory::require_room(const Change& change) const {
-  size_t added = 0;
-  const auto require = [&]<typename Kind>(const Kind& record) {
+std::optional<Error> Directory::find_lack_of_room(const Change& change) const {
+  std::map<std::string, size_t> added;
+  const auto count = [&]<typename Kind>(const Kind& record) {
     if (all<Kind>().find(record.project(), record.key()) != nullptr) return;
-    const std::string top = top_of(record.project());
-    const auto count = counts_.find(top);
-    const bool is_node_full = count_ + ++added > kMostRecords;
-    if (!is_node_full && (count == counts_.end() || count->second + added <= kMostRecordsInProject)) return;
-    throw Error(Code::limit_exceeded,
-                fmt::format("{} holds at most {} projects, principals, grants, shares and tokens together",
-                            is_node_full ? "a node" : "the project " + quote(shown(top)),
-                            is_node_full ? kMostRecords : kMostRecordsInProject));
+    for (const std::string& path : lineage_of(record.project())) ++added[path];
   };
-  for (const Record& record : change.put) std::visit(require, record);
+  for (const Record& record : change.put) std::visit(count, record);
+  for (const auto& [path, more] : added) {
+    const size_t most = path.empty() ? kMostRecords : kMostRecordsInProject >> std::ranges::count(path, '/');
+    if (const auto there = counts_.find(path); there == counts_.end() || there->second + more <= most)
+      continue;
+    return Error(
+        Code::limit_exceeded,
+        fmt::format(
+            "the project {} holds at most {} projects, principals, grants, shares and tokens together",
+            quote(shown(path)), most));
+  }
+  return std::nullopt;
 }
 
 const Project& Directory::project(const std::string& path) const {
@@ -156,12 +175,43 @@ std::vector<const Token*> Directory::ancestry_of(const std::string& token) const
   return ancestry;
 }
 
+TokenLife Directory::life_of(const std::string& token) const {
+  const std::vector<const Token*> ancestry = ancestry_of(token);
+  if (ancestry.empty()) return {};
+  TokenLife life{TokenState::active, ancestry.front()->expires_at};
+  for (const Token* const each : ancestry) {
+    life.ends_at = std::min({life.ends_at, each->expires_at, each->revoked_at.value_or(life.ends_at)});
+    if (each->revoked_at) life.state = TokenState::revoked;
+  }
+  if (life.state == TokenState::active && life.ends_at <= now()) life.state = TokenState::expired;
+  return life;
+}
+
+double Directory::next_expiry() const {
+  const auto next = expiries_.upper_bound(now());
+  return next == expiries_.end() ? std::numeric_limits<double>::max() : *next;
+}
+
 Rights Directory::common_rights(const std::vector<std::string>& principals, const Place& place) const {
-  return GiversGraph(all<Grant>(), place).common_rights(principals);
+  if (now() >= answers_expire_at_ || answers_.size() >= kMostAnswers) {
+    answers_ = {};
+    answers_expire_at_ = next_expiry();
+  }
+  // No grant is for a sandbox, and only the job, which comes last, can hold a space.
+  const std::string question = fmt::format("{} {} {}{}", fmt::join(principals, ","), place.project,
+                                           place.is_any_job ? '*' : '=', place.job.value_or(""));
+  if (const auto known = answers_.find(question); known != answers_.end()) return known->second;
+  const Rights rights = GiversGraph(*this, place).common_rights(principals);
+  answers_.emplace(question, rights);
+  return rights;
+}
+
+Rights Directory::rights_of(const Chain& giver, const Place& place) const {
+  return has_ended(*this, giver) ? Rights() : common_rights(giver.principals, place);
 }
 
 Rights Directory::rights_in_force(const Grant& grant) const {
-  return grant.scope.rights & common_rights(grant.giver.principals, {grant.project(), grant.scope.job});
+  return grant.scope.rights & rights_of(grant.giver, {grant.project(), grant.scope.job});
 }
 
 Amounts Directory::quota_of(const Owner& owner) const {
@@ -177,7 +227,7 @@ Amounts Directory::quota_of(const Owner& owner) const {
 }
 
 bool Directory::is_in_force(const Share& share) const {
-  return common_rights(share.giver.principals, {share.owner}).has(Right::image_share);
+  return (Rights{Right::image_share, Right::image_read} - rights_of(share.giver, {share.owner})).empty();
 }
 
 bool Directory::is_shared(const std::string& owner, const std::string& image,

@@ -12,12 +12,13 @@ namespace {
 // What others use of a quota above is theirs to know, so only an owner's own use is told.
 Error exhausted(const std::string& whose, const ResourceKind& kind, int64_t limit,
                 std::optional<int64_t> used, int64_t need) {
-  const std::string use = need > limit ? ""
-                          : used       ? ", " + kind.show(*used) + " in use"
-                                       : ", too little of it free";
-  return {Code::quota_exceeded,
-          fmt::format("the quota of {} has no room: {} is {}{}, and this needs {} more", whose,
-                      kind.quota_name(), kind.show(limit), use, kind.show(need))};
+  std::string text =
+      fmt::format("the quota of {} has no room: {} is {}", whose, kind.quota_name(), kind.show(limit));
+  if (need <= limit) text += used ? ", " + kind.show(*used) + " in use" : ", shared with others";
+  if (need > 1 || kind.parts > 1) text += ", and this needs " + kind.show(need);
+  if (kind.resource == kMemory) text += "; work counts with its whole memory limit";
+  if (kind.resource == kStoredBytes && need > 1) text += "; an image counts with the layers of its base";
+  return {Code::quota_exceeded, text};
 }
 
 template <typename Map>

@@ -48,6 +48,7 @@ class Ledger {
   // These two throw Code::quota_exceeded, or Code::not_found if the project is gone.
   Charge charge(const Account& account, const Amounts& need);
   void require_room(const Owner& owner, const Amounts& need) const;
+  std::optional<Error> find_refusal(const Owner& owner, const Amounts& need, bool counts_use = true) const;
 
   Charge force(const Account& account, const Amounts& need);
   Charge try_charge(const Account& account, const Amounts& need);  // Null if it would have to wait.
@@ -73,7 +74,6 @@ class Ledger {
  private:
   struct Waiter;
 
-  std::optional<Error> find_refusal(const Owner& owner, const Amounts& need, bool counts_use) const;
   void book(const Account& account, const Amounts& difference);
 
   const Directory& directory_;

@@ -23,6 +23,7 @@ std::string parse_principal(std::string_view text, const std::string& project);
 inline std::string shown(const std::string& path) { return path.empty() ? "/" : path; }
 
 bool is_within(std::string_view path, std::string_view ancestor);  // Or the same.
+inline std::string top_of(const std::string& path) { return path.substr(0, path.find('/')); }
 std::string parent_of(std::string_view path);
 std::vector<std::string> lineage_of(const std::string& path);  // From itself up to the root.
 

@@ -3,57 +3,42 @@
 #include <algorithm>
 
 namespace dsec::iam {
+namespace {
+
+constexpr std::chrono::milliseconds kLeastGap(250);  // So that a stream of changes can't keep the loop busy.
+constexpr double kLongestSleep = 60;                 // Expiries go by a clock that may be set.
+
+}  // namespace
 
 OpenCalls::Entry::Entry(OpenCalls& all, const Caller& caller, std::function<void(const Error&)> end)
     : all_(all),
       caller_(caller),
       end_(std::move(end)),
-      expires_at_(life_of(caller.directory(), caller.token()).ends_at),
       place_(all.entries_.insert(all.entries_.end(), this)) {
-  all.expect(expires_at_);
+  if (all.is_asleep_) all.is_due_.set();
 }
 
-void OpenCalls::expect(double expiry) {
-  if (next_expiry_ && *next_expiry_ <= expiry) return;
-  next_expiry_ = expiry;
-  is_due_sooner_.set();
-}
-
-void OpenCalls::review(Entry& entry) {
-  if (!entry.end_) return;
-  if (const std::optional<Error> lapse = entry.caller_.find_lapse())
-    return std::exchange(entry.end_, nullptr)(*lapse);
-  entry.expires_at_ = life_of(entry.caller_.directory(), entry.caller_.token()).ends_at;
-  expect(entry.expires_at_);
-}
-
-void OpenCalls::review(const std::string& project, const Caller& changer) {
-  for (Entry* const entry : entries_) {
-    const Token* const token = entry->caller_.directory().token(entry->caller_.token());
-    const bool is_concerned =
-        token == nullptr || is_within(token->project(), project) || is_within(project, token->project());
-    if (is_concerned && &entry->caller_ != &changer) review(*entry);
-  }
-}
-
-async::Task<> OpenCalls::watch_expiries(const Directory& directory) {
-  constexpr double kLongestSleep = 60;  // Expiries go by a clock that may be set.
-  while (!is_stopped_) {
-    const double now = directory.now();
-    next_expiry_.reset();
+async::Task<> OpenCalls::watch(const Directory& directory) {
+  while (!is_stopped_.is_set()) {
+    is_due_.clear();
+    const double next_expiry = directory.next_expiry();
     for (Entry* const entry : entries_) {
-      if (entry->end_) entry->expires_at_ <= now ? review(*entry) : expect(entry->expires_at_);
+      const std::optional<Error> lapse = entry->end_ ? entry->caller_.find_lapse() : std::nullopt;
+      if (lapse) std::exchange(entry->end_, nullptr)(*lapse);
     }
-    is_due_sooner_.clear();
+    co_await is_stopped_.wait(kLeastGap);
+    is_asleep_ = entries_.empty();
     const async::Duration time =
-        next_expiry_ ? async::from_seconds(std::min(*next_expiry_ - now, kLongestSleep)) : async::kForever;
-    co_await is_due_sooner_.wait(time);
+        is_asleep_ ? async::kForever
+                   : async::from_seconds(std::min(next_expiry - directory.now(), kLongestSleep));
+    co_await is_due_.wait(time);
+    is_asleep_ = false;
   }
 }
 
 void OpenCalls::stop() {
-  is_stopped_ = true;
-  is_due_sooner_.set();
+  is_stopped_.set();
+  is_due_.set();
 }
 
 }  // namespace dsec::iam

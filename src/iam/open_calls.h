@@ -3,7 +3,6 @@
 #include <list>
 
 #include "async/event.h"
-#include "async/loop.h"
 #include "iam/caller.h"
 
 namespace dsec::iam {
@@ -25,24 +24,19 @@ class OpenCalls {
     OpenCalls& all_;
     const Caller& caller_;
     std::function<void(const Error&)> end_;  // Null once it has been called.
-    double expires_at_;
     std::list<Entry*>::iterator place_;
   };
 
-  // After a change in that project or under it. The call that made the change may finish.
-  void review(const std::string& project, const Caller& changer);
-
-  async::Task<> watch_expiries(const Directory& directory);  // Until stop().
+  // Reviews them all after each change and each expiry, until stop(). Any token's may take a right away.
+  async::Task<> watch(const Directory& directory);
+  void note_change() { is_due_.set(); }
   void stop();
 
  private:
-  void review(Entry& entry);
-  void expect(double expiry);
-
   std::list<Entry*> entries_;
-  std::optional<double> next_expiry_;
-  async::Event is_due_sooner_;
-  bool is_stopped_ = false;
+  async::Event is_due_;
+  async::Event is_stopped_;
+  bool is_asleep_ = false;  // With no call to watch, nothing wakes it.
 };
 
 }  // namespace dsec::iam

@@ -47,10 +47,13 @@ void require_valid(const Scope& scope) {
   };
   if (scope.job && is_bad_name(*scope.job))
     throw Error(Code::invalid_argument, "job must have from 1 to 256 bytes, and no NUL");
-  if (scope.sandboxes.size() > kMostScopeSandboxes || std::ranges::any_of(scope.sandboxes, is_bad_name))
-    throw Error(Code::limit_exceeded, "sandboxes holds at most 256 ids, and no other text");
+  if (scope.sandboxes.size() > kMostScopeSandboxes)
+    throw Error(Code::limit_exceeded, "sandboxes holds at most 256 ids");
+  if (std::ranges::any_of(scope.sandboxes, is_bad_name))
+    throw Error(Code::invalid_argument, "sandboxes holds what is no id");
   if (const Rights wide = scope.rights & kRightsOnWholeProjects; scope.is_narrow() && !wide.empty())
-    throw Error(Code::invalid_argument, "a job or sandboxes can't narrow these rights: " + describe(wide));
+    throw Error(Code::invalid_argument,
+                describe(wide) + " is for a whole project, and not for a job or sandboxes");
 }
 
 std::string describe(const Scope& scope) {
@@ -97,6 +100,8 @@ Change share(Caller& caller, const std::string& owner, const std::string& image,
   const Share share{owner, image, to, caller.chain(), caller.directory().now()};
   require_right_to_share(caller, share);
   caller.require(Right::image_read, {owner});
+  // Whether a lab's images leave it is for the lab to say.
+  if (!is_within(to, top_of(owner))) caller.require(Right::image_share, {top_of(owner)});
   if (caller.may(Right::project_read, {to})) caller.directory().project(to);  // Others must not learn that.
   return {.put = {share}};
 }

@@ -8,15 +8,14 @@
 namespace dsec::iam {
 namespace {
 
-Amounts changed_quota(Amounts quota, const QuotaChange& change, const Amounts& bound,
-                      const std::string& project) {
+Amounts changed_quota(Amounts quota, const QuotaChange& change, const Amounts& bound) {
   for (const ResourceKind& kind : kResources) {
     const int64_t limit = quota[kind.resource] = change[kind.resource].value_or(quota[kind.resource]);
     // With no limit of its own, it is still bound by those above.
     if (!change[kind.resource] || limit == kUnlimited || limit <= bound[kind.resource]) continue;
     throw Error(Code::quota_exceeded,
-                fmt::format("{} can't be {}: the project {} has only {} to give", kind.quota_name(),
-                            kind.show(limit), quote(shown(project)), kind.show(bound[kind.resource])));
+                fmt::format("{} can't be {}: there is only {} to give", kind.quota_name(), kind.show(limit),
+                            kind.show(bound[kind.resource])));
   }
   return quota;
 }
@@ -53,8 +52,7 @@ Change create_project(Caller& caller, const std::string& path, const QuotaChange
     change.put.emplace(change.put.begin(), Project{each, random_hex(16), directory.now()});
   }
   const std::string parent = parent_of(path);
-  std::get<Project>(change.put.back()).quota =
-      changed_quota(kNoQuota, quota, directory.quota_of({parent}), parent);
+  std::get<Project>(change.put.back()).quota = changed_quota(kNoQuota, quota, directory.quota_of({parent}));
   return change;
 }
 
@@ -63,8 +61,8 @@ Change set_project_quota(Caller& caller, const std::string& path, const QuotaCha
   require_parents_right(caller, path);
   Project project = caller.directory().project(path);
   const std::string parent = parent_of(path);
-  project.quota = changed_quota(project.quota, quota,
-                                path.empty() ? kNoQuota : caller.directory().quota_of({parent}), parent);
+  project.quota =
+      changed_quota(project.quota, quota, path.empty() ? kNoQuota : caller.directory().quota_of({parent}));
   return {.put = {project}};
 }
 
@@ -98,8 +96,8 @@ Change create_principal(Caller& caller, const std::string& id, const QuotaChange
   directory.project(home);
   if (directory.all<Principal>().find(home, id) != nullptr)
     throw Error(Code::already_exists, "there is already a principal " + quote(id));
-  return {.put = {Principal{id, directory.now(),
-                            changed_quota(kNoQuota, quota, directory.quota_of({home}), home)}}};
+  return {
+      .put = {Principal{id, directory.now(), changed_quota(kNoQuota, quota, directory.quota_of({home}))}}};
 }
 
 Change set_principal_quota(Caller& caller, const std::string& id, const QuotaChange& quota) {
@@ -108,9 +106,9 @@ Change set_principal_quota(Caller& caller, const std::string& id, const QuotaCha
   caller.require(Right::project_manage, {home});
   if (contains(caller.chain().principals, id))
     throw Error(Code::permission_denied,
-                "the quota of " + quote(id) + " binds this token, which so can't change it");
+                "this token is bound by the quota of " + quote(id) + ", and so can't change it");
   Principal principal = caller.directory().principal(id);
-  principal.quota = changed_quota(principal.quota, quota, caller.directory().quota_of({home}), home);
+  principal.quota = changed_quota(principal.quota, quota, caller.directory().quota_of({home}));
   return {.put = {principal}};
 }
 
@@ -119,11 +117,14 @@ Change remove_principal(Caller& caller, const std::string& id) {
   note_deed(caller, home, id);
   const Directory& directory = caller.directory();
   caller.require(Right::project_manage, {home});
+  if (contains(caller.chain().principals, id))
+    throw Error(Code::permission_denied, "this token came through " + quote(id) + ", and so can't remove it");
   Change change{.removed = {directory.principal(id)}};
   take_back(directory, home, [&](const Chain& chain) { return contains(chain.principals, id); }, change);
   for (const Grant* const grant : directory.all<Grant>().within(home)) {
     if (grant->principal == id && !contains(grant->giver.principals, id)) change.removed.emplace_back(*grant);
   }
+  caller.deed.detail = describe_losses(change.put.size(), change.removed.size() - 1);
   return change;
 }
 

@@ -12,24 +12,23 @@ namespace {
 constexpr double kDay = 24 * 3600;
 constexpr double kUsualLife = 30 * kDay;
 constexpr double kLongestLife = 3650 * kDay;
-constexpr double kRememberedAfterEnd = 7 * kDay;
 constexpr size_t kMostAncestors = 16;
 constexpr size_t kMostNoteBytes = 256;
 
 // What a narrow token gets unasked. One for a sandbox may go to the agent, so it can't grade or open the
 // network.
-constexpr Rights kForJob = kRightsOnWork | Rights{Right::image_read, Right::image_pull, Right::token_create};
+constexpr Rights kForJob = kRightsOnWork | Rights{Right::image_read, Right::image_pull};
 constexpr Rights kForSandboxes = Rights::from_to(Right::sandbox_read, Right::sandbox_stop);
 
 double expiry_for(const Directory& directory, const std::string& maker, std::optional<double> expires_in) {
   const double life = expires_in.value_or(kUsualLife);
   if (!(life > 0 && life <= kLongestLife)) {
     throw Error(Code::invalid_argument,
-                fmt::format("expires_in must be above 0 and at most {} seconds, not {}", kLongestLife, life));
+                fmt::format("expires_in must be above 0 and at most 10 years, not {} seconds", life));
   }
   const double expiry = directory.now() + life;
   if (!expires_in || maker.empty()) return expiry;
-  const double makers_end = life_of(directory, maker).ends_at;
+  const double makers_end = directory.life_of(maker).ends_at;
   if (expiry <= makers_end) return expiry;
   throw Error(Code::permission_denied,
               "a token can't outlast the one that makes it, which expires at " + format_utc(makers_end));
@@ -85,7 +84,8 @@ const Token& find_token(Caller& caller, const std::string& id) {
   caller.deed.subject = id;
   // It may be the secret, so the error doesn't show it.
   if (!id.starts_with("tk-"))
-    throw Error(Code::invalid_argument, "that is no token's id, which begins with 'tk-'");
+    throw Error(Code::invalid_argument,
+                "that is no token's id, which begins with 'tk-'; `dsec whoami` with the secret shows it");
   const Token* const token = caller.directory().token(id);
   const Rights seeing{Right::project_read, Right::project_manage};
   if (token == nullptr || (id != caller.token() && !is_made_by(caller, *token) &&
@@ -93,6 +93,16 @@ const Token& find_token(Caller& caller, const std::string& id) {
     throw Error(Code::not_found, "there is no token " + quote(id));
   caller.deed.project = token->project();
   return *token;
+}
+
+void remove_gifts(const Directory& directory, const std::string& project,
+                  const std::function<bool(const Chain&)>& is_lost, Change& change) {
+  for (const Grant* const grant : directory.all<Grant>().within(project)) {
+    if (is_lost(grant->giver)) change.removed.emplace_back(*grant);
+  }
+  for (const Share* const share : directory.all<Share>().within(project)) {
+    if (is_lost(share->giver)) change.removed.emplace_back(*share);
+  }
 }
 
 }  // namespace
@@ -105,7 +115,7 @@ Change create_token(Caller& caller, const TokenRequest& request, const std::stri
   note_deed(caller, project, shown(project));
   if (!request.principal && !caller.may(Right::token_create, {project}) &&
       !caller.may(Right::project_manage, {project}))
-    caller.require(Right::project_manage, {project});
+    caller.require(project == caller.project() ? Right::token_create : Right::project_manage, {project});
   const std::string principal = request.principal.value_or(choose_principal(caller, project));
   require_right_to_speak_for(caller, principal, project);
   directory.project(project);
@@ -126,6 +136,7 @@ Change create_token(Caller& caller, const TokenRequest& request, const std::stri
                     .maker = caller.token(),
                     .note = request.note,
                     .created_at = directory.now(),
+                    .life = request.expires_in.value_or(kUsualLife),
                     .expires_at = expiry_for(directory, caller.token(), request.expires_in)};
   change.put.emplace_back(token);
   note_deed(
@@ -140,9 +151,14 @@ Change renew_token(Caller& caller, const std::string& id, std::optional<double> 
   // Only those are sure to hold all that it does.
   if (!is_made_by(caller, token))
     throw Error(Code::permission_denied, "a token is renewed by the one that made it, or by one above that");
-  if (life_of(caller.directory(), id).state == TokenState::revoked)
+  if (caller.directory().life_of(id).state == TokenState::revoked)
     throw Error(Code::invalid_argument, "the token " + id + " has been revoked; make another");
-  token.expires_at = expiry_for(caller.directory(), token.maker, expires_in);
+  if (expires_in) {
+    token.expires_at = expiry_for(caller.directory(), token.maker, expires_in);
+    token.life = *expires_in;
+  } else if (!secret) {
+    token.expires_at = caller.directory().now() + token.life;
+  }
   if (secret) token.hash = sha256_hex(*secret);
   caller.deed.detail = "until " + format_utc(token.expires_at) + (secret ? "; with a new secret" : "");
   return {.put = {token}};
@@ -152,13 +168,18 @@ Change revoke_token(Caller& caller, const std::string& id) {
   const Token& token = find_token(caller, id);
   if (id != caller.token() && !is_made_by(caller, token))
     caller.require(Right::project_manage, {home_of(token.principal)});
+  if (id != caller.token() && contains(caller.chain().tokens, id))
+    throw Error(Code::permission_denied, "this token came from " + id + ", and so can't revoke it");
   Change change;
   take_back(
       caller.directory(), token.project(), [&](const Chain& chain) { return contains(chain.tokens, id); },
       change);
-  caller.deed.detail =
-      fmt::format("ended {} tokens, and {} grants and shares", change.put.size(), change.removed.size());
+  caller.deed.detail = describe_losses(change.put.size(), change.removed.size());
   return change;
+}
+
+std::string describe_losses(size_t tokens, size_t gifts) {
+  return fmt::format("tokens ended: {}; grants and shares taken back: {}", tokens, gifts);
 }
 
 void take_back(const Directory& directory, const std::string& project,
@@ -172,21 +193,20 @@ void take_back(const Directory& directory, const std::string& project,
     if (!token->revoked_at && is_lost(chain))
       std::get<Token>(change.put.emplace_back(*token)).revoked_at = directory.now();
   }
-  for (const Grant* const grant : directory.all<Grant>().within(project)) {
-    if (is_lost(grant->giver)) change.removed.emplace_back(*grant);
-  }
-  for (const Share* const share : directory.all<Share>().within(project)) {
-    if (is_lost(share->giver)) change.removed.emplace_back(*share);
-  }
+  remove_gifts(directory, project, is_lost, change);
 }
 
-std::vector<Record> find_forgettable_tokens(const Directory& directory) {
-  std::vector<Record> tokens;
-  for (const Token* const token : directory.all<Token>().within("")) {
-    if (life_of(directory, token->id).ends_at < directory.now() - kRememberedAfterEnd)
-      tokens.emplace_back(*token);
+Change forget_tokens(const Directory& directory, const std::string& project, double ended_by) {
+  const auto is_due = [&](const std::string& id) { return directory.life_of(id).ends_at <= ended_by; };
+  const auto is_lost = [&](const Chain& giver) {
+    return !giver.tokens.empty() && is_due(giver.tokens.front());
+  };
+  Change change;
+  for (const Token* const token : directory.all<Token>().within(project)) {
+    if (is_due(token->id)) change.removed.emplace_back(*token);
   }
-  return tokens;
+  remove_gifts(directory, project, is_lost, change);
+  return change;
 }
 
 }  // namespace dsec::iam

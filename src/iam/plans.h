@@ -42,8 +42,8 @@ Change renew_token(Caller& caller, const std::string& id, std::optional<double> 
                    const std::optional<std::string>& secret);
 Change revoke_token(Caller& caller, const std::string& id);
 
-// Those that ended over a week ago.
-std::vector<Record> find_forgettable_tokens(const Directory& directory);
+// Removes those in and under the project that had ended by then, and what was given with them.
+Change forget_tokens(const Directory& directory, const std::string& project, double ended_by);
 
 // For the plans themselves.
 
@@ -51,6 +51,7 @@ std::vector<Record> find_forgettable_tokens(const Directory& directory);
 void take_back(const Directory& directory, const std::string& project,
                const std::function<bool(const Chain&)>& is_lost, Change& change);
 
+std::string describe_losses(size_t tokens, size_t gifts);
 void require_valid(const Scope& scope);
 void note_deed(Caller& caller, const std::string& project, const std::string& subject,
                std::string detail = {});

@@ -42,7 +42,8 @@ struct Principal {
   const std::string& key() const { return id; }
 };
 
-// One line of a project's policy. It gives what all its giver's principals still hold.
+// One line of a project's policy. It gives what all its giver's principals still hold, while its giver's
+// token lasts.
 struct Grant {
   std::string id;
   std::string principal;
@@ -56,7 +57,7 @@ struct Grant {
 
 inline constexpr const char* kEveryImage = "*";
 
-// It stands while all its giver's principals may share.
+// It stands on the same terms.
 struct Share {
   std::string owner;
   std::string image;  // A full name, or kEveryImage.
@@ -77,6 +78,7 @@ struct Token {
   std::string maker;  // A token's id, or empty for the administrator.
   std::string note;
   double created_at = 0;
+  double life = 0;  // What a renewal gives it.
   double expires_at = 0;
   std::optional<double> revoked_at;
 

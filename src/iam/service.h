@@ -1,5 +1,8 @@
 #pragma once
 
+#include <deque>
+
+#include "async/loop.h"
 #include "async/pool.h"
 #include "async/turnstile.h"
 #include "iam/database.h"
@@ -19,18 +22,30 @@ class Service {
   OpenCalls& open_calls() { return open_calls_; }
 
   // Changes take turns, so each is planned on what all before it have left. The caller's deed is stored with
-  // it.
-  async::Task<Change> commit(Caller& caller, const std::function<Change()>& plan);
+  // it. One that only takes rights away holds even if that fails, since its target may be who has filled the
+  // disk.
+  enum class Kind { ordinary, takes_away };
+  async::Task<Change> commit(Caller& caller, const std::function<Change()>& plan, Kind kind = Kind::ordinary);
 
   // Stores the caller's deed, unless a commit has.
   async::Task<> record(Caller& caller, const std::optional<Error>& failure);
 
   async::Task<std::vector<Deed>> history(const std::string& project, int64_t before, int64_t most);
 
+  bool is_first_late_call(const std::string& token);  // Of one that has ended.
+
   void stop() { open_calls_.stop(); }
 
  private:
+  struct Write {
+    Change change;
+    std::optional<Deed> deed;
+  };
+
   Deed sign(const Caller& caller) const;
+  void forget_tokens(const std::string& project, double ended_by);
+  void apply(const Change& change);
+  async::Task<> save_the_unsaved();
 
   Database& database_;
   Directory directory_;
@@ -38,6 +53,8 @@ class Service {
   OpenCalls open_calls_;
   async::Turnstile turns_{1};
   async::Pool disk_{1};
+  std::deque<Write> unsaved_;  // In force, and to be stored before anything else.
+  std::set<std::string> late_tokens_;
   double prunes_at_ = 0;
 };
 

@@ -61,6 +61,7 @@ void visit_fields(Token& token, const auto& visit) {
   visit_fields(token.scope, visit);
   visit("maker", token.maker);
   visit("note", token.note);
+  visit("life", token.life);
   visit("expires_at", token.expires_at);
   visit("revoked_at", token.revoked_at);
 }

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -25,6 +26,10 @@ struct Maker {
 
   // Throws Code::quota_exceeded as soon as the files are too large, and not once they have filled the disk.
   Source bounded(Source source) const;
+
+  // The same for a disk, whose blocks of zeros are not stored.
+  using Reader = std::function<size_t(std::span<char> buffer)>;
+  Reader bounded_disk(Reader read) const;
 };
 
 }  // namespace dsec::image

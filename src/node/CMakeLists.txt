@@ -1,7 +1,7 @@
 dsec_folder(
   SOURCES agent_call.cc audit/examination.cc audit/finding.cc audit/program_changes.cc
-          blame.cc call.cc capacity/admission.cc capacity/gpus.cc capacity/monitor.cc capacity/room.cc
-          cold_stacks.cc commands.cc descriptor_call.cc executables.cc exports.cc file_calls.cc file_loan.cc
+          blame.cc call.cc capacity/admission.cc capacity/gpus.cc capacity/monitor.cc capacity/portions.cc
+          capacity/room.cc cold_stacks.cc commands.cc descriptor_call.cc executables.cc exports.cc file_calls.cc file_loan.cc
           forks.cc image_access.cc image_calls.cc keys.cc layer_blame.cc needs.cc
           network/gateway_keeper.cc network/node_rules.cc
           network/sandbox_link.cc node.cc original_view.cc packing.cc pausing.cc port_request.cc

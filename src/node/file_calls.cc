@@ -123,12 +123,14 @@ Task<> write_file(Call& call, const FileSpec& spec, async::Input& input) {
 }
 
 Task<> download_tree(Call& call, const FileSpec& spec, async::Output& output) {
+  const auto portion = co_await call.services().tree_portions.take(call.sandbox().record().owner.project);
   co_await begin(call, Type::read_tree, spec);
   BoundedOutput bounded(call, spec, output);
   co_await call.services().tree_transfers.run([&] { frames_to_tar(call, bounded); });
 }
 
 Task<> upload_tree(Call& call, const FileSpec& spec, async::Input& input) {
+  const auto portion = co_await call.services().tree_portions.take(call.sandbox().record().owner.project);
   co_await begin(call, Type::write_tree, spec);
   Task<> sending = call.services().tree_transfers.run([&] { tar_to_frames(call, input); });
   co_await call.exchange(input, std::move(sending), call.await_done());

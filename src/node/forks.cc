@@ -53,6 +53,14 @@ Task<std::vector<std::string>> Node::find_unmade(const std::vector<std::string>&
   co_return unmade;
 }
 
+void Node::require_room_for(Record record, int64_t count) const {
+  iam::Ledger& ledger = services_.iam.ledger();
+  bound_cores(record.spec.cpu_cores_limit, record.owner, ledger);
+  iam::Amounts need{};
+  iam::add(need, need_of(record, services_.gpus), count);
+  ledger.require_room(record.owner, need);
+}
+
 // A repeated request goes on from the forks that it finds, so that all have the disk of one moment.
 Task<Node::Model> Node::find_model(const std::string& id, const ForkSpec& spec,
                                    const std::vector<std::string>& ids, async::Cancellation& cancellation) {
@@ -68,7 +76,9 @@ Task<Node::Model> Node::find_model(const std::string& id, const ForkSpec& spec,
   }
   const auto source = co_await require_live(id);
   model.record = record_for_forks(source->record(), spec);
-  charge_for(model.record);  // So that with no room for even one, the source is not frozen in vain.
+  // So that the source is not frozen in vain.
+  require_room_for(model.record,
+                   std::ranges::count_if(ids, [this](const std::string& each) { return !find_live(each); }));
   model.origin = co_await source->branch(cancellation);
   co_return model;
 }
@@ -91,10 +101,6 @@ Task<std::vector<SandboxInfo>> Node::fork(const std::string& id, const ForkSpec&
     if (unmade.size() < before) model = {};  // Another call with this key was quicker.
   }
   if (cancellation.is_requested()) throw async::client_hung_up();
-  iam::Amounts need{};
-  iam::add(need, need_of(model.record, services_.gpus), static_cast<int64_t>(unmade.size()));
-  if (!unmade.empty())
-    services_.iam.ledger().require_room(model.record.owner, need);  // Its error tells the sum.
   std::vector<iam::Ledger::Charge> charges(unmade.size());
   for (iam::Ledger::Charge& charge : charges) charge = charge_for(model.record);
   for (size_t i = 0; i < unmade.size(); ++i) {

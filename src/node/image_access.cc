@@ -8,6 +8,8 @@ namespace {
 using async::Task;
 using iam::Right;
 
+constexpr std::array kFirstWithoutTheStore{true, false};
+
 Error no_such_image(const std::string& reference) {
   return {Code::image_not_found,
           "there is no image " + quote(reference) + ", or it is not shared with this project"};
@@ -42,7 +44,6 @@ image::Maker ImageAccess::maker_in(const std::string& project) const {
 std::string ImageAccess::own(const std::string& reference, Right right) {
   const std::string project = project_of(reference);
   caller_.require(right, {project});
-  caller_.directory().project(project);
   const image::Reference plain = parse_plain(reference);
   return project.empty() && !plain.repository.empty() ? std::string(image::split_project(reference).rest)
                                                       : stored_in(project, plain);
@@ -66,7 +67,8 @@ Task<WantedImages> ImageAccess::find(const std::vector<std::string>& references)
   }
   const std::string home = image::project_in(wanted.references.at(0));
   // Or a share would let its receiver write to the owner's project.
-  if (caller_.may(Right::image_pull, {home}) && home == project_of(references[0]))
+  if (caller_.may(Right::image_pull, {home}) && home == project_of(references[0]) &&
+      caller_.directory().all<iam::Project>().find(home) != nullptr)
     wanted.puller = maker_in(home);
   co_return wanted;
 }
@@ -84,24 +86,31 @@ Task<std::string> ImageAccess::resolve(const std::string& text) {
   const image::Reference reference = parse_plain(text);
   if (names_project && !caller_.may(Right::image_read, {project})) {
     caller_.require(Right::image_read);
-    const std::optional<std::string> shared = co_await find_shared(project, reference);
+    const std::optional<std::string> shared = co_await find_shared(project, reference, false);
     if (!shared) throw no_such_image(text);
     co_return *shared;
   }
   std::string stored = own(text, Right::image_read);
   // Only from above, so that no stranger can put an image in the place of a registry's.
-  for (std::string above = project; !names_project && !above.empty();) {
-    above = iam::parent_of(above);
-    const std::optional<std::string> shared = co_await find_shared(above, reference);
-    if (!shared) continue;
-    const bool has_own = co_await exists(stored, true);
-    co_return has_own ? stored : *shared;
+  std::vector<std::string> lenders = iam::lineage_of(project);
+  std::erase_if(lenders, [&](const std::string& each) {
+    return names_project || each == project || !caller_.directory().shares_anything(each, project);
+  });
+  if (lenders.empty()) co_return stored;
+  // First as far as the node knows, so that an image which it has starts while the store is away.
+  for (const bool can_do_without : kFirstWithoutTheStore) {
+    const bool has_own = co_await exists(stored, can_do_without);
+    if (has_own) break;
+    for (const std::string& lender : lenders) {
+      const std::optional<std::string> shared = co_await find_shared(lender, reference, can_do_without);
+      if (shared) co_return *shared;
+    }
   }
   co_return stored;
 }
 
 Task<std::optional<std::string>> ImageAccess::find_shared(const std::string& owner,
-                                                          image::Reference reference) {
+                                                          image::Reference reference, bool can_do_without) {
   const iam::Directory& directory = caller_.directory();
   const auto is_shared = [&directory, owner, viewer = caller_.project()](const std::string& name) {
     return directory.is_shared(owner, name, viewer);
@@ -119,7 +128,7 @@ Task<std::optional<std::string>> ImageAccess::find_shared(const std::string& own
     }
   }
   if (!is_shared(name)) co_return std::nullopt;
-  const bool is_there = co_await exists(stored, false);
+  const bool is_there = co_await exists(stored, can_do_without);
   if (!is_there) co_return std::nullopt;
   caller_.keep_requiring([is_shared, name, stored] {
     if (!is_shared(name)) throw no_such_image(stored);

@@ -33,7 +33,8 @@ class ImageAccess {
 
  private:
   async::Task<std::string> resolve(const std::string& text);
-  async::Task<std::optional<std::string>> find_shared(const std::string& owner, image::Reference reference);
+  async::Task<std::optional<std::string>> find_shared(const std::string& owner, image::Reference reference,
+                                                      bool can_do_without);
   async::Task<bool> exists(const std::string& reference, bool can_do_without);
 
   Services& services_;

@@ -31,10 +31,11 @@ iam::Amounts need_of(const Record& record, const Gpus& gpus) {
   return need;
 }
 
-void bound_cores(std::optional<double>& cores, const iam::Owner& owner, const iam::Ledger& ledger) {
+bool bound_cores(std::optional<double>& cores, const iam::Owner& owner, const iam::Ledger& ledger) {
   const int64_t quota = ledger.quota_of(owner)[iam::kCores];
-  if (!cores && quota != iam::kUnlimited)
-    cores = std::clamp(static_cast<double>(quota) / kCoreParts, kLeastCores, 1.0);
+  if (cores || quota == iam::kUnlimited) return false;
+  cores = std::clamp(static_cast<double>(quota) / kCoreParts, kLeastCores, 1.0);
+  return true;
 }
 
 }  // namespace dsec::node

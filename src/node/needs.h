@@ -10,7 +10,7 @@ namespace dsec::node {
 iam::Amounts need_of(const backend::Limits& limits, std::optional<gpu::Mode> gpu, const Gpus& gpus);
 iam::Amounts need_of(const Record& record, const Gpus& gpus);
 
-// Work with no limit on its CPU counts as one core, and under a quota it is held to that.
-void bound_cores(std::optional<double>& cores, const iam::Owner& owner, const iam::Ledger& ledger);
+// Work with no limit on its CPU counts as one core, and under a quota it is held to that. True if so.
+bool bound_cores(std::optional<double>& cores, const iam::Owner& owner, const iam::Ledger& ledger);
 
 }  // namespace dsec::node

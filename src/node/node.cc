@@ -21,6 +21,8 @@ constexpr std::chrono::seconds kSurveyPatience(1);  // Then the last figure will
 
 void require_same_request(const Record& record, SandboxSpec spec, bool has_started = true) {
   if (record.end) spec.env = record.spec.env;  // Forgotten at the end.
+  if (record.has_quotas_cores)
+    spec.cpu_cores_limit = spec.cpu_cores_limit.value_or(record.spec.cpu_cores_limit.value());
   // To name the image's user or directory is the same as to leave it out.
   if (has_started && settle(spec, record.inherited) == record.setting()) {
     spec.init_user = record.spec.init_user;
@@ -104,7 +106,7 @@ std::string Node::id_with(std::string_view digits) const {
 
 iam::Ledger::Charge Node::charge_for(Record& record) const {
   iam::Ledger& ledger = services_.iam.ledger();
-  bound_cores(record.spec.cpu_cores_limit, record.owner, ledger);
+  if (bound_cores(record.spec.cpu_cores_limit, record.owner, ledger)) record.has_quotas_cores = true;
   return ledger.charge({record.owner, record.spec.job}, need_of(record, services_.gpus));
 }
 
@@ -144,8 +146,7 @@ Error Node::lateness(const Sandbox& sandbox, double timeout) const {
 // Nobody was ever given a sandbox whose creation was cancelled, so that doesn't use its key up.
 Task<std::shared_ptr<Sandbox>> Node::find_or_begin_creating(Record wanted) {
   const std::string id = wanted.id;
-  SandboxSpec& spec = wanted.spec;
-  bound_cores(spec.cpu_cores_limit, wanted.owner, services_.iam.ledger());
+  const SandboxSpec& spec = wanted.spec;
   for (;;) {
     if (auto sandbox = find_live(id)) {
       if (!sandbox->record().was_cancelled()) {

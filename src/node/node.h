@@ -110,6 +110,7 @@ class Node {
     backend::Origin origin;
   };
   async::Task<std::vector<std::string>> find_unmade(const std::vector<std::string>& ids);
+  void require_room_for(Record record, int64_t count) const;
   async::Task<Model> find_model(const std::string& id, const ForkSpec& spec,
                                 const std::vector<std::string>& ids, async::Cancellation& cancellation);
 

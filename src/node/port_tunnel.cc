@@ -1,6 +1,7 @@
 #include "node/port_tunnel.h"
 
 #include <spdlog/spdlog.h>
+#include <sys/socket.h>
 
 #include <array>
 #include <optional>
@@ -127,20 +128,27 @@ Task<> run_tunnel(Call& call, async::Stream& client, Fd inside, InnerReset reset
   co_await tunnel.run(first);
 }
 
-Task<> offer_tunnel(Call& call, async::Stream& client, Fd inside, InnerReset reset, bool may_part_with_it) {
+Task<> offer_tunnel(Call& call, async::Stream& client, Fd inside, InnerReset reset, bool may_be_ended) {
   std::array<char, 1> answer{};
-  const int offered = may_part_with_it ? inside.get() : -1;
-  co_await client.offer_descriptor(offered);
+  co_await client.offer_descriptor(inside.get());
+  // The socket outlives a node that stops, and not the client's right to it.
+  bool is_ended = false;
+  if (may_be_ended)
+    call.on_cancel([&] {
+      is_ended = !call.services().stopping.stop_requested() && ::shutdown(inside.get(), SHUT_RDWR) == 0;
+    });
+  const auto unhook = [](Call* hooked) { hooked->on_cancel(nullptr); };
+  const std::unique_ptr<Call, decltype(unhook)> hook(&call, unhook);
   const size_t count = co_await client.read_some(answer, kAnswerPatience);
   if (count == 0) co_return;
   if (answer[0] != 'y') co_return co_await run_tunnel(call, client, std::move(inside), reset, {});
 
   // The call goes on, so that the sandbox isn't idle. A server that is killed seems to close in good order,
   // so the client asks.
-  inside.reset();
+  if (!may_be_ended) inside.reset();
   co_await client.read_some(answer);
   std::array<std::string_view, 1> verdict{"x"};
-  if (has_ended(call)) co_await client.write(verdict);
+  if (is_ended || has_ended(call)) co_await client.write(verdict);
 }
 
 }  // namespace dsec::node

@@ -16,9 +16,8 @@ enum class InnerReset { passes, becomes_end };
 async::Task<> run_tunnel(Call& call, async::Stream& client, Fd inside, InnerReset reset,
                          std::string_view first);
 
-// The same, unless the client takes the socket itself. Its bytes then pass no relay of ours, and nothing can
-// end them. So unless the node `may_part_with_it`, the offer is empty.
-async::Task<> offer_tunnel(Call& call, async::Stream& client, Fd inside, InnerReset reset,
-                           bool may_part_with_it);
+// The same, unless the client takes the socket itself. Its bytes then pass no relay of ours. If the call
+// `may_be_ended`, the node keeps a copy of the socket to end it by.
+async::Task<> offer_tunnel(Call& call, async::Stream& client, Fd inside, InnerReset reset, bool may_be_ended);
 
 }  // namespace dsec::node

@@ -1,9 +1,11 @@
 #include "node/project_removal.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "base/text.h"
 #include "iam/plans.h"
+#include "image/reference.h"
 #include "node/image_calls.h"
 
 namespace dsec::node {
@@ -12,7 +14,22 @@ namespace {
 using async::Task;
 
 std::string in_words(const Holdings& held) {
-  return fmt::format("{} projects, {} sandboxes and {} images", held.projects, held.sandboxes, held.images);
+  std::vector<std::string> parts;
+  for (const auto& [count, one, many] : {std::tuple(held.projects, "project", "projects"),
+                                         {held.sandboxes, "sandbox", "sandboxes"},
+                                         {held.images, "image", "images"}}) {
+    if (count > 0) parts.push_back(fmt::format("{} {}", count, count == 1 ? one : many));
+  }
+  return fmt::format("{}", fmt::join(parts, ", "));
+}
+
+// A shared store may have more, of projects that only other nodes know.
+Task<std::vector<std::string>> find_own_images(Services& services, const std::string& path) {
+  std::vector<std::string> names = co_await services.stored.names_within(path);
+  std::erase_if(names, [&](const std::string& name) {
+    return services.iam.directory().all<iam::Project>().find(image::project_in(name)) == nullptr;
+  });
+  co_return names;
 }
 
 Holdings take_stock(const Node& node, Services& services, const std::string& path, size_t images,
@@ -22,8 +39,12 @@ Holdings take_stock(const Node& node, Services& services, const std::string& pat
       .sandboxes = node.count({.project = path, .with_subprojects = true}),
       .images = images};
   if (is_forced || held.projects + held.sandboxes + held.images == 0) return held;
-  throw Error(Code::project_not_empty, fmt::format("the project {} still holds {}; with force they go too",
-                                                   quote(path), in_words(held)));
+  throw Error(
+      Code::project_not_empty,
+      fmt::format(
+          "the project {} still holds {}; --force or force=True removes all that{}", quote(path),
+          in_words(held),
+          held.images > 0 && services.images.is_shared() ? ", the images for every node of the store" : ""));
 }
 
 }  // namespace
@@ -33,13 +54,21 @@ Task<Holdings> remove_project(Node& node, Services& services, iam::Caller& calle
   iam::require_removable(caller, path);
   // Once before it is closed, so that a refused removal disturbs no work there.
   std::vector<std::string> images;
-  if (!is_forced) images = co_await services.stored.names_within(path);
+  if (!is_forced) images = co_await find_own_images(services, path);
   take_stock(node, services, path, images.size(), is_forced);
 
   iam::require_removable(caller, path);
   const iam::Ledger::Closure closure = services.iam.ledger().close(path);
-  images = co_await services.stored.names_within(path);
+  images = co_await find_own_images(services, path);
   const Holdings held = take_stock(node, services, path, images.size(), is_forced);
+  if (held.sandboxes > 0) caller.require(iam::Right::sandbox_stop, {path});
+  if (held.images > 0) caller.require(iam::Right::image_remove, {path});
+  if (held.sandboxes + held.images > 0) {
+    caller.deed.project = path;
+    caller.deed.detail = "begun, with " + in_words(held);
+    const std::optional<Error> none;
+    co_await services.iam.record(caller, none);  // The node may not live to tell the end.
+  }
   co_await node.forget_project(path);
   for (const std::string& name : images) {
     try {
@@ -48,7 +77,7 @@ Task<Holdings> remove_project(Node& node, Services& services, iam::Caller& calle
       if (error.code() != Code::image_not_found) throw;
     }
   }
-  caller.deed.detail = is_forced ? "with " + in_words(held) : "";
+  caller.deed.detail = in_words(held);
   const std::function<iam::Change()> plan = [&] {
     take_stock(node, services, path, 0, is_forced);
     return iam::remove_project(caller, path);

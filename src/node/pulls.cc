@@ -97,7 +97,6 @@ class Pulls::Impl {
     if (!pulls_.contains(key)) {
       if (unfinished_ >= kMostPulls) throw Error(Code::overloaded, "4096 pulls are waiting on this node");
       auto pull = pulls_[key] = std::make_shared<Pull>(key, std::move(remote), request);
-      pull->request.uses_nodes_login = request.maker.realm.empty() || services_.registries.lend_logins;
       pull->job.may_replace = false;
       ++unfinished_;
       services_.loop.spawn(run(pull, is_for_creation ? creations_turns_ : callers_turns_));
@@ -105,7 +104,7 @@ class Pulls::Impl {
     const std::shared_ptr<Pull> pull = pulls_[key];
     if (is_for_creation) {
       pull->is_for_creation = true;
-    } else {
+    } else if (request.may_replace) {
       pull->job.may_replace = true;
     }
     return pull;

@@ -74,6 +74,7 @@ struct Record {
   std::optional<std::string> gpu_device;    // The name of the one that it was given.
   std::optional<image::Hardware> hardware;  // These two of a full VM that has started.
   std::string started_by;
+  bool has_quotas_cores = false;  // Its limit on the CPU was not asked for.
   bool is_transient = false;  // It is never stored, so a node that finds the sandbox at its start removes it.
 
   bool is_grader() const { return is_transient && spec.labels.contains(kGraderLabel); }

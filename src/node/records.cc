@@ -27,7 +27,7 @@ constexpr const char* kColumns =
     "init_user, workdir, "
     "toolkits, image_digests, env, labels, image_env, image_entrypoint, image_cmd, "
     "first_network_rules, network_rules, is_linked, network_grants, protected_paths, hide_protected_paths, "
-    "computer, hardware, principals";
+    "computer, hardware, principals, has_quotas_cores";
 
 // kColumns, in three parts.
 auto plain_columns(auto& record) {
@@ -43,7 +43,7 @@ auto json_columns(auto& record) {
                   record.inherited.env, record.entrypoint, record.cmd, record.spec.network_rules,
                   record.network.rules, record.network.is_linked, record.network.grants,
                   record.spec.protected_paths, record.spec.hide_protected_paths, record.spec.computer,
-                  record.hardware, record.owner.principals);
+                  record.hardware, record.owner.principals, record.has_quotas_cores);
 }
 
 std::string select_where(const char* condition) {
@@ -126,7 +126,7 @@ void Records::add(const Record& record) {
   const std::lock_guard lock(mutex_);
   Query insert = database_.query(
       fmt::format("INSERT OR REPLACE INTO sandboxes ({}) VALUES "
-                  "(?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
+                  "(?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
                   kColumns));
   std::apply([&](const auto&... value) { insert.bind(value...); }, plain_columns(record));
   std::apply([&](const auto&... value) { insert.bind(value.value_or("")...); }, asked_columns(record));

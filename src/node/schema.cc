@@ -76,9 +76,10 @@ constexpr const char* kToFormat5 = R"(
   ALTER TABLE sandboxes ADD COLUMN started_by TEXT NOT NULL DEFAULT '';
 )";
 
-// JSON.
+// Both are JSON.
 constexpr const char* kToFormat6 = R"(
   ALTER TABLE sandboxes ADD COLUMN principals TEXT NOT NULL DEFAULT '[]';
+  ALTER TABLE sandboxes ADD COLUMN has_quotas_cores TEXT NOT NULL DEFAULT 'false';
 )";
 
 // The format is that of the data directory's layout as well as of these tables.

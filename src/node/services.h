@@ -12,6 +12,7 @@
 #include "node/capacity/admission.h"
 #include "node/capacity/gpus.h"
 #include "node/capacity/monitor.h"
+#include "node/capacity/portions.h"
 #include "node/cold_stacks.h"
 #include "node/network/gateway_keeper.h"
 #include "node/pulls.h"
@@ -52,11 +53,15 @@ struct Services {
   async::Pool inquiries{4};
   async::Pool audits{std::clamp<size_t>(2 * cores, 8, 32)};
   async::Pool record_writes{1};
+  async::Pool graders_disks{8};
   async::Pool imports{8};
-  async::Pool exports{8};         // And pushes and checks.
+  Portions imports_portions{8};
+  async::Pool exports{8};  // And pushes and checks.
+  Portions exports_portions{8};
   async::Pool image_lookups{16};  // With a shared store, each may take seconds.
   async::Pool collections{1};
   async::Pool tree_transfers{32};
+  Portions tree_portions{32};
   size_t disk_reads_at_once = std::clamp<size_t>(2 * cores, 4, 32);  // For forks, packs and builds.
   async::Pool disk_reads{disk_reads_at_once};
   async::Turnstile disk_read_turns{disk_reads_at_once};

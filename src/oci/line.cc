@@ -36,8 +36,10 @@ std::string explanation_in(web::Response& response) {
 // A registry on the internet is not trusted to point at this machine's own services.
 bool Line::is_lax(const std::string& host) const {
   const Settings& settings = context_.settings;
-  return settings.is_insecure(host) ||
-         (web::is_loopback(host) && (web::is_loopback(registry_) || settings.is_insecure(registry_)));
+  const bool is_from_inside = web::is_loopback(registry_) || settings.is_insecure(registry_);
+  if (settings.is_insecure(host))
+    return is_from_inside || context_.request.is_the_roots() || settings.is_lent(host);
+  return is_from_inside && web::is_loopback(host);
 }
 
 Answer Line::send_once(const web::Url& url, web::Request request) const {

@@ -55,7 +55,8 @@ void Login::find_credentials() {
     whose_ = "the caller's login";
     return;
   }
-  if (!line_.context().request.uses_nodes_login) {
+  const PullRequest& request = line_.context().request;
+  if (!request.is_the_roots() && (request.is_push || !line_.context().settings.is_lent(line_.registry()))) {
     whose_ =
         "no login; the image may not exist, or may need the caller's, as the node's is not lent to this "
         "project";

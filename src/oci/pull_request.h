@@ -17,8 +17,11 @@ struct PullRequest {
   std::string platform;                            // OS/ARCHITECTURE[/VARIANT]; the host's if empty.
   std::map<std::string, Credentials> credentials;  // By HOST[:PORT]. Docker Hub is "docker.io".
   bool force = false;                              // Download and store every layer again.
-  bool uses_nodes_login = true;
+  bool may_replace = true;                         // Or else an image that has the name keeps it.
+  bool is_push = false;
   image::Maker maker;
+
+  bool is_the_roots() const { return maker.realm.empty(); }
 };
 
 // All is 0 until the manifest has come. Bytes are compressed ones; a known layer counts as done.

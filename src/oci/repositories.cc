@@ -43,6 +43,14 @@ Error summary_of(const std::vector<Candidate>& candidates) {
 
 Repositories::Repositories(const Context& context, const Remote& remote)
     : context_(context), remote_(remote) {
+  // Such a one may have no login, and hold what other projects have pushed; or be no registry at all.
+  const Settings& settings = context.settings;
+  const std::string& registry = remote.registry;
+  if (!context.request.is_the_roots() && (web::is_loopback(registry) || settings.is_insecure(registry)) &&
+      !settings.is_lent(registry) && registry != settings.default_registry) {
+    throw Error(Code::permission_denied,
+                registry + " is the node's own to reach, unless its [images] lent_registries lists that");
+  }
   if (const auto found = context.settings.mirrors.find(remote.registry);
       found != context.settings.mirrors.end()) {
     for (const Mirror& mirror : found->second) {

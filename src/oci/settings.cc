@@ -48,6 +48,10 @@ void check_mirrors(const Settings& settings) {
   }
 }
 
+bool Settings::is_lent(const std::string& registry) const {
+  return std::ranges::count(lent_registries, registry) > 0;
+}
+
 bool Settings::is_insecure(const std::string& registry) const {
   return std::ranges::count(insecure_registries, registry) > 0;
 }

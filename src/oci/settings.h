@@ -19,13 +19,14 @@ struct Mirror {
 struct Settings {
   std::string default_registry = "docker.io";  // For names without one. If empty, those are never pulled.
   std::string docker_config;                   // config.json, or its directory. If empty, Docker's own.
-  bool lend_logins = false;                    // To the pulls of projects other than the root.
+  std::vector<std::string> lent_registries;    // Those that every project reaches as the root does.
   std::map<std::string, std::vector<Mirror>> mirrors;  // By registry, in the order of trial.
   std::vector<std::string> insecure_registries;
   std::string ca_file;    // Trusted besides the host's authorities.
   double patience = 120;  // Seconds for which a request may make no headway, retries included.
 
   bool is_insecure(const std::string& registry) const;
+  bool is_lent(const std::string& registry) const;
   bool operator==(const Settings&) const = default;
 };
 

@@ -83,7 +83,7 @@ Task<backend::Origin> make_disk(node::Services& services, node::Sandbox& sandbox
   try {
     co_await sandbox.read_changes(read, cancellation);
     backend::Origin origin;
-    co_await services.imports.run([&] { origin = disk->finish(review); });
+    co_await services.graders_disks.run([&] { origin = disk->finish(review); });
     co_return origin;
   } catch (const Error& error) {
     if (error.code() != Code::limit_exceeded && error.code() != Code::invalid_archive) throw;
@@ -203,6 +203,8 @@ Task<Verdict> verify(node::Node& node, node::Services& services, const std::stri
                      async::Cancellation& cancellation) {
   validate(spec);
   const SandboxPointer sandbox = co_await node.require_live(id);
+  // Or each grader would bring room for one more.
+  if (sandbox->record().is_grader()) throw Error(Code::invalid_argument, "a grader can't be graded");
   const node::Sandbox::Activity activity(*sandbox);
   std::optional<Error> failure;
   try {

@@ -18,6 +18,11 @@ def import_into(client, name, *members, **options):
         return client.images.import_(file.name, name, **options)
 
 
+def lending(registry):
+    """A node's config, by which projects may reach a test's registry."""
+    return f"[images]\nlent_registries = ['{registry.host}']"
+
+
 class Tenants(ExitStack):
     """All lie under `top`, which may read BUSYBOX and goes at the end with all that it holds."""
 

@@ -104,7 +104,7 @@ def test_a_quota_counts_a_shared_device_as_a_part(gpu_node):
         assert client.projects.usage().used.gpus == 1.5
         with fails("quota_exceeded", naming="max_gpus is 1.5"):
             start(client, gpu="shared")
-        with fails("overloaded", naming="caller's quota", fault="platform"):
+        with fails("quota_exceeded", naming="after queue_timeout"):
             client.run_fncall(on_gpu("true", "shared", queue_timeout=0.2))
         whole.stop()
         assert client.run_fncall(on_gpu("true", "shared")).exit_code == 0

@@ -159,6 +159,8 @@ def test_records_of_format_1_are_taken_over(own_node):
                 "computer",
                 "hardware",
                 "started_by",
+                "principals",
+                "has_quotas_cores",
                 *network,
             ):
                 database.execute(f"ALTER TABLE sandboxes DROP COLUMN {column}")

@@ -2,6 +2,8 @@
 
 import json
 import tarfile
+import time
+from contextlib import ExitStack
 
 import pytest
 
@@ -9,13 +11,13 @@ from libdsec import DSecFnCallArgs, RegistryCredentials
 from oci_images import digest_of, image_of
 from pulling import new_layer
 from registry import PASSWORD, USER
-from support import BUSYBOX, fails, member, sh
-from tenants import Tenants, import_into, start
+from support import BUSYBOX, fails, member, raw_request, sh
+from tenants import Tenants, import_into, lending, start
 
 
 @pytest.fixture(params=["on the node", "in a store"])
-def lab(request, new_node, directory_store):
-    node = directory_store.node() if request.param == "in a store" else new_node()
+def lab(request, new_node, directory_store, registry):
+    node = (directory_store.node if request.param == "in a store" else new_node)(config=lending(registry))
     node.import_busybox()
     with Tenants(node, "lab") as tenants:
         tenants.builder, tenants.solver = tenants.add("builder"), tenants.add("solver")
@@ -148,24 +150,78 @@ def test_builds_share_no_cache_between_projects(tenants, tmp_path):
         assert b"::" not in archive.extractfile("index.json").read()
 
 
-@pytest.mark.parametrize("lends", [False, True])
-def test_the_nodes_login_is_lent_only_if_it_says_so(new_node, registry, unique, lends):
-    node = new_node(config=f"[images]\nlend_logins = {json.dumps(lends)}")
+@pytest.mark.parametrize("setting", ["lent_registries", "default_registry", None])
+def test_a_project_has_the_nodes_reach_and_logins_only_if_they_are_lent(new_node, registry, unique, setting):
+    node = new_node(config=setting and f"[images]\n{setting} = '{registry.host}'")
     (node.home / "docker").mkdir()
     logins = {"auths": {registry.host: {"username": USER, "password": PASSWORD}}}
     (node.home / "docker/config.json").write_text(json.dumps(logins))
     name = registry.push(f"private/{unique}", image_of(new_layer()))
+    login = {registry.host: RegistryCredentials(USER, PASSWORD)}
     with Tenants(node, "lab") as tenants:
         tenants.admin.images.pull(name)
         client = tenants.add("a")
-        with fails("registry_denied"):
-            client.images.push(import_into(client, "x", member("f")).name, f"{name}:pushed")
         with fails("image_not_found"):
             start(tenants.narrowed(client, rights=["sandbox.*", "image.read"]), name)
-        if lends:
+        with fails("registry_denied" if setting else "permission_denied"):
+            client.images.push(import_into(client, "x", member("f")).name, f"{name}:pushed")
+        if setting == "lent_registries":
             assert start(client, name).stat("/data").size == 100
-            return
-        with fails("registry_denied", naming="not lent"):
-            start(client, name)
-        client.images.pull(name, credentials={registry.host: RegistryCredentials(USER, PASSWORD)})
-        assert name + ":latest" in names(client)
+        elif setting:
+            with fails("registry_denied", naming="not lent"):
+                start(client, name)
+            assert client.images.pull(name, credentials=login).name in names(client)
+        else:
+            with fails("permission_denied", naming="lent_registries"):
+                client.images.pull(name, credentials=login)
+
+
+def test_without_the_right_to_write_a_pull_replaces_and_hides_nothing(lab, registry, unique):
+    own, shared = (registry.push(f"{unique}-{kind}", image_of(new_layer())) for kind in ("own", "shared"))
+    before = import_into(lab.solver, own, member("f"))
+    lab.admin.images.share(import_into(lab.admin, shared, member("f")).name, "lab")
+    trainer = lab.narrowed(lab.solver, job="j")
+    assert trainer.images.pull(own) == before
+    with fails("permission_denied", naming="image.write"):
+        trainer.images.pull(shared)
+    assert lab.solver.images.pull(own) != before
+
+
+def test_images_that_the_node_has_start_while_the_store_is_away(directory_store):
+    node = directory_store.node(patience=1)
+    node.import_busybox()
+    with Tenants(node, "lab") as tenants:
+        client = tenants.add("a")
+        import_into(client, "own", member("f", b"own"))
+        tenants.admin.images.share("lab::*", "lab")
+        tenants.admin.images.share("*", "lab")
+        assert read(client, "own") == b"own"
+        away = directory_store.path.rename(directory_store.path.with_name("away"))
+        time.sleep(1.1)  # An answer of the store serves for a second.
+        assert read(client, "own") == b"own"
+        with fails("store_unavailable", fault="platform"):
+            read(client, "unknown")
+        away.rename(directory_store.path)
+
+
+def test_a_removal_spares_the_images_of_projects_that_only_other_nodes_have(directory_store):
+    with directory_store.node().client() as one, directory_store.node().client() as other:
+        one.projects.create("lab/sub")
+        for path in ("lab", "lab/sub"):
+            import_into(one, f"{path}::image", member("f"))
+        other.projects.create("lab")
+        assert other.images.inspect("lab/sub::image").project == "lab/sub"
+        with fails("project_not_empty", naming="for every node"):
+            other.projects.remove("lab")
+        other.projects.remove("lab", force=True)
+        assert names(one) == ["lab/sub::image:latest"]
+
+
+def test_one_projects_slow_uploads_leave_room_for_others(tenants):
+    token = tenants.admin.projects.create_token(tenants.top)
+    with ExitStack() as uploads:
+        for _ in range(10):
+            upload = uploads.enter_context(tenants.node.connect())
+            upload.sendall(raw_request("POST", "/v1/images?name=slow", b"x", size=9999, token=token.secret))
+        assert start(tenants.client(token), workdir="/w").verify("true").exit_code == 0
+        tenants.admin.images.remove(import_into(tenants.admin, "quick", member("f")).name)

@@ -73,7 +73,7 @@ def test_jobs_keys_and_listings_are_each_projects_own(tenants):
 
 def test_a_manager_gives_part_of_what_it_holds(tenants):
     lab, team = tenants.add("lab", max_sandboxes=4), tenants.path("lab/team")
-    with fails("quota_exceeded", naming="has only 4 to give"):
+    with fails("quota_exceeded", naming="only 4 to give"):
         lab.projects.create(team, max_sandboxes=5)
     lab.projects.create(team, max_sandboxes=2)
     agent = tenants.narrowed(lab, path=team, rights=["project.*", "token.create", "sandbox.read"])
@@ -114,6 +114,12 @@ def test_what_a_giver_loses_the_receivers_lose(tenants):
     manager.projects.grant(path, "ann", ["sandbox.exec"])
     assert [sh(sandbox, "echo hi") for sandbox in sandboxes] == ["hi\n"] * 2
 
+    for refused in (
+        lambda: ann.projects.remove_principal(path, "manager"),
+        lambda: ann.projects.revoke_token(manager.whoami().token.id),
+    ):
+        with fails("permission_denied", naming="this token came"):
+            refused()
     manager.projects.remove_principal(path, "ann")
     manager.projects.create_principal(path, "ann")
     manager.projects.grant(path, "ann", ["*"])
@@ -129,27 +135,34 @@ def test_a_grant_can_be_for_one_subproject_or_one_job(tenants):
     manager.projects.grant(path, "ann", ["sandbox.*"], job="j")
     manager.projects.grant(f"{path}/team", f"ann@{path}", ["sandbox.*"])
     start(ann, job="j")
-    with fails("permission_denied", naming="the policy does not give that to 'ann@"):
+    with fails("permission_denied", naming="only for another job"):
         start(ann)
     token = manager.projects.create_token(principal="ann")
     assert start(tenants.client(token, project=f"{path}/team")).info().project == f"{path}/team"
 
 
-@pytest.mark.parametrize("thing", ["1 sandboxes", "1 images", "1 projects"])
+@pytest.mark.parametrize("thing", ["sandboxes", "images", "projects"])
 def test_a_project_that_holds_things_goes_only_by_force(tenants, thing):
     manager, path, projects = tenants.add("a"), tenants.path("a"), tenants.admin.projects
     start(manager, job="ended").stop()
     {
-        "1 sandboxes": lambda: start(manager),
-        "1 images": lambda: import_into(manager, "image", member("f")),
-        "1 projects": lambda: manager.projects.create(f"{path}/sub"),
+        "sandboxes": lambda: start(manager),
+        "images": lambda: import_into(manager, "image", member("f")),
+        "projects": lambda: manager.projects.create(f"{path}/sub"),
     }[thing]()
     manager.images.share("*", tenants.top)
-    with fails("project_not_empty", naming=thing):
+    with fails("permission_denied", naming=f"image.share in the project '{tenants.top}'"):
+        manager.images.share("*", "/")
+    with fails("project_not_empty", naming=f"holds 1 {thing[:5]}"):
         projects.remove(path)
+    if thing != "projects":
+        with fails("permission_denied"):
+            tenants.client(projects.create_token(tenants.top, rights=["project.*"])).projects.remove(
+                path, force=True
+            )
     assert manager.whoami().project == path
     removed = projects.remove(path, force=True)
-    assert (removed.sandboxes + removed.images + removed.projects, getattr(removed, thing[2:])) == (1, 1)
+    assert (removed.sandboxes + removed.images + removed.projects, getattr(removed, thing)) == (1, 1)
     with fails("unauthenticated"):
         manager.list()
 
@@ -234,6 +247,9 @@ def test_the_cli_covers_it_all(own_node):
     assert "max_sandboxes is 1, 1 in use" in dsec(
         "create", "busybox", token=lab, project="lab/team", code=125
     )
+    assert b"'lab/team', set DSEC_PROJECT" in own_node.cli("stop", "--job", "j").stderr
+    short = dsec("image", "ls", token=ann).splitlines()[1].split()[1]
+    assert dsec("image", "inspect", short, token=ann) == dsec("image", "inspect", f"/::{short}", token=ann)
     assert dsec("ls").splitlines()[1].split()[:2] == [sandbox, "lab/team"]
     assert ["lab/team", "1/1", "1", "4.0", "GiB/8.0", "GiB", "0", "0", "B"] in map(
         str.split, dsec("project", "usage", token=lab).splitlines()
@@ -258,4 +274,6 @@ def test_the_cli_covers_it_all(own_node):
     dsec("principal", "rm", "lab/team", "ann")
     assert "still holds" in dsec("project", "rm", "lab", code=125)
     assert dsec("project", "rm", "lab", "--force") == "lab"
-    assert "1 sandboxes" in dsec("project", "history", "-n", "1")
+    assert "begun, with 1 project, 1 sandbox" in dsec("project", "history", "-n", "2")
+    never_made = own_node.cli("token", "create", "lab", text=True).stdout
+    assert "does not know this token" in dsec("whoami", token=never_made, code=125)

@@ -13,7 +13,7 @@ from libdsec import DSecClient, DSecContainerRunArgs, DSecError, DSecFnCallArgs
 from microvms import needs_x86
 from pulling import new_image
 from support import BUSYBOX, MIB, eventually, fails, member, sh
-from tenants import Tenants, import_into, start
+from tenants import Tenants, import_into, lending, start
 
 
 def used(client, path=None):
@@ -110,16 +110,18 @@ def test_lowering_a_quota_stops_new_work_and_kills_nothing(tenants):
 
 def test_a_refusal_from_above_tells_nothing_of_the_others(tenants):
     tenants.admin.projects.set_quota(tenants.top, max_memory_mb=1000)
-    start(tenants.add("other"), memory_limit_mb=777)
+    start(tenants.add("neighbour"), memory_limit_mb=777)
     with fails("quota_exceeded", naming="max_memory_mb is 1000") as caught:
         start(tenants.add("a"), memory_limit_mb=300)
-    assert not any(word in caught.value.message for word in ("777", "223", "other"))
+    assert not any(word in caught.value.message for word in ("777", "223", "neighbour"))
 
 
 def test_under_a_cpu_quota_every_sandbox_has_a_limit(tenants):
     manager = tenants.add("a", max_cpu_cores=1.3)
     assert start(manager, key="k").info().cpu_cores_limit == 1
+    tenants.admin.projects.set_quota(tenants.path("a"), max_cpu_cores=0.5)
     start(manager, key="k")
+    tenants.admin.projects.set_quota(tenants.path("a"), max_cpu_cores=1.3)
     for _ in range(3):
         start(manager, cpu_cores_limit=0.1)
     with fails("quota_exceeded", naming="max_cpu_cores is 1.3, 1.3 in use, and this needs 0.01"):
@@ -142,7 +144,7 @@ def test_a_full_vm_counts_with_the_memory_that_its_image_gives_it(vm_node, tmp_p
 def test_forks_and_builds_count(tenants):
     manager = tenants.add("a", max_sandboxes=3)
     source = start(manager)
-    with fails("quota_exceeded", naming="needs 3 more"):
+    with fails("quota_exceeded", naming="needs 3"):
         source.fork(3)
     assert len(source.fork(2)) == len(manager.list()) - 1
     with fails("quota_exceeded", naming="max_sandboxes"):
@@ -153,6 +155,9 @@ def test_with_no_room_a_sandbox_has_one_grader_at_a_time(tenants, threads):
     manager = tenants.add("a", max_sandboxes=1)
     sandbox = start(manager, workdir="/w")
     gradings = [threads.submit(sandbox.verify, "date +%s; sleep 1; date +%s") for _ in range(2)]
+    (grader,) = eventually(lambda: manager.list(labels={"dsec.verify": sandbox.id}))
+    with fails("invalid_argument", naming="a grader can't be graded"):
+        manager.attach(grader.id).verify("true")
     first, second = sorted(list(map(int, each.result().stdout.split())) for each in gradings)
     assert first[1] <= second[0]
     sandbox.stop()
@@ -168,7 +173,7 @@ def test_a_principals_quota_binds_those_that_it_gives_tokens_to(tenants):
     for client in (ann, agent):
         with fails("quota_exceeded", naming=f"'ann@{path}' has no room"):
             start(client)
-    with fails("permission_denied", naming="binds this token"):
+    with fails("permission_denied", naming="bound by the quota"):
         ann.projects.set_principal_quota(path, "ann", max_sandboxes=math.inf)
     start(manager, memory_limit_mb=400)
 
@@ -199,7 +204,7 @@ def test_calls_wait_for_room(small_node, threads):
         with fails("quota_exceeded", naming="max_memory_mb is 100"):
             call(memory_limit_mb=101)
         sandbox = start(client, memory_limit_mb=64)
-        with fails("overloaded", naming="caller's quota", fault="platform"):
+        with fails("quota_exceeded", naming="max_memory_mb is 100, 64 in use"):
             call(queue_timeout=0.2)
         calls = [threads.submit(call) for _ in range(10)]
         eventually(lambda: tenants.admin.fncall_info().in_progress == 10)
@@ -211,7 +216,7 @@ def test_calls_wait_for_room(small_node, threads):
 
 @pytest.mark.parametrize("is_shared", [False, True], ids=["on the node", "in a store"])
 def test_stored_bytes(new_node, directory_store, registry, threads, unique, is_shared):
-    node = directory_store.node() if is_shared else new_node()
+    node = (directory_store.node if is_shared else new_node)(config=lending(registry))
     node.import_busybox()
 
     def filler(size):
@@ -231,6 +236,8 @@ def test_stored_bytes(new_node, directory_store, registry, threads, unique, is_s
 
         with fails("quota_exceeded", naming="these files alone"):
             import_into(manager, "large", filler(9 * MIB))
+        with fails("quota_exceeded", naming="these files alone"):
+            import_into(manager, "disk", filler(9 * MIB), disk=True)
         with fails("quota_exceeded", naming="max_stored_bytes"):
             manager.images.pull(registry.push(unique, new_image(7 * MIB)))
         sandbox = start(manager)

@@ -7,7 +7,7 @@ from contextlib import suppress
 import pytest
 
 from libdsec import DSecFnCallArgs
-from support import BUSYBOX, eventually, fails, raw_request, read_to_end, sh, sleepers, within
+from support import BUSYBOX, after_mounting, eventually, fails, raw_request, read_to_end, sh, sleepers, within
 from tenants import Tenants, start
 
 
@@ -63,7 +63,9 @@ def test_a_token_for_one_job(tenants):
         lambda: sandbox.fork(job="other"),
         lambda: trainer.job("other").stop(),
         lambda: trainer.run_fncall(DSecFnCallArgs(code="", image=BUSYBOX, job="other")),
-        lambda: trainer.projects.create_token(job="other"),
+        lambda: tenants.narrowed(
+            manager, job="mine", rights=["sandbox.*", "token.create"]
+        ).projects.create_token(job="other", rights=["sandbox.exec"]),
     ):
         with fails("permission_denied", naming="only for the job 'mine'"):
             refused()
@@ -79,7 +81,9 @@ def test_a_token_for_one_job(tenants):
 def test_a_token_for_some_sandboxes(tenants):
     manager = tenants.add("a")
     mine, other = start(manager, job="j"), start(manager, job="j")
-    agent = tenants.narrowed(tenants.narrowed(manager, job="j"), sandboxes=[mine.id])
+    agent = tenants.narrowed(
+        tenants.narrowed(manager, job="j", rights=["sandbox.*", "token.create"]), sandboxes=[mine.id]
+    )
     assert [info.id for info in agent.list()] == [mine.id]
     handle = agent.attach(mine.id)
     assert sh(handle, "echo hi") == "hi\n"
@@ -116,7 +120,10 @@ def test_a_token_lasts_no_longer_than_its_maker_unless_that_is_renewed(tenants):
     time.sleep(0.02)
     with fails("unauthenticated", naming="expired at"):
         tenants.client(made).list()
+    ends_at = projects.renew_token(maker.id, expires_in=500).expires_at
     rotated = projects.renew_token(maker.id, rotate=True)
+    assert rotated.expires_at == ends_at < projects.renew_token(maker.id).expires_at < ends_at + 60
+    assert f"refusing calls with {made.id}: this token expired" in tenants.node.log
     assert tenants.client(made).list() == tenants.client(rotated).list() == []
     with fails("unauthenticated"):
         client.list()
@@ -187,7 +194,7 @@ def test_a_tokens_end_ends_its_open_streams(tenants, threads, over, end):
     assert bystander.result().exit_code == 0
 
 
-def test_a_forwarded_port_is_not_handed_over_to_a_token(tenants):
+def test_a_forwarded_socket_ends_with_its_token(tenants):
     token = tenants.admin.projects.create_token(tenants.top)
     sandbox = start(tenants.client(token))
     sh(sandbox, "nc -ll -p 80 -e cat >/dev/null 2>&1 &")
@@ -199,5 +206,22 @@ def test_a_forwarded_port_is_not_handed_over_to_a_token(tenants):
         connection.sendall(b"hi")
         assert connection.recv(2) == b"hi"
         tenants.admin.projects.revoke_token(token.id)
-        with suppress(ConnectionError):
-            assert connection.recv(1) == b""
+        with pytest.raises(ConnectionResetError):
+            connection.recv(1)
+
+
+def test_a_token_is_revoked_on_a_full_disk_too(new_node):
+    node = new_node(start=False)
+    node.data_dir.mkdir()
+    node.wrapper = after_mounting("-t", "tmpfs", "-o", "size=16m", "tmpfs", node.data_dir)
+    with node.start().client() as admin:
+        token = admin.projects.create_token("/")
+        with suppress(OSError):
+            (node.data_view / "filler").write_bytes(bytes(16 << 20))
+        with fails("disk_full", naming="it is in force", fault="platform"):
+            admin.projects.revoke_token(token.id)
+        with node.client(token=token.secret) as client, fails("unauthenticated", naming="revoked"):
+            client.list()
+        (node.data_view / "filler").unlink()
+        admin.projects.revoke_token(token.id)
+        assert admin.projects.history()[1].detail.startswith("tokens ended: 1")

@@ -72,7 +72,7 @@ image::Image FullVms::import_disk(const std::string& name, const Backend::Reader
   std::vector<Fd> files;
   for (const mode_t mode : {0444, 0666})  // qemu-img opens them again, as another user.
     check(::fchmod(files.emplace_back(store.make_scratch_file()).get(), mode), "open a file to all users");
-  receive_sparsely(read, files[0].get());
+  receive_sparsely(maker.bounded_disk(read), files[0].get());
   files[0] = open_at(AT_FDCWD, path_of_fd(files[0].get()), O_RDONLY);
 
   SandboxParts parts = launcher_.means.begin_parts("import-" + random_hex(8), {});

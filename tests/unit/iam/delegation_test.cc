@@ -26,8 +26,12 @@ class World {
   }
 
   void take_step() {
-    now_ += chance(10) ? 40 : 0.001;
-    const auto tokens = directory_.all<Token>().within("");
+    now_ += chance(20) ? 40 : 0.001;
+    auto tokens = directory_.all<Token>().within("");
+    std::erase_if(tokens, [&](const Token* token) {
+      return rights_of(directory_, token->id, {token->project()}).has(Right::project_manage) ? false
+                                                                                             : !chance(8);
+    });
     try {
       Caller caller(directory_, tokens.empty() || chance(5) ? "" : pick(tokens)->id);
       const Holdings before = holdings();
@@ -35,7 +39,7 @@ class World {
       for (const Place& place : places()) callers[name_of(place)] = caller.rights_at(place);
       const Change change = plan(caller);
       directory_.apply(change);
-      database_.commit(change, {});
+      database_.commit(change, caller.deed);
       ++changes;
       expect_no_gain_beyond(callers, before);
     } catch (const Error& error) {
@@ -107,7 +111,7 @@ class World {
   }
 
   static Rights rights_of(const Directory& directory, const std::string& token, const Place& place) {
-    if (life_of(directory, token).state != TokenState::active) return {};
+    if (directory.life_of(token).state != TokenState::active) return {};
     return Caller(directory, token).rights_at(place);
   }
 
@@ -139,7 +143,9 @@ class World {
     if (is_manager(principal)) return true;
     askers.push_back(principal);
     return std::ranges::any_of(directory_.all<Grant>().within(""), [&](const Grant* grant) {
+      const std::vector<std::string>& tokens = grant->giver.tokens;
       return grant->principal == principal && grant->scope.at(place).has(right) &&
+             (tokens.empty() || directory_.life_of(tokens[0]).state == TokenState::active) &&
              std::ranges::all_of(grant->giver.principals, [&](const std::string& giver) {
                return holds(giver, right, place, askers);
              });
@@ -161,7 +167,7 @@ class World {
       ASSERT_TRUE(!rights.has(right) || holds(token->principal, right, place, {}));
       if (token->maker.empty()) continue;
       ASSERT_TRUE(is_subset(rights, rights_of(directory_, token->maker, place)));
-      ASSERT_LE(life_of(directory_, token->id).ends_at, life_of(directory_, token->maker).ends_at);
+      ASSERT_LE(directory_.life_of(token->id).ends_at, directory_.life_of(token->maker).ends_at);
       deepest = std::max(deepest, directory_.ancestry_of(token->id).size());
     }
     for (const Project* const project : directory_.all<Project>().within("")) {
@@ -175,7 +181,7 @@ class World {
     if (!held_.empty() && chance(3)) held_.pop_front();
     const auto tokens = directory_.all<Token>().within("");
     const Token* const token = tokens.empty() ? nullptr : pick(tokens);
-    if (token == nullptr || life_of(directory_, token->id).state != TokenState::active) return;
+    if (token == nullptr || directory_.life_of(token->id).state != TokenState::active) return;
     const Owner owner = Caller(directory_, token->id).as_owner();
     bool has_room = true;
     for (const std::string& path : lineage_of(owner.project)) {
@@ -206,15 +212,15 @@ class World {
 TEST(Delegation, NobodyEverHoldsMoreThanTheirAncestors) {
   size_t changes = 0;
   size_t deepest = 0;
-  for (unsigned seed = 0; seed < 8; ++seed) {
+  for (unsigned seed = 0; seed < 20; ++seed) {
     World world(seed);
-    for (int step = 0; step < 150; ++step)
+    for (int step = 0; step < 250; ++step)
       ASSERT_NO_FATAL_FAILURE(world.take_step()) << "seed " << seed << ", step " << step;
     world.expect_the_same_from_the_disk();
     changes += world.changes;
     deepest = std::max(deepest, world.deepest);
   }
-  EXPECT_GT(changes, 300);
+  EXPECT_GT(changes, 1000);
   EXPECT_GE(deepest, 3);
 }
 

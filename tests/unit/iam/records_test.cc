@@ -30,7 +30,7 @@ TEST(StoredForm, StaysAsItIs) {
        R"({"project":"a","image":"x:1","to":"b","givers":[],"givers_tokens":[],"created_at":1E0})"},
       {"token a tk-2",
        R"({"id":"tk-2","hash":"00","principal":"ann@/","project":"a","rights":["*"],"job":null,)"
-       R"("sandboxes":["s"],"maker":"tk-1","note":"n","expires_at":2E0,"revoked_at":null,"created_at":1E0})"}};
+       R"("sandboxes":["s"],"maker":"tk-1","note":"n","life":1E0,"expires_at":2E0,"revoked_at":null,"created_at":1E0})"}};
   for (const auto& [key, value] : stored) {
     const Record record = parse_stored(key, value);
     EXPECT_EQ(stored_key(record), key);
@@ -48,11 +48,11 @@ TEST(Database, RefusesANewerFormat) {
 TEST(Database, RefusalsPushOutOnlyTheirCallersOwn) {
   const test::Scratch scratch;
   Database database(scratch / "iam.db");
-  database.commit({}, {.principal = "ann@a", .project = "a/kept"});
-  database.commit({}, {.principal = "bob@a", .project = "a/kept", .refusal = "no"});
-  database.commit({}, {.principal = "ann@a", .project = "a/lost", .refusal = "no"});
+  database.commit({}, Deed{.principal = "ann@a", .project = "a/kept"});
+  database.commit({}, Deed{.principal = "bob@a", .project = "a/kept", .refusal = "no"});
+  database.commit({}, Deed{.principal = "ann@a", .project = "a/lost", .refusal = "no"});
   for (int count = 0; count < 10'300; ++count)
-    database.commit({}, {.principal = "ann@a", .project = "a-b", .refusal = "no"});
+    database.commit({}, Deed{.principal = "ann@a", .project = "a-b", .refusal = "no"});
   EXPECT_THAT(database.history("a", INT64_MAX, 9),
               ElementsAre(testing::Field(&Deed::number, 2), testing::Field(&Deed::number, 1)));
 }
@@ -95,21 +95,36 @@ TEST_F(Managed, ALineOfTokensEndsAndIsForgotten) {
   std::string token;
   for (int count = 0; count < 16; ++count) token = make_token(token, {"a"});
   EXPECT_TRUE(fails_with(Code::limit_exceeded, "16 long", [&] { make_token(token, {"a"}); }));
-  now_ += 36 * 24 * 3600;
-  EXPECT_THAT(find_forgettable_tokens(directory_), testing::IsEmpty());
-  now_ += 2 * 24 * 3600;
-  EXPECT_EQ(find_forgettable_tokens(directory_).size(), 16);
+  EXPECT_THAT(forget_tokens(directory_, "", now_ + 29 * 24 * 3600).removed, testing::IsEmpty());
+  EXPECT_EQ(forget_tokens(directory_, "", now_ + 31 * 24 * 3600).removed.size(), 16);
 }
 
-TEST_F(Managed, OneProjectCannotTakeAllTheRecords) {
-  Change many;
-  for (size_t count = 1; count < Directory::kMostRecordsInProject; ++count)
-    many.put.emplace_back(Project{"a/" + std::to_string(count)});
-  directory_.apply(many);
-  EXPECT_TRUE(fails_with(Code::limit_exceeded, "100000",
-                         [&] { directory_.require_room(create_project(admin_, "a/x", {})); }));
-  directory_.require_room(create_project(admin_, "b", {}));
-  directory_.require_room(set_project_quota(admin_, "a/1", {1}));
+TEST_F(Managed, GiftsLastAsLongAsTheTokenThatGaveThem) {
+  directory_.apply(create_principal(admin_, "ann@a", {}));
+  Caller giver(directory_, make_token("", {.project = "a", .expires_in = 10}));
+  directory_.apply(grant(giver, "ann@a", {"a", kAllRights}));
+  directory_.apply(share(giver, "a", kEveryImage, "b"));
+  const auto stand = [&] {
+    return std::pair(directory_.common_rights({"ann@a"}, {"a"}) == kAllRights,
+                     directory_.is_shared("a", "x", "b/c"));
+  };
+  EXPECT_EQ(stand(), std::pair(true, true));
+  now_ += 11;
+  EXPECT_EQ(stand(), std::pair(false, false));
+  EXPECT_EQ(forget_tokens(directory_, "", now_).removed.size(), 3);
+  directory_.apply(renew_token(admin_, giver.token(), {}, {}));
+  EXPECT_EQ(stand(), std::pair(true, true));
+}
+
+TEST_F(Managed, NoProjectCanTakeAllItsParentsRecords) {
+  const std::string deep = "a/b/c/d/e/f/g";
+  directory_.apply(create_project(admin_, deep, {}));
+  for (size_t count = 1; count < Directory::kMostRecordsInProject / 64; ++count)
+    directory_.apply(create_project(admin_, deep + "/" + std::to_string(count), {}));
+  EXPECT_THAT(directory_.find_lack_of_room(create_project(admin_, deep + "/x", {})).value().what(),
+              testing::HasSubstr("at most 1562"));
+  EXPECT_FALSE(directory_.find_lack_of_room(create_project(admin_, deep + "x", {})));
+  EXPECT_FALSE(directory_.find_lack_of_room(set_project_quota(admin_, deep + "/1", {1})));
 }
 
 }  // namespace

@@ -89,6 +89,7 @@ TEST_F(Conversion, AnIndexOfFormatTwoOpensWhole) {
   const image::Image before = assemble("a", {{file("f", "x")}, {file("g")}});
   store_.reset();
   sql::Database(scratch_ / "store/index.db").execute(R"(
+    ALTER TABLE names DROP makers;
     ALTER TABLE names DROP extras;
     ALTER TABLE names DROP base_layers;
     PRAGMA user_version = 2;
@@ -104,6 +105,7 @@ TEST_F(Conversion, AnIndexOfFormatOneOpensWhole) {
   sql::Database(scratch_ / "store/index.db").execute(R"(
     DROP TABLE conversions;
     DROP INDEX names_by_origin;
+    ALTER TABLE names DROP makers;
     ALTER TABLE names DROP extras;
     ALTER TABLE names DROP base_layers;
     ALTER TABLE names DROP origin;

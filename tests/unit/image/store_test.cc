@@ -177,8 +177,8 @@ TEST_F(Store, ANewerOrDamagedIndexIsRefusedAndNothingIsSwept) {
   const std::vector<std::string> before = files();
   store_.reset();
   scratch_.sh("cp store/index.db sound.db");
-  sql::Database(scratch_ / "store/index.db").execute("PRAGMA user_version = 4");
-  EXPECT_TRUE(fails_with(Code::unreadable_data, "format 4", [&] { reopen(); }));
+  sql::Database(scratch_ / "store/index.db").execute("PRAGMA user_version = 5");
+  EXPECT_TRUE(fails_with(Code::unreadable_data, "format 5", [&] { reopen(); }));
   for (const std::string damage : {"rm index.db", "echo junk > index.db", "truncate -s 6000 index.db",
                                    "yes | dd of=index.db bs=4k seek=4 count=1 conv=notrunc status=none"}) {
     scratch_.sh("cp sound.db store/index.db; cd store; " + damage);
