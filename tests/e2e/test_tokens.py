@@ -225,3 +225,16 @@ def test_a_token_is_revoked_on_a_full_disk_too(new_node):
         (node.data_view / "filler").unlink()
         admin.projects.revoke_token(token.id)
         assert admin.projects.history()[1].detail.startswith("tokens ended: 1")
+
+
+def test_an_agent_manages_its_project_from_inside_a_sandbox(new_node, world):
+    node = new_node(start=False, tcp="http", **world.node_options())
+    port = node.address("http")[1]
+    node.config += f"\n[network.services]\ndsec = '127.0.0.1:{port}'"
+    node.start().import_busybox()
+    with Tenants(node, "lab") as tenants:
+        token = tenants.admin.projects.create_token("lab")
+        sandbox = start(tenants.client(token), network_rules={"dsec": True}, env={"TOKEN": token.secret})
+        post = f"""wget -qO- --post-data '{{"path": "lab/mine"}}' http://dsec.internal:{port}"""
+        assert "401" in sandbox.run_shell(f"{post}/v1/projects").stderr
+        assert '"lab/mine"' in sh(sandbox, f"{post}/t/$TOKEN/v1/projects")
