@@ -116,8 +116,8 @@ def _next_piece(pieces: Iterator[Piece]) -> Piece | Exception | None:
         return error
 
 
-def json_body(text: bytes) -> Body:
-    return Body(lambda: [text], size=len(text), content_type="application/json")
+def json_body(text: bytes, *, spent_when: Literal["begun", "never"] = "never") -> Body:
+    return Body(lambda: [text], size=len(text), content_type="application/json", spent_when=spent_when)
 
 
 def as_view(name: str, data: str | bytes | bytearray | memoryview) -> memoryview:

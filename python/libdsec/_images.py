@@ -210,8 +210,7 @@ class Images:
 
     async def unshare(self, image: str, to: str) -> None:
         """Sandboxes that use the image go on."""
-        body = json_body(encode_fields({"image": image, "to": to}))
-        body.spent_when = "begun"
+        body = json_body(encode_fields({"image": image, "to": to}), spent_when="begun")
         await self._transport.send("POST", "/v1/shares/withdraw", body)
 
     async def shares(self, path: str | None = None) -> builtins.list[Share]:

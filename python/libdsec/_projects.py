@@ -34,8 +34,7 @@ async def _call_once(
     transport: Transport, method: str, target: str, parse: Callable[[Any], _T], fields: Mapping[str, object]
 ) -> _T:
     """For a call whose repeat would fail, or make a second."""
-    body = json_body(encode_fields(dict(fields)))
-    body.spent_when = "begun"
+    body = json_body(encode_fields(dict(fields)), spent_when="begun")
     return await transport.call(method, target, parse, body)
 
 
@@ -167,8 +166,8 @@ class Projects:
         self, path: str, principal: str, rights: Sequence[str] | None = None, *, job: str | None = None
     ) -> None:
         """Takes these rights, or all, out of its grants in that project. Its receivers lose them too."""
-        body = json_body(encode_fields({"principal": principal, "rights": rights, "job": job}))
-        body.spent_when = "begun"
+        fields = encode_fields({"principal": principal, "rights": rights, "job": job})
+        body = json_body(fields, spent_when="begun")
         await self._transport.send("POST", project_target(path, "/grants/withdraw"), body)
 
     async def grants(self, path: str | None = None) -> builtins.list[Grant]:
