@@ -47,8 +47,8 @@ if(DSEC_TESTS)
   enable_testing()
 endif()
 
-foreach(folder base async sql digest iam tree tar wire agent spawner trunk guest vm http web logins store image cache oci net gpu
-        backend node fncall reward dockerfile check builder api daemon cli)
+foreach(folder base async sql digest codec journal iam tree tar wire agent spawner trunk guest vm http web logins store image cache oci net gpu
+        backend node fncall reward rollout dockerfile check builder api daemon cli)
   add_subdirectory(src/${folder})
 endforeach()
 

@@ -1,11 +1,14 @@
 """The Python SDK of dsec: sandboxes for training and evaluating AI agents."""
 
 from ._arguments import DSecContainerRunArgs, DSecFullVMRunArgs, DSecMicroVMRunArgs
-from ._client import DSecClient, Job
+from ._client import DSecClient
 from ._errors import DSecError
 from ._fncall import DSecFnCallArgs, DSecFnCallCase, FnCallInfo, FnCallPool, FnCallResult, GpuInfo
 from ._forward import Forward
 from ._images import Images
+from ._job import Job, Results
+from ._log import Difference, Log, Replay
+from ._model_calls import ModelCall, ModelReply, ModelRequest
 from ._output import OutputStream
 from ._process import Process
 from ._project_records import (
@@ -53,6 +56,7 @@ from ._records import (
     Usage,
     Verdict,
 )
+from ._rollouts import DSecRolloutArgs, DSecVerifyArgs, JobInfo, RolloutInfo, RolloutResult
 from ._sandbox import Sandbox
 from ._shell import Shell
 from ._sync import (
@@ -63,13 +67,18 @@ from ._sync import (
     SyncOutputStream,
     SyncProcess,
     SyncProjects,
+    SyncRollout,
     SyncSandbox,
     SyncShell,
     SyncStreamedResponse,
+    SyncTrainer,
     SyncWebSocket,
 )
+from ._trainer import Trainer
+from ._upstream import ModelServer
 from ._web import Response, StreamedResponse
 from ._websocket import WebSocket
+from ._worker import Rollout
 
 __version__ = "0.1.0"
 
@@ -87,7 +96,10 @@ __all__ = [
     "DSecFnCallCase",
     "DSecFullVMRunArgs",
     "DSecMicroVMRunArgs",
+    "DSecRolloutArgs",
     "DSecSyncClient",
+    "DSecVerifyArgs",
+    "Difference",
     "Exit",
     "FileInfo",
     "FinalUsage",
@@ -103,11 +115,17 @@ __all__ = [
     "ImageInfo",
     "Images",
     "Job",
+    "JobInfo",
     "JobUse",
     "LayerInfo",
     "LeftOut",
+    "Log",
     "Machine",
     "ManagementCall",
+    "ModelCall",
+    "ModelReply",
+    "ModelRequest",
+    "ModelServer",
     "NetworkRefusal",
     "Output",
     "OutputStream",
@@ -124,9 +142,14 @@ __all__ = [
     "Quota",
     "RegistryCredentials",
     "RemovedProject",
+    "Replay",
     "Response",
     "Result",
+    "Results",
     "Revoked",
+    "Rollout",
+    "RolloutInfo",
+    "RolloutResult",
     "Sandbox",
     "SandboxInfo",
     "Share",
@@ -139,11 +162,14 @@ __all__ = [
     "SyncOutputStream",
     "SyncProcess",
     "SyncProjects",
+    "SyncRollout",
     "SyncSandbox",
     "SyncShell",
     "SyncStreamedResponse",
+    "SyncTrainer",
     "SyncWebSocket",
     "Token",
+    "Trainer",
     "Usage",
     "Verdict",
     "WebSocket",

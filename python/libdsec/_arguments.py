@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, fields
 from typing import Literal, TypeAlias
 from urllib.parse import quote
 
@@ -81,6 +81,28 @@ class DSecFullVMRunArgs:
     network_rules: Mapping[str, bool] | None = None
 
 
+_BACKENDS = {DSecContainerRunArgs: "container", DSecMicroVMRunArgs: "microvm", DSecFullVMRunArgs: "fullvm"}
+
+
+def creation_fields(name: str, args: object, only: type | None = None) -> dict[str, object]:
+    """What the node is sent for the argument of that name, which may be of any back end or `only` of one."""
+    for kind, backend in _BACKENDS.items():
+        if isinstance(args, kind) and only in (None, kind):
+            return {each.name: getattr(args, each.name) for each in fields(kind)} | {"backend": backend}
+    raise invalid_argument(
+        f"{name} must be a {(only or DSecContainerRunArgs).__name__}, not {type(args).__name__}"
+    )
+
+
+def command_field(command: object) -> dict[str, object]:
+    """Text is for a shell, and a sequence is an argv."""
+    return {"command" if isinstance(command, str | bytes) else "argv": command}
+
+
+def without_none(given: Mapping[str, object]) -> dict[str, object]:
+    return {name: value for name, value in given.items() if value is not None}
+
+
 def _plain(value: object) -> object:
     if isinstance(value, os.PathLike):
         return os.fspath(value)
@@ -101,9 +123,9 @@ def encode_json(name: str, value: object) -> bytes:
         raise invalid_argument(f"{name}: {error}") from None
 
 
-def encode_fields(fields: Mapping[str, object]) -> bytes:
+def encode_fields(values: Mapping[str, object]) -> bytes:
     """One line of JSON, without the fields that are `None`."""
-    given = {name: value for name, value in fields.items() if value is not None}
+    given = without_none(values)
     try:
         return _to_json(given).encode()
     except (TypeError, ValueError):

@@ -3,7 +3,6 @@
 import builtins
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import fields
 from typing import Any
 
 from ._arguments import (
@@ -11,9 +10,9 @@ from ._arguments import (
     DSecContainerRunArgs,
     DSecFullVMRunArgs,
     DSecMicroVMRunArgs,
-    RunArgs,
     as_bytes,
     check_seconds,
+    creation_fields,
     encode_fields,
     new_name,
     query,
@@ -24,38 +23,18 @@ from ._endpoint import Endpoint
 from ._errors import invalid_argument
 from ._fncall import DSecFnCallArgs, DSecFnCallCase, FnCallInfo, FnCallResult, fncall_info, run_batch, run_one
 from ._images import Images
+from ._job import Job
+from ._log import Entries, Replay, as_lines, creation_in
 from ._project_records import Identity, identity
 from ._projects import Projects
-from ._records import SandboxInfo, sandbox_info
+from ._records import SandboxInfo, record, sandbox_infos
+from ._rollouts import JobInfo
 from ._sandbox import Sandbox
 from ._transport import Transport
+from ._worker import Rollout
 
 _DEFAULT_ENDPOINT = "unix:///run/dsec/dsec.sock"
 RECONNECT_SECONDS = 60.0
-
-
-def _sandbox_infos(reply: dict[str, Any]) -> list[SandboxInfo]:
-    return [sandbox_info(sandbox) for sandbox in reply["sandboxes"]]
-
-
-class Job:
-    """The sandboxes that were made with one `job`."""
-
-    def __init__(self, transport: Transport, name: str) -> None:
-        self._transport = transport
-        self._target = f"/v1/jobs/{segment('job', name)}"
-        self.name = name
-
-    async def pause(self) -> list[SandboxInfo]:
-        """Pauses them all, and lists them. Those being created are waited for."""
-        return await self._transport.call("POST", f"{self._target}/pause", _sandbox_infos)
-
-    async def resume(self) -> list[SandboxInfo]:
-        return await self._transport.call("POST", f"{self._target}/resume", _sandbox_infos)
-
-    async def stop(self) -> list[SandboxInfo]:
-        """Stops them all, those being created too, and lists them."""
-        return await self._transport.call("POST", f"{self._target}/stop", _sandbox_infos)
 
 
 class DSecClient:
@@ -108,33 +87,27 @@ class DSecClient:
         self, args: DSecContainerRunArgs, *, timeout: float | None = None, key: str | None = None
     ) -> Sandbox:
         """Starts a sandbox within `timeout` seconds, waiting included. The same `key` gives the same one."""
-        return await self._run("container", DSecContainerRunArgs, args, timeout, key)
+        return await self._run(DSecContainerRunArgs, args, timeout, key)
 
     async def run_microvm(
         self, args: DSecMicroVMRunArgs, *, timeout: float | None = None, key: str | None = None
     ) -> Sandbox:
         """The same, with a kernel of its own."""
-        return await self._run("microvm", DSecMicroVMRunArgs, args, timeout, key)
+        return await self._run(DSecMicroVMRunArgs, args, timeout, key)
 
     async def run_fullvm(
         self, args: DSecFullVMRunArgs, *, timeout: float | None = None, key: str | None = None
     ) -> Sandbox:
         """Boots a disk, or restores a snapshot. One that doesn't boot raises `boot_failed`."""
-        return await self._run("fullvm", DSecFullVMRunArgs, args, timeout, key)
+        return await self._run(DSecFullVMRunArgs, args, timeout, key)
 
-    async def _run(
-        self,
-        backend: str,
-        kind: type[RunArgs | DSecFullVMRunArgs],
-        args: object,
-        timeout: float | None,
-        key: str | None,
-    ) -> Sandbox:
-        if not isinstance(args, kind):
-            raise invalid_argument(f"args must be a {kind.__name__}, not {type(args).__name__}")
-        request = {field.name: getattr(args, field.name) for field in fields(kind)}
-        request |= {"backend": backend, "timeout": timeout, "key": new_name() if key is None else key}
-        body = json_body(encode_fields(request))
+    async def _run(self, kind: type, args: object, timeout: float | None, key: str | None) -> Sandbox:
+        return await self._create(creation_fields("args", args, kind), timeout, key)
+
+    async def _create(self, request: dict[str, object], timeout: float | None, key: str | None) -> Sandbox:
+        body = json_body(
+            encode_fields(request | {"timeout": timeout, "key": new_name() if key is None else key})
+        )
         return await self._transport.call("POST", "/v1/sandboxes", self._handle, body)
 
     async def run_fncall(self, args: DSecFnCallArgs) -> FnCallResult:
@@ -166,10 +139,28 @@ class DSecClient:
             raise invalid_argument(f"labels must be a mapping, not {type(labels).__name__}")
         pairs = (as_bytes("labels", k) + b"=" + as_bytes("labels", v) for k, v in (labels or {}).items())
         filters = query(("job", job), ("all", "true" if all else None), *(("label", pair) for pair in pairs))
-        return await self._transport.call("GET", f"/v1/sandboxes{filters}", _sandbox_infos)
+        return await self._transport.call("GET", f"/v1/sandboxes{filters}", sandbox_infos)
 
     def job(self, name: str) -> Job:
         return Job(self._transport, name)
+
+    async def jobs(self) -> builtins.list[JobInfo]:
+        """The project's jobs that have had rollouts or a trainer, and have not ended."""
+        return await self._transport.call(
+            "GET", "/v1/jobs", lambda reply: [record(JobInfo, job) for job in reply["jobs"]]
+        )
+
+    def rollout(self) -> Rollout:
+        """In a worker: the rollout that it runs."""
+        return Rollout(self._transport)
+
+    async def replay(
+        self, log: Entries, *, env: Mapping[str, str] | None = None, all: bool = False
+    ) -> Replay:
+        """`Sandbox.replay` in a new sandbox like the log's, which is then stopped. A log lacks its `env`."""
+        lines = as_lines(log)
+        async with await self._create(creation_in(lines, env or {}), None, None) as sandbox:
+            return await sandbox.replay(lines, all=all)
 
     def _handle(self, reply: dict[str, Any]) -> Sandbox:
         return Sandbox(self._transport, reply["id"])

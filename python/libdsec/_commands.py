@@ -1,6 +1,7 @@
 """Starting commands exactly once: each has a name, by which a repeated request joins it."""
 
 import io
+from typing import Any
 
 from ._arguments import encode_fields, new_name
 from ._attempts import Attempts
@@ -16,6 +17,8 @@ MAX_OUTPUT = 16 << 20
 
 async def run_command(transport: Transport, sandbox: str, stdin: Data | None, **command: object) -> Result:
     """Waits for the command's end. `sandbox` is the path of its routes."""
+    if command.get("key") is not None:
+        return await _run_keyed(transport, sandbox, stdin, command)
     id = new_name()
     final = transport.hang_up_is_final
     command.update(id=id, patience=transport.patience, on_hangup=None if final else "wait")
@@ -41,16 +44,38 @@ async def run_command(transport: Transport, sandbox: str, stdin: Data | None, **
     except DSecError as error:
         _name_process(error, body, id)
         raise
+    return _result(frames.end, stdout, stderr)
+
+
+async def _run_keyed(
+    transport: Transport, sandbox: str, stdin: Data | None, command: dict[str, object]
+) -> Result:
+    """The node sees it through, so there is nothing to resume or to undo."""
+    body = data_body("stdin", b"" if stdin is None else stdin, head=encode_fields(command) + b"\n")
+
+    async def attempt() -> Result:
+        output = {DATA: io.BytesIO(), STDERR: io.BytesIO()}
+        async with transport.stream("POST", f"{sandbox}/exec/stream", body) as frames:
+            while pieces := await frames.read():
+                for kind, piece in pieces:
+                    output[kind].write(piece)
+        return _result(frames.end, output[DATA], output[STDERR])
+
+    return await transport.repeat(attempt, resumes=True)
+
+
+def _result(end: dict[str, Any] | None, stdout: io.BytesIO, stderr: io.BytesIO) -> Result:
     try:
-        return record(
-            Result, frames.end or {}, stdout_bytes=stdout.getvalue(), stderr_bytes=stderr.getvalue()
-        )
+        return record(Result, end or {}, stdout_bytes=stdout.getvalue(), stderr_bytes=stderr.getvalue())
     except KeyError as error:
         raise unavailable(f"the node's account of the command lacks {error}") from None
 
 
 async def start_process(transport: Transport, sandbox: str, route: str, **fields: object) -> str:
     """Gives the id of a process that goes on by itself. If the call is cancelled, none is left."""
+    if fields.get("key") is not None:
+        keyed = json_body(encode_fields(fields))
+        return await transport.call("POST", f"{sandbox}/{route}", lambda reply: str(reply["id"]), keyed)
     id = new_name()
     body = json_body(encode_fields(fields | {"id": id}))
     try:

@@ -33,6 +33,7 @@ class Endpoint:
         self.address = address
         self.headers = {} if token is None else {"Authorization": f"Bearer {token}"}
         self.headers |= {} if project is None else {"Dsec-Project": project}
+        self.is_workers = address == "http://api.dsec.internal"
         self.tls: ssl.SSLContext | None = None
         scheme, _, self._socket_path = str(address).partition("://")
         self.is_unix = scheme.lower() == "unix" and bool(self._socket_path) and "\0" not in self._socket_path

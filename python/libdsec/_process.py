@@ -6,7 +6,7 @@ import time
 from contextlib import aclosing
 from signal import Signals
 
-from ._arguments import check_seconds, check_size, encode_fields, new_name, segment
+from ._arguments import check_seconds, check_size, command_field, encode_fields, new_name, query, segment
 from ._body import Data, data_body, json_body
 from ._closing import Closing, unless_stopped
 from ._delays import blame_delay
@@ -59,9 +59,13 @@ class Process(Closing):
         offsets = (stdout_offset or 0, stderr_offset or 0)
         return OutputStream(self._transport, self._target, offsets, follow, idle_timeout)
 
-    async def write(self, data: Data) -> None:
+    async def write(self, data: Data, *, key: str | None = None) -> None:
         """Feeds stdin, after earlier writes. Returns when the process's pipe or terminal has taken it all."""
-        await self._feed(data, "")
+        if key is None:
+            return await self._feed(data, "")
+        async with self._turns.lock():
+            target = f"{self._target}/stdin{query(('key', key))}"
+            return await self._transport.send("POST", target, data_body("data", data), resumes=True)
 
     async def close_stdin(self) -> None:
         """Ends stdin, after earlier writes. A terminal is sent its end-of-file character."""
@@ -71,10 +75,10 @@ class Process(Closing):
         size = json_body(encode_fields({"rows": rows, "columns": columns}))
         await self._transport.send("POST", f"{self._target}/resize", size)
 
-    async def signal(self, signal: Signals | str | int) -> None:
+    async def signal(self, signal: Signals | str | int, *, key: str | None = None) -> None:
         """Signals its process group. Takes `signal.SIGINT`, "INT", or Linux's number."""
         body = json_body(encode_fields({"signal": linux_number(signal), "id": new_name()}))
-        await self._transport.send("POST", f"{self._target}/signal", body)
+        await self._transport.send("POST", f"{self._target}/signal{query(('key', key))}", body)
 
     async def kill(self) -> ProcessInfo | None:
         """Kills it and all that it started, and returns when they are gone.
@@ -144,4 +148,4 @@ class Process(Closing):
 def command_fields(command: object, tty: bool) -> dict[str, object]:
     if command is None and not tty:
         raise invalid_argument("command is None, which means an interactive shell and needs tty=True")
-    return {"command" if isinstance(command, str | bytes) else "argv": command, "tty": tty}
+    return command_field(command) | {"tty": tty}

@@ -363,6 +363,10 @@ def sandbox_info(reply: dict[str, Any]) -> SandboxInfo:
     )
 
 
+def sandbox_infos(reply: dict[str, Any]) -> list[SandboxInfo]:
+    return [sandbox_info(sandbox) for sandbox in reply["sandboxes"]]
+
+
 def process_info(reply: dict[str, Any]) -> ProcessInfo:
     return record(ProcessInfo, reply, exit=reply["exit"] and record(Exit, reply["exit"]))
 

@@ -15,6 +15,7 @@ from ._arguments import (
     check_port,
     check_seconds,
     check_size,
+    command_field,
     encode_fields,
     local_path,
     new_name,
@@ -29,6 +30,7 @@ from ._errors import DSecError, invalid_argument
 from ._extract import LargeFile, SpecialFile
 from ._forward import Forward, listen
 from ._loan import WORTH_A_LOAN, can_borrow, download_by_loan, upload_by_loan
+from ._log import Entries, Log, Replay, as_lines, fetch_log, replay
 from ._pack import file_pieces, inspect_source, tar_pieces
 from ._process import Process, command_fields
 from ._receive import Incoming
@@ -60,6 +62,8 @@ _MAX_READ = 1 << 30
 
 class Sandbox(Closing, Screen):
     """Comes from `run_container`, its kin, or `attach`. Leaving its `async with` block stops it.
+
+    A call with a `key` runs once, whoever repeats it and when: the repeat gets the first one's result.
 
     A relative path starts at the sandbox's `workdir`. `user` is USER[:GROUP], by name or number.
     """
@@ -93,7 +97,7 @@ class Sandbox(Closing, Screen):
         max_output: int | None = MAX_OUTPUT,
         key: str | None = None,
     ) -> Result:
-        """Runs a command in a fresh bash, or sh where there is none. Cancelling the call kills it.
+        """Runs a command in a fresh bash, or sh where there is none. Without a `key`, cancelling kills it.
 
         After `timeout` seconds it is killed with all that it started. The first `max_output` bytes of
         stdout, and of stderr, are kept; `None` keeps everything.
@@ -127,10 +131,17 @@ class Sandbox(Closing, Screen):
         )
 
     async def open_shell(
-        self, *, env: Mapping[str, str] | None = None, cwd: str | None = None, user: str | None = None
+        self,
+        *,
+        env: Mapping[str, str] | None = None,
+        cwd: str | None = None,
+        user: str | None = None,
+        key: str | None = None,
     ) -> Shell:
         """Starts a bash, or sh where there is none, that is kept between commands."""
-        id = await start_process(self._transport, self._target, "shells", env=env, cwd=cwd, user=user)
+        id = await start_process(
+            self._transport, self._target, "shells", env=env, cwd=cwd, user=user, key=key
+        )
         return Shell(self._transport, self._target, id)
 
     async def attach_shell(self, id: str) -> Shell:
@@ -150,6 +161,7 @@ class Sandbox(Closing, Screen):
         cwd: str | None = None,
         user: str | None = None,
         timeout: float | None = None,
+        key: str | None = None,
     ) -> Process:
         """Starts a process that goes on without its caller, with stdin open.
 
@@ -158,7 +170,7 @@ class Sandbox(Closing, Screen):
         """
         fields = command_fields(command, tty) | {"rows": rows, "columns": columns, "timeout": timeout}
         id = await start_process(
-            self._transport, self._target, "processes", env=env, cwd=cwd, user=user, **fields
+            self._transport, self._target, "processes", env=env, cwd=cwd, user=user, key=key, **fields
         )
         return Process(self._transport, self._target, id)
 
@@ -191,14 +203,18 @@ class Sandbox(Closing, Screen):
         json: object = None,
         timeout: float | None = None,
         max_size: int | None = _web.MAX_RESPONSE,
+        key: str | None = None,
     ) -> Response:
         """Makes one HTTP request to a server on the sandbox's loopback, and follows no redirect.
 
         The server may take `timeout` seconds in all, and send a body of `max_size` bytes.
         """
         check_size("max_size", max_size)
-        response = await self.request_stream(
-            port, method, path, headers=headers, params=params, body=body, json=json, timeout=timeout
+        request = _web.port_request(method, path, headers, params, body, json, timeout)
+        if key is not None:
+            request.spent_when = "never"
+        response = await _web.begin(
+            self._transport, self._at_port(port, "request") + query(("key", key)), request
         )
         return await _web.read_whole(response, max_size)
 
@@ -246,11 +262,16 @@ class Sandbox(Closing, Screen):
         )
 
     async def read_file(
-        self, path: AnyPath, *, user: str | None = None, max_size: int | None = _MAX_READ
+        self,
+        path: AnyPath,
+        *,
+        user: str | None = None,
+        max_size: int | None = _MAX_READ,
+        key: str | None = None,
     ) -> bytes:
         """A regular file's bytes. One of more than `max_size` is refused."""
         check_size("max_size", max_size)
-        target = self._at("file", path, user, max_size=max_size)
+        target = self._at("file", path, user, max_size=max_size, key=key)
 
         async def attempt() -> bytes:
             async with self._transport.stream("GET", target) as frames:
@@ -259,12 +280,20 @@ class Sandbox(Closing, Screen):
         return await self._transport.repeat(attempt)
 
     async def write_file(
-        self, path: AnyPath, data: Data, *, user: str | None = None, mode: int | None = None
+        self,
+        path: AnyPath,
+        data: Data,
+        *,
+        user: str | None = None,
+        mode: int | None = None,
+        key: str | None = None,
     ) -> None:
         """Writes a regular file, and makes its parents. Without `mode` a new file gets 0o644."""
-        await self._write(path, data_body("data", data), user, mode)
+        await self._write(path, data_body("data", data), user, mode, key)
 
-    async def upload(self, local: AnyPath, remote: AnyPath, *, user: str | None = None) -> None:
+    async def upload(
+        self, local: AnyPath, remote: AnyPath, *, user: str | None = None, key: str | None = None
+    ) -> None:
         """Copies a file or a tree to exactly `remote`. The user owns what arrives."""
         source = local_path("local", local)
         status = await asyncio.to_thread(inspect_source, source)
@@ -272,19 +301,25 @@ class Sandbox(Closing, Screen):
             tar = Body(
                 partial(tar_pieces, source, xattrs=False), from_disk=True, content_type="application/x-tar"
             )
-            await self._transport.send("PUT", self._at("tree", remote, user), tar)
+            await self._transport.send("PUT", self._at("tree", remote, user, key=key), tar)
             return
         size, mode = status.st_size, stat.S_IMODE(status.st_mode)
-        if size > WORTH_A_LOAN and can_borrow(self._transport):
+        if size > WORTH_A_LOAN and can_borrow(self._transport) and key is None:
             target = self._at("loan", remote, user, f"{mode:o}")
             if await upload_by_loan(self._transport, target, source, size):
                 return
         await self._write(
-            remote, Body(partial(file_pieces, source, size), size=size, from_disk=True), user, mode
+            remote, Body(partial(file_pieces, source, size), size=size, from_disk=True), user, mode, key
         )
 
     async def download(
-        self, remote: AnyPath, local: AnyPath, *, user: str | None = None, max_size: int | None = None
+        self,
+        remote: AnyPath,
+        local: AnyPath,
+        *,
+        user: str | None = None,
+        max_size: int | None = None,
+        key: str | None = None,
     ) -> None:
         """Copies a file or a tree to exactly `local`, and writes nothing outside it.
 
@@ -292,7 +327,7 @@ class Sandbox(Closing, Screen):
         """
         check_size("max_size", max_size)
         destination = local_path("local", local)
-        target = self._at("tree", remote, user, max_size=max_size)
+        target = self._at("tree", remote, user, max_size=max_size, key=key)
         made: Made = {}
 
         async def attempt(largest_file: int | None = None) -> None:
@@ -302,7 +337,7 @@ class Sandbox(Closing, Screen):
         with suppress(SpecialFile):
             try:
                 return await self._transport.repeat(
-                    partial(attempt, WORTH_A_LOAN if can_borrow(self._transport) else None)
+                    partial(attempt, WORTH_A_LOAN if can_borrow(self._transport) and key is None else None)
                 )
             except LargeFile as large:
                 size, mode, mtime = large.size, large.mode, large.mtime
@@ -316,24 +351,28 @@ class Sandbox(Closing, Screen):
         await self.read_file(remote, user=user, max_size=0)
         raise DSecError("file_error", f"{remote!r} changed while it was read", "sandbox")
 
-    async def list_dir(self, path: AnyPath, *, user: str | None = None) -> list[FileInfo]:
+    async def list_dir(
+        self, path: AnyPath, *, user: str | None = None, key: str | None = None
+    ) -> list[FileInfo]:
         """A directory's entries, sorted by name."""
         return await self._transport.call(
-            "GET", self._at("dir", path, user), lambda reply: [record(FileInfo, e) for e in reply["entries"]]
+            "GET",
+            self._at("dir", path, user, key=key),
+            lambda reply: [record(FileInfo, e) for e in reply["entries"]],
         )
 
-    async def stat(self, path: AnyPath, *, user: str | None = None) -> FileInfo:
+    async def stat(self, path: AnyPath, *, user: str | None = None, key: str | None = None) -> FileInfo:
         """What lies at the path. A link is described, not followed."""
-        target = self._at("stat", path, user)
+        target = self._at("stat", path, user, key=key)
         return await self._transport.call("GET", target, lambda reply: record(FileInfo, reply))
 
-    async def set_network_rules(self, rules: Mapping[str, bool]) -> SandboxInfo:
+    async def set_network_rules(self, rules: Mapping[str, bool], *, key: str | None = None) -> SandboxInfo:
         """Replaces its rules, and cuts the connections that these don't allow. A pause goes on.
 
         After an error the old rules stay.
         """
         body = json_body(encode_fields({"network_rules": rules}))
-        return await self._transport.call("PUT", f"{self._target}/network/rules", sandbox_info, body)
+        return await self._transport.call("PUT", self._keyed("network/rules", key), sandbox_info, body)
 
     async def network_refusals(self) -> list[NetworkRefusal]:
         """What it tried and did not reach since it first had rules, oldest first. It may have ended."""
@@ -385,6 +424,7 @@ class Sandbox(Closing, Screen):
         keep: Sequence[AnyPath] | None = None,
         env: Mapping[str, str] | None = None,
         memory: bool | None = None,
+        key: str | None = None,
     ) -> PackedName:
         """Makes an image of the disk as it is now. It serves as a base, or as a workspace over another base.
 
@@ -396,7 +436,7 @@ class Sandbox(Closing, Screen):
         body = json_body(
             encode_fields({"name": name, "exclude": exclude, "keep": keep, "env": env, "memory": memory})
         )
-        return await self._transport.call("POST", f"{self._target}/pack", packed_name, body)
+        return await self._transport.call("POST", self._keyed("pack", key), packed_name, body)
 
     async def verify(
         self,
@@ -415,6 +455,7 @@ class Sandbox(Closing, Screen):
         max_output: int | None = None,
         max_files: int | None = None,
         max_size: int | None = None,
+        key: str | None = None,
     ) -> Verdict:
         """Grades in a new sandbox: this one's images, its changes under `keep`, and the image `tests` on top.
 
@@ -422,8 +463,7 @@ class Sandbox(Closing, Screen):
         that steer test runners are reported, and left out with `drop_steering`; `steering` names more of
         them. `fetch` names result files to bring back. The default `timeout` is an hour.
         """
-        fields = {
-            "command" if isinstance(command, str | bytes) else "argv": command,
+        fields = command_field(command) | {
             "tests": tests,
             "keep": keep,
             "network_rules": network_rules,
@@ -439,7 +479,7 @@ class Sandbox(Closing, Screen):
             "max_size": max_size,
         }
         body = json_body(encode_fields(fields))
-        return await self._transport.call("POST", f"{self._target}/verify", verdict, body)
+        return await self._transport.call("POST", self._keyed("verify", key), verdict, body)
 
     async def console(self) -> str:
         """The last 64 KiB of a VM's serial console, where its kernel reports errors. A pause goes on."""
@@ -450,6 +490,14 @@ class Sandbox(Closing, Screen):
         return await self._transport.call(
             "GET", f"{self._target}/audit", lambda reply: [record(AuditEvent, e) for e in reply["events"]]
         )
+
+    async def log(self) -> Log:
+        """Its operations and their results, in order, as JSON Lines. Works for a time after the end too."""
+        return await fetch_log(self._transport, f"{self._target}/log")
+
+    async def replay(self, log: Entries, *, all: bool = False) -> Replay:
+        """Does a log's operations here, one at a time, until a result differs; or with `all`, to its end."""
+        return await replay(self._transport, self._id, self._target, as_lines(log), all)
 
     async def stop(self) -> SandboxInfo:
         """Ends the sandbox and removes its disk. Succeeds if it has already ended."""
@@ -482,11 +530,13 @@ class Sandbox(Closing, Screen):
         check_port("port", port)
         return f"{self._target}/ports/{port:d}/{route}"
 
-    async def _write(self, path: AnyPath, body: Body, user: str | None, mode: int | None) -> None:
+    async def _write(
+        self, path: AnyPath, body: Body, user: str | None, mode: int | None, key: str | None
+    ) -> None:
         if mode is not None and not isinstance(mode, int):
             raise invalid_argument(f"mode must be a number such as 0o644, not {mode!r}")
         octal = None if mode is None else f"{mode:o}"
-        await self._transport.send("PUT", self._at("file", path, user, octal), body)
+        await self._transport.send("PUT", self._at("file", path, user, octal, key=key), body)
 
     def _at(
         self,
@@ -495,7 +545,8 @@ class Sandbox(Closing, Screen):
         user: str | None,
         mode: str | None = None,
         max_size: int | None = None,
+        key: str | None = None,
     ) -> str:
         size = None if max_size is None else str(max_size)
-        parameters = query(("path", path), ("user", user), ("mode", mode), ("max_size", size))
+        parameters = query(("path", path), ("user", user), ("mode", mode), ("max_size", size), ("key", key))
         return f"{self._target}/{route}{parameters}"

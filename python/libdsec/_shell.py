@@ -25,7 +25,12 @@ class Shell(Closing):
         return f"<Shell {self._id}>"
 
     async def run(
-        self, command: str, *, timeout: float | None = None, max_output: int | None = MAX_OUTPUT
+        self,
+        command: str,
+        *,
+        timeout: float | None = None,
+        max_output: int | None = MAX_OUTPUT,
+        key: str | None = None,
     ) -> Result:
         """Runs a command after those before it. A timeout or cancelling kills it, and spares the shell."""
         async with self._turns.lock():
@@ -37,6 +42,7 @@ class Shell(Closing):
                 command=command,
                 timeout=timeout,
                 max_output=max_output,
+                key=key,
             )
 
     async def close(self) -> None:

@@ -9,10 +9,11 @@ from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 from multidict import CIMultiDict
 
 from ._arguments import AnyPath
-from ._client import RECONNECT_SECONDS, DSecClient, Job
+from ._client import RECONNECT_SECONDS, DSecClient
 from ._errors import DSecError
 from ._forward import Forward
 from ._images import Images
+from ._job import Job
 from ._output import OutputStream
 from ._process import Process
 from ._projects import Projects
@@ -20,8 +21,10 @@ from ._records import Output
 from ._runner import Runner
 from ._sandbox import Sandbox
 from ._shell import Shell
+from ._trainer import Trainer
 from ._web import StreamedResponse
 from ._websocket import WebSocket
+from ._worker import Rollout
 
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
@@ -269,6 +272,8 @@ class SyncSandbox(_Block[Sandbox]):
     mouse_up = _blocking(Sandbox.mouse_up)
     drag = _blocking(Sandbox.drag)
     scroll = _blocking(Sandbox.scroll)
+    log = _blocking(Sandbox.log)
+    replay = _blocking(Sandbox.replay)
     audit = _blocking(Sandbox.audit)
     pause = _blocking(Sandbox.pause)
     resume = _blocking(Sandbox.resume)
@@ -318,6 +323,37 @@ class SyncProjects(_Blocking[Projects]):
     revoke_token = _blocking(Projects.revoke_token)
 
 
+class SyncTrainer(_Block[Trainer]):
+    """`Trainer` without `await`. It keeps its lease whatever the program's own threads are doing."""
+
+    @property
+    def policy_version(self) -> str:
+        return self._twin.policy_version
+
+    hold = _blocking(Trainer.hold)
+    release = _blocking(Trainer.release)
+    wait = _blocking(Trainer.wait)
+    close = _blocking(Trainer.close)
+
+
+class SyncRollout(_Block[Rollout]):
+    """`Rollout` without `await`."""
+
+    @property
+    def name(self) -> str:
+        return self._twin.name
+
+    @property
+    def job(self) -> str:
+        return self._twin.job
+
+    @property
+    def sandbox(self) -> SyncSandbox:
+        return SyncSandbox(self._twin.sandbox, self._runner)
+
+    report = _blocking(Rollout.report)
+
+
 class SyncJob(_Blocking[Job]):
     """`Job` without `await`."""
 
@@ -328,6 +364,15 @@ class SyncJob(_Blocking[Job]):
     pause = _blocking(Job.pause)
     resume = _blocking(Job.resume)
     stop = _blocking(Job.stop)
+    info = _blocking(Job.info)
+    attach = _handle(Job.attach, SyncTrainer)
+    submit = _blocking(Job.submit)
+    rollouts = _blocking(Job.rollouts)
+    results = _iterating(Job.results)
+    trajectory = _blocking(Job.trajectory)
+    model_calls = _blocking(Job.model_calls)
+    acknowledge = _blocking(Job.acknowledge)
+    cancel = _blocking(Job.cancel)
 
 
 class DSecSyncClient(_Blocking[DSecClient]):
@@ -378,6 +423,12 @@ class DSecSyncClient(_Blocking[DSecClient]):
     whoami = _blocking(DSecClient.whoami)
     attach = _handle(DSecClient.attach, SyncSandbox)
     list = _blocking(DSecClient.list)
+    jobs = _blocking(DSecClient.jobs)
+    replay = _blocking(DSecClient.replay)
 
     def job(self, name: str) -> SyncJob:
         return SyncJob(self._twin.job(name), self._runner)
+
+    def rollout(self) -> SyncRollout:
+        """In a worker: the rollout that it runs."""
+        return SyncRollout(self._twin.rollout(), self._runner)

@@ -2,13 +2,15 @@
 
 import asyncio
 import json
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
+from contextvars import ContextVar
 from typing import Any, TypeVar
 
 import aiohttp
 
 from . import _errors
+from ._arguments import new_name
 from ._attempts import Attempts, send_undo
 from ._body import Body, Sending
 from ._endpoint import SILENCE_SECONDS, Endpoint
@@ -24,6 +26,19 @@ _PROBE_SECONDS = 5.0
 _CLOSE_SECONDS = 5.0
 _SLACK_SECONDS = 10.0
 _MAX_PATIENCE = 86400.0
+_WORKERS_RECONNECT_SECONDS = 365 * 86400.0
+
+_call: ContextVar[str | None] = ContextVar("dsec_call", default=None)
+
+
+@contextmanager
+def one_call() -> Iterator[None]:
+    """The requests within are tries of one call, and make one entry in a sandbox's log."""
+    token = _call.set(_call.get() or new_name())
+    try:
+        yield
+    finally:
+        _call.reset(token)
 
 
 class Transport:
@@ -35,6 +50,10 @@ class Transport:
         self.hang_up_is_final = endpoint.is_unix or not reconnect_timeout
         slack = _SLACK_SECONDS + (0 if self.hang_up_is_final else SILENCE_SECONDS)
         self.patience = min(reconnect_timeout + slack, _MAX_PATIENCE)
+        if endpoint.is_workers and reconnect_timeout:
+            # Its rollout outlasts any absence of the node, and a pause would use a shorter time up.
+            self.reconnect_timeout, self.reached = _WORKERS_RECONNECT_SECONDS, True
+        self.leases: dict[str, str] = {}  # By job. With them, a trainer that has been replaced is refused.
         self.dependents: set[Callable[[], Awaitable[None]]] = set()  # Each closes with the client.
         self._closed = False
         # Connections belong to the loop that made them, and a client may outlive one `asyncio.run`.
@@ -72,11 +91,18 @@ class Transport:
 
     async def repeat(self, attempt: Callable[[], Awaitable[_T]], *, resumes: bool = False) -> _T:
         attempts = Attempts(self, resumes=resumes)
-        while True:
-            try:
-                return await attempt()
-            except Disconnected as lost:
-                await attempts.wait(lost)
+        with one_call():
+            while True:
+                try:
+                    return await attempt()
+                except Disconnected as lost:
+                    await attempts.wait(lost)
+
+    def call_headers(self) -> dict[str, str]:
+        headers = {"Dsec-Lease": ",".join(self.leases.values())} if self.leases else {}
+        if (call := _call.get()) is not None:
+            headers["Dsec-Call"] = call
+        return headers
 
     async def call(
         self, method: str, target: str, parse: Callable[[Any], _T], body: Body | None = None
@@ -154,7 +180,11 @@ class Transport:
         try:
             url = self.endpoint.url(target)
             response = await link.session.request(
-                method, url, data=sending, headers=headers, allow_redirects=False
+                method,
+                url,
+                data=sending,
+                headers=self.call_headers() | (headers or {}),
+                allow_redirects=False,
             )
             link.responses.add(response)
             if response.status >= 300:

@@ -5,8 +5,9 @@ import http.client
 import io
 import math
 import socket
+from collections.abc import Awaitable, Callable
 from contextlib import closing, suppress
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from yarl import URL
 
@@ -14,7 +15,9 @@ from ._arguments import query
 from ._channel import Channel, InnerChannel, TlsChannel, UnixChannel
 from ._endpoint import CONNECT_SECONDS
 from ._errors import DSecError
-from ._transport import Transport
+from ._transport import Transport, one_call
+
+_T = TypeVar("_T")
 
 _MAX_ANSWER = 64 << 10
 _RUN_BYTES = 16
@@ -31,9 +34,20 @@ class Tunnel(NamedTuple):
 async def open_tunnel(transport: Transport, target: str, *, accountable: bool = False) -> Tunnel:
     """Waits for a node that is away. The server can end an `accountable` tunnel, but not reset it."""
 
-    async def attempt() -> Tunnel:
+    return await _keep_opening(transport, lambda: _open(transport, target, accountable))
+
+
+async def open_upgraded(transport: Transport, target: str) -> tuple[Channel, bytes]:
+    """A connection to the node itself, with what has come on it so far."""
+    return await _keep_opening(
+        transport, lambda: _connect(transport, transport.endpoint.url(target), Channel)
+    )
+
+
+async def _keep_opening(transport: Transport, opening: Callable[[], Awaitable[_T]]) -> _T:
+    async def attempt() -> _T:
         try:
-            return await asyncio.wait_for(_open(transport, target, accountable), CONNECT_SECONDS)
+            return await asyncio.wait_for(opening(), CONNECT_SECONDS)
         except (OSError, asyncio.TimeoutError) as error:
             raise transport.endpoint.failure(error) from error
 
@@ -41,6 +55,11 @@ async def open_tunnel(transport: Transport, target: str, *, accountable: bool = 
 
 
 async def wait_for_server(transport: Transport, target: str, timeout: float | None) -> None:
+    with one_call():
+        await _poll_server(transport, target, timeout)
+
+
+async def _poll_server(transport: Transport, target: str, timeout: float | None) -> None:
     """The last attempt is made when the time is up, so a node that was away costs the server nothing."""
     loop = asyncio.get_running_loop()
     deadline = loop.time() + (math.inf if timeout is None else timeout)
@@ -63,20 +82,31 @@ async def wait_for_server(transport: Transport, target: str, timeout: float | No
         pause = min(2 * pause, _LONGEST_PAUSE)
 
 
-async def _open(transport: Transport, target: str, accountable: bool) -> Tunnel:
+async def _connect(transport: Transport, url: URL, if_unix: type[Channel]) -> tuple[Channel, bytes]:
     endpoint = transport.endpoint
-    flags = {"offer": endpoint.is_unix, "accountable": accountable}
-    url = endpoint.url(target + query(*((name, "true") for name, is_set in flags.items() if is_set)))
     connection = await endpoint.connect()
     channel: Channel
     if endpoint.tls:
         channel = TlsChannel(connection, endpoint.tls, url.raw_host or "")
     else:
-        channel = UnixChannel(connection) if endpoint.is_unix else Channel(connection)
+        channel = if_unix(connection) if endpoint.is_unix else Channel(connection)
     try:
         if isinstance(channel, TlsChannel):
             await channel.shake_hands()
         early = await upgrade(transport, channel, url)
+    except BaseException:
+        channel.close(reset=True)
+        raise
+    transport.reached = True
+    return channel, early
+
+
+async def _open(transport: Transport, target: str, accountable: bool) -> Tunnel:
+    endpoint = transport.endpoint
+    flags = {"offer": endpoint.is_unix, "accountable": accountable}
+    url = endpoint.url(target + query(*((name, "true") for name, is_set in flags.items() if is_set)))
+    channel, early = await _connect(transport, url, UnixChannel)
+    try:
         run_bytes = _RUN_BYTES if accountable else 0
         while len(early) < run_bytes:
             early += await _more(channel)
@@ -103,11 +133,15 @@ async def _take_offer(channel: UnixChannel, early: bytes) -> Channel:
 
 async def upgrade(transport: Transport, channel: Channel, url: URL) -> bytes:
     """Asks the node to leave HTTP. Returns what has come after its consent."""
-    fields = transport.endpoint.headers | {
-        "Host": url.raw_authority,
-        "Connection": "Upgrade",
-        "Upgrade": "tcp",
-    }
+    fields = (
+        transport.endpoint.headers
+        | transport.call_headers()
+        | {
+            "Host": url.raw_authority,
+            "Connection": "Upgrade",
+            "Upgrade": "tcp",
+        }
+    )
     lines = [f"GET {url.raw_path_qs} HTTP/1.1", *(f"{name}: {value}" for name, value in fields.items())]
     await channel.send("\r\n".join([*lines, "", ""]).encode())
     answer = b""

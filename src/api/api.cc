@@ -5,6 +5,7 @@
 
 #include "api/authentication.h"
 #include "api/guard.h"
+#include "api/recorder.h"
 #include "api/run_id.h"
 #include "base/text.h"
 
@@ -32,9 +33,9 @@ Error no_route(const http::Request& request, const std::vector<std::string_view>
   return {Code::method_not_allowed, fmt::format("{}; that path takes {}", what, fmt::join(methods, ", "))};
 }
 
-void require_known_query(const http::Request& request, std::string_view known) {
+void require_known_query(const http::Request& request, std::string_view known, bool takes_key = false) {
   for (const auto& [name, value] : request.query) {
-    if (std::ranges::count(split(known, ' '), name) > 0) continue;
+    if (std::ranges::count(split(known, ' '), name) > 0 || (takes_key && name == "key")) continue;
     throw Error(Code::invalid_argument, "unknown query parameter " + quote(name));
   }
 }
@@ -73,37 +74,64 @@ Task<> record(Context& context, const std::optional<Error>& failure) {
   }
 }
 
-Task<> serve(Parts parts, iam::Caller& caller, http::Exchange& exchange, Reply& reply) {
-  node::ImageAccess images(parts.services, caller);
-  Context context{parts, exchange, reply, caller, images};
-  const Route& route = find_route(exchange.request(), context);
-  caller.deed = {
-      .project = caller.project(), .action = std::string(route.action), .subject = context.subject};
-  Guard guard(context);
+// Errors before a caller is known are not logged, or strangers could fill the log.
+Task<> answer(Parts parts, http::Exchange& exchange,
+              const std::function<void(std::optional<iam::Caller>&)>& identify) {
+  Reply reply(exchange);
+  std::optional<iam::Caller> caller;
   std::optional<Error> failure;
   try {
-    require_known_query(exchange.request(), route.query);
-    co_await guard.admit(route.need);
-    co_await route.handle(context);
+    try {
+      identify(caller);
+    } catch (const Error&) {
+      if (!asks_for_health(exchange.request())) throw;
+    }
+    if (asks_for_health(exchange.request())) co_return co_await tell_health(exchange.request(), reply);
+    failure = co_await dispatch(parts, caller.value(), exchange, reply);
   } catch (const std::exception&) {
-    failure = guard.lapse().value_or(current_error());
+    failure = current_error();
   }
-  if (!caller.deed.action.empty()) co_await record(context, failure);
   if (!failure) co_return;
-  if (failure->fault() == Fault::platform && failure->code() != Code::unavailable)
-    spdlog::warn("{}: {}", name_of(failure->code()), failure->what());
+  // A worker that was paused in the middle of an upload repeats it after a cut, and not after an error.
+  const bool has_stalled = failure->code() == Code::deadline_exceeded && exchange.has_unread_body();
+  if (has_stalled && caller && caller->confinement()) co_return exchange.cut();
   co_await reply.fail(*failure);
 }
 
 }  // namespace
 
+Task<std::optional<Error>> dispatch(Parts parts, iam::Caller& caller, http::Exchange& exchange,
+                                    Reply& reply) {
+  node::ImageAccess images(parts.services, caller);
+  Context context{parts, exchange, reply, caller, images};
+  const Route& route = find_route(exchange.request(), context);
+  const Logged* const logged = find_logged(route);
+  caller.deed = {
+      .project = caller.project(), .action = std::string(route.action), .subject = context.subject};
+  Guard guard(context);
+  std::optional<Error> failure;
+  try {
+    const bool takes_key = logged != nullptr && logged->repeat != Logged::Repeat::takes_no_key;
+    require_known_query(exchange.request(), route.query, takes_key);
+    co_await guard.admit(route);
+    Task<> handling = logged != nullptr ? run_logged(context, route, *logged) : route.handle(context);
+    co_await std::move(handling);
+  } catch (const std::exception&) {
+    failure = guard.lapse().value_or(current_error());
+  }
+  if (!caller.deed.action.empty()) co_await record(context, failure);
+  if (failure && failure->fault() == Fault::platform && failure->code() != Code::unavailable)
+    spdlog::warn("{}: {}", name_of(failure->code()), failure->what());
+  co_return failure;
+}
+
 std::span<const Route> all_routes() {
   static const std::vector<Route> all = [] {
     std::vector<Route> routes;
-    for (const auto some :
-         {command_routes(), process_routes(), file_routes(), port_routes(), sandbox_routes(), screen_routes(),
-          image_routes(), build_routes(), cache_routes(), pull_routes(), reward_routes(), fncall_routes(),
-          sandbox_fusion_routes(), project_routes(), policy_routes(), token_routes()})
+    for (const auto some : {command_routes(), process_routes(), file_routes(), port_routes(),
+                            sandbox_routes(), job_routes(), log_routes(), screen_routes(), image_routes(),
+                            build_routes(), cache_routes(), pull_routes(), reward_routes(), fncall_routes(),
+                            sandbox_fusion_routes(), project_routes(), policy_routes(), token_routes()})
       routes.insert(routes.end(), some.begin(), some.end());
     return routes;
   }();
@@ -111,30 +139,32 @@ std::span<const Route> all_routes() {
 }
 
 Task<> handle(Parts parts, std::string_view admin_token, http::Exchange& exchange) {
-  Reply reply(exchange);
-  std::optional<iam::Caller> caller;
-  std::optional<Error> failure;  // These are not logged, or strangers could fill the log.
-  try {
-    const http::Request& request = exchange.request();
+  const std::function<void(std::optional<iam::Caller>&)> identify = [&](std::optional<iam::Caller>& caller) {
     const iam::Directory& directory = parts.services.iam.directory();
-    std::string token;
+    const std::string token = authenticate(exchange.request(), admin_token, directory);
     try {
-      token = authenticate(request, admin_token, directory);
       caller.emplace(directory, token);
-      exchange.vouch_for_client();
     } catch (const Error& error) {
       // Some clients, such as verl, score a refusal and say nothing.
-      if (!token.empty() && parts.services.iam.is_first_late_call(token))
+      if (parts.services.iam.is_first_late_call(token))
         spdlog::warn("refusing calls with {}: {}", token, error.what());
-      if (!asks_for_health(request)) throw;
+      throw;
     }
-    Task<> answering = asks_for_health(request) ? tell_health(request, reply)
-                                                : serve(parts, caller.value(), exchange, reply);
-    co_return co_await std::move(answering);
-  } catch (const std::exception&) {
-    failure = current_error();
-  }
-  co_await reply.fail(*failure);
+    exchange.vouch_for_client();
+  };
+  co_await answer(parts, exchange, identify);
+}
+
+Task<> handle_worker(Parts parts, const std::string& token, const iam::Confinement& confinement,
+                     http::Exchange& exchange) {
+  const std::function<void(std::optional<iam::Caller>&)> identify = [&](std::optional<iam::Caller>& caller) {
+    try {
+      caller.emplace(parts.services.iam.directory(), token).confine_to(confinement);
+    } catch (const Error& error) {
+      throw error.within("the token that submitted the rollout");
+    }
+  };
+  co_await answer(parts, exchange, identify);
 }
 
 }  // namespace dsec::api

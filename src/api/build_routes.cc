@@ -40,6 +40,7 @@ Task<> fork_sandbox(Context& context) {
   context.caller.require(Right::sandbox_create,
                          {context.place.project, spec.job ? spec.job : context.place.job});
   spec.principals = context.caller.chain().principals;
+  spec.rollout = context.caller.rollout();
   const auto infos = co_await context.node.fork(context.subject, spec, context.exchange.hangup());
   co_await context.reply.json(201, to_json(infos));
 }
@@ -210,8 +211,7 @@ Task<> export_archive(Context& context) {
   fields.require_no_others();
   co_await find_stored(context, images);
   const auto portion = co_await context.services.exports_portions.take(context.caller.project());
-  const bool wants_frames = context.exchange.request().accept.find(kFramesType) != std::string::npos;
-  context.reply.stream_as(wants_frames ? kFramesType : "application/x-tar");
+  context.stream_as_asked("application/x-tar");
   co_await node::export_archive(context.services, images, name, context.reply.data(),
                                 context.exchange.hangup());
   co_await context.reply.finish();

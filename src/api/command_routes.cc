@@ -1,11 +1,11 @@
 #include <array>
 
-#include "api/base64.h"
 #include "api/body.h"
 #include "api/fields.h"
 #include "api/messages.h"
 #include "api/route.h"
 #include "base/text.h"
+#include "codec/base64.h"
 #include "node/commands.h"
 
 // The routes that start something in a sandbox.
@@ -16,6 +16,8 @@ using async::Task;
 using node::CommandSpec;
 using wire::ProcessKind;
 
+constexpr double kPatienceWithNode = 600;
+
 std::optional<node::Resumption> resumption_of(const Context& context) {
   const node::Resumption resumption{context.bytes("stdin_offset").value_or(0), context.offsets()};
   if (context.flag("resume", false)) return resumption;
@@ -25,6 +27,8 @@ std::optional<node::Resumption> resumption_of(const Context& context) {
 
 CommandSpec take_setting(const Context& context, Fields& fields, ProcessKind kind) {
   CommandSpec spec{.kind = kind, .resumption = resumption_of(context)};
+  std::optional<std::string> key;  // It has been seen to.
+  fields.take("key", key);
   fields.take("id", spec.id);
   fields.take("env", spec.env);
   fields.take("cwd", spec.cwd);
@@ -37,7 +41,6 @@ CommandSpec take_command(const Context& context, Fields& fields, ProcessKind kin
   fields.take("command", spec.command);
   fields.take("argv", spec.argv);
   fields.take("timeout", spec.timeout);
-  fields.refuse("key");
   return spec;
 }
 
@@ -53,13 +56,27 @@ CommandSpec take_awaited_command(const Context& context, Fields& fields) {
   throw Error(Code::invalid_argument, "on_hangup must be kill or wait, not " + quote(on_hangup));
 }
 
+// With a key it is the node that waits, and that comes back for the process after a restart.
+CommandSpec with_key_applied(const Context& context, CommandSpec spec) {
+  if (!context.keyed_id) return spec;
+  if (spec.id || spec.resumption)
+    throw Error(Code::invalid_argument, "a key takes the place of id and resume; repeat the whole request");
+  spec.id = context.keyed_id;
+  spec.resumption.emplace();
+  spec.patience = {.seconds = kPatienceWithNode};
+  if (spec.kind != ProcessKind::command) return spec;
+  spec.max_output = spec.max_output.value_or(kMaxCollectedBytes);
+  if (spec.max_output <= kMaxCollectedBytes) return spec;
+  throw Error(Code::invalid_argument, "max_output is at most 16777216 for a command with a key");
+}
+
 CommandSpec parse_collected(const Context& context, std::string_view text,
                             std::optional<std::string>& input) {
   Fields fields(text);
   CommandSpec spec = take_awaited_command(context, fields);
   fields.take("stdin", input);
   fields.require_no_others();
-  if (input) input = decode_base64("stdin", *input);
+  if (input) input = codec::decode_base64("stdin", *input);
   spec.max_output = spec.max_output.value_or(kMaxCollectedBytes);
   if (spec.max_output <= kMaxCollectedBytes) return spec;
   throw Error(Code::invalid_argument, "max_output is at most 16777216 here; /exec/stream has no such limit");
@@ -95,7 +112,7 @@ CommandSpec parse_shell(const Context& context, std::string_view text) {
 Task<> exec(Context& context) {
   const std::string text = co_await read_json(context.exchange);
   std::optional<std::string> stdin_bytes;
-  const CommandSpec spec = parse_collected(context, text, stdin_bytes);
+  const CommandSpec spec = with_key_applied(context, parse_collected(context, text, stdin_bytes));
 
   PrefixedInput input(stdin_bytes.value_or(""), nullptr);
   async::CollectedOutput output;
@@ -103,13 +120,14 @@ Task<> exec(Context& context) {
   const auto call = co_await context.call();
   const wire::Exit exit =
       co_await run_command(*call, spec, stdin_bytes ? &input : nullptr, output, error_output);
-  co_await context.reply.json(200, to_json(exit, output.bytes, error_output.bytes));
+  const boost::json::object object = object_of(exit);
+  co_await context.reply.collected(object, output.bytes, error_output.bytes);
 }
 
 Task<> exec_stream(Context& context) {
   std::string read_beyond;
   const std::string line = co_await read_json_line(context.exchange, read_beyond);
-  const CommandSpec spec = parse_streamed(context, line);
+  const CommandSpec spec = with_key_applied(context, parse_streamed(context, line));
   const bool has_stdin = !read_beyond.empty() || context.exchange.has_unread_body() ||
                          (spec.resumption && spec.resumption->input_offset > 0);
   PrefixedInput input(std::move(read_beyond), &context.exchange);
@@ -126,7 +144,7 @@ Task<> exec_stream(Context& context) {
 template <auto parse>
 Task<> start(Context& context) {
   const std::string text = co_await read_json(context.exchange);
-  const CommandSpec spec = parse(context, text);
+  const CommandSpec spec = with_key_applied(context, parse(context, text));
   const auto call = co_await context.call();
   const wire::ProcessInfo info = co_await start_process(*call, spec);
   co_await context.reply.json(201, to_json(info));

@@ -38,6 +38,11 @@ std::optional<uint64_t> Context::bytes(std::string_view name) const {
               fmt::format("{} must be a number of bytes, not {}", name, quote(*value)));
 }
 
+void Context::stream_as_asked(std::string_view plain_type) const {
+  const bool wants_frames = exchange.request().accept.find(kFramesType) != std::string::npos;
+  reply.stream_as(wants_frames ? kFramesType : plain_type);
+}
+
 std::string Context::project_named(std::string_view text) const {
   return text == "-" ? caller.project() : iam::parse_path(text);
 }

@@ -57,12 +57,6 @@ void Fields::take_secret(std::string_view name, std::map<std::string, std::strin
   throw Error(Code::invalid_argument, fmt::format("{} must be an object of strings", name));
 }
 
-void Fields::refuse(std::string_view name) {
-  const json::value* given = find(name);
-  if (given == nullptr || *given == json::array() || *given == json::object()) return;
-  throw Error(Code::unsupported, fmt::format("dsec {} does not support {}", DSEC_VERSION, name));
-}
-
 void Fields::require_no_others() const {
   for (const auto& field : object_) {
     if (std::ranges::count(known_, std::string_view(field.key())) > 0) continue;

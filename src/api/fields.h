@@ -29,9 +29,6 @@ class Fields {
   // As it is, for one whose value no error may show. Null when it is left out.
   const boost::json::value* find(std::string_view name);
 
-  // For a field of the public interface that this version can't honour.
-  void refuse(std::string_view name);
-
   void require_no_others() const;
 
  private:

@@ -27,8 +27,7 @@ node::FileSpec spec_of(const Context& context) {
 
 Task<> download(Context& context, Download operation, std::string_view plain_type) {
   const node::FileSpec spec = spec_of(context);
-  const bool wants_frames = context.exchange.request().accept.find(kFramesType) != std::string::npos;
-  context.reply.stream_as(wants_frames ? kFramesType : plain_type);
+  context.stream_as_asked(plain_type);
   const auto call = co_await context.call();
   co_await operation(*call, spec, context.reply.data());
   co_await context.reply.finish();

@@ -2,11 +2,11 @@
 #include <boost/json/serialize.hpp>
 #include <boost/json/value_from.hpp>
 
-#include "api/base64.h"
 #include "api/fields.h"
 #include "api/messages.h"
 #include "api/route.h"
 #include "base/text.h"
+#include "codec/base64.h"
 #include "fncall/service.h"
 
 namespace dsec::api {
@@ -18,7 +18,7 @@ using Object = boost::json::object;
 // What it leaves out stays as `one` has it.
 void take_case(Fields& fields, fncall::Case& one) {
   if (std::optional<std::string> input; fields.take("stdin", input), input)
-    one.input = decode_base64("stdin", *input);
+    one.input = codec::decode_base64("stdin", *input);
   fields.take("timeout", one.timeout);
   fields.take("memory_limit_mb", one.memory_limit_mb);
   fields.take("cpu_cores_limit", one.cpu_cores_limit);
@@ -53,7 +53,7 @@ fncall::CallSpec parse_call(std::string_view text, bool is_batch) {
   fields.take("language", spec.language);
   fields.take("image", spec.image);
   fields.take("files", spec.files);
-  for (auto& [path, bytes] : spec.files) bytes = decode_base64("files[" + quote(path) + "]", bytes);
+  for (auto& [path, bytes] : spec.files) bytes = codec::decode_base64("files[" + quote(path) + "]", bytes);
   fields.take("fetch_files", spec.fetch_files);
   fields.take("env", spec.env);
   fields.take("compile_timeout", spec.compile_timeout);
@@ -76,8 +76,8 @@ Task<> authorize_call(Context& context, fncall::CallSpec& spec) {
 Object object_of_step(const fncall::Result& result, const char* stage) {
   const backend::Ran& ran = result.ran;
   Object object = api::object_of(ran.exit);
-  object["stdout"] = to_base64(ran.output);
-  object["stderr"] = to_base64(ran.error_output);
+  object["stdout"] = codec::to_base64(ran.output);
+  object["stderr"] = codec::to_base64(ran.error_output);
   object["stage"] = stage;
   object["cpu_seconds"] = ran.cpu_seconds ? boost::json::value(*ran.cpu_seconds) : nullptr;
   object["peak_memory_bytes"] = ran.peak_memory_bytes;

@@ -11,7 +11,7 @@ class Guard {
  public:
   explicit Guard(Context& context);
 
-  async::Task<> admit(Need need);
+  async::Task<> admit(const Route& route);
   const std::optional<Error>& lapse() const { return lapse_; }  // Why it ended the call.
 
  private:
@@ -22,6 +22,9 @@ class Guard {
   std::optional<Error> lapse_;
   std::optional<async::Alarm> last_moment_;
 };
+
+// Throws Code::lease_lost for a trainer of that job who has been replaced.
+void require_lease(const Context& context, const iam::Place& place);
 
 // To deny is anyone's right.
 void require_right_to(const net::Rules& rules, iam::Caller& caller, const iam::Place& place);

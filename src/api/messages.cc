@@ -4,10 +4,9 @@
 #include <boost/json/parse.hpp>
 #include <boost/json/serialize.hpp>
 #include <boost/json/value_from.hpp>
-#include <boost/nowide/utf/convert.hpp>
 
-#include "api/base64.h"
 #include "api/fields.h"
+#include "codec/base64.h"
 #include "image/reference.h"
 
 namespace dsec::api {
@@ -154,10 +153,6 @@ std::string listing(const char* name, const std::vector<Item>& items, const auto
 
 }  // namespace
 
-json::value as_text(std::string_view bytes) {
-  return json::string(boost::nowide::utf::convert_string<char>(bytes.data(), bytes.data() + bytes.size()));
-}
-
 json::object object_of(const wire::Exit& exit) {
   return {{"exit_code", exit.exit_code},
           {"outcome", kOutcomes.at(static_cast<size_t>(exit.outcome))},
@@ -167,7 +162,7 @@ json::object object_of(const wire::Exit& exit) {
 
 json::object object_of_files(const std::map<std::string, std::string>& files) {
   json::object object;
-  for (const auto& [path, bytes] : files) object[path] = to_base64(bytes);
+  for (const auto& [path, bytes] : files) object[path] = codec::to_base64(bytes);
   return object;
 }
 
@@ -206,15 +201,36 @@ node::Creation parse_sandbox_request(std::string_view text) {
   return request;
 }
 
-std::string to_json(const Error& error) {
-  json::object object{{"code", name_of(error.code())},
-                      {"message", as_text(error.what())},
-                      {"fault", name_of(error.fault())},
-                      {"retryable", error.retryable()}};
-  if (error.os_error() != 0) object["errno"] = error.os_error();
-  if (error.screenshot() != nullptr) object["screenshot"] = to_base64(*error.screenshot());
-  return json::serialize(object);
+void take_command_fields(Fields& fields, node::CommandSpec& command) {
+  fields.take("command", command.command);
+  fields.take("argv", command.argv);
+  fields.take("timeout", command.timeout);
+  fields.take("env", command.env);
+  fields.take("cwd", command.cwd);
+  fields.take("user", command.user);
+  fields.take("max_output", command.max_output);
 }
+
+reward::VerifySpec parse_verification(std::string_view text, std::optional<std::string>& tests) {
+  Fields fields(text);
+  reward::VerifySpec spec;
+  node::CommandSpec& command = spec.command;
+  take_command_fields(fields, command);
+  fields.take("tests", tests);
+  fields.take("keep", spec.keep);
+  fields.take("network_rules", spec.network_rules);
+  fields.take("steering", spec.steering);
+  fields.take("drop_steering", spec.drop_steering);
+  fields.take("fetch", spec.fetch);
+  fields.take("max_files", spec.max_files);
+  fields.take("max_size", spec.max_size);
+  fields.require_no_others();
+  command.max_output = command.max_output.value_or(kMaxCollectedBytes);
+  if (command.max_output <= kMaxCollectedBytes) return spec;
+  throw Error(Code::invalid_argument, "max_output is at most 16777216 here");
+}
+
+std::string to_json(const Error& error) { return json::serialize(codec::object_of(error)); }
 
 std::string to_json(const node::SandboxInfo& info) { return json::serialize(object_of(info)); }
 std::string to_json(const std::vector<node::SandboxInfo>& infos) { return listing("sandboxes", infos); }
@@ -248,12 +264,5 @@ std::string to_json(const wire::Offsets& offsets) {
 }
 
 std::string to_json(const wire::Exit& exit) { return json::serialize(object_of(exit)); }
-
-std::string to_json(const wire::Exit& exit, std::string_view output, std::string_view error_output) {
-  json::object object = object_of(exit);
-  object["stdout"] = to_base64(output);
-  object["stderr"] = to_base64(error_output);
-  return json::serialize(object);
-}
 
 }  // namespace dsec::api

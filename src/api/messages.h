@@ -1,24 +1,24 @@
 #pragma once
 
-#include <boost/json/fwd.hpp>
 #include <map>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "base/error.h"
+#include "api/fields.h"
+#include "codec/json.h"
 #include "image/store.h"
 #include "node/node.h"
 #include "oci/pull_request.h"
+#include "reward/verify.h"
 #include "tree/entry.h"
 #include "wire/messages.h"
 
 // The JSON of docs/openapi.yaml.
 namespace dsec::api {
 
-// JSON holds only UTF-8; names in a sandbox can be any bytes.
-boost::json::value as_text(std::string_view bytes);
+using codec::as_text;
 
 inline constexpr int64_t kMaxCollectedBytes = 16 * kMiB;  // Of each output, in a reply that is no stream.
 
@@ -26,6 +26,10 @@ boost::json::object object_of(const wire::Exit& exit);
 boost::json::object object_of_files(const std::map<std::string, std::string>& files);  // In base64.
 
 node::Creation parse_sandbox_request(std::string_view text);
+reward::VerifySpec parse_verification(std::string_view text, std::optional<std::string>& tests);
+
+// Those of a command that a grading and a rollout have too.
+void take_command_fields(Fields& fields, node::CommandSpec& command);
 
 std::string to_json(const Error& error);
 std::string to_json(const node::SandboxInfo& info);
@@ -42,6 +46,5 @@ std::string to_json(const wire::ProcessInfo& info);
 std::string to_json(const std::vector<wire::ProcessInfo>& infos);
 std::string to_json(const wire::Offsets& offsets);
 std::string to_json(const wire::Exit& exit);
-std::string to_json(const wire::Exit& exit, std::string_view output, std::string_view error_output);
 
 }  // namespace dsec::api

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "iam/plans.h"
 #include "node/project_removal.h"
+#include "rollout/service.h"
 
 // The routes for projects, their quotas, their usage and their history.
 namespace dsec::api {
@@ -53,8 +54,11 @@ Task<> set_project_quota(Context& context) {
 Task<> delete_project(Context& context) {
   const std::string path = iam::parse_path(context.subject);
   const bool is_forced = context.flag("force", false);
-  const node::Holdings held =
-      co_await node::remove_project(context.node, context.services, context.caller, path, is_forced);
+  const node::Dependents rollouts{
+      [&](const std::vector<std::string>& projects) { return context.rollouts.count_rollouts(projects); },
+      [&](const std::vector<std::string>& projects) { return context.rollouts.forget(projects); }};
+  const node::Holdings held = co_await node::remove_project(context.node, context.services, context.caller,
+                                                            path, is_forced, rollouts);
   const json::object object{
       {"path", path}, {"projects", held.projects}, {"sandboxes", held.sandboxes}, {"images", held.images}};
   co_await send_object(context, 200, object);

@@ -1,8 +1,11 @@
 #include "api/reply.h"
 
 #include <array>
+#include <boost/json/parse.hpp>
+#include <boost/json/serialize.hpp>
 
 #include "api/messages.h"
+#include "codec/base64.h"
 
 namespace dsec::api {
 namespace {
@@ -28,6 +31,7 @@ int status_of(const Error& error) {
     case Code::method_not_allowed:
       return 405;
     case Code::already_exists:
+    case Code::lease_lost:
     case Code::project_not_empty:
     case Code::process_exists:
     case Code::sandbox_stopped:
@@ -59,14 +63,83 @@ int status_of(const Error& error) {
 
 }  // namespace
 
+Reply::Copy::Copy(Reply& reply, journal::Outcome& outcome, uint64_t most_bytes, Excess excess)
+    : reply_(reply), outcome_(outcome), most_bytes_(most_bytes), excess_(excess) {
+  reply.copies_.push_back(this);
+}
+
+void Reply::copy(journal::Bytes journal::Outcome::* part, std::string_view bytes) {
+  for (const Copy* const each : copies_) {
+    journal::Bytes& kept = each->outcome_.*part;
+    kept.add(bytes, each->most_bytes_);
+    if (!kept.is_whole() && each->excess_ == Copy::Excess::is_refused)
+      throw Error(Code::result_dropped, "an operation with a key gives at most 32 MiB")
+          .blamed_on(Fault::request);
+  }
+}
+
+Task<> Reply::end_copies(int status) {
+  for (const Copy* const each : copies_) {
+    each->outcome_.status = status;
+    if (each->before_end) co_await each->before_end();
+  }
+}
+
 Task<> Reply::json(int status, std::string body) {
+  copy(&journal::Outcome::result, body);
+  co_await end_copies(status);
   body += '\n';
   co_await exchange_.respond(status, "application/json", body);
 }
 
-Task<> Reply::no_content() { return exchange_.respond(204, {}, {}); }
+Task<> Reply::no_content() {
+  co_await end_copies(204);
+  co_await exchange_.respond(204, {}, {});
+}
+
+Task<> Reply::bytes(std::string_view content_type, std::string_view body) {
+  copy(&journal::Outcome::output, body);
+  co_await end_copies(200);
+  co_await exchange_.respond(200, content_type, body);
+}
+
+Task<> Reply::collected(const boost::json::object& object, std::string_view output,
+                        std::string_view error_output) {
+  copy(&journal::Outcome::result, boost::json::serialize(object));
+  copy(&journal::Outcome::output, output);
+  copy(&journal::Outcome::error_output, error_output);
+  co_await end_copies(200);
+  boost::json::object whole = object;
+  whole["stdout"] = codec::to_base64(output);
+  whole["stderr"] = codec::to_base64(error_output);
+  const std::string body = boost::json::serialize(whole) + '\n';
+  co_await exchange_.respond(200, kCollectedType, body);
+}
+
+Task<> Reply::repeat(const journal::Outcome& outcome, std::string_view content_type) {
+  const std::string& result = outcome.result.kept;
+  if (outcome.status == 204) co_return co_await no_content();
+  if (content_type.empty()) co_return co_await json(outcome.status, result);
+  if (content_type == kCollectedType) {
+    const boost::json::object object = boost::json::parse(result).as_object();
+    co_return co_await collected(object, outcome.output.kept, outcome.error_output.kept);
+  }
+  if (content_type != kFramesType) co_return co_await bytes(content_type, outcome.output.kept);
+  stream_as(kFramesType);
+  co_await preface(outcome.preface.kept);
+  co_await data_.write(outcome.output.kept);
+  co_await error_output_.write(outcome.error_output.kept);
+  co_await finish(result);
+}
 
 Task<> Reply::send(Kind kind, std::string_view bytes) {
+  using journal::Outcome;
+  if (kind == Kind::data || kind == Kind::error_output) {
+    copy(kind == Kind::data ? &Outcome::output : &Outcome::error_output, bytes);
+  } else if (kind != Kind::error) {
+    copy(kind == Kind::preface ? &Outcome::preface : &Outcome::result, bytes);
+  }
+  if (kind == Kind::ending) co_await end_copies(200);
   const bool is_last = kind == Kind::ending || kind == Kind::error;
   if (content_type_ != kFramesType) {
     co_return co_await exchange_.send_piece(content_type_, {}, is_last ? std::string_view() : bytes, is_last);

@@ -2,7 +2,6 @@
 #include <boost/json/serialize.hpp>
 #include <boost/json/value.hpp>
 
-#include "api/base64.h"
 #include "api/body.h"
 #include "api/fields.h"
 #include "api/guard.h"
@@ -13,31 +12,6 @@ namespace dsec::api {
 namespace {
 
 using async::Task;
-
-reward::VerifySpec parse_verification(std::string_view text, std::optional<std::string>& tests) {
-  Fields fields(text);
-  reward::VerifySpec spec;
-  node::CommandSpec& command = spec.command;
-  fields.take("command", command.command);
-  fields.take("argv", command.argv);
-  fields.take("timeout", command.timeout);
-  fields.take("env", command.env);
-  fields.take("cwd", command.cwd);
-  fields.take("user", command.user);
-  fields.take("max_output", command.max_output);
-  fields.take("tests", tests);
-  fields.take("keep", spec.keep);
-  fields.take("network_rules", spec.network_rules);
-  fields.take("steering", spec.steering);
-  fields.take("drop_steering", spec.drop_steering);
-  fields.take("fetch", spec.fetch);
-  fields.take("max_files", spec.max_files);
-  fields.take("max_size", spec.max_size);
-  fields.require_no_others();
-  command.max_output = command.max_output.value_or(kMaxCollectedBytes);
-  if (command.max_output <= kMaxCollectedBytes) return spec;
-  throw Error(Code::invalid_argument, "max_output is at most 16777216 here");
-}
 
 boost::json::object object_of_verdict(const reward::Verdict& verdict) {
   const reward::Review& review = verdict.review;
@@ -65,11 +39,8 @@ Task<> verify_sandbox(Context& context) {
   async::CollectedOutput error_output;
   const reward::Verdict verdict = co_await reward::verify(
       context.node, context.services, context.subject, spec, output, error_output, context.exchange.hangup());
-  boost::json::object object = object_of_verdict(verdict);
-  object["stdout"] = to_base64(output.bytes);
-  object["stderr"] = to_base64(error_output.bytes);
-  const std::string reply = boost::json::serialize(object);
-  co_await context.reply.json(200, reply);
+  const boost::json::object object = object_of_verdict(verdict);
+  co_await context.reply.collected(object, output.bytes, error_output.bytes);
 }
 
 Task<> audit_sandbox(Context& context) {

@@ -19,6 +19,10 @@ namespace dsec::fncall {
 class Service;
 }
 
+namespace dsec::rollout {
+class Service;
+}
+
 namespace dsec::api {
 
 // The parts of a node that routes lead to.
@@ -27,6 +31,7 @@ struct Parts {
   node::Services& services;
   builder::Builds& builds;
   fncall::Service& fncall;
+  rollout::Service& rollouts;
 };
 
 // What a route's handler is given. Handlers translate, and leave all decisions to the node.
@@ -35,15 +40,17 @@ struct Context : Parts {
   Reply& reply;
   iam::Caller& caller;
   node::ImageAccess& images;
-  std::string subject;  // The path's first `*`.
-  std::string part;     // Its second: a process or a port of that sandbox.
-  iam::Place place;     // Of that sandbox, unless the caller is the administrator.
+  std::string subject;                  // The path's first `*`.
+  std::string part;                     // Its second: a process or a port of that sandbox.
+  iam::Place place;                     // Of that sandbox, unless the caller is the administrator.
+  std::optional<std::string> keyed_id;  // With a key: the id of the process that it starts, or has started.
 
   std::optional<std::string> query(std::string_view name) const;  // Throws if it is given twice.
   std::string required_query(std::string_view name) const;
   bool flag(std::string_view name, bool otherwise) const;
   std::optional<uint64_t> bytes(std::string_view name) const;
-  std::string project_named(std::string_view text) const;  // "-" is the caller's.
+  std::string project_named(std::string_view text) const;   // "-" is the caller's.
+  void stream_as_asked(std::string_view plain_type) const;  // In frames, if the request accepts those.
   wire::Offsets offsets() const {
     return {bytes("stdout_offset").value_or(0), bytes("stderr_offset").value_or(0)};
   }
@@ -62,6 +69,7 @@ struct Need {
               // that.
     node,     // The root project.
     subject,  // Only the handler can tell: it is about a project or a token that the request names.
+    worker,   // Only a rollout's worker may call it.
   };
 
   constexpr Need(On where, Right what) : on(where), right(what) {}
@@ -74,6 +82,7 @@ constexpr Need on_sandbox(Right right) { return {Need::On::sandbox, right}; }
 constexpr Need in_project(Right right) { return {Need::On::project, right}; }
 inline constexpr Need kOnNode{Need::On::node, Right::node_manage};
 inline constexpr Need kByItsSubject{Need::On::subject, {}};
+inline constexpr Need kOfWorker{Need::On::worker, {}};
 
 struct Route {
   std::string_view method;
@@ -95,6 +104,8 @@ std::span<const Route> cache_routes();
 std::span<const Route> pull_routes();
 std::span<const Route> reward_routes();
 std::span<const Route> sandbox_routes();
+std::span<const Route> job_routes();
+std::span<const Route> log_routes();
 std::span<const Route> screen_routes();
 std::span<const Route> command_routes();
 std::span<const Route> process_routes();

@@ -2,6 +2,7 @@
 #include <boost/json/serialize.hpp>
 
 #include "api/body.h"
+#include "api/creations.h"
 #include "api/fields.h"
 #include "api/guard.h"
 #include "api/messages.h"
@@ -36,15 +37,8 @@ Task<> list_sandboxes(Context& context) {
 
 Task<> create(Context& context) {
   const std::string text = co_await read_json(context.exchange);
-  node::Creation creation = parse_sandbox_request(text);
-  creation.spec.job = context.caller.job_for(creation.spec.job);
-  const iam::Place place{context.caller.project(), creation.spec.job};
-  context.caller.require(Right::sandbox_create, place);
-  require_right_to(creation.spec.network_rules, context.caller, place);
-  validate(creation.spec);
-  const std::vector<std::string> references = creation.spec.images();
-  creation.images = co_await context.images.find(references);
-  creation.owner = context.caller.as_owner();
+  const node::Creation creation = co_await plan_creation(context.caller, context.images, text);
+  require_lease(context, {creation.owner.project, creation.spec.job});
   const auto info = co_await context.node.create(creation, context.exchange.hangup());
   co_await context.reply.json(201, to_json(info));
 }
@@ -83,28 +77,10 @@ Task<> read_console(Context& context) {
   co_await context.reply.json(200, text);
 }
 
-node::Filter controlled_job(const Context& context) {
-  context.caller.require(Right::job_control, {context.caller.project(), context.subject});
-  return {.project = context.caller.project(), .job = context.subject};
-}
-
-Task<> stop_job(Context& context) {
-  const node::Filter job = controlled_job(context);
-  const auto infos = co_await context.node.stop_job(job);
-  co_await context.reply.json(200, to_json(infos));
-}
-
 template <node::Node::Change how>
 Task<> change(Context& context) {
   const auto info = co_await context.node.change(context.subject, how);
   co_await context.reply.json(200, to_json(info));
-}
-
-template <node::Node::Change how>
-Task<> change_job(Context& context) {
-  const node::Filter job = controlled_job(context);
-  const auto infos = co_await context.node.change_job(job, how);
-  co_await context.reply.json(200, to_json(infos));
 }
 
 constexpr std::array kSandboxRoutes{
@@ -119,11 +95,6 @@ constexpr std::array kSandboxRoutes{
     Route{"GET", "v1/sandboxes/*/console", "", read_console, on_sandbox(Right::log_read)},
     Route{"PUT", "v1/sandboxes/*/network/rules", "", set_network_rules, on_sandbox(Right::sandbox_network)},
     Route{"GET", "v1/sandboxes/*/network/refusals", "", network_refusals, on_sandbox(Right::log_read)},
-    Route{"POST", "v1/jobs/*/pause", "", change_job<&node::Sandbox::pause>, in_project(Right::job_control),
-          "job.pause"},
-    Route{"POST", "v1/jobs/*/resume", "", change_job<&node::Sandbox::resume>, in_project(Right::job_control),
-          "job.resume"},
-    Route{"POST", "v1/jobs/*/stop", "", stop_job, in_project(Right::job_control), "job.stop"},
 };
 
 }  // namespace

@@ -11,7 +11,7 @@ namespace {
 async::Task<> show_screen(Context& context) {
   const auto call = co_await context.call();
   const std::string png = co_await node::take_screenshot(*call);
-  co_await context.exchange.respond(200, "image/png", png);
+  co_await context.reply.bytes("image/png", png);
 }
 
 node::InputSpec parse_input(std::string_view text) {

@@ -1,6 +1,7 @@
 #include "async/pool.h"
 
 #include <boost/asio/co_spawn.hpp>
+#include <boost/asio/post.hpp>
 #include <boost/asio/thread_pool.hpp>
 #include <boost/asio/use_awaitable.hpp>
 
@@ -21,5 +22,7 @@ Pool::~Pool() = default;
 Task<> Pool::run(std::function<void()> work) {
   co_await boost::asio::co_spawn(*threads_, as_task(work), boost::asio::use_awaitable);
 }
+
+void Pool::post(std::function<void()> work) { boost::asio::post(*threads_, std::move(work)); }
 
 }  // namespace dsec::async

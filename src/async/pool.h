@@ -20,6 +20,9 @@ class Pool {
   // Resumes on the loop when `work` is over, and rethrows what it threw.
   Task<> run(std::function<void()> work);
 
+  // For work that nobody waits for. It must not throw.
+  void post(std::function<void()> work);
+
  private:
   std::unique_ptr<boost::asio::thread_pool> threads_;
 };

@@ -64,6 +64,12 @@ constexpr auto kMeanings = std::to_array<Meaning>({
     {Code::not_found, "not_found", Fault::request, false},
     {Code::already_exists, "already_exists", Fault::request, false},
     {Code::project_not_empty, "project_not_empty", Fault::request, false},
+    {Code::result_dropped, "result_dropped", Fault::platform, false},
+    {Code::outcome_unknown, "outcome_unknown", Fault::platform, false},
+    {Code::lease_lost, "lease_lost", Fault::request, false},
+    {Code::worker_failed, "worker_failed", Fault::request, false},
+    {Code::model_failed, "model_failed", Fault::request, false},
+    {Code::preempted, "preempted", Fault::platform, true},
 });
 
 static_assert([] {

@@ -63,6 +63,12 @@ enum class Code {
   not_found,
   already_exists,
   project_not_empty,
+  result_dropped,
+  outcome_unknown,
+  lease_lost,
+  worker_failed,
+  model_failed,
+  preempted,
 };
 
 std::string_view name_of(Code code);

@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "fncall/languages.h"
 #include "gpu/inventory.h"
+#include "journal/logs.h"
 #include "net/settings.h"
 #include "node/capacity/settings.h"
 #include "oci/settings.h"
@@ -31,6 +32,7 @@ struct Config {
   node::CapacitySettings capacity;
   net::Settings network;
   fncall::Settings fncall;
+  journal::Settings log;
   gpu::Settings gpu;
   backend::VmSettings vm;
   bool loop_devices = false;

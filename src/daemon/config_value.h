@@ -75,6 +75,7 @@ struct Value {
   }
   uint64_t count() const { return whole_number(""); }
   uint64_t cores() const { return whole_number("", 1, 4096); }
+  uint64_t long_seconds() const { return whole_number(" of seconds", 0); }
   uint64_t mebibytes() const { return whole_number(" of MiB"); }
   uint64_t mebibytes_or_none() const { return whole_number(" of MiB", 0); }
   uint64_t memory_limit() const { return whole_number(" of MiB", 16, 1 << 24); }

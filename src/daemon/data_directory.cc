@@ -40,6 +40,7 @@ DataDirectory::DataDirectory(const Config& config, Fd held_lock)
       gpus(gpu::discover(config.gpu)),
       records(config.data_dir + "/node.db"),
       iam_records(config.data_dir + "/iam.db"),
+      rollouts(config.data_dir + "/rollouts.db"),
       images(config.data_dir + "/images",
              {.objects = config.store.url.empty() ? nullptr : store::open_objects(config.store),
               .node_id = records.node_id(),

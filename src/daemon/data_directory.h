@@ -9,6 +9,7 @@
 #include "iam/database.h"
 #include "image/store.h"
 #include "node/records.h"
+#include "rollout/database.h"
 
 namespace dsec::daemon {
 
@@ -26,6 +27,7 @@ struct DataDirectory {
   gpu::Inventory gpus;
   node::Records records;
   iam::Database iam_records;
+  rollout::Database rollouts;
   image::Store images;
   std::unique_ptr<backend::Backend> backend;
 };

@@ -9,6 +9,8 @@
 #include <thread>
 
 #include "api/api.h"
+#include "api/hands.h"
+#include "api/performer.h"
 #include "base/files.h"
 #include "base/on_failure.h"
 #include "base/process.h"
@@ -20,6 +22,7 @@
 #include "fncall/service.h"
 #include "http/server.h"
 #include "node/node.h"
+#include "rollout/service.h"
 
 namespace dsec::daemon {
 namespace {
@@ -88,6 +91,7 @@ async::Task<> run_until_signal(api::Parts parts, int signals, http::Server& serv
   spdlog::info("stopping; sandboxes run on until the next start");
   if (!store.url.empty()) end_within(kLongestStop);
   parts.node.begin_stopping();
+  co_await parts.rollouts.stop();
   co_await server.close();
   parts.fncall.pools().close();
   co_await parts.fncall.pools().drain();
@@ -120,13 +124,18 @@ void serve(const Config& config) {
       loop, {config.data_dir, config.network, [&](pid_t pid) { data.backend->place_helper(pid); }});
   node::Gpus gpus(data.gpus, config.gpu.sharers);
   iam::Service iam(loop, data.iam_records);
+  journal::Logs logs(config.data_dir + "/logs", config.log);
   node::Services services{
-      loop,    data.records, data.images, *data.backend, config.images, config.capacity, config.network,
-      gateway, gpus,         iam};
+      loop,           data.records, data.images, *data.backend, config.images, config.capacity,
+      config.network, gateway,      gpus,        iam,           logs};
   node::Node node(services);
   builder::Builds builds(node, services, config.data_dir);
   fncall::Service fncall(services, config.fncall);
-  const api::Parts parts{node, services, builds, fncall};
+  rollout::Service rollouts(node, services, data.rollouts, config.data_dir, config.store);
+  const api::Parts parts{node, services, builds, fncall, rollouts};
+  api::Hands hands(parts);
+  rollouts.start(hands);
+  loop.spawn(api::rejoin_commands(parts));
   const auto handle = [&](http::Exchange& exchange) {
     return api::handle(parts, entrances.admin_token(), exchange);
   };

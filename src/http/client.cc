@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <array>
 #include <boost/nowide/utf/convert.hpp>
 #include <cctype>
 #include <optional>
@@ -55,14 +56,26 @@ Error bad_response(std::string_view why) { return {Code::bad_response, fmt::form
 
 }  // namespace
 
+void require_valid_header(std::string_view name, std::string_view value) {
+  require(is_token(name), "a name in headers must be one word", name);
+  require(is_value(value), "a value in headers holds a control character", name);
+}
+
+bool is_hop_header(std::string_view name) {
+  constexpr std::array kHopFields{
+      field::connection, field::content_length,      field::expect,           field::host,
+      field::keep_alive, field::proxy_authorization, field::proxy_connection, field::te,
+      field::trailer,    field::transfer_encoding,   field::upgrade};
+  return std::ranges::count(kHopFields, beast::http::string_to_field(name)) > 0;
+}
+
 std::string to_bytes(const RequestHead& head, std::string_view host) {
   require(is_token(head.method), "method must be one word", head.method);
   require(head.method != "CONNECT", "this method needs a tunnel", head.method);
   require(is_path(head.path), "path must begin with / and be percent-encoded", head.path);
   std::string bytes = fmt::format("{} {} HTTP/1.1\r\n", head.method, head.path);
   for (const auto& [name, value] : head.headers) {
-    require(is_token(name), "a name in headers must be one word", name);
-    require(is_value(value), "a value in headers holds a control character", name);
+    require_valid_header(name, value);
     const field kind = beast::http::string_to_field(name);
     require(kind != field::upgrade, "this one of headers needs a tunnel", name);
     require(kind != field::transfer_encoding, "headers can't replace body_size", name);

@@ -21,6 +21,12 @@ struct RequestHead {
   uint64_t body_size = 0;
 };
 
+// Throws Code::invalid_argument for one that could end its line early.
+void require_valid_header(std::string_view name, std::string_view value);
+
+// Whether it is about one connection or the body's framing, and so not for a relay to pass on.
+bool is_hop_header(std::string_view name);
+
 // Throws Code::invalid_argument for whatever could end a line or a request early. `host` is the default.
 std::string to_bytes(const RequestHead& head, std::string_view host);
 

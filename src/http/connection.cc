@@ -103,6 +103,15 @@ class Http1Exchange : public Exchange {
     if (invalid_) throw Error(*invalid_);
     return request_;
   }
+  RequestHead head() const override {
+    RequestHead head{request().method, parser_.get().target()};
+    for (const auto& each : parser_.get()) head.headers.emplace_back(each.name_string(), each.value());
+    return head;
+  }
+  void set_head(int status, Headers headers) override {
+    status_ = status;
+    headers_ = std::move(headers);
+  }
   void vouch_for_client() override {
     if (is_stranger()) std::exchange(connection_.on_vouched, nullptr)();
   }
@@ -153,7 +162,7 @@ class Http1Exchange : public Exchange {
 
   Task<> send_piece(std::string_view content_type, std::string_view head, std::string_view bytes,
                     bool is_last) override {
-    std::string before = has_begun_ ? "" : begin_response(200, content_type, std::nullopt);
+    std::string before = has_begun_ ? "" : begin_response(status_, content_type, std::nullopt);
     std::string after;
     if (const size_t size = head.size() + bytes.size(); size > 0) {
       before += fmt::format("{:x}\r\n", size).append(head);
@@ -204,6 +213,9 @@ class Http1Exchange : public Exchange {
     request_.accept = header[field::accept];
     request_.authorization = header[field::authorization];
     request_.project = header["Dsec-Project"];
+    request_.call = header["Dsec-Call"];
+    request_.leases = header["Dsec-Lease"];
+    if (const auto size = parser_.content_length()) request_.body_size = *size;
     request_.wants_tunnel = beast::iequals(header[field::upgrade], "tcp");
     request_.is_http_1_0 = header.version() < 11;
     request_.is_remote = connection_.is_remote;
@@ -230,6 +242,7 @@ class Http1Exchange : public Exchange {
     std::string header = fmt::format("HTTP/1.1 {} {}\r\n", status, reason);
     if (!keeps_alive()) header += "Connection: close\r\n";
     if (status == 401) header += "WWW-Authenticate: Bearer realm=\"dsec\"\r\n";
+    for (const auto& [name, value] : headers_) header += fmt::format("{}: {}\r\n", name, value);
     if (status != 204) {
       header += fmt::format("Content-Type: {}\r\n", content_type);
       header += length ? fmt::format("Content-Length: {}\r\n", *length) : "Transfer-Encoding: chunked\r\n";
@@ -253,6 +266,8 @@ class Http1Exchange : public Exchange {
   MessageReader<true>::Parser& parser_;
   Request request_;
   std::optional<Error> invalid_;
+  int status_ = 200;
+  Headers headers_;
   async::Duration patience_ = kStallPatience;
   bool awaits_continue_ = false;
   bool has_begun_ = false;

@@ -9,6 +9,7 @@
 #include "async/cancellation.h"
 #include "async/io.h"
 #include "async/stream.h"
+#include "http/client.h"
 
 namespace dsec::http {
 
@@ -20,7 +21,10 @@ struct Request {
   // For clients that send no such header, "/t/TOKEN" before the path takes its place. It is not in `path`, so
   // no message can show it.
   std::string authorization;
-  std::string project;        // "Dsec-Project"
+  std::string project;  // "Dsec-Project"
+  std::string call;     // "Dsec-Call"
+  std::string leases;   // "Dsec-Lease"
+  std::optional<uint64_t> body_size;
   bool wants_tunnel = false;  // "Upgrade: tcp"
   bool is_http_1_0 = false;   // Its response can't come in pieces.
   bool is_remote = false;     // It came over TCP.
@@ -32,6 +36,9 @@ class Exchange : public async::Input {
  public:
   // Throws if the client sent no valid request.
   virtual const Request& request() const = 0;
+
+  // The same as it was sent, for one who passes it on.
+  virtual RequestHead head() const = 0;
 
   // Until this is called, a remote client gets one request and little time.
   virtual void vouch_for_client() = 0;
@@ -48,7 +55,10 @@ class Exchange : public async::Input {
 
   virtual async::Task<> respond(int status, std::string_view content_type, std::string_view body) = 0;
 
-  // Or in pieces, with status 200. Nothing is sent before the first piece. Without a last one the
+  // For either form of response: the status of one in pieces, and more headers, which must be valid.
+  virtual void set_head(int status, Headers headers) = 0;
+
+  // Or in pieces, by default with status 200. Nothing is sent before the first piece. Without a last one the
   // connection is cut, which is how the client learns that the response is not whole.
   virtual async::Task<> send_piece(std::string_view content_type, std::string_view head,
                                    std::string_view bytes, bool is_last) = 0;

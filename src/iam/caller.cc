@@ -8,6 +8,15 @@
 
 namespace dsec::iam {
 
+Rights Confinement::at(const Place& place) const {
+  const Rights anywhere{Right::image_read, Right::image_pull};
+  if (place.project != project || (!place.is_any_job && place.job != job)) return anywhere;
+  if (!place.sandbox)
+    return anywhere |
+           Rights{Right::sandbox_create, Right::sandbox_read, Right::sandbox_network, Right::fncall_run};
+  return place.rollout == rollout ? Rights::from_to(Right::sandbox_create, Right::log_read) : Rights();
+}
+
 Caller::Caller(const Directory& directory, std::string token)
     : directory_(directory), token_(std::move(token)) {
   if (is_administrator()) return;
@@ -21,8 +30,13 @@ Caller::Caller(const Directory& directory, std::string token)
   project_ = directory.token(token_)->project();
 }
 
+void Caller::confine_to(const Confinement& confinement) {
+  project_ = confinement.project;
+  confinement_ = confinement;
+}
+
 void Caller::require_alive() const {
-  if (is_administrator()) return;
+  if (token_.empty()) return;
   const TokenLife life = directory_.life_of(token_);
   if (life.state == TokenState::revoked) throw Error(Code::unauthenticated, "this token has been revoked");
   if (directory_.token(token_)->hash != hash_)
@@ -33,6 +47,7 @@ void Caller::require_alive() const {
 
 void Caller::work_in(const std::string& project) {
   if (project == project_) return;
+  if (confinement_) throw Error(Code::permission_denied, "a worker stays in its rollout's project");
   if (rights_at(Place::anywhere_in(project)).empty()) {
     throw Error(
         Code::permission_denied,
@@ -43,18 +58,21 @@ void Caller::work_in(const std::string& project) {
 }
 
 std::optional<std::string> Caller::job_for(const std::optional<std::string>& asked) const {
+  if (confinement_ && !asked) return confinement_->job;
   const Token* const token = directory_.token(token_);
   return asked || token == nullptr ? asked : token->scope.job;
 }
 
 Rights Caller::rights_at(const Place& place) const {
-  if (is_administrator()) return kAllRights;
-  Rights rights = kAllRights;
+  Rights rights = confinement_ ? confinement_->at(place) : kAllRights;
+  if (token_.empty()) return rights;
   for (const Token* const token : directory_.ancestry_of(token_)) rights = rights & token->scope.at(place);
   return rights.empty() ? rights : rights & directory_.rights_of(chain_, place);
 }
 
 std::string Caller::explain_lack(Rights lacking, const Place& place) const {
+  if (confinement_ && !(lacking - confinement_->at(place)).empty())
+    return "a worker may use only its own sandboxes";
   const Token& token = *directory_.token(token_);
   const Scope& scope = token.scope;
   if ((lacking - scope.at(place)).empty()) {

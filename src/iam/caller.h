@@ -8,6 +8,15 @@
 
 namespace dsec::iam {
 
+// What a rollout's worker is held to, beside the rights of the token that submitted it.
+struct Confinement {
+  std::string project;
+  std::string job;
+  std::string rollout;
+
+  Rights at(const Place& place) const;
+};
+
 // Whoever makes one call. Every answer is as of the moment that it is asked for. For the directory's thread.
 class Caller {
  public:
@@ -20,11 +29,15 @@ class Caller {
   const std::string& project() const { return project_; }
   void work_in(const std::string& project);
 
+  void confine_to(const Confinement& confinement);
+  const std::optional<Confinement>& confinement() const { return confinement_; }
+  std::string rollout() const { return confinement_ ? confinement_->rollout : ""; }
+
   // The job that was asked for, or else the one that its token is for, so that a tool needn't know of jobs.
   std::optional<std::string> job_for(const std::optional<std::string>& asked) const;
 
   const Directory& directory() const { return directory_; }
-  bool is_administrator() const { return token_.empty(); }
+  bool is_administrator() const { return token_.empty() && !confinement_; }
   const std::string& token() const { return token_; }
   const Chain& chain() const { return chain_; }
   Owner as_owner(const std::string& project) const { return {project, chain_.principals}; }
@@ -54,6 +67,7 @@ class Caller {
   std::string hash_;  // Of the secret that it came with.
   Chain chain_;
   std::string project_;
+  std::optional<Confinement> confinement_;
   std::vector<std::function<void()>> checks_;
 };
 

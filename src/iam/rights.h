@@ -80,6 +80,7 @@ struct Place {
   std::string project;
   std::optional<std::string> job;
   std::optional<std::string> sandbox;
+  std::string rollout;      // The attempt whose worker may use that sandbox.
   bool is_any_job = false;  // These two ask whether there is some one for which it is held.
   bool is_any_sandbox = false;
 

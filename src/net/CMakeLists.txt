@@ -1,10 +1,11 @@
 dsec_folder(
-  SOURCES address.cc client.cc cutoff.cc grant.cc policy.cc proxy.cc settings.cc target.cc
+  SOURCES address.cc client.cc cutoff.cc grant.cc messages.cc policy.cc proxy.cc settings.cc target.cc
           gateway/filter.cc gateway/flow.cc gateway/gateway.cc gateway/http_guard.cc gateway/index_server.cc
-          gateway/lookups.cc gateway/name_table.cc gateway/netlink.cc gateway/packets.cc gateway/refusals.cc
+          gateway/lookups.cc gateway/model_relay.cc gateway/name_table.cc gateway/netlink.cc gateway/own_server.cc
+          gateway/packets.cc gateway/refusals.cc
           gateway/resolver.cc gateway/site.cc gateway/tcp_flow.cc gateway/tls_name.cc gateway/udp_flow.cc
           gateway/upstream_index.cc gateway/wiring.cc
-  USES dsec_async dsec_http dsec_web dsec_wire Boost::json Boost::url fmt::fmt PkgConfig::network)
+  USES dsec_async dsec_codec dsec_http dsec_web dsec_wire Boost::json Boost::url fmt::fmt PkgConfig::network)
 
 find_program(DSEC_BPF_COMPILER NAMES clang-19 clang REQUIRED)
 set(filter ${CMAKE_CURRENT_BINARY_DIR}/filter.bpf.o)

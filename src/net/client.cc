@@ -85,7 +85,7 @@ Client::Session Client::join(const std::vector<std::string>& ids) const {
   Request request = greeting_;
   request.ids = ids;
   try {
-    session.ids = exchange(session.lifeline.get(), request, -1).ids;
+    session.ids = exchange(session.lifeline.get(), request, data_dir_.get()).ids;
   } catch (const Error& error) {
     if (error.what() != std::string_view(gone().what())) throw;
     return {};  // It was on its way out.

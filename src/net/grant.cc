@@ -17,7 +17,7 @@ namespace {
 using Kind = Grant::Kind;
 
 constexpr auto kKindNames = std::to_array<std::string_view>(
-    {"everything", "addresses", "domain", "mirror", "service", "sandbox", "index", "hidden"});
+    {"everything", "addresses", "domain", "mirror", "service", "sandbox", "index", "hidden", "node"});
 constexpr size_t kLineFields = 8;
 constexpr const char* kDockersHostName = "host.docker.internal";
 
@@ -190,6 +190,10 @@ Grant parse_grant(std::string_view line) {
     }
   }
   throw Error(Code::unreadable_data, "a network rule is of an unknown form: " + quote(line));
+}
+
+std::string grant_of_node(const char* host) {
+  return to_line({Kind::node, true, host, {80, 80, Protocol::tcp}, host, host});
 }
 
 bool grants_index(const std::vector<std::string>& lines) {

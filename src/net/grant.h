@@ -17,7 +17,7 @@ inline constexpr size_t kMaxClosedRanges = 32;
 
 // A rule with the node's settings filled in, so that it means the same under other settings.
 struct Grant {
-  enum class Kind : uint8_t { everything, addresses, domain, mirror, service, sandbox, index, hidden };
+  enum class Kind : uint8_t { everything, addresses, domain, mirror, service, sandbox, index, hidden, node };
 
   Kind kind = Kind::everything;
   bool allows = false;
@@ -32,6 +32,11 @@ struct Grant {
 // Grants are stored, and sent to gateways of other releases, as lines that may only gain fields at the end.
 std::string to_line(const Grant& grant);
 Grant parse_grant(std::string_view line);
+
+// Where a rollout's sandboxes reach the node, whatever their rules say. The second is for a worker alone.
+inline constexpr const char* kModelHost = "model.dsec.internal";
+inline constexpr const char* kApiHost = "api.dsec.internal";
+std::string grant_of_node(const char* host);
 
 bool grants_index(const std::vector<std::string>& lines);
 

@@ -34,6 +34,7 @@ std::string forbidden_by(const Grant& grant) { return fmt::format("the rule '{}'
 
 // Of several that allow a name, the one that reaches furthest decides how it is reached.
 int reach_of(const Grant& grant) {
+  if (grant.kind == Kind::node) return 4;
   if (grant.kind == Kind::service || grant.kind == Kind::sandbox || grant.kind == Kind::index) return 3;
   if (grant.kind == Kind::mirror) return 2;
   return needs_naming(grant) ? 0 : 1;
@@ -94,6 +95,8 @@ Policy::Verdict Policy::judge_resolved(const Grant& grant, const Endpoint& addre
 
 const Grant* Policy::find_denial(const std::string& name,
                                  const std::function<bool(const Ports&)>& fits) const {
+  const auto is_nodes = [&](const Grant& grant) { return grant.kind == Kind::node && grant.subject == name; };
+  if (std::ranges::any_of(grants_, is_nodes)) return nullptr;
   const auto found = std::ranges::find_if(
       grants_, [&](const Grant& grant) { return !grant.allows && fits(grant.ports) && names(grant, name); });
   return found == grants_.end() ? nullptr : &*found;

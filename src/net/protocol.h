@@ -20,9 +20,8 @@ inline constexpr int kStartFd = 4;     // Gets a `done` or `failure` frame.
 
 struct Request {
   enum class Action : uint8_t {
-    // With `ids`, and the node's settings. Drops the links of all others, and replies with the ids that have
-    // one.
-    // The gateway ends once this connection is closed and no link is left.
+    // With `ids`, the node's settings and its data directory. Drops the links of all others, and replies with
+    // the ids that have one. The gateway ends once this connection is closed and no link is left.
     greet = 0,
     link = 1,    // With `id`, `grants`, and the sandbox's network namespace.
     change = 2,  // With `id` and `grants`. Connections that they don't allow are cut before the reply.

@@ -6,5 +6,6 @@ dsec_folder(
           network/gateway_keeper.cc network/node_rules.cc
           network/sandbox_link.cc node.cc original_view.cc packing.cc pausing.cc port_request.cc
           port_tunnel.cc ports.cc precedents.cc process_calls.cc project_removal.cc pulls.cc record.cc records.cc
-          recovery.cc requests.cc sandbox.cc sandbox_disk.cc schema.cc screen.cc setting.cc spec.cc stored_images.cc
-  USES dsec_async dsec_backend dsec_http dsec_iam dsec_oci dsec_tar Boost::json spdlog::spdlog dsec_sql)
+          recovery.cc requests.cc sandbox.cc sandbox_disk.cc schema.cc screen.cc setting.cc spec.cc
+          stored_images.cc together.cc
+  USES dsec_async dsec_backend dsec_http dsec_iam dsec_journal dsec_oci dsec_tar Boost::json spdlog::spdlog dsec_sql)

@@ -91,6 +91,7 @@ Task<Setting> Call::setting() {
   const Record& record = sandbox_->record();
   Setting setting = record.setting();
   if (net::grants_index(record.network.grants)) point_at_index(setting, record.spec);
+  if (!record.rollout.empty()) point_at_relay(setting, record.spec);
   if (sandbox_->gpu) {
     for (const auto& [name, value] : sandbox_->gpu->env) setting.env[name] = value;
     gpu::add_library_path(setting.env);

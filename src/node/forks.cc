@@ -16,7 +16,8 @@ Record record_for_forks(const Record& source, const ForkSpec& spec) {
   Record record{.spec = source.spec,
                 .owner = {source.owner.project, spec.principals},
                 .network = source.network,
-                .forked_from = source.id};
+                .forked_from = source.id,
+                .rollout = spec.rollout};
   record.spec.network_rules = source.network.rules;
   record.network.is_linked = !source.network.rules.empty();
   if (spec.job) record.spec.job = spec.job;
@@ -67,7 +68,8 @@ Task<Node::Model> Node::find_model(const std::string& id, const ForkSpec& spec,
   Model model;
   for (const std::string& each : ids) {
     if (const auto sibling = find_live(each)) {
-      model.record = record_for_forks(sibling->record(), {.principals = spec.principals});
+      model.record =
+          record_for_forks(sibling->record(), {.principals = spec.principals, .rollout = spec.rollout});
       model.record.forked_from = id;
       model.origin = co_await sibling->origin();
       // A restart of the node has let go of the memory that a VM's forks began with.
@@ -134,6 +136,8 @@ Task<std::vector<SandboxInfo>> Node::fork(const std::string& id, const ForkSpec&
     throw Error(*failure);
   }
   leave(std::nullopt);
+  const boost::json::object arguments{{"forked_from", id}};
+  for (const auto& fork : forks) co_await fork->log_creation(arguments);
   std::vector<SandboxInfo> infos(forks.size());
   std::ranges::transform(forks, infos.begin(), [](const auto& fork) { return describe(*fork); });
   co_return infos;

@@ -9,6 +9,7 @@
 #include "image/snapshots.h"
 #include "node/needs.h"
 #include "node/recovery.h"
+#include "node/together.h"
 
 namespace dsec::node {
 namespace {
@@ -44,21 +45,6 @@ void add_usage(SandboxInfo& info, const std::shared_ptr<const backend::Instance>
   }
 }
 
-struct JobChange {
-  size_t unfinished = 0;
-  async::Event over;
-  std::optional<Error> error;
-};
-
-Task<> change_one(std::shared_ptr<Sandbox> sandbox, Node::Change change, JobChange& all) {
-  try {
-    co_await (*sandbox.*change)();
-  } catch (const std::exception&) {
-    if (!sandbox->record().end && !all.error) all.error = current_error();
-  }
-  if (--all.unfinished == 0) all.over.set();
-}
-
 void sort_by_age(std::vector<SandboxInfo>& infos) {
   std::ranges::sort(infos, {}, [](const SandboxInfo& info) { return info.record.created_at; });
 }
@@ -81,6 +67,7 @@ Node::Node(Services& services) : services_(services) {
   services.images.snapshots().begin_collecting();
   take_links_over();
   services.loop.spawn(services.monitor.run());
+  services.loop.spawn(services.logs.sweep());
 }
 
 Node::~Node() { services_.images.snapshots().end_collecting(); }
@@ -104,15 +91,37 @@ std::string Node::id_with(std::string_view digits) const {
   return fmt::format("sb-{}-{}", services_.records.node_id(), digits.substr(0, kIdDigits));
 }
 
-iam::Ledger::Charge Node::charge_for(Record& record) const {
+// No key holds a NUL, so no project's or rollout's can stand for another's.
+std::string Node::id_for(const std::string& project, const std::string& rollout,
+                         const std::string& key) const {
+  if (!rollout.empty()) return id_with(sha256_hex(fmt::format("of{0}{1}{0}{2}", '\0', rollout, key)));
+  return id_with(sha256_hex(project.empty() ? key : fmt::format("in{0}{1}{0}{2}", '\0', project, key)));
+}
+
+iam::Amounts Node::need_for(const Creation& creation) const {
+  Record record{.spec = creation.spec};
+  bound_cores(record.spec.cpu_cores_limit, creation.owner, services_.iam.ledger());
+  return need_of(record, services_.gpus);
+}
+
+// It may give the record a limit on its CPU.
+iam::Ledger::Charge Node::charge_for(Record& record, const iam::Ledger::Charge& room) const {
   iam::Ledger& ledger = services_.iam.ledger();
   if (bound_cores(record.spec.cpu_cores_limit, record.owner, ledger)) record.has_quotas_cores = true;
-  return ledger.charge({record.owner, record.spec.job}, need_of(record, services_.gpus));
+  const iam::Amounts need = need_of(record, services_.gpus);
+  if (!room) return ledger.charge({record.owner, record.spec.job}, need);
+  ledger.require_room(record.owner, {});  // Its project may have gone.
+  iam::Ledger::Charge charge = ledger.force({record.owner, record.spec.job}, need);
+  iam::Amounts rest = room->amounts();
+  iam::add(rest, need, -1);
+  room->force(rest);
+  return charge;
 }
 
 std::shared_ptr<Sandbox> Node::begin_creating(Record record, iam::Ledger::Charge charge,
                                               const backend::Origin& origin) {
   record.created_at = unix_now();
+  if (!record.rollout.empty()) record.network.is_linked = true;
   unstored_ends_.erase(record.id);
   auto sandbox = keep(std::move(record), nullptr, origin);
   sandbox->charge = std::move(charge);
@@ -144,7 +153,7 @@ Error Node::lateness(const Sandbox& sandbox, double timeout) const {
 }
 
 // Nobody was ever given a sandbox whose creation was cancelled, so that doesn't use its key up.
-Task<std::shared_ptr<Sandbox>> Node::find_or_begin_creating(Record wanted) {
+Task<std::shared_ptr<Sandbox>> Node::find_or_begin_creating(Record wanted, const iam::Ledger::Charge& room) {
   const std::string id = wanted.id;
   const SandboxSpec& spec = wanted.spec;
   for (;;) {
@@ -160,7 +169,7 @@ Task<std::shared_ptr<Sandbox>> Node::find_or_begin_creating(Record wanted) {
     if (!record || record->was_cancelled()) {
       wanted.network = co_await plan_network(spec.network_rules, wanted);
       if (find_live(id)) continue;
-      iam::Ledger::Charge charge = charge_for(wanted);
+      iam::Ledger::Charge charge = charge_for(wanted, room);
       co_return begin_creating(std::move(wanted), std::move(charge));
     }
     require_same_request(*record, spec);
@@ -172,15 +181,16 @@ Task<SandboxInfo> Node::create(const Creation& creation, async::Cancellation& ca
   const double timeout = creation.timeout;
   validate(creation.spec);
   validate_seconds("timeout", timeout);
-  Record record{.spec = creation.spec, .owner = creation.owner, .images = creation.images};
+  Record record{.spec = creation.spec,
+                .owner = creation.owner,
+                .images = creation.images,
+                .rollout = creation.rollout,
+                .is_worker = creation.is_worker};
   std::shared_ptr<Sandbox> sandbox;
   if (creation.key) {
     validate_key(*creation.key);
-    // No key holds a NUL, so no project's can stand for another's.
-    const std::string& project = record.owner.project;
-    record.id = id_with(sha256_hex(
-        project.empty() ? *creation.key : fmt::format("in{0}{1}{0}{2}", '\0', project, *creation.key)));
-    sandbox = co_await find_or_begin_creating(std::move(record));
+    record.id = id_for(record.owner.project, record.rollout, *creation.key);
+    sandbox = co_await find_or_begin_creating(std::move(record), creation.room);
   } else {
     record.id = id_with(random_hex(kIdDigits / 2));
     record.network = co_await plan_network(record.spec.network_rules, record);
@@ -197,7 +207,10 @@ Task<SandboxInfo> Node::create(const Creation& creation, async::Cancellation& ca
   const async::Cancellation::Hook hook(cancellation,
                                        [&] { give_up("its client hung up before it had started"); });
   const bool in_time = co_await sandbox->wait_until_running(async::from_seconds(timeout));
-  if (in_time) co_return describe(*sandbox);
+  if (in_time) {
+    co_await sandbox->log_creation(creation.arguments);
+    co_return describe(*sandbox);
+  }
   const Error error = lateness(*sandbox, timeout);
   give_up(error.what());
   throw Error(error);
@@ -299,10 +312,6 @@ Task<std::vector<SandboxInfo>> Node::list(const Filter& filter, bool with_ended)
   co_return infos;
 }
 
-Task<std::vector<SandboxInfo>> Node::stop_job(const Filter& job) {
-  return stop_all(job, "a client stopped its job");
-}
-
 Task<> Node::forget_project(const std::string& project) {
   const Filter all{.project = project, .with_subprojects = true};
   while (count(all) > 0) {
@@ -315,6 +324,12 @@ Task<> Node::forget_project(const std::string& project) {
 
 Task<std::vector<SandboxInfo>> Node::stop_all(const Filter& filter, const char* why) {
   const auto sandboxes = find_live(filter);
+  const std::string text = why;
+  co_return co_await stop_each(sandboxes, text);
+}
+
+Task<std::vector<SandboxInfo>> Node::stop_each(const std::vector<std::shared_ptr<Sandbox>>& sandboxes,
+                                               const std::string& why) {
   for (const auto& sandbox : sandboxes) sandbox->end(EndReason::requested, why);
   std::vector<SandboxInfo> infos;
   for (const auto& sandbox : sandboxes) {
@@ -339,16 +354,19 @@ Task<SandboxInfo> Node::change(const std::string& id, Change change) {
 
 Task<std::vector<SandboxInfo>> Node::change_job(const Filter& job, Change change) {
   const auto sandboxes = find_live(job);
-  JobChange all{.unfinished = sandboxes.size()};
-  for (const auto& sandbox : sandboxes) services_.loop.spawn(change_one(sandbox, change, all));
-  if (!sandboxes.empty()) co_await all.over.wait();
-  if (all.error) throw Error(*all.error);
+  const SandboxChange each = [change](Sandbox& sandbox) { return (sandbox.*change)(); };
+  co_await change_together(services_.loop, sandboxes, each);
   co_return co_await list(job, false);
 }
 
 Task<std::unique_ptr<Call>> Node::call(const std::string& id, async::Cancellation& cancellation) {
   auto sandbox = co_await require_live(id);
   co_return std::make_unique<Call>(services_, std::move(sandbox), cancellation);
+}
+
+void Node::begin_stopping() {
+  services_.stopping.request_stop();
+  services_.logs.stop();
 }
 
 void Node::detach() {

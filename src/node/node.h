@@ -18,6 +18,10 @@ struct Creation {
   double timeout = 300;
   iam::Owner owner;
   WantedImages images;
+  boost::json::object arguments;  // As its log shows them.
+  std::string rollout;
+  bool is_worker = false;
+  iam::Ledger::Charge room;  // If any, its charge is taken out of this, and so can't be refused.
 };
 
 // The sandboxes of one machine. It lives on the loop's thread.
@@ -33,6 +37,10 @@ class Node {
   // gives the same sandbox, within a project.
   async::Task<SandboxInfo> create(const Creation& creation, async::Cancellation& cancellation);
 
+  // What a creation would count as, and the id that one with a key gives.
+  iam::Amounts need_for(const Creation& creation) const;
+  std::string id_for(const std::string& project, const std::string& rollout, const std::string& key) const;
+
   // Returns that many running sandboxes with the disk and settings of one. After an error or a cancellation,
   // none that it began is left. The same key gives the same ones.
   async::Task<std::vector<SandboxInfo>> fork(const std::string& id, const ForkSpec& spec,
@@ -46,6 +54,8 @@ class Node {
                                                         std::optional<std::string> gpu_device = {});
 
   async::Task<std::shared_ptr<Sandbox>> require_live(const std::string& id);
+  std::shared_ptr<Sandbox> find_live(const std::string& id) const;
+  std::vector<std::shared_ptr<Sandbox>> find_live(const Filter& filter) const;
 
   // Where a sandbox is or was. The second is the error for an id that has none.
   async::Task<std::optional<iam::Place>> place_of(const std::string& id);
@@ -69,20 +79,22 @@ class Node {
 
   // Oldest first.
   async::Task<std::vector<SandboxInfo>> list(const Filter& filter, bool with_ended);
-  async::Task<std::vector<SandboxInfo>> stop_job(const Filter& job);
+  async::Task<std::vector<SandboxInfo>> stop_all(const Filter& filter, const char* why);
+  async::Task<std::vector<SandboxInfo>> stop_each(const std::vector<std::shared_ptr<Sandbox>>& sandboxes,
+                                                  const std::string& why);
   size_t count(const Filter& filter) const { return find_live(filter).size(); }
 
   // Stops the sandboxes in and under it, and removes their records.
   async::Task<> forget_project(const std::string& project);
 
-  // Changes all at once, and passes over those that end meanwhile. Then it throws the first other error.
+  // See change_together().
   async::Task<std::vector<SandboxInfo>> change_job(const Filter& job, Change change);
 
   // For one of the calls in commands.h, process_calls.h, file_calls.h or ports.h.
   async::Task<std::unique_ptr<Call>> call(const std::string& id, async::Cancellation& cancellation);
 
   // From now on a call that is cut short leaves its command running, and pulls fail.
-  void begin_stopping() { services_.stopping.request_stop(); }
+  void begin_stopping();
 
   // Lets go of the sandboxes, which run on.
   void detach();
@@ -90,15 +102,13 @@ class Node {
  private:
   std::shared_ptr<Sandbox> keep(Record record, std::shared_ptr<const backend::Instance> instance,
                                 const backend::Origin& origin = {});
-  iam::Ledger::Charge charge_for(Record& record) const;  // May give it a limit on its CPU.
+  iam::Ledger::Charge charge_for(Record& record, const iam::Ledger::Charge& room = {}) const;
   std::shared_ptr<Sandbox> begin_creating(Record record, iam::Ledger::Charge charge,
                                           const backend::Origin& origin = {});
-  async::Task<std::vector<SandboxInfo>> stop_all(const Filter& filter, const char* why);
   Error lateness(const Sandbox& sandbox, double timeout) const;
-  async::Task<std::shared_ptr<Sandbox>> find_or_begin_creating(Record wanted);
+  async::Task<std::shared_ptr<Sandbox>> find_or_begin_creating(Record wanted,
+                                                               const iam::Ledger::Charge& room);
   async::Task<> supervise(std::shared_ptr<Sandbox> sandbox);
-  std::shared_ptr<Sandbox> find_live(const std::string& id) const;
-  std::vector<std::shared_ptr<Sandbox>> find_live(const Filter& filter) const;
   async::Task<std::optional<Record>> find_record(const std::string& id);
   async::Task<Record> find_ended(const std::string& id);
   async::Task<Evidence> find_evidence(const std::string& id);  // Of one that has ended.

@@ -52,7 +52,7 @@ std::function<bool()> Pausing::until_next_change() const {
   };
 }
 
-Task<> Pausing::freeze(const Instance& instance) {
+Task<> Pausing::freeze(Instance instance) {
   const async::Turnstile::Place turn = co_await turns_.enter();
   if (!is_released_) co_await freeze_in_turn(instance);
 }

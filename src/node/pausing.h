@@ -19,6 +19,7 @@ class Pausing {
 
   // Returns when its memory has been reclaimed, or it has been resumed. Repeats all steps if it is paused.
   async::Task<> pause(Instance instance);
+  async::Task<> freeze(Instance instance);     // Its first step alone.
   async::Task<> take_over(Instance instance);  // Finishes a pause of an earlier node, or undoes its hold.
 
   // Runs `work` on a thread while the commands are frozen, and calls wait. A pause goes on afterwards.
@@ -36,7 +37,6 @@ class Pausing {
   std::optional<uint64_t> reclaimed_bytes() const { return reclaimed_bytes_; }  // By this pause.
 
  private:
-  async::Task<> freeze(const Instance& instance);
   async::Task<> freeze_in_turn(const Instance& instance);
   async::Task<> thaw_in_turn(const Instance& instance);
   std::function<bool()> until_next_change() const;

@@ -17,7 +17,8 @@ std::string in_words(const Holdings& held) {
   std::vector<std::string> parts;
   for (const auto& [count, one, many] : {std::tuple(held.projects, "project", "projects"),
                                          {held.sandboxes, "sandbox", "sandboxes"},
-                                         {held.images, "image", "images"}}) {
+                                         {held.images, "image", "images"},
+                                         {held.rollouts, "rollout or result", "rollouts or results"}}) {
     if (count > 0) parts.push_back(fmt::format("{} {}", count, count == 1 ? one : many));
   }
   return fmt::format("{}", fmt::join(parts, ", "));
@@ -32,13 +33,23 @@ Task<std::vector<std::string>> find_own_images(Services& services, const std::st
   co_return names;
 }
 
+// Its own comes first.
+std::vector<std::string> paths_within(Services& services, const std::string& path) {
+  std::vector<std::string> paths{path};
+  for (const iam::Project* const each : services.iam.directory().all<iam::Project>().within(path)) {
+    if (each->path != path) paths.push_back(each->path);
+  }
+  return paths;
+}
+
 Holdings take_stock(const Node& node, Services& services, const std::string& path, size_t images,
-                    bool is_forced) {
+                    size_t rollouts, bool is_forced) {
   const Holdings held{
       .projects = std::max<size_t>(services.iam.directory().all<iam::Project>().within(path).size(), 1) - 1,
       .sandboxes = node.count({.project = path, .with_subprojects = true}),
-      .images = images};
-  if (is_forced || held.projects + held.sandboxes + held.images == 0) return held;
+      .images = images,
+      .rollouts = rollouts};
+  if (is_forced || held.projects + held.sandboxes + held.images + held.rollouts == 0) return held;
   throw Error(
       Code::project_not_empty,
       fmt::format(
@@ -50,17 +61,22 @@ Holdings take_stock(const Node& node, Services& services, const std::string& pat
 }  // namespace
 
 Task<Holdings> remove_project(Node& node, Services& services, iam::Caller& caller, const std::string& path,
-                              bool is_forced) {
+                              bool is_forced, const Dependents& rollouts) {
   iam::require_removable(caller, path);
   // Once before it is closed, so that a refused removal disturbs no work there.
   std::vector<std::string> images;
   if (!is_forced) images = co_await find_own_images(services, path);
-  take_stock(node, services, path, images.size(), is_forced);
+  std::vector<std::string> projects = paths_within(services, path);
+  size_t rollout_count = co_await rollouts.count(projects);
+  take_stock(node, services, path, images.size(), rollout_count, is_forced);
 
   iam::require_removable(caller, path);
   const iam::Ledger::Closure closure = services.iam.ledger().close(path);
   images = co_await find_own_images(services, path);
-  const Holdings held = take_stock(node, services, path, images.size(), is_forced);
+  projects = paths_within(services, path);
+  rollout_count = co_await rollouts.count(projects);
+  const Holdings held = take_stock(node, services, path, images.size(), rollout_count, is_forced);
+  if (held.rollouts > 0) caller.require(iam::Right::job_control, {path});
   if (held.sandboxes > 0) caller.require(iam::Right::sandbox_stop, {path});
   if (held.images > 0) caller.require(iam::Right::image_remove, {path});
   if (held.sandboxes + held.images > 0) {
@@ -69,6 +85,7 @@ Task<Holdings> remove_project(Node& node, Services& services, iam::Caller& calle
     const std::optional<Error> none;
     co_await services.iam.record(caller, none);  // The node may not live to tell the end.
   }
+  co_await rollouts.remove(projects);
   co_await node.forget_project(path);
   for (const std::string& name : images) {
     try {
@@ -79,7 +96,7 @@ Task<Holdings> remove_project(Node& node, Services& services, iam::Caller& calle
   }
   caller.deed.detail = in_words(held);
   const std::function<iam::Change()> plan = [&] {
-    take_stock(node, services, path, 0, is_forced);
+    take_stock(node, services, path, 0, 0, is_forced);
     return iam::remove_project(caller, path);
   };
   co_await services.iam.commit(caller, plan);

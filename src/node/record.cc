@@ -32,10 +32,17 @@ void Record::inherit(const image::Defaults& defaults) {
   cmd = defaults.cmd;
 }
 
+std::vector<std::string> Record::with_own_grants(std::vector<std::string> grants) const {
+  if (!rollout.empty()) grants.push_back(net::grant_of_node(net::kModelHost));
+  if (is_worker) grants.push_back(net::grant_of_node(net::kApiHost));
+  return grants;
+}
+
 bool Filter::matches(const Record& record) const {
   const SandboxSpec& spec = record.spec;
   if (with_subprojects ? !iam::is_within(record.owner.project, project) : record.owner.project != project)
     return false;
+  if (rollout && rollout != record.rollout) return false;
   return (!job || job == spec.job) && std::ranges::all_of(labels, [&](const auto& wanted) {
            const auto found = spec.labels.find(wanted.first);
            return found != spec.labels.end() && found->second == wanted.second;

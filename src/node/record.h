@@ -74,11 +74,14 @@ struct Record {
   std::optional<std::string> gpu_device;    // The name of the one that it was given.
   std::optional<image::Hardware> hardware;  // These two of a full VM that has started.
   std::string started_by;
+  std::string rollout;  // The attempt that it belongs to, if any.
+  bool is_worker = false;
   bool has_quotas_cores = false;  // Its limit on the CPU was not asked for.
   bool is_transient = false;  // It is never stored, so a node that finds the sandbox at its start removes it.
 
   bool is_grader() const { return is_transient && spec.labels.contains(kGraderLabel); }
-  iam::Place place() const { return {owner.project, spec.job, id}; }
+  iam::Place place() const { return {owner.project, spec.job, id, is_worker ? "" : rollout}; }
+  std::vector<std::string> with_own_grants(std::vector<std::string> grants) const;
   bool has_agent() const { return !hardware || hardware->agent; }
   bool was_cancelled() const { return end && end->reason == EndReason::cancelled; }
   void inherit(const image::Defaults& defaults);
@@ -98,6 +101,7 @@ struct Filter {
   bool with_subprojects = false;
   std::optional<std::string> job;
   std::vector<std::pair<std::string, std::string>> labels;
+  std::optional<std::string> rollout;
 
   bool matches(const Record& record) const;
 };

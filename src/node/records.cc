@@ -23,11 +23,11 @@ constexpr uint64_t kEndsPerPruning = 1024;
 constexpr const char* kColumns =
     "id, backend, container_image, workspace, memory_limit_mb, cpu_cores_limit, pids_limit, "
     "ttl_running_stop, job, created_at, image_user, image_workdir, qos, disk_limit_mb, forked_from, "
-    "gpu, gpu_device, started_by, project, "
+    "gpu, gpu_device, started_by, project, rollout, "
     "init_user, workdir, "
     "toolkits, image_digests, env, labels, image_env, image_entrypoint, image_cmd, "
     "first_network_rules, network_rules, is_linked, network_grants, protected_paths, hide_protected_paths, "
-    "computer, hardware, principals, has_quotas_cores";
+    "computer, hardware, principals, has_quotas_cores, is_worker";
 
 // kColumns, in three parts.
 auto plain_columns(auto& record) {
@@ -35,7 +35,8 @@ auto plain_columns(auto& record) {
   return std::tie(record.id, spec.backend, spec.container_image, spec.workspace, spec.memory_limit_mb,
                   spec.cpu_cores_limit, spec.pids_limit, spec.ttl_running_stop, spec.job, record.created_at,
                   record.inherited.user, record.inherited.workdir, spec.qos, spec.disk_limit_mb,
-                  record.forked_from, spec.gpu, record.gpu_device, record.started_by, record.owner.project);
+                  record.forked_from, spec.gpu, record.gpu_device, record.started_by, record.owner.project,
+                  record.rollout);
 }
 auto asked_columns(auto& record) { return std::tie(record.spec.init_user, record.spec.workdir); }
 auto json_columns(auto& record) {
@@ -43,7 +44,7 @@ auto json_columns(auto& record) {
                   record.inherited.env, record.entrypoint, record.cmd, record.spec.network_rules,
                   record.network.rules, record.network.is_linked, record.network.grants,
                   record.spec.protected_paths, record.spec.hide_protected_paths, record.spec.computer,
-                  record.hardware, record.owner.principals, record.has_quotas_cores);
+                  record.hardware, record.owner.principals, record.has_quotas_cores, record.is_worker);
 }
 
 std::string select_where(const char* condition) {
@@ -126,7 +127,7 @@ void Records::add(const Record& record) {
   const std::lock_guard lock(mutex_);
   Query insert = database_.query(
       fmt::format("INSERT OR REPLACE INTO sandboxes ({}) VALUES "
-                  "(?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
+                  "(?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
                   kColumns));
   std::apply([&](const auto&... value) { insert.bind(value...); }, plain_columns(record));
   std::apply([&](const auto&... value) { insert.bind(value.value_or("")...); }, asked_columns(record));
@@ -217,6 +218,15 @@ std::optional<Record> Records::find(const std::string& id) {
 std::vector<Record> Records::without_end() {
   const std::lock_guard lock(mutex_);
   Query query = database_.query(select_where("ended_at IS NULL"));
+  std::vector<Record> records;
+  while (query.step()) records.push_back(read_record(query));
+  return records;
+}
+
+std::vector<Record> Records::of_rollout(const std::string& rollout) {
+  const std::lock_guard lock(mutex_);
+  Query query = database_.query(select_where("rollout = ? AND rollout != '' ORDER BY created_at"));
+  query.bind(rollout);
   std::vector<Record> records;
   while (query.step()) records.push_back(read_record(query));
   return records;

@@ -38,6 +38,7 @@ class Records {
 
   std::optional<Record> find(const std::string& id);
   std::vector<Record> without_end();
+  std::vector<Record> of_rollout(const std::string& rollout);  // Oldest first.
   std::vector<Record> last_ended(const Filter& filter, size_t most);
 
  private:

@@ -57,7 +57,8 @@ Sandbox::Sandbox(Services& services, Record record, std::shared_ptr<const backen
       state_(instance ? State::running : State::creating),
       origin_(std::move(origin)),
       instance_(std::move(instance)),
-      pausing_(services, instance_ && instance_->is_frozen()) {
+      pausing_(services, instance_ && instance_->is_frozen()),
+      log_(record_.is_transient ? nullptr : services.logs.open(record_.id, !instance_)) {
   if (record_.spec.gpu && record_.gpu_device)
     gpu = services.gpus.restore(*record_.gpu_device, gpu::parse_mode(*record_.spec.gpu));
 }
@@ -80,6 +81,7 @@ Task<> Sandbox::live() {
   }
   co_await remove();
   charge.reset();
+  if (log_) log_->close();
   settled_.set();
   gone_.set();
   is_let_go_.set();
@@ -153,7 +155,7 @@ Task<> Sandbox::start() {
   agent_level_ = wire::kLevel;
   if (needs_link && !record_.end) {
     const auto turn = co_await link.wait_for_turn();
-    co_await link.apply(*instance_, record_.network.grants);
+    co_await link.apply(*instance_, record_, record_.network);
   }
   if (needs_boot && !record_.end) co_await await_boot();
   if (needs_preparing && !record_.end) co_await prepare(false);
@@ -379,6 +381,12 @@ Task<> Sandbox::pause() {
   co_await change_pause(pausing_.pause(instance_));
 }
 
+Task<> Sandbox::freeze() {
+  const Activity activity(*this);
+  co_await require_pausable();
+  co_await change_pause(pausing_.freeze(instance_));
+}
+
 Task<> Sandbox::resume() {
   const Activity activity(*this);
   co_await wait_until_running(async::kForever);
@@ -445,7 +453,7 @@ Task<> Sandbox::change_network(const Network* wanted) {
   record_.network.is_linked = true;
   std::optional<Error> failure;
   try {
-    co_await link.apply(*instance_, network.grants);
+    co_await link.apply(*instance_, record_, network);
     record_.network = std::move(network);
     co_return;
   } catch (const Error& error) {
@@ -461,12 +469,23 @@ Task<> Sandbox::restore_link() {
        pause = std::min(2 * pause, kLongestRetryPause)) {
     try {
       const auto turn = co_await link.wait_for_turn();
-      if (instance() && record_.network.is_linked) co_await link.apply(*instance_, record_.network.grants);
+      if (instance() && record_.network.is_linked) co_await link.apply(*instance_, record_, record_.network);
       co_return;
     } catch (const std::exception& error) {
       if (!record_.end) spdlog::warn("{} has no network yet: {}", record_.id, error.what());
     }
     co_await is_let_go_.wait(pause);
+  }
+}
+
+Task<> Sandbox::log_creation(const boost::json::object& arguments) {
+  const journal::Operation operation{.name = "create", .arguments = arguments, .at = record_.created_at};
+  const journal::Outcome outcome{.duration = unix_now() - record_.created_at};
+  try {
+    co_await log_->load();
+    if (log_->is_empty()) co_await log_->add(operation, outcome);
+  } catch (const Error& error) {
+    spdlog::warn("the log of {} lacks its creation: {}", record_.id, error.what());
   }
 }
 

@@ -59,6 +59,7 @@ class Sandbox {
 
   // These wait until it has started, and throw why it has ended. See Pausing.
   async::Task<> pause();
+  async::Task<> freeze();  // A pause that leaves its memory where it is.
   async::Task<> resume();
   bool is_paused() const { return pausing_.is_paused(); }
   std::optional<async::Duration> since_pause() const { return pausing_.since_pause(); }
@@ -94,6 +95,9 @@ class Sandbox {
 
   // Whether its agent is new enough. It must be running.
   async::Task<bool> has_level(uint32_t level);
+
+  // Unless its log has an entry. Never throws.
+  async::Task<> log_creation(const boost::json::object& arguments);
 
   async::Task<> store_precedents(std::vector<int64_t> hashes);
 
@@ -156,6 +160,7 @@ class Sandbox {
   std::shared_ptr<Vitals> vitals_ = std::make_shared<Vitals>();
   std::shared_ptr<async::Event> survey_is_over_;
   std::shared_ptr<async::Turnstile> examination_turns_;
+  std::shared_ptr<journal::Log> log_;  // Null for a transient one.
   std::optional<Error> start_error_;
   Evidence evidence_;                   // Gathered as it ends.
   std::atomic<bool> is_wanted_ = true;  // Read by a start that has waited for its thread.

@@ -82,8 +82,15 @@ constexpr const char* kToFormat6 = R"(
   ALTER TABLE sandboxes ADD COLUMN has_quotas_cores TEXT NOT NULL DEFAULT 'false';
 )";
 
+// The second is JSON.
+constexpr const char* kToFormat7 = R"(
+  ALTER TABLE sandboxes ADD COLUMN rollout TEXT NOT NULL DEFAULT '';
+  ALTER TABLE sandboxes ADD COLUMN is_worker TEXT NOT NULL DEFAULT 'false';
+  CREATE INDEX sandboxes_by_rollout ON sandboxes (rollout) WHERE rollout != '';
+)";
+
 // The format is that of the data directory's layout as well as of these tables.
-constexpr std::array kSteps{kSchema, kToFormat2, kToFormat3, kToFormat4, kToFormat5, kToFormat6};
+constexpr std::array kSteps{kSchema, kToFormat2, kToFormat3, kToFormat4, kToFormat5, kToFormat6, kToFormat7};
 
 // A node that doesn't know a table is none the worse for it, so these need no new format.
 constexpr const char* kLaterTables = R"(

@@ -9,6 +9,7 @@
 #include "backend/backend.h"
 #include "iam/service.h"
 #include "image/store.h"
+#include "journal/logs.h"
 #include "node/capacity/admission.h"
 #include "node/capacity/gpus.h"
 #include "node/capacity/monitor.h"
@@ -35,6 +36,7 @@ struct Services {
   GatewayKeeper& gateway;
   Gpus& gpus;
   iam::Service& iam;
+  journal::Logs& logs;
 
   std::stop_source stopping;  // Once that is asked for, its clients have not left: they are being hung up on.
 

@@ -12,6 +12,12 @@ std::string user_of(std::string user) {
   return user.empty() || user.starts_with(':') ? "root" + user : user;
 }
 
+void add_unless_asked_for(Setting& setting, const SandboxSpec& spec, const Strings& variables) {
+  for (const auto& [name, value] : variables) {
+    if (!spec.env.contains(name)) setting.env[name] = value;
+  }
+}
+
 }  // namespace
 
 Setting setting_of(const image::Defaults& defaults) {
@@ -43,13 +49,23 @@ Setting settle(const SandboxSpec& spec, const Setting& inherited) {
 
 void point_at_index(Setting& setting, const SandboxSpec& spec) {
   const std::string url = std::string("http://") + net::kIndexHost + "/simple/";
-  const Strings variables{{"PIP_INDEX_URL", url},
-                          {"PIP_TRUSTED_HOST", net::kIndexHost},
-                          {"UV_DEFAULT_INDEX", url},
-                          {"UV_INDEX_URL", url}};
-  for (const auto& [name, value] : variables) {
-    if (!spec.env.contains(name)) setting.env[name] = value;
-  }
+  add_unless_asked_for(setting, spec,
+                       {{"PIP_INDEX_URL", url},
+                        {"PIP_TRUSTED_HOST", net::kIndexHost},
+                        {"UV_DEFAULT_INDEX", url},
+                        {"UV_INDEX_URL", url}});
+}
+
+// Clients won't start without a key.
+void point_at_relay(Setting& setting, const SandboxSpec& spec) {
+  const std::string url = std::string("http://") + net::kModelHost;
+  add_unless_asked_for(setting, spec,
+                       {{"DSEC_MODEL_URL", url},
+                        {"OPENAI_BASE_URL", url + "/v1"},
+                        {"OPENAI_API_BASE", url + "/v1"},
+                        {"OPENAI_API_KEY", "none"},
+                        {"ANTHROPIC_BASE_URL", url},
+                        {"ANTHROPIC_API_KEY", "none"}});
 }
 
 }  // namespace dsec::node

@@ -26,4 +26,7 @@ Setting settle(const SandboxSpec& spec, const Setting& inherited);
 // Sends pip and uv to the filtered index, whatever the image says, unless the spec does.
 void point_at_index(Setting& setting, const SandboxSpec& spec);
 
+// Likewise for the clients of models, in a rollout.
+void point_at_relay(Setting& setting, const SandboxSpec& spec);
+
 }  // namespace dsec::node

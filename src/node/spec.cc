@@ -181,7 +181,7 @@ void validate(const Patience& patience) {
   require_range<double>("patience", patience.seconds, 0, kMaxPatience);
 }
 
-void validate_key(std::string_view key) { require_name("key", key, kMaxNameBytes); }
+void validate_key(std::string_view key, std::string_view field) { require_name(field, key, kMaxNameBytes); }
 
 void validate_signal(int64_t number) { require_range<int64_t>("signal", number, 1, 64); }
 

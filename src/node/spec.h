@@ -53,6 +53,7 @@ struct ForkSpec {
   std::optional<std::string> key;
   double timeout = 300;
   std::vector<std::string> principals;  // Whose they are, in the source's project.
+  std::string rollout;                  // That of the worker who asks.
 };
 
 struct TerminalSize {
@@ -114,7 +115,7 @@ void validate(const CommandSpec& spec);
 void validate(const FileSpec& spec);
 void validate(const TerminalSize& size);
 void validate(const Patience& patience);
-void validate_key(std::string_view key);
+void validate_key(std::string_view key, std::string_view field = "key");
 void validate_absolute_path(std::string_view field, std::string_view path);
 void validate_signal(int64_t number);
 void validate_seconds(std::string_view field, double seconds);

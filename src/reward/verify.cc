@@ -18,24 +18,6 @@ constexpr int64_t kMostKeptBytes = int64_t{1} << 40;
 constexpr size_t kMostPatterns = 256;
 constexpr uint64_t kMostFetchedBytes = 32 * kMiB;
 
-void validate(const VerifySpec& spec) {
-  node::validate(spec.command);
-  const auto keep = spec.keep.value_or(std::vector<std::string>());
-  if (std::max({keep.size(), spec.steering.size(), spec.fetch.size()}) > kMostPatterns)
-    throw Error(Code::limit_exceeded, "keep, steering and fetch hold at most 256 entries each");
-  tree::Patterns::of_absolute("keep", keep);
-  if (!keep.empty() && std::ranges::all_of(keep, [](const auto& each) { return each.starts_with('!'); }))
-    throw Error(Code::invalid_argument, "keep has only exceptions; put the paths to keep before them");
-  tree::Patterns::of_absolute("steering", spec.steering);
-  for (const std::string& path : spec.fetch) node::validate(node::FileSpec{path});
-  if (spec.max_files < 1 || spec.max_files > kMostKeptFiles || spec.max_size < 0 ||
-      spec.max_size > kMostKeptBytes) {
-    throw Error(Code::invalid_argument,
-                fmt::format("max_files must be from 1 to {}, and max_size from 0 to {}", kMostKeptFiles,
-                            kMostKeptBytes));
-  }
-}
-
 // Whatever the sandbox left on its disk must not get it out of being scored.
 Task<Error> blame_for_full_disk(node::Sandbox& sandbox, Error error) {
   const auto instance = sandbox.instance();
@@ -197,6 +179,24 @@ Task<Verdict> grade(node::Node& node, node::Services& services, SandboxPointer s
 }
 
 }  // namespace
+
+void validate(const VerifySpec& spec) {
+  node::validate(spec.command);
+  const auto keep = spec.keep.value_or(std::vector<std::string>());
+  if (std::max({keep.size(), spec.steering.size(), spec.fetch.size()}) > kMostPatterns)
+    throw Error(Code::limit_exceeded, "keep, steering and fetch hold at most 256 entries each");
+  tree::Patterns::of_absolute("keep", keep);
+  if (!keep.empty() && std::ranges::all_of(keep, [](const auto& each) { return each.starts_with('!'); }))
+    throw Error(Code::invalid_argument, "keep has only exceptions; put the paths to keep before them");
+  tree::Patterns::of_absolute("steering", spec.steering);
+  for (const std::string& path : spec.fetch) node::validate(node::FileSpec{path});
+  if (spec.max_files < 1 || spec.max_files > kMostKeptFiles || spec.max_size < 0 ||
+      spec.max_size > kMostKeptBytes) {
+    throw Error(Code::invalid_argument,
+                fmt::format("max_files must be from 1 to {}, and max_size from 0 to {}", kMostKeptFiles,
+                            kMostKeptBytes));
+  }
+}
 
 Task<Verdict> verify(node::Node& node, node::Services& services, const std::string& id,
                      const VerifySpec& spec, async::Output& output, async::Output& error_output,

@@ -50,6 +50,8 @@ struct Verdict {
   std::map<std::string, std::string> unfetched;  // With the reasons.
 };
 
+void validate(const VerifySpec& spec);
+
 async::Task<Verdict> verify(node::Node& node, node::Services& services, const std::string& id,
                             const VerifySpec& spec, async::Output& output, async::Output& error_output,
                             async::Cancellation& cancellation);

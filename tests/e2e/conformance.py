@@ -13,14 +13,14 @@ from dataclasses import fields, replace
 import pytest
 
 import full_vms
-from libdsec import DSecClient, DSecContainerRunArgs, DSecFullVMRunArgs
+from libdsec import DSecClient, DSecContainerRunArgs, DSecFullVMRunArgs, DSecMicroVMRunArgs
 from support import BACKEND, BUSYBOX, DEBIAN, Node
 from world import TOOLS
 
 FILES = {
     f"test_{name}.py"
     for name in """
-        audit blame commands cpu_classes crash disk files fork image_defaults layers lifecycle limits
+        audit blame commands cpu_classes crash disk files fork image_defaults layers lifecycle limits log
         network_closed network_names network_restarts network_rules network_tools pack pause ports
         processes protected_paths reconnect_restarts shells size sync_client verify
     """.split()  # noqa: SIM905
@@ -49,17 +49,21 @@ def _for_full_vm(args):
     return DSecFullVMRunArgs(full_vms.BOOTED if is_usual else args.container_image, **shared)
 
 
+def _for_microvm(args):
+    args = DSecMicroVMRunArgs(**{field.name: getattr(args, field.name) for field in fields(args)})
+    return replace(args, memory_limit_mb=128) if args.memory_limit_mb in range(16, 128) else args
+
+
 def swap_backend():
     if BACKEND == "container":
         return
     run, start = DSecClient._run, Node.start
 
-    def run_other(client, asked, kind, args, *rest):
-        if asked == "container" and BACKEND == "fullvm" and isinstance(args, DSecContainerRunArgs):
-            kind, args = DSecFullVMRunArgs, _for_full_vm(args)
-        elif getattr(args, "memory_limit_mb", None) in range(16, 128):
-            args = replace(args, memory_limit_mb=128)
-        return run(client, BACKEND, kind, args, *rest)
+    def run_other(client, kind, args, *rest):
+        if kind is DSecContainerRunArgs and isinstance(args, kind):
+            args = _for_full_vm(args) if BACKEND == "fullvm" else _for_microvm(args)
+            kind = type(args)
+        return run(client, kind, args, *rest)
 
     def start_with_disks(node):
         return start(node if node.data_dir.exists() else full_vms.with_disks(node))

@@ -9,7 +9,7 @@ from functools import partial
 
 import pytest
 
-pytest.register_assert_rewrite("on_demand", "support", "trees", "world")
+pytest.register_assert_rewrite("on_demand", "rolling", "support", "trees", "world")
 
 import conformance  # noqa: E402
 import full_vms  # noqa: E402
@@ -18,6 +18,7 @@ from libdsec import DSecClient, DSecContainerRunArgs, DSecError, DSecFnCallArgs 
 from microvms import QUICK, run_microvm  # noqa: E402
 from registry import Registry  # noqa: E402
 from registry_proxy import Proxy  # noqa: E402
+from rolling import import_clients  # noqa: E402
 from seaweed import WEED, Seaweed  # noqa: E402
 from service import ServiceNode  # noqa: E402
 from stores import DirectoryStore, S3Store  # noqa: E402
@@ -291,6 +292,20 @@ def tenants(node, unique):
     """Projects on the shared node."""
     with Tenants(node, unique) as tenants:
         yield tenants
+
+
+@pytest.fixture
+def job(node, client, unique):
+    """A job on the shared node."""
+    yield client.job(unique)
+    with node.client() as other:
+        other.job(unique).stop()
+
+
+@pytest.fixture(scope="session")
+def clients(_shared_node):
+    """The toolkits, on the shared node, that have the SDK and the clients of OpenAI and Anthropic."""
+    return import_clients(_shared_node)
 
 
 @pytest.fixture

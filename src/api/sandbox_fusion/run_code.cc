@@ -5,11 +5,11 @@
 #include <array>
 #include <boost/json/serialize.hpp>
 
-#include "api/base64.h"
 #include "api/fields.h"
 #include "api/messages.h"
 #include "api/route.h"
 #include "base/text.h"
+#include "codec/base64.h"
 #include "fncall/service.h"
 
 namespace dsec::api {
@@ -38,7 +38,7 @@ void take_fusion_files(Fields& fields, std::map<std::string, std::string>& files
     if (content.is_null() || path.find("IGNORE_THIS_FILE") != std::string_view::npos) continue;
     const std::string name = "files[" + quote(path) + "]";
     if (!content.is_string()) throw Error(Code::invalid_argument, name + " must be a string");
-    files[path] = decode_base64(name, content.get_string());
+    files[path] = codec::decode_base64(name, content.get_string());
   }
 }
 

@@ -84,8 +84,8 @@ Task<> Flow::find_way() {
   place_ = verdict.grant->place;
   must_name_host_ = must_name_host(*verdict.grant, port);
   if (kind == Grant::Kind::service) co_return co_await look_up_servers(place_, port);
-  if (kind == Grant::Kind::index) {
-    way_ = Way::to_index;
+  if (kind == Grant::Kind::index || kind == Grant::Kind::node) {
+    way_ = kind == Grant::Kind::index ? Way::to_index : name_ == kApiHost ? Way::to_api : Way::to_model;
     co_return;
   }
   if (kind == Grant::Kind::sandbox) {

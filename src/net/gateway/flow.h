@@ -28,7 +28,7 @@ class Flow {
   void cut_if_to(const std::string& sandbox_id);
 
  protected:
-  enum class Way : uint8_t { direct, through_proxy, to_sandbox, to_index };
+  enum class Way : uint8_t { direct, through_proxy, to_sandbox, to_index, to_model, to_api };
 
   virtual async::Task<> carry() = 0;
   virtual void turn_away(Unreachable why) = 0;  // Tells the sandbox, unless the flow is already open.

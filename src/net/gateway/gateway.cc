@@ -173,8 +173,9 @@ Task<> Gateway::wait_for_node(Fd lifeline) {
   may_end_.set();
 }
 
-Reply Gateway::greet(const Request& request, Fd lifeline) {
+Reply Gateway::greet(const Request& request, Fd lifeline, Fd data_dir) {
   ++nodes_;
+  shared_.data_dir = std::move(data_dir);
   shared_.loop.spawn(wait_for_node(std::move(lifeline)));
   addresses_ = parse_range(request.sandbox_addresses);
   closed_.resize(request.closed.size());

@@ -15,7 +15,7 @@ class Gateway {
   async::Task<> serve();
 
   // What protocol.h describes. After begin_link() the caller wires it, or unlinks it.
-  Reply greet(const Request& request, Fd lifeline);
+  Reply greet(const Request& request, Fd lifeline, Fd data_dir);
   const Link& begin_link(const Request& request);
   void change(const Request& request);
   Reply report(const std::string& id);

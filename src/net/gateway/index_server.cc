@@ -1,13 +1,10 @@
 #include "net/gateway/index_server.h"
 
 #include <fmt/format.h>
-#include <sys/socket.h>
 
 #include <algorithm>
-#include <array>
 
 #include "base/units.h"
-#include "http/connection.h"
 #include "net/cutoff.h"
 
 namespace dsec::net {
@@ -17,7 +14,6 @@ using async::Task;
 
 constexpr std::string_view kMetadataSuffix = ".metadata";
 constexpr const char* kFileType = "application/octet-stream";
-constexpr std::chrono::seconds kIndexPatience(120);
 
 class IndexCall {
  public:
@@ -96,32 +92,11 @@ class IndexCall {
   std::string package_;
 };
 
-Task<> answer_index_call(UpstreamIndex& upstream, Link& link, http::Exchange& exchange) {
-  IndexCall call(upstream, link, exchange);
-  co_await call.answer();
-}
-
-Task<> serve_index(Shared& shared, std::shared_ptr<Link> link, Fd socket) {
-  // It holds a descriptor, and so does its request upstream, even after the sandbox has hung up.
-  ++link->open_flows;
-  ++shared.open_flows;
-  http::Connection connection(shared.loop, std::move(socket));
-  http::Service service{
-      [&](http::Exchange& exchange) { return answer_index_call(shared.index, *link, exchange); },
-      {kIndexPatience, kIndexPatience, kIndexPatience}};
-  co_await http::serve_connection(connection, service);
-  --link->open_flows;
-  --shared.open_flows;
-}
-
 }  // namespace
 
-Fd connect_to_index(Shared& shared, std::shared_ptr<Link> link) {
-  std::array<int, 2> ends{};
-  check(::socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends.data()), "reach the index");
-  Fd own(ends[0]);
-  shared.loop.spawn(serve_index(shared, std::move(link), Fd(ends[1])));
-  return own;
+Task<> answer_index_call(Shared& shared, Link& link, http::Exchange& exchange) {
+  IndexCall call(shared.index, link, exchange);
+  co_await call.answer();
 }
 
 }  // namespace dsec::net

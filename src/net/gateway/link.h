@@ -31,6 +31,8 @@ struct Link {
   async::Turnstile lookups{4};  // So that its slow names can't take all threads.
   size_t waiting_lookups = 0;
   async::Turnstile index_requests{8};  // Likewise.
+  async::Turnstile model_calls{64};
+  uint64_t relayed_bytes = 0;  // Of those calls' requests.
 };
 
 }  // namespace dsec::net

@@ -44,7 +44,9 @@ struct Reception {
   Reply answer(int socket, const Request& request, const std::vector<Fd>& fds) const {
     Reply reply;
     if (request.action == Action::greet) {
-      on_loop([&] { reply = gateway.greet(request, duplicate(socket)); });
+      on_loop([&] {
+        reply = gateway.greet(request, duplicate(socket), fds.empty() ? Fd() : duplicate(fds[0].get()));
+      });
     } else if (request.action == Action::link && fds.size() == 1) {
       link(request, fds[0].get());
     } else if (request.action == Action::change) {

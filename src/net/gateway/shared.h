@@ -25,6 +25,7 @@ struct Shared {
   Netlink host_routes;
   std::map<std::string, std::shared_ptr<Link>> links;  // By the sandbox's id.
   size_t open_flows = 0;
+  Fd data_dir;  // The node's.
 
   std::optional<Proxy> proxy;
   std::vector<std::string> no_proxy;

@@ -11,7 +11,10 @@
 #include "base/units.h"
 #include "net/gateway/http_guard.h"
 #include "net/gateway/index_server.h"
+#include "net/gateway/model_relay.h"
+#include "net/gateway/own_server.h"
 #include "net/gateway/tls_name.h"
+#include "net/messages.h"
 
 namespace dsec::net {
 namespace {
@@ -100,11 +103,24 @@ bool TcpFlow::looks_inside() const {
          (link_->policy.forbids_names() && (port == kHttpPort || port == kHttpsPort));
 }
 
+// A node that is away is no refusal to record. The worker's client tries again.
+Task<> TcpFlow::dial_node() {
+  Fd socket = connect_to_node(shared_.data_dir.get());
+  if (!socket) {
+    turn_away(Unreachable::port);
+    co_return cut();
+  }
+  const RelayMessage greeting{RelayMessage::Kind::worker, 0, link_->id};
+  co_await send_message(server_.emplace(shared_.loop, std::move(socket)), greeting);
+}
+
 Task<> TcpFlow::dial() {
-  if (way_ == Way::to_index) {
-    server_.emplace(shared_.loop, connect_to_index(shared_, link_));
+  if (way_ == Way::to_index || way_ == Way::to_model) {
+    const auto answer = way_ == Way::to_index ? answer_index_call : relay_model_call;
+    server_.emplace(shared_.loop, connect_to_own_server(shared_, link_, answer));
     co_return;
   }
+  if (way_ == Way::to_api) co_return co_await dial_node();
   int error = 0;
   for (const Endpoint& server : servers_) {
     Fd socket = make_socket();

@@ -24,6 +24,7 @@ class TcpFlow : public Flow {
 
   bool looks_inside() const;
   async::Task<> dial();
+  async::Task<> dial_node();
   async::Task<> open_tunnel();
   async::Task<bool> send_checked();
   async::Task<bool> send_tls(boost::beast::flat_buffer& received);

@@ -72,7 +72,9 @@ std::string Node::find_peer(const Record& asker, const std::string& name) const 
                 "only sandboxes of one job can reach each other, and this one has no job");
   auto found = find_live(Filter{.project = asker.owner.project, .job = job});
   std::erase_if(found, [&](const auto& sandbox) {
-    return sandbox->record().end || !is_named(sandbox->record(), name);
+    const Record& other = sandbox->record();
+    const bool is_private = other.is_worker || (!other.rollout.empty() && other.rollout != asker.rollout);
+    return other.end || is_private || !is_named(other, name);
   });
   if (found.size() == 1) return found.front()->record().id;
   // A peer's end must not stand in the way of tighter rules.

@@ -25,8 +25,8 @@ Task<Fd> SandboxLink::borrow_namespace(const backend::Instance& instance) {
   co_return instance.open_agents_descriptor(wire::decode<wire::KeptNetwork>(reply->payload).descriptor);
 }
 
-Task<> SandboxLink::apply(const backend::Instance& instance, const std::vector<std::string>& grants) {
-  net::Request request{.action = Action::change, .id = id_, .grants = grants};
+Task<> SandboxLink::apply(const backend::Instance& instance, const Record& record, const Network& wanted) {
+  net::Request request{.action = Action::change, .id = id_, .grants = record.with_own_grants(wanted.grants)};
   if (is_up()) {
     co_await services_.gateway.ask(request);
     co_return;
@@ -34,7 +34,14 @@ Task<> SandboxLink::apply(const backend::Instance& instance, const std::vector<s
   const uint64_t generation = co_await services_.gateway.ensure();
   const Fd network = co_await borrow_namespace(instance);
   request.action = Action::link;
-  co_await services_.gateway.ask(request, network.get());
+  try {
+    co_await services_.gateway.ask(request, network.get());
+  } catch (const Error& error) {
+    if (error.code() != Code::unreadable_data || record.rollout.empty()) throw;
+    throw Error(
+        Code::missing_feature,
+        "dsec-gateway is of a release without rollouts; restart the node when no sandbox has a network");
+  }
   hand_on(instance);
   if (generation_ != 0) note_loss();
   generation_ = generation;

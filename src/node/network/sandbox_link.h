@@ -18,7 +18,7 @@ class SandboxLink {
   async::Task<async::Turnstile::Place> wait_for_turn() { return turns_.enter(); }
 
   // Makes the link if need be.
-  async::Task<> apply(const backend::Instance& instance, const std::vector<std::string>& grants);
+  async::Task<> apply(const backend::Instance& instance, const Record& record, const Network& wanted);
 
   // Has a VM's keeper pass the link on to its guest, before any later call. Never throws.
   void hand_on(const backend::Instance& instance) const;

@@ -27,7 +27,8 @@ TEST(Routes, AreJustThoseOfTheOpenApiFileAndNeedWhatItSays) {
     const std::string name = std::string(route.method) + " " + std::string(route.path);
     const auto found = documented.extract(name);
     ASSERT_TRUE(found) << name;
-    EXPECT_TRUE(route.need.on == Need::On::subject || found.mapped() == iam::name_of(route.need.right))
+    EXPECT_TRUE(route.need.on == Need::On::subject || route.need.on == Need::On::worker ||
+                found.mapped() == iam::name_of(route.need.right))
         << name;
     EXPECT_EQ(route.need.on == Need::On::sandbox, route.path.starts_with("v1/sandboxes/")) << name;
   }

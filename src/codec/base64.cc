@@ -1,4 +1,4 @@
-#include "api/base64.h"
+#include "codec/base64.h"
 
 #include <openssl/evp.h>
 
@@ -6,7 +6,7 @@
 
 #include "base/error.h"
 
-namespace dsec::api {
+namespace dsec::codec {
 namespace {
 
 const unsigned char* bytes_of(std::string_view text) {
@@ -40,4 +40,4 @@ std::string decode_base64(std::string_view field, std::string_view text) {
   return bytes;
 }
 
-}  // namespace dsec::api
+}  // namespace dsec::codec

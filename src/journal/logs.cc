@@ -1,0 +1,127 @@
+#include "journal/logs.h"
+
+#include <fcntl.h>
+#include <spdlog/spdlog.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/clock.h"
+#include "base/files.h"
+#include "journal/lines.h"
+
+namespace dsec::journal {
+
+using async::Task;
+
+Logs::Running::Running(Logs& all) : all_(all) {
+  if (all.is_stopped_.is_set()) throw Error(Code::unavailable, "the node is stopping");
+  all.running_.insert(&stop);
+}
+
+Logs::Logs(const std::string& path, const Settings& settings)
+    : settings_(settings), directory_(ensure_directory_at(AT_FDCWD, path, 0700)) {}
+
+async::Pool& Logs::writer_of(const std::string& id) {
+  return writers_.at(std::hash<std::string>()(id) % writers_.size());
+}
+
+std::shared_ptr<Log> Logs::open(const std::string& id, bool is_new) {
+  auto log = std::make_shared<Log>(*this, id, is_new);
+  held_[id] = log;
+  const std::lock_guard lock(mutex_);
+  unlist(id);
+  return log;
+}
+
+void Logs::forget(const std::string& id) {
+  if (const auto found = held_.find(id); found != held_.end() && found->second.expired()) held_.erase(found);
+}
+
+Task<std::shared_ptr<Log>> Logs::find(const std::string& id) {
+  std::shared_ptr<Log> log = held_[id].lock();
+  if (!log) {
+    held_[id] = log = std::make_shared<Log>(*this, id, false);
+    log->is_closed_ = true;
+  }
+  co_await log->load();
+  co_return log;
+}
+
+Task<bool> Logs::send(const std::string& id, async::Output& output, const std::string& sandbox) {
+  const std::shared_ptr<Log> log = co_await find(id);
+  const uint64_t size = co_await log->size();
+  std::optional<Lines> lines;
+  co_await readers_.run([&] { lines.emplace(File::to_read(directory(), id), size, sandbox); });
+  while (!lines->is_over()) {
+    std::string text;
+    co_await readers_.run([&] { text = lines->next(); });
+    co_await output.write(text);
+  }
+  co_return size > 0 || !log->is_closed_;
+}
+
+// The file's time of change tells the next node when it was closed.
+void Logs::note_end(const std::string& id) {
+  writer_of(id).post([this, id] {
+    ::utimensat(directory(), id.c_str(), nullptr, 0);
+    note_closed(id);
+  });
+}
+
+void Logs::note_closed(const std::string& id) {
+  struct stat status{};
+  if (::fstatat(directory(), id.c_str(), &status, 0) < 0) return;
+  const Closed closed{static_cast<double>(status.st_mtim.tv_sec) + status.st_mtim.tv_nsec / 1e9,
+                      static_cast<uint64_t>(status.st_blocks) * 512};
+  const std::lock_guard lock(mutex_);
+  unlist(id);
+  closed_[id] = closed;
+  by_age_.emplace(closed.at, id);
+  closed_bytes_ += closed.bytes;
+}
+
+void Logs::unlist(const std::string& id) {
+  const auto found = closed_.find(id);
+  if (found == closed_.end()) return;
+  by_age_.erase({found->second.at, id});
+  closed_bytes_ -= found->second.bytes;
+  closed_.erase(found);
+}
+
+std::optional<std::string> Logs::take_due() {
+  const std::lock_guard lock(mutex_);
+  if (by_age_.empty()) return std::nullopt;
+  auto [at, id] = *by_age_.begin();
+  if (at + settings_.keep > unix_now() && closed_bytes_ <= settings_.ended_mb * kMiB) return std::nullopt;
+  unlist(id);
+  return id;
+}
+
+Task<> Logs::sweep() {
+  try {
+    co_await readers_.run([&] {
+      for (const std::string& id : names_in(directory())) note_closed(id);
+    });
+  } catch (const Error& error) {
+    spdlog::warn("old logs are not removed: {}", error.what());
+  }
+  const async::Duration interval = async::from_seconds(std::clamp(settings_.keep / 10, 1.0, 10.0));
+  while (!is_stopped_.is_set()) {
+    while (const std::optional<std::string> id = take_due()) {
+      const auto found = held_.find(*id);
+      const std::shared_ptr<Log> log = found == held_.end() ? nullptr : found->second.lock();
+      if (log && !log->is_closed_) continue;
+      writer_of(*id).post([this, id] { ::unlinkat(directory(), id->c_str(), 0); });
+    }
+    co_await is_stopped_.wait(interval);
+  }
+}
+
+void Logs::stop() {
+  is_stopped_.set();
+  for (async::Cancellation* const each : running_) each->request();
+}
+
+}  // namespace dsec::journal

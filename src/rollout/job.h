@@ -1,0 +1,98 @@
+#pragma once
+
+#include "rollout/job_results.h"
+#include "rollout/rollout.h"
+
+namespace dsec::rollout {
+
+struct JobInfo {
+  JobRecord record;
+  bool has_trainer = false;
+  size_t queued = 0;
+  size_t running = 0;
+  size_t results = 0;
+  std::optional<double> abandoned_at;
+  size_t model_calls = 0;  // That have no reply yet.
+};
+
+// A job that has rollouts or a trainer: its lease, its pause and its end.
+class Job : public std::enable_shared_from_this<Job> {
+ public:
+  static constexpr size_t kMostRollouts = 100'000;
+
+  Job(Workshop& shop, JobRecord record, bool is_stored);
+
+  // Watches the lease. Returns when the job has been forgotten, or the node stops. Never throws.
+  async::Task<> live();
+  void start(Record record, bool is_new);
+  void let_go();
+  async::Task<> drop();  // With its rollouts, which get no result.
+
+  // Throws Code::lease_lost if one of these, parted by commas, has been replaced.
+  void require_lease(std::string_view leases) const;
+
+  // A new lease shuts the last one out, and ends a pause.
+  async::Task<> attach(const Lease& lease, bool is_back);
+  async::Task<> serve_trainer(const std::string& lease, async::Stream& stream);
+
+  async::Task<> set_paused(bool is_paused);
+  async::Task<> wait_while_paused(const async::Cancellation& cancellation);
+  async::Task<> stop(const std::string& reason);  // Its rollouts, that is.
+
+  // All or none.
+  async::Task<std::vector<Status>> submit(std::vector<Spec> specs, const std::string& token);
+
+  // All, without names. It gives the names of those that had not ended.
+  async::Task<std::vector<std::string>> cancel(const std::optional<std::vector<std::string>>& names,
+                                               const std::string& reason);
+
+  struct Reading {
+    uint64_t cursor = 0;
+    size_t most = 0;
+    double wait = 0;
+    bool follows = false;  // It waits even when no rollout is left.
+  };
+  // `left` also counts the rollouts that have no result yet.
+  async::Task<JobResults::Page> read_results(const Reading& reading, const async::Cancellation& cancellation);
+  async::Task<> acknowledge(const std::vector<std::string>& names);
+  async::Task<> send_trajectory(const std::string& name, async::Output& output);
+
+  async::Task<JobInfo> inspect();
+  std::vector<Status> unfinished() const;
+  size_t unfinished_count() const { return rollouts_.size(); }
+  std::shared_ptr<Rollout> find_attempt(const std::string& id) const;
+
+  bool is_stored() const { return is_stored_; }
+  const JobName& name() const { return record_.name; }
+  const Conversation::Partners& partners() const { return partners_; }
+
+ private:
+  bool is_let_go() const { return is_dropped_ || shop_.is_stopping.is_set(); }
+  double abandoned_at() const;
+  bool is_in_use() const;
+  void touch();
+  void lapse();
+  void follow_record();
+  async::Task<> store();
+  async::Task<> apply_pause();
+  async::Task<> abandon();
+  async::Task<std::optional<Status>> find_finished(const Record& wanted);
+  static async::Task<> follow_in_background(std::shared_ptr<Job> self);
+  static async::Task<> see_through(std::shared_ptr<Job> self, std::shared_ptr<Rollout> rollout);
+
+  Workshop& shop_;
+  JobRecord record_;
+  bool is_stored_;
+  bool is_dropped_ = false;
+  bool is_applied_paused_;
+  Conversation::Partners partners_;
+  std::map<std::string, std::shared_ptr<Rollout>> rollouts_;  // By tag.
+  std::map<std::string, std::weak_ptr<Rollout>> by_id_;
+  JobResults results_;
+  async::Turnstile submissions_{1};
+  async::Clock::time_point heard_at_ = async::Clock::now();
+  async::Event record_has_changed_;
+  async::Event rollout_has_ended_;
+};
+
+}  // namespace dsec::rollout

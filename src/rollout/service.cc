@@ -1,0 +1,105 @@
+#include "rollout/service.h"
+
+#include <fmt/format.h>
+
+namespace dsec::rollout {
+namespace {
+
+using async::Task;
+
+constexpr size_t kMostJobs = 100'000;
+
+// Each is removed once its rollout has a result, or its attempt is past.
+constexpr journal::Settings kModelLogs{.size_mb = 1024, .keep = 0};
+
+std::shared_ptr<store::Objects> open_results(store::Settings settings, const std::string& data_dir) {
+  if (settings.url.empty()) settings = {.url = data_dir + "/results"};
+  return store::open_objects(settings);
+}
+
+}  // namespace
+
+Service::Service(node::Node& node, node::Services& services, Database& database, const std::string& data_dir,
+                 const store::Settings& store)
+    : shop_{node,
+            services,
+            database,
+            Results(open_results(store, data_dir)),
+            {data_dir + "/model-calls", kModelLogs}},
+      door_(shop_, data_dir, [this](const JobName& name) { return find(name); }) {}
+
+void Service::start(Hands& hands) {
+  shop_.hands = &hands;
+  for (JobRecord& record : shop_.database.jobs()) keep(std::move(record), true);
+  for (Record& record : shop_.database.rollouts()) {
+    const auto job = find(record.job);
+    (job ? job : keep({record.job}, true))->start(std::move(record), false);
+  }
+  shop_.services.loop.spawn(shop_.model_logs.sweep());
+  shop_.services.loop.spawn(door_.take_visitors());
+}
+
+Task<> Service::stop() {
+  shop_.is_stopping.set();
+  shop_.model_logs.stop();
+  for (const auto& [name, job] : jobs_) job->let_go();
+  co_await door_.close();
+}
+
+std::shared_ptr<Job> Service::keep(JobRecord record, bool is_stored) {
+  const auto job = std::make_shared<Job>(shop_, std::move(record), is_stored);
+  jobs_[job->name()] = job;
+  shop_.services.loop.spawn(supervise(job));
+  return job;
+}
+
+Task<> Service::supervise(std::shared_ptr<Job> job) {
+  co_await job->live();
+  const auto found = jobs_.find(job->name());
+  if (found != jobs_.end() && found->second == job && !shop_.is_stopping.is_set()) jobs_.erase(found);
+}
+
+std::shared_ptr<Job> Service::get(const JobName& name) {
+  node::validate_key(name.job, "job");
+  if (const auto found = jobs_.find(name); found != jobs_.end()) return found->second;
+  if (jobs_.size() >= kMostJobs)
+    throw Error(Code::overloaded, fmt::format("the node has {} jobs", kMostJobs));
+  return keep({name}, false);
+}
+
+std::shared_ptr<Job> Service::find(const JobName& name) const {
+  const auto found = jobs_.find(name);
+  return found != jobs_.end() && found->second->is_stored() ? found->second : nullptr;
+}
+
+std::vector<std::shared_ptr<Job>> Service::all_in(const std::string& project) const {
+  std::vector<std::shared_ptr<Job>> found;
+  for (auto each = jobs_.lower_bound({project, {}}); each != jobs_.end() && each->first.project == project;
+       ++each)
+    found.push_back(each->second);
+  return found;
+}
+
+Task<size_t> Service::count_rollouts(const std::vector<std::string>& projects) {
+  size_t count = 0;
+  for (const std::string& project : projects) {
+    for (const auto& job : all_in(project)) count += job->unfinished_count();
+    const size_t results = co_await shop_.results.count_in(project);
+    count += results;
+  }
+  co_return count;
+}
+
+Task<> Service::forget(const std::vector<std::string>& projects) {
+  for (const std::string& project : projects) {
+    const std::vector<std::shared_ptr<Job>> jobs = all_in(project);
+    for (const auto& job : jobs) {
+      jobs_.erase(job->name());
+      co_await job->drop();
+    }
+    co_await shop_.results.remove_all_in(project);
+  }
+  co_await shop_.disk.run([&] { shop_.database.remove_project(projects.at(0)); });
+}
+
+}  // namespace dsec::rollout

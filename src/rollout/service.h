@@ -1,0 +1,35 @@
+#pragma once
+
+#include "rollout/door.h"
+
+namespace dsec::rollout {
+
+// A node's jobs that have rollouts or a trainer. docs/rollouts.md says what they promise. It lives on the
+// loop's thread.
+class Service {
+ public:
+  // Without a shared store, results are kept in the data directory.
+  Service(node::Node& node, node::Services& services, Database& database, const std::string& data_dir,
+          const store::Settings& store);
+
+  void start(Hands& hands);  // Goes on with what the last node had.
+  async::Task<> stop();      // Leaves it all for the next one.
+
+  std::shared_ptr<Job> get(const JobName& name);
+  std::shared_ptr<Job> find(const JobName& name) const;  // Null unless it has had rollouts or a trainer.
+  std::vector<std::shared_ptr<Job>> all_in(const std::string& project) const;
+
+  // These take a project and all those under it. The first counts results too.
+  async::Task<size_t> count_rollouts(const std::vector<std::string>& projects);
+  async::Task<> forget(const std::vector<std::string>& projects);
+
+ private:
+  std::shared_ptr<Job> keep(JobRecord record, bool is_stored);
+  async::Task<> supervise(std::shared_ptr<Job> job);
+
+  Workshop shop_;
+  std::map<JobName, std::shared_ptr<Job>> jobs_;
+  Door door_;
+};
+
+}  // namespace dsec::rollout

@@ -1,0 +1,80 @@
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <map>
+
+#include "net/messages.h"
+#include "rollout/stillness.h"
+
+namespace dsec::rollout {
+
+// One request to the model, until its reply has been recorded.
+struct ModelCall {
+  boost::json::object request;  // As a trainer is told of it.
+  std::string body;
+  std::string fingerprint;
+  async::Clock::time_point asked_at;
+
+  uint32_t number = 0;  // Of the offer that stands, or 0.
+  int64_t offers = 0;
+  double held = 0;  // Seconds from the asking to the last offer.
+  bool was_interrupted = false;
+
+  boost::json::object head;  // These three are the reply so far.
+  std::string reply;
+  boost::json::object extra;
+  bool is_answered = false;
+  bool is_recorded = false;
+  bool is_withdrawn = false;
+  size_t listeners = 0;
+  async::Event changed;
+
+  bool was_held_up() const;
+  void answer_with(int status, const Error& error);
+};
+
+// Offers a job's model calls to the trainer that is attached, and keeps them while there is none. One that a
+// trainer has not finished when it goes is offered again.
+class Switchboard {
+ public:
+  Switchboard(async::Loop& loop, std::shared_ptr<Stillness> stillness, bool is_open)
+      : loop_(loop), stillness_(std::move(stillness)), is_open_(is_open) {}
+
+  void ask(const std::shared_ptr<ModelCall>& call);
+  void withdraw(const std::shared_ptr<ModelCall>& call);
+
+  void set_open(bool is_open);  // While it is closed, replies are taken and no call is offered.
+
+  // Takes the place of any other trainer's connection. `heard` gets the JSON of each heartbeat. True if the
+  // trainer said farewell.
+  using Heard = std::function<void(const boost::json::object& heartbeat)>;
+  async::Task<bool> serve(async::Stream& stream, const Heard& heard);
+  void hang_up();
+
+  bool has_trainer() const { return line_ != nullptr; }
+  size_t waiting() const;
+
+  // Whether the trainer that is there now shows that it still is.
+  async::Task<bool> hears_from_trainer();
+
+ private:
+  struct Line;
+
+  async::Task<> write_offers(Line& line);
+  void take(Line& line, const net::RelayMessage& message);
+  void take_back(const std::shared_ptr<ModelCall>& call);
+  void note_change();
+
+  async::Loop& loop_;
+  std::shared_ptr<Stillness> stillness_;
+  bool is_open_;
+  Line* line_ = nullptr;
+  uint64_t lines_ = 0;
+  std::deque<std::shared_ptr<ModelCall>> queue_;
+  std::map<uint32_t, std::shared_ptr<ModelCall>> offered_;
+  uint32_t last_number_ = 0;
+  async::Event has_heard_;
+};
+
+}  // namespace dsec::rollout
