@@ -69,7 +69,10 @@ class Recording {
     const std::string& header = exchange_.request().call;
     operation_.call = text_of("id").value_or(std::string(codec::as_text(header).get_string()));
     if (operation_.key || operation_.call.size() > kLongestCallName) operation_.call.clear();
+    process_ = operation_.call;
     if (!operation_.call.empty()) operation_.call += ' ' + operation_.name;
+    operation_.is_first_try =
+        logged_.repeat == Logged::Repeat::joins && text_of("id") && text_of("resume") != "true";
     if (const auto given = logged_.body == Logged::Body::json ? text_of("stdin") : std::nullopt) {
       operation_.input = journal::Bytes::of(codec::decode_base64("stdin", *given));
       arguments.erase("stdin");
@@ -97,16 +100,27 @@ class Recording {
     co_await route_.handle(inner);
   }
 
+  // That of a full VM that has rebooted would take the process for one that never ran.
+  Task<> require_same_agent(const std::string& process, async::Cancellation& stop) {
+    const auto call = co_await context_.node.call(context_.subject, stop);
+    try {
+      if (call->sandbox().record().spec.computer) co_await node::inspect_process(*call, process, false);
+    } catch (const Error& error) {
+      if (error.code() != Code::process_not_found || error.os_error() == EOWNERDEAD) throw;
+    }
+  }
+
   Task<> work(bool is_repeat, journal::Outcome& outcome, async::Cancellation& stop) {
     if (is_repeat && logged_.repeat == Logged::Repeat::is_unknown) {
       throw Error(Code::outcome_unknown, "the node went away while the key " + quote(*operation_.key) +
                                              " ran, and it may have taken effect");
     }
+    // With the sandbox's own, since a VM's forks have its processes.
+    const std::string id = "key-" + sha256_hex(context_.subject + ' ' + *operation_.key).substr(0, 32);
+    if (is_repeat && logged_.repeat == Logged::Repeat::joins) co_await require_same_agent(id, stop);
     StoredExchange stored(exchange_.request(), text_, std::move(input_), stop);
     Reply reply(stored);
     const Reply::Copy copy(reply, outcome, journal::kMostKeyedBytes, Reply::Copy::Excess::is_refused);
-    // With the sandbox's own, since a VM's forks have its processes.
-    const std::string id = "key-" + sha256_hex(context_.subject + ' ' + *operation_.key).substr(0, 32);
     co_await handle_with(stored, reply, id);
   }
 
@@ -167,7 +181,6 @@ class Recording {
     // A command may end without having read its stdin, which should be on record all the same.
     if (logged_.name == "exec" && exchange_.request().body_size.value_or(UINT64_MAX) <= 64 * kKiB)
       co_await read_rest(UINT32_MAX);
-    process_ = operation_.call.substr(0, operation_.call.find(' '));
     began_at_ = operation_.at;
     operation_.input.kept.resize(std::min(operation_.input.kept.size(), journal::kMostKeptBytes));
     number_ = log_->begin(std::move(operation_));

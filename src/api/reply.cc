@@ -71,7 +71,8 @@ Reply::Copy::Copy(Reply& reply, journal::Outcome& outcome, uint64_t most_bytes, 
 void Reply::copy(journal::Bytes journal::Outcome::* part, std::string_view bytes) {
   for (const Copy* const each : copies_) {
     journal::Bytes& kept = each->outcome_.*part;
-    kept.add(bytes, each->most_bytes_);
+    // A result may have as many bytes in base64, as a grading's files.
+    kept.add(bytes, each->most_bytes_ * (part == &journal::Outcome::result ? 2 : 1));
     if (!kept.is_whole() && each->excess_ == Copy::Excess::is_refused)
       throw Error(Code::result_dropped, "an operation with a key gives at most 32 MiB")
           .blamed_on(Fault::request);

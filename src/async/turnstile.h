@@ -3,6 +3,7 @@
 #include <list>
 #include <memory>
 
+#include "async/cancellation.h"
 #include "async/event.h"
 
 namespace dsec::async {
@@ -18,6 +19,7 @@ class Turnstile {
   explicit Turnstile(size_t places) : free_(places) {}
 
   Task<Place> enter();
+  Task<Place> enter(Cancellation& cancellation);  // Null after that.
 
   // Lets other tasks have a turn. Of those that share this, only so many go on in each round of the loop.
   Task<> yield();

@@ -33,9 +33,10 @@ struct Operation {
   boost::json::object arguments;
   Bytes input;
   std::optional<std::string> key;
-  std::string fingerprint;  // Of one with a key, by which a repeat is known.
-  std::string call;         // What a client's tries of one call share. They are shown as one entry.
-  double at = 0;            // Unix seconds.
+  std::string fingerprint;    // Of one with a key, by which a repeat is known.
+  std::string call;           // What a client's tries of one call share. They are shown as one entry.
+  bool is_first_try = false;  // So it is not that of an earlier entry, whatever its `call`.
+  double at = 0;              // Unix seconds.
   uint64_t dropped_arguments = 0;
 
   std::string take_fingerprint() const;

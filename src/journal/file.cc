@@ -133,6 +133,7 @@ Record record_of(uint64_t number, const Operation& operation, bool has_contents)
   }
   if (operation.key) object.insert({{"key", *operation.key}, {"fingerprint", operation.fingerprint}});
   if (!operation.call.empty()) object["call"] = operation.call;
+  if (operation.is_first_try) object["first_try"] = true;
   return make_record({.kind = Head::Kind::beginning, .number = number}, object, std::array{&operation.input},
                      has_contents);
 }
@@ -181,7 +182,8 @@ File::Survey File::survey(uint64_t most_bytes) const {
                              .beginning = found.size,
                              .key = key_in(*object),
                              .fingerprint = field_or<std::string>(*object, "fingerprint", {}),
-                             .call = field_or<std::string>(*object, "call", {})};
+                             .call = field_or<std::string>(*object, "call", {}),
+                             .is_first_try = object->contains("first_try")};
     } else if (const auto begun = places.find(head.number); begun != places.end()) {
       begun->second.end = found.size;
       begun->second.is_refusal = object->contains("refusal");

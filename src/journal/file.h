@@ -30,6 +30,7 @@ struct Place {
   std::optional<std::string> key;
   std::string fingerprint;
   std::string call;
+  bool is_first_try = false;
   bool is_refusal = false;
 };
 

@@ -112,6 +112,7 @@ Lines::Lines(File file, uint64_t size, std::string sandbox)
   dropped_ = found.dropped;
   std::unordered_map<std::string, size_t> firsts;
   for (Place& place : found.places) {
+    if (place.is_first_try) firsts.erase(place.call);
     const size_t index =
         place.call.empty() ? places_.size() : firsts.emplace(place.call, places_.size()).first->second;
     if (index == places_.size()) places_.emplace_back();

@@ -20,8 +20,12 @@ inline constexpr const char* kRolloutSocket = "rollouts.sock";  // In the data d
 inline constexpr uint64_t kMostRequestBytes = 32 * kMiB;
 inline constexpr uint64_t kMostReplyBytes = 64 * kMiB;
 
-// A call that was kept from a trainer for less than this has not been held up.
+// No agent times out on a call that has taken less than this.
 inline constexpr double kLeastHeldSeconds = 0.25;
+
+// The reasons of two refusals, which the node looks for when it decides whether an agent was to blame.
+inline constexpr const char* kCallGivenUp = "it gave a model call up that had been kept waiting";
+inline constexpr const char* kStreamBroken = "a model's stream was cut, and the second began otherwise";
 
 struct RelayMessage {
   enum class Kind : uint8_t {

@@ -38,6 +38,8 @@ class Call {
   // since its callers will come back to the next one.
   void if_caller_leaves(wire::Control farewell) { farewell_ = std::move(farewell); }
 
+  void quieten() { activity_.quieten(); }
+
   // For work that waits on something other than the agent. Clear it before what it uses is gone.
   void on_cancel(std::function<void()> action);
   void throw_if_ended() const;

@@ -47,6 +47,8 @@ Task<> begin(Call& call, const CommandSpec& spec, wire::Run run) {
   const std::string request = wire::encode(std::move(run));
   co_await call.begin(attempt, request);
   if (is_awaited) call.if_caller_leaves(std::move(farewell));
+  // It may be an agent, which mostly waits for its model.
+  if (is_awaited && !call.sandbox().record().rollout.empty()) call.quieten();
 }
 
 Task<> await_exit(Call& call, uint64_t max_output, async::Output& output, async::Output& error_output,

@@ -15,6 +15,7 @@ using async::Task;
 
 // Also how late the stop of an idle sandbox can be, if its idle time is shorter than this.
 constexpr async::Duration kCheckInterval = std::chrono::seconds(1);
+constexpr async::Duration kQuietCheckInterval = std::chrono::seconds(10);
 constexpr uint64_t kLongestAgoUs = uint64_t{1} << 50;  // More would overflow the clock.
 constexpr std::chrono::seconds kSurveyPatience(60);
 constexpr async::Duration kPingPatience = std::chrono::seconds(3);
@@ -35,13 +36,20 @@ Task<> survey(Services& services, std::weak_ptr<const backend::Instance> instanc
 }  // namespace
 
 Sandbox::Activity::Activity(Sandbox& sandbox) : sandbox_(sandbox) {
-  if (sandbox_.activities_++ == 0) sandbox_.services_.monitor.note_calls(*sandbox_.vitals_, true);
+  ++sandbox_.activities_;
+  if (sandbox_.loud_activities_++ == 0) sandbox_.services_.monitor.note_calls(*sandbox_.vitals_, true);
   if (sandbox_.exit_ && !std::exchange(sandbox_.is_checking_, true))
     sandbox_.exit_->wake(async::Ready::to_read);
 }
 
+void Sandbox::Activity::quieten() {
+  if (!std::exchange(is_quiet_, true) && --sandbox_.loud_activities_ == 0)
+    sandbox_.services_.monitor.note_calls(*sandbox_.vitals_, false);
+}
+
 Sandbox::Activity::~Activity() {
-  if (--sandbox_.activities_ == 0) sandbox_.services_.monitor.note_calls(*sandbox_.vitals_, false);
+  quieten();
+  --sandbox_.activities_;
   sandbox_.last_active_ = sandbox_.last_call_ = Clock::now();
 }
 
@@ -210,7 +218,7 @@ Task<> Sandbox::watch() {
   vitals_->began = Clock::now();
   vitals_->yields = record_.spec.limits().cpu_class == backend::CpuClass::best_effort;
   services_.monitor.add(vitals_);
-  if (activities_ > 0) services_.monitor.note_calls(*vitals_, true);
+  if (loud_activities_ > 0) services_.monitor.note_calls(*vitals_, true);
   settled_.set();
   last_active_ = Clock::now();
   const async::Duration idle_time = async::from_seconds(record_.spec.ttl_running_stop);
@@ -222,12 +230,15 @@ Task<> Sandbox::watch() {
       co_await end_if_idle();
       continue;
     }
-    is_checking_ = activities_ > 0 && !pausing_.is_paused();
-    const bool was_woken =
-        co_await exit_->wait(async::Ready::to_read, is_checking_ ? kCheckInterval : idle_left);
+    const bool is_awaited = activities_ > 0 && !pausing_.is_paused();
+    is_checking_ = is_awaited && loud_activities_ > 0;
+    const async::Duration time = is_checking_ ? kCheckInterval
+                                 : is_awaited ? std::min(kQuietCheckInterval, idle_left)
+                                              : idle_left;
+    const bool was_woken = co_await exit_->wait(async::Ready::to_read, time);
     if (wait_readable(instance_->exit_fd(), {})) co_return void(note_death());
     if (!was_woken && end_if_storage_is_lost()) co_return;
-    if (is_checking_ && !was_woken) free_agent();
+    if (is_awaited && !was_woken) free_agent();
   }
 }
 

@@ -28,8 +28,12 @@ class Sandbox {
     Activity& operator=(const Activity&) = delete;
     ~Activity();
 
+    // For one that may last for hours. It still holds off the stop, and no longer keeps memory from swap.
+    void quieten();
+
    private:
     Sandbox& sandbox_;
+    bool is_quiet_ = false;
   };
 
   // With an instance, the sandbox is one that already runs. With an origin, it starts from that and not from
@@ -119,6 +123,7 @@ class Sandbox {
   bool has_had_file_calls = false;  // An agent's tools may be these alone.
   uint64_t timeouts = 0;            // These two count awaited commands.
   uint64_t cut_outputs = 0;
+  wire::Exit longest_failure;  // Of those that this node has seen end.
   Precedents precedents;
   LayerBlame layers;
   SandboxLink link;
@@ -170,6 +175,7 @@ class Sandbox {
   async::Event gone_;
   async::Event is_let_go_;  // It is gone, or detached.
   size_t activities_ = 0;
+  size_t loud_activities_ = 0;
   async::Clock::time_point last_active_;
   async::Clock::time_point last_call_ = async::Clock::now();
   bool is_checking_ = false;  // That the agent is not stuck, while something waits for it.

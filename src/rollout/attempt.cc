@@ -18,6 +18,9 @@ using async::Task;
 using codec::field_or;
 
 constexpr double kCreationPatience = 365 * 24 * 3600;  // A job is cancelled or abandoned instead.
+constexpr async::Duration kOutagePatience = std::chrono::minutes(5);
+constexpr async::Duration kFirstRetryPause = std::chrono::milliseconds(250);
+constexpr async::Duration kLongestStartPause = std::chrono::seconds(15);
 constexpr double kDefaultTimeout = 24 * 3600;
 constexpr uint64_t kDefaultMaxOutput = 4 * kMiB;
 constexpr size_t kShownOutputBytes = 64 * kKiB;
@@ -51,11 +54,16 @@ double reward_in(const json::object& verdict, const std::string& path) {
   return std::isfinite(reward) ? reward : 0;
 }
 
+bool ran_at(const wire::Exit& exit, double unix_seconds) {
+  const auto time = (async::Clock::now() - async::from_seconds(unix_now() - unix_seconds)).time_since_epoch();
+  return std::chrono::microseconds(exit.began_us) <= time && time <= std::chrono::microseconds(exit.ended_us);
+}
+
 double last_given_up(const std::string& refusals) {
   double last = 0;
   const json::value parsed = json::parse(refusals);
   for (const json::value& each : parsed.as_array()) {
-    if (each.at("host") == net::kModelHost && each.at("cause") == "unreachable" && each.at("port") == 80)
+    if (each.at("reason") == net::kCallGivenUp || each.at("reason") == net::kStreamBroken)
       last = std::max(last, each.at("last_at").to_number<double>());
   }
   return last;
@@ -80,8 +88,9 @@ Task<> Attempt::await_job() {
 }
 
 // Room is taken for both at once, or sandboxes that wait for their workers could use a quota up.
-Task<> Attempt::start_sandboxes() {
+Task<> Attempt::try_to_start() {
   if (shop_.node.find_live(worker_.empty() ? sandbox_ : worker_)) co_return;
+  const async::Turnstile::Place turn = co_await job_.starts.enter(cancellation_);
   co_await await_job();
   std::vector<node::Creation> creations;
   iam::Amounts need{};
@@ -105,6 +114,24 @@ Task<> Attempt::start_sandboxes() {
     const node::SandboxInfo info = co_await shop_.node.create(creation, cancellation_);
     const auto sandbox = co_await shop_.node.require_live(info.record.id);
     co_await job_.partners().stillness->admit(sandbox);
+  }
+}
+
+// Nothing has run yet, so it can wait for a node that is full, and for a while for a store or a registry.
+Task<> Attempt::start_sandboxes() {
+  std::optional<async::Clock::time_point> deadline;
+  for (async::Duration pause = kFirstRetryPause;; pause = std::min(2 * pause, kLongestStartPause)) {
+    try {
+      co_return co_await try_to_start();
+    } catch (const Error& error) {
+      const bool may_pass =
+          error.retryable() && error.code() != Code::sandbox_lost && !cancellation_.is_requested();
+      if (error.code() == Code::overloaded || !deadline) deadline = async::Clock::now() + kOutagePatience;
+      if (!may_pass || async::Clock::now() > *deadline) throw;
+    }
+    async::Event is_cancelled;
+    const async::Cancellation::Hook hook(cancellation_, [&] { is_cancelled.set(); });
+    co_await is_cancelled.wait(pause);
   }
 }
 
@@ -189,6 +216,10 @@ Task<> Attempt::work(Ending& ending) {
 }
 
 Task<> Attempt::follow_worker(Ending& ending) {
+  // Its idle time must not run out while the worker waits for a trainer.
+  const std::shared_ptr<node::Sandbox> sandbox = shop_.node.find_live(sandbox_);
+  std::optional<node::Sandbox::Activity> in_use;
+  if (sandbox) in_use.emplace(*sandbox).quieten();
   const journal::Outcome outcome = co_await run_command(worker_);
   const json::object summary = outcome.error ? json::object() : summary_of(outcome);
   if (record_.report) ending = *record_.report;
@@ -201,7 +232,10 @@ Task<> Attempt::follow_worker(Ending& ending) {
     throw Error(Code::worker_failed, outcome.error->what());
   }
   if (ending.status == "failed") co_return;
-  const bool has_failed = !record_.report && has_failed_by_itself(summary);
+  const Conversation::LastCall last = co_await conversation_.last_call();
+  const bool has_agent_failed =
+      sandbox && last.sandbox == sandbox_ && ran_at(sandbox->longest_failure, last.at);
+  const bool has_failed = has_agent_failed || (!record_.report && has_failed_by_itself(summary));
   const std::optional<Error> cause = co_await find_outside_cause(worker_, has_failed);
   if (cause) throw Error(*cause);
   if (record_.report) co_return;

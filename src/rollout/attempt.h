@@ -21,6 +21,7 @@ class Attempt {
 
  private:
   async::Task<> start_sandboxes();
+  async::Task<> try_to_start();
   async::Task<> await_job();
   async::Task<journal::Outcome> run_command(const std::string& where);
   async::Task<std::optional<Error>> find_outside_cause(const std::string& where, bool has_failed);

@@ -31,12 +31,12 @@ bool says_it_is_a_retry(const json::object& request) {
 }
 
 journal::Entry entry_of(const ModelCall& call) {
-  const double duration = std::chrono::duration<double>(async::Clock::now() - call.asked_at).count();
+  const double duration = call.age();
   json::object arguments;
   for (const char* const name : {"method", "path", "headers", "caller"})
     arguments[name] = call.request.at(name);
   json::object head = call.head;
-  head.insert({{"held", call.held}, {"held_up", call.was_held_up()}, {"offers", call.offers}});
+  head.insert({{"held_up", call.was_held_up()}, {"offers", call.offers}});
   const std::string extra = call.extra.empty() ? "" : json::serialize(json::object{{"extra", call.extra}});
   return {{.name = "model_call",
            .arguments = std::move(arguments),
@@ -112,7 +112,11 @@ Task<> Conversation::load() {
   if (const std::vector<std::string> ids = log_->keys(); !ids.empty()) {
     const journal::Entry entry = co_await log_->read(ids.back(), kMiB);
     const json::object head = json::parse(entry.outcome.value().preface.kept).as_object();
-    last_ = {ids.back(), entry.operation.at, field_or(head, "status", 0), field_or(head, "held_up", false)};
+    last_ = {ids.back(),
+             {},
+             entry.operation.at + entry.outcome->duration,
+             field_or(head, "status", 0),
+             field_or(head, "held_up", false)};
   }
   is_loaded_ = true;
 }
@@ -144,12 +148,11 @@ Task<bool> Conversation::recall(journal::Log& log, const std::string& key, Model
   journal::Outcome& outcome = entry.outcome.value();
   json::object head = json::parse(outcome.preface.kept).as_object();
   if (field_or(head, "status", 0) >= 400 && key != id_of(call)) co_return false;
-  for (const char* const name : {"held", "held_up", "offers"}) head.erase(name);
+  for (const char* const name : {"held_up", "offers"}) head.erase(name);
   call.head = std::move(head);
   call.reply = std::move(outcome.output.kept);
   if (outcome.result.size > 0)
     call.extra = json::parse(outcome.result.kept, {}, {.max_depth = 64}).at("extra").as_object();
-  call.held = field_or(call.request, "waited", 0.0);
   call.is_answered = true;
   co_return true;
 }
@@ -223,6 +226,7 @@ Task<> Conversation::record(std::shared_ptr<Conversation> self, Call call) {
     }
     if (!call->is_recorded) co_await self->shop_.is_stopping.wait(std::chrono::seconds(1));
   }
+  call->duration = call->age();
   if (self->last_.id == id_of(*call)) self->last_.was_held_up = call->was_held_up();
   self->pending_.erase(id_of(*call));
   pulse(call->changed);
@@ -266,6 +270,7 @@ Task<> Conversation::serve(async::Stream& gateway, const json::object& request, 
   asked->request.insert(
       {{"rollout", name_}, {"labels", labels_}, {"caller", is_workers ? "worker" : "sandbox"}});
   asked->asked_at = async::Clock::now() - async::from_seconds(field_or(request, "waited", 0.0));
+  asked->was_interrupted = field_or(request, "waited", 0.0) > 0;
   Sha256 hash;
   for (const char* const name : {"caller", "method", "path"})
     hash.add(json::serialize(asked->request.at(name)));
@@ -274,9 +279,10 @@ Task<> Conversation::serve(async::Stream& gateway, const json::object& request, 
 
   const Call call = co_await find_or_ask(asked, says_it_is_a_retry(request));
   const std::string id = id_of(*call);
-  last_ = {id, unix_now()};
+  last_ = {id, field_or<std::string>(request, "sandbox", {}), unix_now()};
   const bool is_delivered = co_await deliver(gateway, *call, wait);
-  if (last_.id == id) last_ = {id, last_.at, is_delivered ? status_of(*call) : 0, call->was_held_up()};
+  if (last_.id == id)
+    last_ = {id, last_.sandbox, last_.at, is_delivered ? status_of(*call) : 0, call->was_held_up()};
 }
 
 }  // namespace dsec::rollout

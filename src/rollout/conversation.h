@@ -10,7 +10,8 @@ namespace dsec::rollout {
 class Conversation : public std::enable_shared_from_this<Conversation> {
  public:
   struct LastCall {
-    std::string id;  // Empty if there has been none.
+    std::string id;       // Empty if there has been none.
+    std::string sandbox;  // Empty if an earlier node took it.
     double at = 0;
     int status = 0;  // 0 unless its reply was sent.
     bool was_held_up = false;

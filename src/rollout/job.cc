@@ -130,8 +130,14 @@ Task<> Job::set_paused(bool is_paused) {
   record_.is_paused_on_request = is_paused;
   if (!is_paused && std::exchange(record_.has_lapsed, false)) record_.is_leased = false;
   touch();
-  co_await store();
+  std::optional<Error> failure;
+  try {
+    co_await store();
+  } catch (const Error& error) {
+    failure = error.within("it holds only until the node restarts");
+  }
   co_await apply_pause();
+  if (failure) throw Error(*failure);
 }
 
 Task<> Job::wait_while_paused(const async::Cancellation& cancellation) {

@@ -62,6 +62,9 @@ class Job : public std::enable_shared_from_this<Job> {
   size_t unfinished_count() const { return rollouts_.size(); }
   std::shared_ptr<Rollout> find_attempt(const std::string& id) const;
 
+  // So that a large job leaves room for others among those that wait for admission.
+  async::Turnstile starts{256};
+
   bool is_stored() const { return is_stored_; }
   const JobName& name() const { return record_.name; }
   const Conversation::Partners& partners() const { return partners_; }

@@ -40,7 +40,7 @@ Task<> add_model_figures(json::object& result, journal::Log& log) {
   for (const std::string& id : ids) {
     const journal::Entry entry = co_await log.read(id, kLongestHead);
     const json::object head = json::parse(entry.outcome.value().preface.kept).as_object();
-    if (codec::field_or(head, "held_up", false)) held += codec::field_or(head, "held", 0.0);
+    if (codec::field_or(head, "held_up", false)) held += entry.outcome->duration;
     const json::value* const version = head.if_contains("policy_version");
     if (version != nullptr && std::ranges::count(versions, *version) == 0) versions.push_back(*version);
   }

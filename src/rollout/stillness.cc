@@ -24,6 +24,9 @@ Stillness::Wait::Wait(std::shared_ptr<Stillness> all, std::string sandbox)
 Stillness::Wait::~Wait() {
   if (--all_->waits_[sandbox_] > 0) return;
   all_->waits_.erase(sandbox_);
+  // It is about to work, which the monitor would notice only at its next look.
+  if (const auto sandbox = all_->shop_.node.find_live(sandbox_))
+    const node::Sandbox::Activity waking(*sandbox);
   if (all_->held_.contains(sandbox_)) all_->settle_later(sandbox_, kTimeToDeliver);
 }
 

@@ -21,10 +21,6 @@ using Kind = net::RelayMessage::Kind;
 constexpr std::chrono::seconds kTimeForHeartbeat(2);
 constexpr size_t kMostHeadBytes = 64 * kKiB;
 
-double seconds_since(async::Clock::time_point time) {
-  return std::chrono::duration<double>(async::Clock::now() - time).count();
-}
-
 json::object checked_head(const std::string& text) {
   node::require_at_most("its head", text.size(), kMostHeadBytes, "bytes");
   const json::object given = json::parse(text).as_object();
@@ -42,9 +38,8 @@ json::object checked_head(const std::string& text) {
 
 }  // namespace
 
-bool ModelCall::was_held_up() const {
-  return was_interrupted ||
-         (number == 0 && !is_answered ? seconds_since(asked_at) : held) >= net::kLeastHeldSeconds;
+double ModelCall::age() const {
+  return duration.value_or(std::chrono::duration<double>(async::Clock::now() - asked_at).count());
 }
 
 void ModelCall::answer_with(int status, const Error& error) {
@@ -65,12 +60,16 @@ struct Switchboard::Line {
 };
 
 void Switchboard::note_change() {
-  stillness_->set_has_model(line_ != nullptr && line_->takes_calls);
+  const bool has_model = line_ != nullptr && line_->takes_calls;
+  if (std::exchange(is_offering_, has_model && is_open_) && !is_offering_) {
+    for (const auto& call : queue_) call->was_interrupted = true;
+  }
+  stillness_->set_has_model(has_model);
   if (line_ != nullptr) line_->has_work.set();
 }
 
 void Switchboard::ask(const std::shared_ptr<ModelCall>& call) {
-  call->was_interrupted = !is_open_;
+  call->was_interrupted |= !is_offering_;
   queue_.push_back(call);
   note_change();
 }
@@ -87,15 +86,13 @@ size_t Switchboard::waiting() const { return queue_.size() + offered_.size(); }
 
 void Switchboard::set_open(bool is_open) {
   is_open_ = is_open;
-  if (!is_open) {
-    for (const auto& call : queue_) call->was_interrupted = true;
-    for (const auto& [number, call] : offered_) call->was_interrupted = true;
-  }
+  for (const auto& [number, call] : offered_) call->was_interrupted |= !is_open;
   note_change();
 }
 
 void Switchboard::take_back(const std::shared_ptr<ModelCall>& call) {
   call->number = 0;
+  call->was_interrupted = true;
   call->head = {};
   call->reply = {};
   queue_.push_front(call);
@@ -123,11 +120,10 @@ Task<> Switchboard::write_offers(Line& line) try {
     if (!line.withdrawals.empty()) {
       batch.add(Kind::withdrawal, line.withdrawals.back(), {});
       line.withdrawals.pop_back();
-    } else if (is_open_ && line.takes_calls && !queue_.empty()) {
+    } else if (is_offering_ && !queue_.empty()) {
       call = std::move(queue_.front());
       queue_.pop_front();
       call->number = last_number_ = last_number_ % UINT32_MAX + 1;
-      call->held = seconds_since(call->asked_at);
       call->request["offer"] = ++call->offers;
       offered_[call->number] = call;
       text = json::serialize(call->request);

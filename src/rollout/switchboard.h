@@ -18,8 +18,9 @@ struct ModelCall {
 
   uint32_t number = 0;  // Of the offer that stands, or 0.
   int64_t offers = 0;
-  double held = 0;  // Seconds from the asking to the last offer.
-  bool was_interrupted = false;
+  bool was_interrupted =
+      false;  // It has met a pause, or the lack of a trainer or node. No agent can cause that.
+  std::optional<double> duration;
 
   boost::json::object head;  // These three are the reply so far.
   std::string reply;
@@ -30,7 +31,8 @@ struct ModelCall {
   size_t listeners = 0;
   async::Event changed;
 
-  bool was_held_up() const;
+  double age() const;  // In seconds, until its reply.
+  bool was_held_up() const { return was_interrupted && age() >= net::kLeastHeldSeconds; }
   void answer_with(int status, const Error& error);
 };
 
@@ -69,6 +71,7 @@ class Switchboard {
   async::Loop& loop_;
   std::shared_ptr<Stillness> stillness_;
   bool is_open_;
+  bool is_offering_ = false;
   Line* line_ = nullptr;
   uint64_t lines_ = 0;
   std::deque<std::shared_ptr<ModelCall>> queue_;

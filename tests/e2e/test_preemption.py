@@ -199,7 +199,7 @@ def trajectories_in(directory):
             name: (entry["result"] or {}).get(name)
             for name in ("exit_code", "outcome", "status", "policy_version")
         }
-        arguments = {name: value for name, value in entry["arguments"].items() if name != "job"}
+        arguments = {name: value for name, value in entry["arguments"].items() if name not in ("job", "env")}
         contents = [entry.get(name) for name in ("input", "output", "stdout", "stderr", "error", "dropped")]
         return entry["operation"], arguments, result, contents
 

@@ -68,11 +68,10 @@ class RelayedCall {
       has_waited = true;
       co_await async::sleep_for(kTimeBetweenTries);
     }
-    if (!is_over_ && has_waited) note("it gave a call up that had been kept waiting");
+    if (!is_over_ && has_waited) note(kCallGivenUp);
   }
 
  private:
-  // The node reads these when it decides whether an agent that failed was to blame.
   void note(const char* what) {
     link_.refusals.add({kModelHost, 80, "tcp", Refusal::Cause::unreachable, what});
   }
@@ -116,7 +115,7 @@ class RelayedCall {
     const bool differs =
         sent_.compare(compared_, common - compared_, reply_, compared_, common - compared_) != 0;
     if (differs || (is_over_ && common < sent_.size())) {
-      note("a stream was cut, and the second reply began otherwise");
+      note(kStreamBroken);
       is_over_ = true;
       co_return;
     }
