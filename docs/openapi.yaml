@@ -43,12 +43,28 @@ info:
     can send the same request again with `resume=true`: that starts the command if the first request
     never did, and otherwise joins it. It never runs twice. A creation or fork is repeated safely with its
     `key`, a write to stdin with its `writer`, and a signal with its `id`. All other operations but
-    `request` and an image's import or removal can simply be repeated.
+    `request`, `replayLog` and an image's import or removal can simply be repeated.
 
     A process keeps the last 16 MiB of its stdout, and of its stderr; an offset counts the bytes of
     one of those from their start. It can't run more than 4 MiB ahead of its slowest reader. A reader
     that is cut off counts for its `patience`, and in its first 3 seconds an unread process stops at
     15 MiB. With no reader it runs freely, and its oldest output is dropped.
+
+    ## The log and keys
+
+    The node records operations on a sandbox in its log. Tries that are resumed by their `id`, or have the same
+    header `Dsec-Call` of up to 64 bytes, make one entry, which shows the last. So give each call its own.
+    The header alone doesn't keep a try from running.
+
+    An operation with a `key` runs once, and to its end even if its client hangs up. A repeat gets the
+    recorded answer, `result_dropped` if that was too large to keep, or `outcome_unknown` if the node died
+    during a `request`, `writeStdin`, `signalProcess` or `giveInput`. The manual's page on the log has the rest.
+
+    ## Leases
+
+    A trainer sends the leases that it has attached with in the header `Dsec-Lease`, with commas between them.
+    Once another has attached to the job, it gets `lease_lost` from `readResults`, from every `POST` on the
+    job, from a creation in it, and from all but a `GET` on its sandboxes. A call without the header is not checked.
 security: [{}, { token: [] }]
 paths:
   /healthz:
@@ -379,6 +395,7 @@ paths:
       operationId: pauseSandbox
       x-right: sandbox.pause
       summary: Freeze a sandbox and reclaim its memory. A call that needs it to run resumes it.
+      parameters: [{ $ref: "#/components/parameters/Key" }]
       responses:
         "200": { $ref: "#/components/responses/Sandbox" }
         default: { $ref: "#/components/responses/Error" }
@@ -389,6 +406,7 @@ paths:
       operationId: resumeSandbox
       x-right: sandbox.pause
       summary: Let a paused sandbox go on. Succeeds if it is running.
+      parameters: [{ $ref: "#/components/parameters/Key" }]
       responses:
         "200": { $ref: "#/components/responses/Sandbox" }
         default: { $ref: "#/components/responses/Error" }
@@ -422,6 +440,7 @@ paths:
       operationId: packSandbox
       x-right: sandbox.download
       summary: Make an image of the sandbox's disk as it is now, without build residue.
+      parameters: [{ $ref: "#/components/parameters/Key" }]
       requestBody:
         required: true
         content:
@@ -467,6 +486,7 @@ paths:
       operationId: verifySandbox
       x-right: sandbox.verify
       summary: Run a command in a new sandbox, made of this one's images, its kept changes and the tests.
+      parameters: [{ $ref: "#/components/parameters/Key" }]
       requestBody:
         required: true
         content:
@@ -499,12 +519,44 @@ paths:
                   events: { type: array, items: { $ref: "#/components/schemas/AuditEvent" } }
         default: { $ref: "#/components/responses/Error" }
 
+  /v1/sandboxes/{id}/log:
+    parameters: [{ $ref: "#/components/parameters/Id" }]
+    get:
+      operationId: readLog
+      x-right: log.read
+      summary: The operations on a sandbox, in order. It may have ended; once its log has gone, that is `not_found`.
+      responses:
+        "200": { $ref: "#/components/responses/Log" }
+        default: { $ref: "#/components/responses/Error" }
+
+  /v1/sandboxes/{id}/replay:
+    parameters: [{ $ref: "#/components/parameters/Id" }]
+    post:
+      operationId: replayLog
+      x-right: sandbox.exec
+      summary: Do a log's operations in this sandbox, and compare the results. Each needs its own right too.
+      parameters:
+        - { name: all, in: query, schema: { type: boolean, default: false }, description: "Go on past a difference, for up to 100." }
+      requestBody:
+        required: true
+        description: A `LogEntry` on each line, of at most 256 MiB. The lines before a bad one have been done.
+        content:
+          application/jsonl: {}
+      responses:
+        "200":
+          description: What differed.
+          content:
+            application/json:
+              schema: { $ref: "#/components/schemas/Replay" }
+        default: { $ref: "#/components/responses/Error" }
+
   /v1/sandboxes/{id}/network/rules:
     parameters: [{ $ref: "#/components/parameters/Id" }]
     put:
       operationId: setNetworkRules
       x-right: sandbox.network
       summary: Replace a sandbox's rules, and cut the connections that these don't allow. A pause goes on.
+      parameters: [{ $ref: "#/components/parameters/Key" }]
       requestBody:
         required: true
         content:
@@ -563,6 +615,7 @@ paths:
       operationId: takeScreenshot
       x-right: sandbox.exec
       summary: A full VM's screen.
+      parameters: [{ $ref: "#/components/parameters/Key" }]
       responses:
         "200":
           description: Without the mouse's pointer, unless the guest draws that itself.
@@ -575,6 +628,7 @@ paths:
       operationId: giveInput
       x-right: sandbox.exec
       summary: Use a full VM's keyboard or mouse. Inputs are done in turn, and to their end even if the client hangs up.
+      parameters: [{ $ref: "#/components/parameters/Key" }]
       requestBody:
         required: true
         content:
@@ -589,8 +643,8 @@ paths:
     post:
       operationId: exec
       x-right: sandbox.exec
-      parameters: [{ $ref: "#/components/parameters/Resume" }]
-      summary: Run a command, and answer when it ends. If the client hangs up, the command is killed.
+      parameters: [{ $ref: "#/components/parameters/Resume" }, { $ref: "#/components/parameters/Key" }]
+      summary: Run a command, and answer when it ends. If the client hangs up, one with no key is killed.
       requestBody:
         required: true
         content:
@@ -621,6 +675,7 @@ paths:
       x-right: sandbox.exec
       summary: The same, with input and output of any size flowing while the command runs.
       parameters:
+        - $ref: "#/components/parameters/Key"
         - $ref: "#/components/parameters/Resume"
         - $ref: "#/components/parameters/StdoutOffset"
         - $ref: "#/components/parameters/StderrOffset"
@@ -635,6 +690,7 @@ paths:
         description: |
           One line of JSON, a newline, and then the bytes of stdin. The JSON is an `AwaitedCommand`,
           and may have `max_output`: the bytes sent of stdout, and of stderr. Without it all is sent.
+          With a key it is at most 16 MiB, and the output comes at the command's end.
         content:
           application/octet-stream: {}
       responses:
@@ -650,7 +706,7 @@ paths:
       operationId: openShell
       x-right: sandbox.exec
       summary: Start a kept shell. Commands name it in their `shell`, and `killProcess` closes it.
-      parameters: [{ $ref: "#/components/parameters/Resume" }]
+      parameters: [{ $ref: "#/components/parameters/Resume" }, { $ref: "#/components/parameters/Key" }]
       requestBody:
         required: true
         content:
@@ -697,7 +753,7 @@ paths:
       operationId: spawn
       x-right: sandbox.exec
       summary: Start a command that needs no caller, with its stdin open. Answers once the program runs.
-      parameters: [{ $ref: "#/components/parameters/Resume" }]
+      parameters: [{ $ref: "#/components/parameters/Resume" }, { $ref: "#/components/parameters/Key" }]
       requestBody:
         required: true
         content:
@@ -738,6 +794,7 @@ paths:
       operationId: killProcess
       x-right: sandbox.exec
       summary: Kill it and all that it started, and answer when they are gone. Succeeds if it has ended.
+      parameters: [{ $ref: "#/components/parameters/Key" }]
       responses:
         "200": { $ref: "#/components/responses/Process" }
         default: { $ref: "#/components/responses/Error" }
@@ -783,6 +840,7 @@ paths:
       x-right: sandbox.exec
       summary: Answers when the process's pipe or terminal has taken all of the body.
       parameters:
+        - $ref: "#/components/parameters/Key"
         - name: writer
           in: query
           schema: { $ref: "#/components/schemas/Name" }
@@ -808,6 +866,7 @@ paths:
       operationId: signalProcess
       x-right: sandbox.exec
       summary: Signal its process group. Succeeds if it has ended.
+      parameters: [{ $ref: "#/components/parameters/Key" }]
       requestBody:
         required: true
         content:
@@ -829,6 +888,7 @@ paths:
       operationId: resizeTerminal
       x-right: sandbox.exec
       summary: Succeeds if the process has ended.
+      parameters: [{ $ref: "#/components/parameters/Key" }]
       requestBody:
         required: true
         content:
@@ -852,6 +912,7 @@ paths:
       operationId: request
       x-right: sandbox.exec
       summary: Make one HTTP/1.1 request to a server on the sandbox's loopback.
+      parameters: [{ $ref: "#/components/parameters/Key" }]
       requestBody:
         required: true
         description: One line of JSON, a `PortRequest`, a newline, and then the bytes of the request's body.
@@ -902,7 +963,7 @@ paths:
     get:
       operationId: readFile
       x-right: sandbox.download
-      parameters: [{ $ref: "#/components/parameters/MaxSize" }]
+      parameters: [{ $ref: "#/components/parameters/MaxSize" }, { $ref: "#/components/parameters/Key" }]
       responses:
         "200":
           description: A regular file's bytes; in frames if the request accepts a stream.
@@ -915,6 +976,7 @@ paths:
       x-right: sandbox.upload
       summary: Write a regular file. Missing parents are made, and owned by the user.
       parameters:
+        - $ref: "#/components/parameters/Key"
         - &mode
           name: mode
           in: query
@@ -951,7 +1013,7 @@ paths:
     get:
       operationId: downloadTree
       x-right: sandbox.download
-      parameters: [{ $ref: "#/components/parameters/MaxSize" }]
+      parameters: [{ $ref: "#/components/parameters/MaxSize" }, { $ref: "#/components/parameters/Key" }]
       responses:
         "200":
           description: |
@@ -966,6 +1028,7 @@ paths:
       operationId: uploadTree
       x-right: sandbox.upload
       summary: Unpack a tar into the directory, which is made if missing. The user owns what arrives.
+      parameters: [{ $ref: "#/components/parameters/Key" }]
       requestBody: { $ref: "#/components/requestBodies/Tar" }
       responses:
         "204": { description: Unpacked. }
@@ -976,6 +1039,7 @@ paths:
     get:
       operationId: stat
       x-right: sandbox.download
+      parameters: [{ $ref: "#/components/parameters/Key" }]
       responses:
         "200":
           description: What lies at the path. A link is described, not followed.
@@ -989,6 +1053,7 @@ paths:
     get:
       operationId: listDir
       x-right: sandbox.download
+      parameters: [{ $ref: "#/components/parameters/Key" }]
       responses:
         "200":
           description: The directory's entries, sorted by name. More than 100,000 are refused.
@@ -1002,34 +1067,222 @@ paths:
                   entries: { type: array, items: { $ref: "#/components/schemas/FileInfo" } }
         default: { $ref: "#/components/responses/Error" }
 
+  /v1/jobs:
+    get:
+      operationId: listJobs
+      x-right: sandbox.read
+      responses:
+        "200":
+          description: Those of the project itself that have had a trainer or a rollout, and are not abandoned.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [jobs]
+                properties:
+                  jobs: { type: array, items: { $ref: "#/components/schemas/JobInfo" } }
+        default: { $ref: "#/components/responses/Error" }
+
+  /v1/jobs/{name}:
+    parameters: [{ $ref: "#/components/parameters/Job" }]
+    get:
+      operationId: inspectJob
+      x-right: sandbox.read
+      responses:
+        "200":
+          description: A name that the node doesn't know is an empty job.
+          content:
+            application/json:
+              schema: { $ref: "#/components/schemas/JobInfo" }
+        default: { $ref: "#/components/responses/Error" }
+
   /v1/jobs/{name}/pause:
-    parameters: [{ name: name, in: path, required: true, schema: { type: string } }]
+    parameters: [{ $ref: "#/components/parameters/Job" }]
     post:
       operationId: pauseJob
       x-right: job.control
-      summary: Pause every sandbox of the job, those being created too, and list them.
+      summary: Pause every sandbox and worker of the job, those being created too, and list them.
+      description: |
+        A job that `listJobs` has stays paused until it is resumed or stopped, or a new trainer attaches.
+        Meanwhile no rollout starts and no model call is offered. A rollout's grading finishes.
       responses:
         "200": { $ref: "#/components/responses/Sandboxes" }
         default: { $ref: "#/components/responses/Error" }
 
   /v1/jobs/{name}/resume:
-    parameters: [{ name: name, in: path, required: true, schema: { type: string } }]
+    parameters: [{ $ref: "#/components/parameters/Job" }]
     post:
       operationId: resumeJob
       x-right: job.control
-      summary: Resume every sandbox of the job, and list them.
+      summary: End the job's pause, whether asked for or from a lapsed lease, and list its sandboxes.
+      description: A sandbox that waits for the model is thawed when it has its reply.
       responses:
         "200": { $ref: "#/components/responses/Sandboxes" }
         default: { $ref: "#/components/responses/Error" }
 
   /v1/jobs/{name}/stop:
-    parameters: [{ name: name, in: path, required: true, schema: { type: string } }]
+    parameters: [{ $ref: "#/components/parameters/Job" }]
     post:
       operationId: stopJob
       x-right: job.control
-      summary: Stop every sandbox of the job, those being created too, and list them.
+      summary: Cancel the job's rollouts, stop every sandbox of it, those being created too, and list those.
+      description: Its pause ends. Its results, and a trainer that is attached, stay.
       responses:
         "200": { $ref: "#/components/responses/Sandboxes" }
+        default: { $ref: "#/components/responses/Error" }
+
+  /v1/jobs/{name}/trainer:
+    parameters: [{ $ref: "#/components/parameters/Job" }]
+    get:
+      operationId: attachTrainer
+      x-right: job.control
+      summary: Take the job's lease, and answer its model calls on this connection. It needs `log.read` too.
+      parameters:
+        - { name: Upgrade, in: header, required: true, schema: { const: tcp } }
+        - name: lease
+          in: query
+          required: true
+          schema: { $ref: "#/components/schemas/Name" }
+          description: The trainer picks it. A new one replaces the job's, which from then on is `lease_lost`.
+        - name: seconds
+          in: query
+          schema: { type: number, minimum: 1, maximum: 86400, default: 30 }
+          description: With no heartbeat for this long, the job is paused.
+        - name: abandon_after
+          in: query
+          schema: { type: number, minimum: 1, maximum: 31536000, default: 86400 }
+          description: Seconds with nobody at the job, after which its rollouts are cancelled and its sandboxes stopped.
+        - name: resume
+          in: query
+          schema: { type: boolean, default: false }
+          description: The trainer is back after a lost connection, and replaces no other.
+      responses:
+        "101": { description: The manual's page on rollouts has the messages. Send none before this answer. }
+        default: { $ref: "#/components/responses/Error" }
+
+  /v1/jobs/{name}/rollouts:
+    parameters: [{ $ref: "#/components/parameters/Job" }]
+    get:
+      operationId: listRollouts
+      x-right: sandbox.read
+      summary: Those that have no result yet, by name.
+      responses:
+        "200": { $ref: "#/components/responses/Rollouts" }
+        default: { $ref: "#/components/responses/Error" }
+    post:
+      operationId: submitRollouts
+      x-right: job.control
+      summary: Store all of them or none, and answer in their order. They run with this token's rights.
+      description: It needs `sandbox.exec` too, and the rights to make and grade their sandboxes.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [rollouts]
+              properties:
+                rollouts: { type: array, maxItems: 1024, items: { $ref: "#/components/schemas/Rollout" } }
+      responses:
+        "200": { $ref: "#/components/responses/Rollouts" }
+        default: { $ref: "#/components/responses/Error" }
+
+  /v1/jobs/{name}/rollouts/{rollout}/trajectory:
+    parameters:
+      - $ref: "#/components/parameters/Job"
+      - { name: rollout, in: path, required: true, schema: { type: string }, description: "Its name, percent-encoded." }
+    get:
+      operationId: readTrajectory
+      x-right: log.read
+      summary: Its model calls, and then each sandbox's log. `not_found` before its result and after the acknowledgement.
+      responses:
+        "200": { $ref: "#/components/responses/Log" }
+        default: { $ref: "#/components/responses/Error" }
+
+  /v1/jobs/{name}/cancel:
+    parameters: [{ $ref: "#/components/parameters/Job" }]
+    post:
+      operationId: cancelRollouts
+      x-right: job.control
+      summary: End these rollouts, or without `names` all. Each gets a result that is `cancelled`.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: { $ref: "#/components/schemas/RolloutNames" }
+      responses:
+        "200":
+          description: The names of those that had not ended, sorted.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [cancelled]
+                properties:
+                  cancelled: { type: array, items: { type: string } }
+        default: { $ref: "#/components/responses/Error" }
+
+  /v1/jobs/{name}/results:
+    parameters: [{ $ref: "#/components/parameters/Job" }]
+    get:
+      operationId: readResults
+      x-right: log.read
+      parameters:
+        - name: cursor
+          in: query
+          schema: { type: string }
+          description: That of the last answer. Without one, or with one from before a restart of the node, all come again.
+        - name: wait
+          in: query
+          schema: { type: number, minimum: 0, maximum: 3600, default: 0 }
+          description: Seconds to wait for a result, while a rollout is unfinished.
+        - { name: follow, in: query, schema: { type: boolean, default: false }, description: Wait even if none is. }
+      responses:
+        "200":
+          description: Results that are not acknowledged, oldest first.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [results, cursor, left]
+                properties:
+                  results: { type: array, maxItems: 1024, items: { $ref: "#/components/schemas/RolloutResult" } }
+                  cursor: { type: string }
+                  left: { type: integer, description: "Results past the cursor, and unfinished rollouts." }
+        default: { $ref: "#/components/responses/Error" }
+
+  /v1/jobs/{name}/acknowledge:
+    parameters: [{ $ref: "#/components/parameters/Job" }]
+    post:
+      operationId: acknowledgeResults
+      x-right: job.control
+      summary: Remove these results and their trajectories. An unknown name is passed over, and an unfinished one refused.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: { $ref: "#/components/schemas/RolloutNames", required: [names] }
+      responses:
+        "204": { description: Removed. }
+        default: { $ref: "#/components/responses/Error" }
+
+  /v1/report:
+    post:
+      security: []
+      operationId: report
+      x-right: none
+      summary: Say how the rollout went. Only its worker may, at `DSEC_ENDPOINT`, and a repeat must say the same.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: { $ref: "#/components/schemas/Report" }
+      responses:
+        "204": { description: Stored. It becomes the result when the worker's command ends. }
         default: { $ref: "#/components/responses/Error" }
 
   /v1/fncall:
@@ -1209,9 +1462,10 @@ paths:
     delete:
       operationId: removeProject
       x-right: project.manage
-      summary: Remove it, with its principals, policy, shares and tokens. It needs the right in the parent.
+      summary: Remove it, with its principals, policy, shares, tokens and jobs. It needs the right in the parent.
+      description: What `force` removes needs `sandbox.stop`, `image.remove` or `job.control` too.
       parameters:
-        - { name: force, in: query, schema: { type: boolean, default: false }, description: "Also its sandboxes, images and subprojects. Otherwise those are `project_not_empty`." }
+        - { name: force, in: query, schema: { type: boolean, default: false }, description: "Also its sandboxes, images, rollouts, results and subprojects. Otherwise those are `project_not_empty`." }
       responses:
         "200":
           description: How much went with it.
@@ -1536,6 +1790,11 @@ components:
       in: query
       schema: { type: boolean, default: false }
       description: This repeats a request with the same `id`. Without it, an `id` in use is `process_exists`.
+    Key:
+      name: key
+      in: query
+      schema: { $ref: "#/components/schemas/Key" }
+      description: Run once for this key of the sandbox. Other arguments or input with it are `invalid_argument`.
     StdoutOffset: { name: stdout_offset, in: query, schema: { type: integer, minimum: 0, default: 0 } }
     StderrOffset: { name: stderr_offset, in: query, schema: { type: integer, minimum: 0, default: 0 } }
     Project: { name: project, in: path, required: true, schema: { type: string }, description: A project's path. }
@@ -1546,6 +1805,7 @@ components:
       schema: { type: string }
       description: NAME in that project, or NAME@PATH.
     TokenId: { name: token, in: path, required: true, schema: { type: string }, description: "Its id, and not its secret." }
+    Job: { name: name, in: path, required: true, schema: { type: string }, description: With any `/` percent-encoded. }
     Id: { name: id, in: path, required: true, schema: { type: string } }
     Path:
       name: path
@@ -1606,6 +1866,21 @@ components:
             required: [sandboxes]
             properties:
               sandboxes: { type: array, items: { $ref: "#/components/schemas/Sandbox" } }
+    Rollouts:
+      description: Rollouts.
+      content:
+        application/json:
+          schema:
+            type: object
+            additionalProperties: false
+            required: [rollouts]
+            properties:
+              rollouts: { type: array, items: { $ref: "#/components/schemas/RolloutInfo" } }
+    Log:
+      description: A `LogEntry` on each line; in frames if the request accepts a stream.
+      content:
+        application/jsonl: {}
+        application/vnd.dsec.stream: {}
 
   schemas:
     Error:
@@ -1847,9 +2122,12 @@ components:
 
     Name: { type: [string, "null"], pattern: "^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$" }
 
+    Key: { type: [string, "null"], minLength: 1, maxLength: 256 }
+
     Setting:
       type: object
       properties:
+        key: { $ref: "#/components/schemas/Key", description: As the query parameter. It takes the place of `id` and `resume`. }
         id: { $ref: "#/components/schemas/Name", description: The process's. By default the node picks one. }
         env: { $ref: "#/components/schemas/Strings" }
         cwd: { type: [string, "null"], description: A relative path starts at the sandbox's `workdir`. }
@@ -1857,7 +2135,7 @@ components:
 
     Command:
       allOf: [{ $ref: "#/components/schemas/Setting" }]
-      description: Exactly one of `command` and `argv`. `key` is reserved, and refused unless null.
+      description: Exactly one of `command` and `argv`.
       properties:
         command: { type: [string, "null"], description: "For bash, or sh where there is none. At most 4 MiB." }
         argv: { type: [array, "null"], minItems: 1, items: { type: string } }
@@ -2102,6 +2380,163 @@ components:
         subject: { type: string, description: The code inside may have chosen this text. }
         detail: { type: string }
         count: { type: integer }
+
+    LogEntry:
+      type: object
+      additionalProperties: false
+      required: [number, operation, key, at, duration, arguments, result, error]
+      properties:
+        number: { type: integer, description: "From 1, in each log." }
+        operation:
+          enum: [create, exec, spawn, open_shell, wait, kill, read_output, write_stdin, signal, resize, read_file,
+                 write_file, download, upload, lend_file, stat, list_dir, request, connect, screenshot, input,
+                 set_network_rules, verify, pack_diff, fork, pause, resume, stop, model_call, dropped]
+          description: "`model_call` is only in a trajectory, and `dropped` is the last line of a full log."
+        key: { type: [string, "null"], description: Or a model call's id. }
+        at: { type: [number, "null"], description: Unix seconds. Null only for `dropped`. }
+        duration: { type: [number, "null"], description: "Null while it runs, and if the node died meanwhile." }
+        arguments: { type: object, description: "The request's JSON, its query as text, and its `process` or `port`." }
+        result: { type: [object, "null"], description: "The answer's JSON with any preface, and without the output." }
+        error: { oneOf: [{ $ref: "#/components/schemas/Error" }, { type: "null" }] }
+        input: { type: string }
+        stdout: { type: string, description: "This and `stderr` are of `exec`, `verify` and `read_output`." }
+        stderr: { type: string }
+        output: { type: string, description: Of any other operation. }
+        dropped:
+          type: object
+          additionalProperties: { type: integer }
+          description: By field, the bytes that it lacks. For `dropped`, the count of `operations`.
+        sandbox: { type: string, description: "In a trajectory, whose log it is from." }
+      patternProperties:
+        "^(input|stdout|stderr|output)_base64$": { type: string, contentEncoding: base64, description: If it is not UTF-8. }
+
+    Replay:
+      type: object
+      additionalProperties: false
+      required: [replayed, passed_over, differences]
+      properties:
+        replayed: { type: integer }
+        passed_over: { type: integer }
+        differences: { type: array, maxItems: 100, items: { $ref: "#/components/schemas/Difference" } }
+
+    Difference:
+      type: object
+      additionalProperties: false
+      required: [number, operation, field, expected, actual]
+      properties:
+        number: { type: integer, description: Of its line in the request. }
+        operation: { type: string }
+        field: { type: string, description: "One of the entry or of its result; `dropped` if it can't be done." }
+        expected: { description: "Of output, 4 KiB from a little before `offset`." }
+        actual: {}
+        offset: { type: integer, description: Where two outputs part. }
+
+    JobInfo:
+      type: object
+      additionalProperties: false
+      required: [name, project, paused, has_trainer, policy_version, queued, running, results, model_calls, abandoned_at]
+      properties:
+        name: { type: string }
+        project: { type: string }
+        paused: { type: boolean }
+        has_trainer: { type: boolean }
+        policy_version: { type: [string, "null"], description: Of the last heartbeat. Null if it has had no trainer. }
+        queued: { type: integer }
+        running: { type: integer }
+        results: { type: integer, description: Not acknowledged. }
+        model_calls: { type: integer, description: With no reply yet. }
+        abandoned_at: { type: [number, "null"], description: "Unix seconds, unless somebody comes. Null with a trainer, or nothing to end." }
+
+    Rollout:
+      type: object
+      additionalProperties: false
+      required: [name, sandbox, run]
+      properties:
+        name: { type: string, minLength: 1, maxLength: 256, description: A repeat makes no second one. Other arguments are `invalid_argument`. }
+        sandbox: { $ref: "#/components/schemas/SandboxRequest", description: "With no `key`, no `timeout` and no other `job`." }
+        worker:
+          oneOf: [{ $ref: "#/components/schemas/SandboxRequest" }, { type: "null" }]
+          description: Likewise, and no full VM. `run` is then done there, and must `report`.
+        run:
+          type: object
+          additionalProperties: false
+          description: Exactly one of `command` and `argv`.
+          properties:
+            command: { type: [string, "null"] }
+            argv: { type: [array, "null"], minItems: 1, items: { type: string } }
+            stdin: { type: [string, "null"], contentEncoding: base64 }
+            env: { $ref: "#/components/schemas/Strings" }
+            cwd: { type: [string, "null"] }
+            user: { type: [string, "null"] }
+            timeout: { type: [number, "null"], exclusiveMinimum: 0, maximum: 31536000, default: 86400 }
+            max_output: { type: [integer, "null"], minimum: 0, maximum: 16777216, default: 4194304 }
+        verify:
+          oneOf: [{ $ref: "#/components/schemas/VerifyRequest" }, { type: "null" }]
+          description: Not with a `worker`. The reward is 1 if it exits with 0, and else 0. Its `max_output` is as in `run`.
+        reward_file: { type: [string, "null"], description: "The reward is instead the number that `verify` leaves here, or 0." }
+        labels: { $ref: "#/components/schemas/Strings" }
+        restarts: { type: [integer, "null"], minimum: 0, maximum: 16, default: 3, description: After a preemption that its agent did not outlast. }
+        live_streams: { type: [boolean, "null"], default: false, description: Pass each piece of a model's reply on at once. }
+
+    RolloutInfo:
+      type: object
+      additionalProperties: false
+      required: [name, state, sandbox, worker, labels]
+      properties:
+        name: { type: string }
+        state: { enum: [queued, running, finished, acknowledged], description: Only a repeated submission shows the last two. }
+        sandbox: { type: [string, "null"], description: "This and `worker` are ids, while it runs." }
+        worker: { type: [string, "null"] }
+        labels: { type: object, additionalProperties: { type: string } }
+
+    RolloutNames:
+      type: object
+      additionalProperties: false
+      properties:
+        names: { type: [array, "null"], maxItems: 1024, items: { type: string } }
+
+    RolloutResult:
+      type: object
+      additionalProperties: false
+      required: [name, status, reward, error, labels, policy_versions, model_calls, held, attempts, sandboxes, worker,
+                 submitted_at, finished_at]
+      properties:
+        name: { type: string }
+        status: { enum: [completed, failed, cancelled] }
+        reward: { type: [number, "null"], description: Null unless it completed. }
+        error:
+          oneOf: [{ $ref: "#/components/schemas/Error" }, { type: "null" }]
+          description: >-
+            Why it failed, or how its agent wrecked the sandbox. The codes `worker_failed`, `model_failed` and
+            `preempted` are only a result's.
+        labels: { type: object, additionalProperties: { type: string } }
+        policy_versions: { type: array, items: { type: string }, description: Those that answered its model calls. }
+        model_calls: { type: integer }
+        held: { type: number, description: "The seconds of those that a preemption, a hold or a restart kept waiting." }
+        attempts: { type: integer }
+        sandboxes: { type: array, items: { type: string }, description: "Ids, of the last attempt." }
+        worker: { type: [string, "null"] }
+        submitted_at: { type: number }
+        finished_at: { type: number }
+        run: { $ref: "#/components/schemas/Result", description: "With the last 64 KiB of each output, as is `verdict`." }
+        verdict: { $ref: "#/components/schemas/Verdict" }
+        info: { description: What its worker reported. }
+        reason: { type: string, description: What cancelled it. }
+
+    Report:
+      type: object
+      additionalProperties: false
+      properties:
+        reward: { type: [number, "null"] }
+        info: { description: Any JSON of up to 1 MiB. }
+        error:
+          type: [object, "null"]
+          description: With the fault `sandbox` the rollout completes, by default with a reward of 0. With any other it fails.
+          required: [code, message, fault]
+          properties:
+            code: { type: string, description: An unknown one becomes `worker_failed`. }
+            message: { type: string, maxLength: 65536 }
+            fault: { enum: [platform, request, sandbox] }
 
     FileInfo:
       type: object

@@ -18,6 +18,7 @@ from full_vms import boot_sector
 from microvms import SMALL, needs_x86
 from pulling import new_image
 from registry import PASSWORD, USER
+from rolling import shout
 from support import BUSYBOX, DEBIAN, MIB, REPO, eventually, member, tar_of
 
 SPEC = yaml.safe_load((REPO / "docs/openapi.yaml").read_text())
@@ -30,6 +31,7 @@ OPERATIONS = {
 }
 EXEC_SCHEMA = OPERATIONS["exec"][2]["requestBody"]["content"]["application/json"]["schema"]
 STREAM = "application/vnd.dsec.stream"
+KEY = {"$ref": "#/components/parameters/Key"}
 
 
 def resolved(part):
@@ -67,7 +69,7 @@ class Api:
     def __call__(self, operation_id, subject="", body=None, accept=None, part="1", headers=None, **query):
         method, path, operation = OPERATIONS[operation_id]
         subjects = dict.fromkeys(("id", "name", "reference", "project", "token"), quote(subject, safe=""))
-        target = path.format_map(subjects | {"process": part, "port": part, "principal": part})
+        target = path.format_map(subjects | dict.fromkeys(("process", "port", "principal", "rollout"), part))
         target += f"?{urlencode(query, doseq=True, quote_via=quote)}" if query else ""
         reply = self.node.request(method, target, body, {"Accept": accept} if accept else headers)
         if reply.status < 400:
@@ -93,6 +95,17 @@ def api(node):
 def assert_refused(reply, naming, codes=("invalid_argument", "limit_exceeded")):
     assert reply.get("code") in codes, reply
     assert naming in reply["message"]
+
+
+def entries_of(lines):
+    entries = [json.loads(line) for line in lines.splitlines()]
+    for entry in entries:
+        validate(entry, SCHEMAS["LogEntry"])
+    return entries
+
+
+def rollout(name, command, **fields):
+    return {"name": name, "sandbox": {"container_image": BUSYBOX}, "run": {"command": command}} | fields
 
 
 def past_the_bounds(properties):
@@ -133,6 +146,10 @@ def test_the_file_is_valid_openapi():
             for name in ("Project", "Principal", "Grant", "Share", "Token", "Identity")
         ),
         *((name, getattr(libdsec, name)) for name in ("Quota", "Amounts", "ProjectUsage", "ManagementCall")),
+        *(
+            (name, getattr(libdsec, name))
+            for name in ("JobInfo", "RolloutInfo", "RolloutResult", "Difference")
+        ),
     ],
 )
 def test_the_sdk_knows_every_field(name, record):
@@ -248,6 +265,72 @@ def use_projects(api, id, path):
     assert api("removeProject", path)["path"] == path
 
 
+def use_log(api, id):
+    command = {"command": "echo $RANDOM$RANDOM; printf '\\377' >&2"}
+    assert api("exec", id, command, key="once") == api("exec", id, command | {"key": "once"})
+    for _ in range(2):
+        api("stat", id, headers={"Dsec-Call": "one call"}, path="/none")
+    lines = api("readLog", id)
+    assert api("readLog", id, accept=STREAM) == (lines, b"", {})
+    first, *_, keyed, tried = entries_of(lines)
+    assert (first["operation"], keyed["key"], tried["error"]["code"]) == ("create", "once", "file_error")
+    gap = tried | {"dropped": {"arguments": 1}}
+    log = "\n".join(map(json.dumps, (first, keyed, tried, gap))).encode()
+    replay = api("replayLog", id, log, all="true")
+    assert (replay["replayed"], replay["passed_over"]) == (2, 1)
+    assert [(each["number"], each["field"]) for each in replay["differences"]] == [
+        (2, "stdout"),
+        (4, "dropped"),
+    ]
+
+
+def use_rollouts(api, job):
+    report = {"reward": 0.5, "info": [1], "error": {"code": "own", "message": "m", "fault": "sandbox"}}
+    validate(report, SCHEMAS["Report"])
+    reporting = f"wget -SqO- --post-data '{json.dumps(report)}' $DSEC_ENDPOINT/v1/report"
+    asking = "wget -qO- --post-data hello $DSEC_MODEL_URL/next"
+    rollouts = [
+        rollout("a/graded", asking, verify={"command": "true", "keep": ["/tmp"]}, labels={"a": "b"}),
+        dict.fromkeys(SCHEMAS["Rollout"]["properties"]) | rollout("failing", "true", run={"argv": ["none"]}),
+        rollout("reporting", reporting, worker={"container_image": BUSYBOX}),
+        rollout("slow", "sleep 600"),
+    ]
+    for each in rollouts:
+        validate(each, SCHEMAS["Rollout"])
+
+    def submit():
+        return [each["state"] for each in api("submitRollouts", job, {"rollouts": rollouts})["rollouts"]]
+
+    assert submit() == ["queued"] * 4
+    with api.node.client() as client, client.job(job).attach(shout, policy_version=7):
+        eventually(lambda: [each["name"] for each in api("listRollouts", job)["rollouts"]] == ["slow"], 60)
+        info = api("inspectJob", job)
+        assert (info["has_trainer"], info["policy_version"], info["results"]) == (True, "7", 3)
+        assert info in api("listJobs")["jobs"]
+    page = api("readResults", job)
+    graded, failed, reported = sorted(page["results"], key=lambda each: each["name"])
+    assert (graded["reward"], graded["verdict"]["exit_code"], graded["policy_versions"]) == (1, 0, ["7"])
+    assert (failed["status"], page["left"]) == ("failed", 1)
+    assert (reported["reward"], reported["info"], reported["error"]["code"]) == (0.5, [1], "worker_failed")
+    assert b"HTTP/1.1 204" in base64.b64decode(reported["run"]["stderr"])
+    api.succeeded.add("report")  # Only a worker can make this call.
+
+    lines = api("readTrajectory", job, part="a%2Fgraded")
+    assert api("readTrajectory", job, part="a%2Fgraded", accept=STREAM) == (lines, b"", {})
+    assert [each["operation"] for each in entries_of(lines)] == ["model_call", "create", "exec", "verify"]
+    assert api("cancelRollouts", job, {"names": ["slow", "failing"]}) == {"cancelled": ["slow"]}
+    (cancelled,) = api("readResults", job, cursor=page["cursor"], wait=60)["results"]
+    assert (cancelled["status"], cancelled["reason"]) == ("cancelled", "a client cancelled it")
+
+    for lease in ("old", "new"):
+        api("attachTrainer", job, headers={"Upgrade": "tcp"}, lease=lease)
+    names = {"names": [each["name"] for each in rollouts]}
+    assert api("acknowledgeResults", job, names, headers={"Dsec-Lease": "other,old"})["code"] == "lease_lost"
+    assert submit() == ["finished"] * 4
+    api("acknowledgeResults", job, names, headers={"Dsec-Lease": "new"})
+    assert submit() == ["acknowledged"] * 4
+
+
 def test_every_operation_answers_as_documented(api, registry, unique):
     assert api("health")["version"] == SPEC["info"]["version"] == libdsec.__version__
     assert set(api("inspectCache").values()) == {0}
@@ -306,10 +389,13 @@ def test_every_operation_answers_as_documented(api, registry, unique):
         ["/r"],
         ["/none"],
     )
+    use_log(api, id)
+    use_rollouts(api, f"{unique}/rollouts")
     assert api("pauseSandbox", id)["state"] == api("pauseJob", unique)["sandboxes"][0]["state"] == "paused"
     assert api("resumeJob", unique)["sandboxes"][0]["state"] == api("resumeSandbox", id)["state"] == "running"
     assert api("stopJob", unique)["sandboxes"] == [api("stopSandbox", id)]
     assert len(api("listSandboxes", job=unique, all="true")["sandboxes"]) == 1
+    assert {"pause", "resume"} < {entry["operation"] for entry in entries_of(api("readLog", id))}
     assert api.succeeded == set(OPERATIONS) - {"readConsole", "takeScreenshot", "giveInput"}
 
 
@@ -377,6 +463,31 @@ def test_the_bounds_of_a_call_hold(api, name, value):
     assert_refused(api("runFnCall", body={"image": DEBIAN, "code": "", name: value}), name)
 
 
+def test_the_bounds_of_a_job_hold(api, unique):
+    properties = SCHEMAS["Rollout"]["properties"]
+    for name, value in (case.values for case in past_the_bounds(properties)):
+        assert_refused(
+            api("submitRollouts", unique, {"rollouts": [rollout("a", "true") | {name: value}]}), name
+        )
+    for name, value in (case.values for case in past_the_bounds(properties["run"]["properties"])):
+        run = ({} if name == "argv" else {"command": "true"}) | {name: value}
+        assert_refused(api("submitRollouts", unique, {"rollouts": [rollout("a", "true", run=run)]}), name)
+    assert_refused(api("submitRollouts", unique, {"rollouts": [rollout("a", "true")] * 1025}), "1024")
+    for name, value in (case.values for case in past_the_bounds(SCHEMAS["RolloutNames"]["properties"])):
+        for operation_id in ("cancelRollouts", "acknowledgeResults"):
+            assert_refused(api(operation_id, unique, {name: value}), name)
+    for operation_id, query in (("attachTrainer", {"lease": "a"}), ("readResults", {})):
+        parameters = {each["name"]: each["schema"] for each in OPERATIONS[operation_id][2]["parameters"]}
+        typed = {
+            name: schema for name, schema in parameters.items() if schema.get("type") in ("number", "boolean")
+        }
+        for name, value in (case.values for case in past_the_bounds(typed)):
+            assert_refused(
+                api(operation_id, unique, headers={"Upgrade": "tcp"}, **query, **{name: value}), name
+            )
+    assert unique not in [job["name"] for job in api("listJobs")["jobs"]]
+
+
 def test_the_largest_documented_values_are_accepted(api):
     properties = SCHEMAS["SandboxRequest"]["properties"]
     largest = {name: schema["maximum"] for name, schema in properties.items() if "maximum" in schema}
@@ -414,6 +525,12 @@ def test_the_bounds_of_a_request_to_a_port_hold(api, shared_sandbox, name, value
 @pytest.mark.parametrize("operation_id", OPERATIONS)
 def test_every_operation_refuses_an_unknown_parameter(api, shared_sandbox, operation_id):
     assert_refused(api(operation_id, shared_sandbox.id, surprise="1"), "surprise")
+
+
+def test_just_the_documented_operations_take_a_key(api, shared_sandbox):
+    for operation_id, (_, _, operation) in OPERATIONS.items():
+        naming = "key is empty" if KEY in operation.get("parameters", ()) else "unknown query parameter 'key'"
+        assert naming in api(operation_id, shared_sandbox.id, key="")["message"], operation_id
 
 
 @pytest.mark.parametrize(
