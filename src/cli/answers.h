@@ -18,6 +18,17 @@ inline std::string text_at(const boost::json::value& object, std::string_view ke
   return member.is_null() ? "" : std::string(member.as_string());
 }
 
+// The member `labels`, as "a=1,b=2".
+inline std::string labels_at(const boost::json::value& object) {
+  std::string labels;
+  for (const auto& label : object.at("labels").as_object())
+    labels.append(labels.empty() ? "" : ",")
+        .append(label.key())
+        .append("=")
+        .append(label.value().as_string());
+  return labels;
+}
+
 // The first cell of a row names the item, and is all that --quiet prints.
 inline void print_listing(const boost::json::value& items, const ListOptions& options, const Row& heading,
                           Row (*row_of)(const boost::json::value& item)) {

@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "cli/flags.h"
+#include "cli/job_arguments.h"
 #include "cli/management_arguments.h"
 
 namespace dsec::cli {
@@ -29,6 +30,7 @@ struct Values {
   AttachOptions attach;
   KillOptions kill;
   CopyOptions copy;
+  ReplayOptions replay;
   ForkOptions fork;
   PackOptions pack;
   BuildOptions build;
@@ -61,6 +63,7 @@ void refuse_docker_command(const Words& words) {
       {"image load", "use `dsec image import`"},
       {"image prune", "use `dsec image gc`"},
       {"image tag", "import or pull it under the other name, which stores no layer twice"},
+      {"logs", "use `dsec log` for a sandbox's operations, or `dsec attach` for a process's output"},
       {"unpause", "use `dsec resume`"},
       {"rm", "use `dsec stop`"}};
   if (words.empty()) return;
@@ -89,6 +92,8 @@ class Parser {
     add_process_commands();
     add_managing_commands();
     add_branching_commands();
+    add_log_commands();
+    add_job_commands(app_, action_);
     add_screen_commands();
     add_network_commands(
         *app_.add_subcommand("network", "Manage what a sandbox may reach")->require_subcommand(0, 1));
@@ -105,6 +110,7 @@ class Parser {
       bare->clear();
       words.insert(bare, "--entrypoint");
     }
+    shield_rollout_names(words);
     std::ranges::reverse(words);  // As CLI11 wants them.
     try {
       app_.parse(words);
@@ -247,6 +253,25 @@ class Parser {
     pack.add_flag("--json", values_->pack.json, "Print a JSON object");
   }
 
+  void add_log_commands() {
+    add(app_, "log", "Print a sandbox's operations and their results, as JSON Lines",
+        [](auto& client, auto& values) { return print_log(client, values.name); })
+        .add_option("ID", values_->name, "The sandbox, which may have ended")
+        ->required();
+
+    ReplayOptions& options = values_->replay;
+    CLI::App& replay = add(app_, "replay", "Do a log's operations again; exit with 1 if a result differs",
+                           [](auto& client, auto& values) { return replay_log(client, values.replay); });
+    replay.add_option("FILE", options.file, "What `dsec log` printed; - is stdin")->required();
+    add_repeated(replay, "-e,--env", "KEY[=VALUE]", options.env,
+                 "A variable of the new sandbox; a log has no values");
+    replay.add_flag("--keep", options.keep, "Leave the new sandbox running");
+    add_text(replay, "--sandbox", "ID", options.sandbox, "In this one, and not in a new one like the log's")
+        ->excludes("--env", "--keep");
+    replay.add_flag("--all", options.all, "Go on past the first difference, for up to 100");
+    replay.add_flag("--json", options.json, "Print a JSON object");
+  }
+
   void add_screen_commands() {
     const auto add_for_vm = [this](const char* name, const char* help, auto run) -> CLI::App& {
       CLI::App& command = add(app_, name, help, run);
@@ -292,9 +317,11 @@ class Parser {
         "is the image's CMD by default.");
     run.add_flag("--rm")->group("");  // Docker's word for what `run` always does.
 
-    add_sandbox_flags(add(app_, "create", "Start a sandbox, and print its id",
-                          [](auto& client, auto& values) { return create_sandbox(client, values.sandbox); }),
-                      values_->sandbox);
+    CLI::App& create = add(app_, "create", "Start a sandbox, and print its id",
+                           [](auto& client, auto& values) { return create_sandbox(client, values.sandbox); });
+    add_sandbox_flags(create, values_->sandbox);
+    add_text(create, "--key", "KEY", values_->sandbox.key,
+             "Start it once: the same key gives the same sandbox");
 
     CLI::App& exec = add(app_, "exec", "Run a command in a sandbox", [](auto& client, auto& values) {
       return exec_command(client, values.name, values.exec);
@@ -304,6 +331,8 @@ class Parser {
     add_command_flags(exec, values_->exec);
     exec.add_flag("-d,--detach", values_->exec.detach, "Leave it running, and print its process id")
         ->excludes("--max-output");
+    add_text(exec, "--key", "KEY", values_->exec.key, "Run it once: the same key gives the same result")
+        ->excludes("--tty");
     add_detach_keys(exec, values_->exec.detach_keys);
   }
 

@@ -85,6 +85,11 @@ std::string image_target(std::string_view reference) {
   return "/v1/images/" + escape(reference);
 }
 
+std::string job_target(std::string_view job) {
+  if (job.empty()) throw Error(Code::invalid_argument, "the job's name is empty");
+  return "/v1/jobs/" + escape(job);
+}
+
 std::string sandbox_target(std::string_view id) {
   if (id.empty()) throw Error(Code::invalid_argument, "the sandbox's id is empty");
   return "/v1/sandboxes/" + escape(id);

@@ -16,6 +16,7 @@ namespace dsec::cli {
 std::string escape(std::string_view text);
 
 std::string image_target(std::string_view reference);
+std::string job_target(std::string_view job);
 std::string sandbox_target(std::string_view id);
 std::string process_target(std::string_view id, std::string_view process);
 

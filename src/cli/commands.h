@@ -92,6 +92,7 @@ struct SandboxOptions {
   std::optional<double> ttl;
   std::optional<double> create_timeout;
   std::optional<std::string> job;
+  std::optional<std::string> key;
   std::vector<std::string> labels;
   NetworkRules network;
   std::vector<std::string> protected_paths;
@@ -106,6 +107,7 @@ struct ExecOptions {
   Context context;
   std::optional<double> timeout;
   std::optional<int64_t> max_output;
+  std::optional<std::string> key;
   bool interactive = false;
   bool tty = false;
   bool detach = false;
@@ -122,6 +124,15 @@ struct AttachOptions {
 struct KillOptions {
   std::string process;
   std::optional<std::string> signal;  // A name or a number.
+};
+
+struct ReplayOptions {
+  std::string file;  // Or "-" for stdin.
+  std::optional<std::string> sandbox;
+  std::vector<std::string> env;
+  bool all = false;
+  bool keep = false;
+  bool json = false;
 };
 
 struct CopyOptions {
@@ -205,6 +216,9 @@ int list_refusals(const Client& client, const std::string& id, const ListOptions
 int exec_command(const Client& client, const std::string& id, const ExecOptions& options);
 int run_command(const Client& client, SandboxOptions sandbox, ExecOptions command);
 int open_shell(const Client& client, const std::string& id, ExecOptions options);
+
+int print_log(const Client& client, const std::string& id);
+int replay_log(const Client& client, const ReplayOptions& options);
 
 int list_processes(const Client& client, const std::string& id, const ListOptions& options);
 int attach_process(const Client& client, const std::string& id, const AttachOptions& options);

@@ -9,9 +9,11 @@
 #include "cli/answers.h"
 #include "cli/commands.h"
 #include "cli/image_lookup.h"
+#include "cli/input_file.h"
 #include "cli/input_window.h"
 #include "cli/puller.h"
 #include "cli/reconnect.h"
+#include "cli/removal.h"
 #include "cli/requests.h"
 #include "cli/session.h"
 #include "cli/terminal.h"
@@ -27,8 +29,8 @@ constexpr double kRunTtlSeconds = 60;
 // Well over what the sockets and buffers on the way to a command hold.
 constexpr size_t kKeptStdin = 32 * kMiB;
 
-// The user who has pressed Ctrl-C doesn't wait long for a node that is away.
-constexpr std::chrono::seconds kInterruptedPatience(5);
+constexpr size_t kLargestKeyedStdin = 32 * kMiB;
+constexpr size_t kLargestKeyedOutput = 16 * kMiB;
 
 struct Command {
   const Client& client;
@@ -46,17 +48,6 @@ struct Command {
     return request;
   }
 };
-
-void remove(const Client& client, const std::string& target, const std::string& failure,
-            bool is_interrupted) {
-  try {
-    call_persistently(client, "DELETE", target, {},
-                      is_interrupted ? kInterruptedPatience : kReconnectPatience);
-  } catch (const Error& error) {
-    const bool is_gone = error.code() == Code::process_not_found || error.code() == Code::sandbox_stopped;
-    if (!is_gone) throw error.within(failure);
-  }
-}
 
 int await(const Command& command) {
   json::object fields = command.request();
@@ -106,6 +97,38 @@ void spawn(const Command& command) {
   });
 }
 
+// The node sees it through, so there is nothing to resume or to kill: a repeat gets the whole result.
+int run_keyed(const Command& command) {
+  json::object fields = command_request(command.options);
+  fields["key"] = *command.options.key;
+  // Defaults are spelled as the SDK does, so that a key which one has used is good for the other.
+  if (command.options.context.env.empty()) fields.erase("env");
+  if (!command.options.detach) fields.emplace("max_output", kLargestKeyedOutput);
+  const std::string target = sandbox_target(command.sandbox);
+  if (command.options.detach) {
+    print(printable(text_at(call_persistently(command.client, "POST", target + "/processes", fields), "id")) +
+          '\n');
+    return 0;
+  }
+  Request request{.method = "POST",
+                  .target = target + "/exec/stream",
+                  .headers = {{"Content-Type", "application/octet-stream"}},
+                  .body = json::serialize(fields) + '\n'};
+  try {
+    if (command.passes_stdin()) request.body += InputFile("-").read_rest(kLargestKeyedStdin);
+  } catch (const Error& error) {
+    throw error.within("--key sends stdin whole");
+  }
+  Output output;
+  int exit_code = 0;
+  persist(command.client, [&](bool) {
+    Exchange exchange = command.client.open(request);
+    FrameReader frames(exchange);
+    exit_code = output.pass_on(frames, Output());
+  });
+  return exit_code;
+}
+
 int run_to_end(const Command& command, Interruptions& interruptions) {
   if (!command.options.tty) return await(command);
   interruptions.shield([&] { spawn(command); });
@@ -123,6 +146,7 @@ int run_to_end(const Command& command, Interruptions& interruptions) {
 
 int exec_command(const Client& client, const std::string& id, const ExecOptions& options) {
   const Command command{client, id, options};
+  if (options.key) return run_keyed(command);
   if (options.detach) {
     spawn(command);
     print(command.process + '\n');
@@ -134,7 +158,7 @@ int exec_command(const Client& client, const std::string& id, const ExecOptions&
   std::atomic<bool> may_be_running = true;
   const Interruptions::Cleanup kill(interruptions, [&](bool is_interrupted) {
     if (!may_be_running || !client.knows_node()) return;
-    remove(client, process_target(id, command.process), "can't kill the command", is_interrupted);
+    remove_process(client, id, command.process, is_interrupted);
   });
   try {
     const int exit_code = run_to_end(command, interruptions);
@@ -154,7 +178,7 @@ int run_command(const Client& client, SandboxOptions sandbox, ExecOptions comman
   Interruptions interruptions;
   std::string id;
   const Interruptions::Cleanup stop(interruptions, [&](bool is_interrupted) {
-    if (!id.empty()) remove(client, sandbox_target(id), "can't stop the sandbox " + id, is_interrupted);
+    if (!id.empty()) remove_sandbox(client, id, is_interrupted);
   });
   interruptions.shield([&] {
     const json::value started = start_sandbox(client, sandbox);

@@ -69,6 +69,10 @@ std::string printable(std::string_view text) {
 
 std::string format_table(const std::vector<Row>& rows) {
   std::vector<size_t> widths;
+  return format_table(rows, widths);
+}
+
+std::string format_table(const std::vector<Row>& rows, std::vector<size_t>& widths) {
   for (const Row& row : rows) {
     widths.resize(std::max(widths.size(), row.size()));
     for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], width_of(printable(row[i])));

@@ -14,6 +14,8 @@ std::string printable(std::string_view text);
 
 using Row = std::vector<std::string>;
 std::string format_table(const std::vector<Row>& rows);
+// For a table in parts. `widths` are those of the columns so far, and only grow.
+std::string format_table(const std::vector<Row>& rows, std::vector<size_t>& widths);
 
 std::string format_json(const boost::json::value& value);  // Indented, with a last newline.
 std::string format_bytes(uint64_t bytes);                  // "1.5 MiB"

@@ -19,10 +19,14 @@ void Output::skip_to(const boost::json::value& preface) {
   }
 }
 
-int Output::pass_on(FrameReader& frames) {
+int Output::pass_on(FrameReader& frames, Output from) {
   while (const auto frame = frames.next()) {
-    (frame->is_stderr ? print_to_stderr : print)(frame->data);
-    (frame->is_stderr ? stderr_offset : stdout_offset) += frame->data.size();
+    const auto offset = frame->is_stderr ? &Output::stderr_offset : &Output::stdout_offset;
+    const std::string_view fresh =
+        frame->data.substr(std::min<uint64_t>(this->*offset - from.*offset, frame->data.size()));
+    (frame->is_stderr ? print_to_stderr : print)(fresh);
+    from.*offset += frame->data.size();
+    this->*offset += fresh.size();
   }
   const boost::json::value& exit = frames.ending();
   const std::string outcome = text_at(exit, "outcome");

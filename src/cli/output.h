@@ -18,7 +18,10 @@ struct Output {
   void skip_to(const boost::json::value& preface);
 
   // Returns the process's exit code, having told what that can't.
-  int pass_on(FrameReader& frames);
+  int pass_on(FrameReader& frames) { return pass_on(frames, *this); }
+
+  // The same for a stream that begins at `from`, with output that may have been passed on before.
+  int pass_on(FrameReader& frames, Output from);
 };
 
 }  // namespace dsec::cli

@@ -1,8 +1,6 @@
 #include "cli/pull_list.h"
 
-#include <fcntl.h>
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -14,6 +12,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/answers.h"
+#include "cli/input_file.h"
 #include "cli/reconnect.h"
 
 namespace dsec::cli {
@@ -32,23 +31,12 @@ struct Entry {
   std::string place;  // Such as "list.txt:7: ".
 };
 
-std::string read_list(const std::string& path, const std::string& name) {
-  const Fd file = path == "-" ? duplicate(STDIN_FILENO) : Fd(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
-  if (!file) throw file_error("open " + name);
-  std::string text;
-  std::array<char, 16 * kKiB> buffer;
-  while (const ssize_t count = TEMP_FAILURE_RETRY(::read(file.get(), buffer.data(), buffer.size()))) {
-    if (count < 0) throw file_error("read " + name);
-    text.append(buffer.data(), count);
-    if (text.size() > kMaxListBytes) throw Error(Code::limit_exceeded, name + " is larger than 16 MiB");
-  }
-  if (text.find('\0') == std::string::npos) return text;
-  throw Error(Code::invalid_argument, name + " is not a list of names in UTF-8: it holds a NUL byte");
-}
-
 void add_list(std::vector<Entry>& entries, const std::string& path) {
-  const std::string name = path == "-" ? "stdin" : path;
-  std::string text = read_list(path, name);
+  InputFile file(path);
+  const std::string& name = file.name();
+  std::string text = file.read_rest(kMaxListBytes);
+  if (text.find('\0') != std::string::npos)
+    throw Error(Code::invalid_argument, name + " is not a list of names in UTF-8: it holds a NUL byte");
   boost::replace_all(text, "\xEF\xBB\xBF", "");  // Also of lists that were joined by cat.
   boost::replace_all(text, "\r\n", "\n");
   std::ranges::replace(text, '\r', '\n');
@@ -58,7 +46,7 @@ void add_list(std::vector<Entry>& entries, const std::string& path) {
     std::string reference = boost::trim_copy(std::string(line.substr(0, line.find('#'))));
     if (reference.empty()) continue;
     if (entries.size() >= kMaxNames) throw Error(Code::limit_exceeded, name + " has over 100,000 names");
-    entries.push_back({std::move(reference), fmt::format("{}:{}: ", name, number)});
+    entries.push_back({std::move(reference), file.place(number) + ": "});
   }
 }
 

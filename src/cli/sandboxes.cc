@@ -14,13 +14,6 @@ namespace json = boost::json;
 Row sandbox_row(const json::value& sandbox) {
   const std::string reason = text_at(sandbox, "end_reason");
   const json::value& usage = sandbox.at("usage");
-  std::string labels;
-  for (const auto& label : sandbox.at("labels").as_object()) {
-    labels.append(labels.empty() ? "" : ",")
-        .append(label.key())
-        .append("=")
-        .append(label.value().as_string());
-  }
   return {text_at(sandbox, "id"),
           text_at(sandbox, "state") + (reason.empty() ? "" : " (" + reason + ")"),
           text_at(sandbox, "container_image"),
@@ -28,7 +21,7 @@ Row sandbox_row(const json::value& sandbox) {
           usage.is_null() ? "" : format_bytes(usage.at("memory_bytes").to_number<uint64_t>()),
           format_age(sandbox.at("created_at").to_number<double>()),
           text_at(sandbox, "job"),
-          labels};
+          labels_at(sandbox)};
 }
 
 Row sandbox_row_with_project(const json::value& sandbox) {
@@ -62,7 +55,7 @@ void point_to_subproject(const Client& client, const std::string& job) {
 
 json::value start_sandbox(const Client& client, const SandboxOptions& options) {
   json::object request = sandbox_request(options);
-  request["key"] = random_hex(16);
+  request["key"] = options.key.value_or(random_hex(16));
   return call_persistently(client, "POST", "/v1/sandboxes", request);
 }
 
@@ -104,8 +97,7 @@ int change_sandboxes(const Client& client, const std::vector<std::string>& ids, 
 }
 
 int change_job(const Client& client, const std::string& job, const std::string& change) {
-  if (job.empty()) throw Error(Code::invalid_argument, "the job's name is empty");
-  const json::value sandboxes = client.call("POST", "/v1/jobs/" + escape(job) + "/" + change).at("sandboxes");
+  const json::value sandboxes = client.call("POST", job_target(job) + "/" + change).at("sandboxes");
   if (sandboxes.as_array().empty()) point_to_subproject(client, job);
   print_listing(sandboxes, {.quiet = true}, {}, sandbox_row);
   return 0;
