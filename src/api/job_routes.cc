@@ -6,7 +6,6 @@
 #include "api/fields.h"
 #include "api/messages.h"
 #include "api/rollout_messages.h"
-#include "api/run_id.h"
 #include "base/text.h"
 #include "rollout/service.h"
 
@@ -135,22 +134,16 @@ Task<> cancel(Context& context) {
   co_await context.reply.json(200, boost::json::serialize(object));
 }
 
-// One from before a restart of the node starts again at the beginning.
-uint64_t parse_cursor(const std::string& text) {
-  if (!text.starts_with(run_id())) return 0;
-  if (const auto number = parse_number<uint64_t>(text.substr(run_id().size()))) return *number;
-  throw Error(Code::invalid_argument, "the cursor " + quote(text) + " is none that the node gave");
-}
-
 Task<> read_results(Context& context) {
   const JobPointer job = leased_job(context, Right::log_read);
-  const rollout::Job::Reading reading{.cursor = parse_cursor(context.query("cursor").value_or("")),
-                                      .most = kMostAtOnce,
-                                      .wait = seconds_in(context, "wait", 0, 0, kLongestWait),
-                                      .follows = context.flag("follow", false)};
+  const rollout::Job::Reading reading{
+      .cursor = std::string(codec::as_text(context.query("cursor").value_or("")).get_string()),
+      .most = kMostAtOnce,
+      .wait = seconds_in(context, "wait", 0, 0, kLongestWait),
+      .follows = context.flag("follow", false)};
   rollout::JobResults::Page page = co_await job->read_results(reading, context.exchange.hangup());
   job->require_lease(context.exchange.request().leases);
-  boost::json::object object{{"cursor", run_id() + std::to_string(page.cursor)}, {"left", page.left}};
+  boost::json::object object{{"cursor", page.cursor}, {"left", page.left}};
   boost::json::array& results = object["results"].emplace_array();
   for (boost::json::object& each : page.results) {
     each.erase("fingerprint");

@@ -4,6 +4,7 @@
 #include <boost/json/parse.hpp>
 
 #include "api/exchanges.h"
+#include "api/messages.h"
 #include "base/text.h"
 #include "codec/base64.h"
 #include "codec/json.h"
@@ -19,8 +20,6 @@ using async::Task;
 constexpr auto kTransportNames =
     std::to_array<std::string_view>({"key", "id", "resume", "stdin_offset", "patience", "on_hangup", "reader",
                                      "writer", "offset", "offer", "accountable"});
-
-constexpr size_t kLongestCallName = 64;
 
 class TappedOutput : public async::Output {
  public:
@@ -57,7 +56,11 @@ class Recording {
     boost::system::error_code ignored;
     if (auto body = boost::json::parse(without_bom(text_), ignored); body.is_object())
       arguments = std::move(body.get_object());
-    for (const auto& [name, value] : exchange_.request().query) arguments[name] = codec::as_text(value);
+    for (const auto& [name, value] : exchange_.request().query) {
+      if (name == "key" && !arguments[name].is_null())
+        throw Error(Code::invalid_argument, "the key is given twice");
+      arguments[name] = codec::as_text(value);
+    }
     if (!part_of(logged_).empty()) arguments[part_of(logged_)] = codec::as_text(context_.part);
 
     const auto text_of = [&](const char* name) -> std::optional<std::string> {
@@ -66,21 +69,26 @@ class Recording {
                                                     : std::nullopt;
     };
     if (logged_.repeat != Logged::Repeat::takes_no_key) operation_.key = text_of("key");
-    const std::string& header = exchange_.request().call;
-    operation_.call = text_of("id").value_or(std::string(codec::as_text(header).get_string()));
-    if (operation_.key || operation_.call.size() > kLongestCallName) operation_.call.clear();
-    process_ = operation_.call;
-    if (!operation_.call.empty()) operation_.call += ' ' + operation_.name;
-    operation_.is_first_try =
-        logged_.repeat == Logged::Repeat::joins && text_of("id") && text_of("resume") != "true";
+    const bool starts_process = logged_.repeat == Logged::Repeat::joins;
+    process_ = text_of("id").value_or("");
+    operation_.is_first_try = starts_process && text_of("resume") != "true";
     if (const auto given = logged_.body == Logged::Body::json ? text_of("stdin") : std::nullopt) {
       operation_.input = journal::Bytes::of(codec::decode_base64("stdin", *given));
       arguments.erase("stdin");
     }
     for (const std::string_view name : kTransportNames) arguments.erase(name);
-    if (logged_.name != "exec") return;
-    arguments.erase("stdout_offset");
-    arguments.erase("stderr_offset");
+    // Clients differ in which defaults they spell out.
+    if (const auto* const env = arguments.if_contains("env"); env != nullptr && *env == boost::json::object())
+      arguments.erase("env");
+    if (logged_.name == "exec") {
+      if (operation_.key && arguments["max_output"].is_null()) arguments["max_output"] = kMaxCollectedBytes;
+      arguments.erase("stdout_offset");
+      arguments.erase("stderr_offset");
+    }
+    // With the arguments, so that no call can take the place of another's entry.
+    const std::string& name = starts_process || !process_.empty() ? process_ : exchange_.request().call;
+    if (!operation_.key && !name.empty())
+      operation_.call = sha256_hex(name + operation_.name + codec::canonical(arguments)).substr(0, 24);
   }
 
   Task<> read_rest(uint64_t most) {

@@ -67,8 +67,8 @@ boost::json::value comparable(const boost::json::value& value) {
     const boost::json::value* const field = value.get_object().if_contains(name);
     if (field != nullptr) kept[name] = name == "files" ? *field : comparable(*field);
   }
-  if (kept["type"] == "file") kept["size"] = value.at("size");
-  kept.erase("type");
+  const boost::json::value* const size = value.get_object().if_contains("size");
+  if (size != nullptr && kept["type"] == "file") kept["size"] = *size;
   return kept;
 }
 
@@ -135,6 +135,13 @@ bool is_passed_over(const journal::Entry& entry) {
   if (operation.name == "lend_file") return !is("write", "true");
   if (operation.name == "read_output") return !is("follow", "false");
   return operation.name == "wait" && (!entry.outcome || entry.outcome->error);
+}
+
+// Such a failure says nothing of the log.
+bool is_replays_own(const Error& error, const journal::Outcome& expected) {
+  if (expected.error && expected.error->code() == error.code()) return false;
+  return error.fault() == Fault::platform || error.code() == Code::permission_denied ||
+         error.code() == Code::sandbox_stopped;
 }
 
 class Replay {
@@ -208,9 +215,7 @@ class Replay {
     ++replayed_;
     if (was_cut_off) co_return;
     if (cut_off.is_requested()) co_return note(entry, difference("duration", duration, patience));
-    // The replay's own failure says nothing of the log.
-    if (actual.error &&
-        (actual.error->fault() == Fault::platform || actual.error->code() == Code::permission_denied))
+    if (actual.error && is_replays_own(*actual.error, expected))
       throw actual.error->within(fmt::format("line {} of the log", line_number_));
     if (auto found = compare(operation.name, expected, actual)) note(entry, std::move(*found));
   }

@@ -35,8 +35,11 @@ Task<node::SandboxSpec> check_sandbox(Context& context, const rollout::JobName& 
                                       boost::json::object& arguments) {
   if (!arguments["job"].is_null() && arguments["job"] != boost::json::string(job.job))
     throw Error(Code::invalid_argument, "a rollout's sandboxes are in the job that it is submitted to");
-  if (arguments.contains("key") || arguments.contains("timeout"))
-    throw Error(Code::invalid_argument, "a rollout's sandboxes take no key and no timeout");
+  for (const char* const name : {"key", "timeout"}) {
+    if (!arguments[name].is_null())
+      throw Error(Code::invalid_argument, "a rollout's sandboxes take no key and no timeout");
+    arguments.erase(name);
+  }
   arguments["job"] = job.job;
   const std::string text = boost::json::serialize(arguments);
   node::Creation creation = co_await plan_creation(context.caller, context.images, text);

@@ -1,7 +1,10 @@
 #include "codec/json.h"
 
+#include <fmt/format.h>
+
 #include <boost/json/serialize.hpp>
 #include <boost/nowide/utf/convert.hpp>
+#include <cmath>
 #include <map>
 
 #include "base/text.h"
@@ -10,6 +13,55 @@
 namespace dsec::codec {
 
 namespace json = boost::json;
+
+namespace {
+
+void write_plainly(std::string& line, const json::value& value);
+
+void write_plainly(std::string& line, std::string_view text) {
+  const std::string quoted = json::serialize(text);
+  for (std::string_view rest = quoted; !rest.empty();) {
+    size_t taken = 1;
+    if (rest[0] == '\xc2' && static_cast<unsigned char>(rest[1]) < 0xa0) {
+      line += "\\u00" + to_hex(rest.substr(1, 1));
+      taken = 2;
+    } else if (rest[0] == '\xe2' && (rest.starts_with("\u2028") || rest.starts_with("\u2029"))) {
+      line += rest.starts_with("\u2028") ? "\\u2028" : "\\u2029";
+      taken = 3;
+    } else {
+      line += rest[0];
+    }
+    rest.remove_prefix(taken);
+  }
+}
+
+void write_plainly(std::string& line, const json::object& object) {
+  line += '{';
+  for (const auto& field : object) {
+    if (&field != object.begin()) line += ',';
+    write_plainly(line, std::string_view(field.key()));
+    write_plainly(line += ':', field.value());
+  }
+  line += '}';
+}
+
+void write_plainly(std::string& line, const json::value& value) {
+  if (value.is_object()) return write_plainly(line, value.get_object());
+  if (value.is_string()) return write_plainly(line, std::string_view(value.get_string()));
+  if (!value.is_array()) {
+    line += value.is_double() && std::isfinite(value.get_double()) ? fmt::format("{}", value.get_double())
+                                                                   : json::serialize(value);
+    return;
+  }
+  line += '[';
+  for (const json::value& item : value.get_array()) {
+    if (&item != value.get_array().begin()) line += ',';
+    write_plainly(line, item);
+  }
+  line += ']';
+}
+
+}  // namespace
 
 json::value as_text(std::string_view bytes) {
   return json::string(boost::nowide::utf::convert_string<char>(bytes.data(), bytes.data() + bytes.size()));
@@ -48,22 +100,8 @@ Error error_from(const json::value& stored) {
 }
 
 std::string to_line(const json::object& object) {
-  const std::string text = json::serialize(object);
   std::string line;
-  line.reserve(text.size() + 1);
-  for (std::string_view rest = text; !rest.empty();) {
-    size_t taken = 1;
-    if (rest[0] == '\xc2' && static_cast<unsigned char>(rest[1]) < 0xa0) {
-      line += "\\u00" + to_hex(rest.substr(1, 1));
-      taken = 2;
-    } else if (rest[0] == '\xe2' && (rest.starts_with("\u2028") || rest.starts_with("\u2029"))) {
-      line += rest.starts_with("\u2028") ? "\\u2028" : "\\u2029";
-      taken = 3;
-    } else {
-      line += rest[0];
-    }
-    rest.remove_prefix(taken);
-  }
+  write_plainly(line, object);
   return line += '\n';
 }
 

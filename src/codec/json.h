@@ -20,7 +20,8 @@ std::string take_bytes(const boost::json::object& object, const std::string& nam
 boost::json::object object_of(const Error& error);
 Error error_from(const boost::json::value& stored);  // Without its screenshot.
 
-// With no character that a terminal obeys, or that Python's splitlines() takes for a line's end.
+// For people too: with no 8.64E4 for 86400, and no character that a terminal obeys, or that Python's
+// splitlines() takes for a line's end.
 std::string to_line(const boost::json::object& object);
 
 // The same for values that differ only in the order of their fields, in fields that are null, or as 1

@@ -186,6 +186,7 @@ File::Survey File::survey(uint64_t most_bytes) const {
                              .is_first_try = object->contains("first_try")};
     } else if (const auto begun = places.find(head.number); begun != places.end()) {
       begun->second.end = found.size;
+      begun->second.has_failed = object->contains("error");
       begun->second.is_refusal = object->contains("refusal");
     }
     found.size += head.record_size();

@@ -31,6 +31,7 @@ struct Place {
   std::string fingerprint;
   std::string call;
   bool is_first_try = false;
+  bool has_failed = false;
   bool is_refusal = false;
 };
 

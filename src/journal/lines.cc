@@ -105,7 +105,7 @@ Entry entry_from(const json::value& line) try {
   throw Error(Code::invalid_argument, "it is not an entry as `dsec log` gives them");
 }
 
-// The tries of one call stand where the first did, and show what became of the last.
+// The tries of one call stand where the first did, and show the last that succeeded, or else the last.
 Lines::Lines(File file, uint64_t size, std::string sandbox)
     : file_(std::move(file)), sandbox_(std::move(sandbox)) {
   File::Survey found = file_.survey(size);
@@ -116,7 +116,8 @@ Lines::Lines(File file, uint64_t size, std::string sandbox)
     const size_t index =
         place.call.empty() ? places_.size() : firsts.emplace(place.call, places_.size()).first->second;
     if (index == places_.size()) places_.emplace_back();
-    places_[index] = std::move(place);
+    const bool has_succeeded = places_[index].end != 0 && !places_[index].has_failed;
+    if (!has_succeeded || (place.end != 0 && !place.has_failed)) places_[index] = std::move(place);
   }
 }
 

@@ -46,9 +46,7 @@ Task<backend::Origin> make_disk(node::Services& services, node::Sandbox& sandbox
   const backend::Origin source = co_await sandbox.origin();
   if (sandbox.record().spec.computer) co_await require_outline(services, sandbox);
   const node::Record record = sandbox.record();
-  if (!spec.keep && record.setting().workdir == "/")
-    throw Error(Code::invalid_argument,
-                "the sandbox has no workdir, so say in keep which paths hold its work");
+  if (!spec.keep) require_workdir(record);
   std::shared_ptr<const image::Stack> tests;
   const auto names = spec.tests ? spec.tests->references : std::vector<std::string>();
   if (spec.tests && services.images.nearness(names) != image::Nearness::at_hand)
@@ -196,6 +194,11 @@ void validate(const VerifySpec& spec) {
                 fmt::format("max_files must be from 1 to {}, and max_size from 0 to {}", kMostKeptFiles,
                             kMostKeptBytes));
   }
+}
+
+void require_workdir(const node::Record& record) {
+  if (record.setting().workdir != "/") return;
+  throw Error(Code::invalid_argument, "the sandbox has no workdir, so say in keep which paths hold its work");
 }
 
 Task<Verdict> verify(node::Node& node, node::Services& services, const std::string& id,

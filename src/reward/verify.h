@@ -51,6 +51,7 @@ struct Verdict {
 };
 
 void validate(const VerifySpec& spec);
+void require_workdir(const node::Record& record);  // For a grading without `keep`.
 
 async::Task<Verdict> verify(node::Node& node, node::Services& services, const std::string& id,
                             const VerifySpec& spec, async::Output& output, async::Output& error_output,

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "codec/base64.h"
 #include "codec/json.h"
+#include "reward/verify.h"
 #include "rollout/job.h"
 
 namespace dsec::rollout {
@@ -167,6 +168,9 @@ Task<std::optional<Error>> Attempt::find_outside_cause(const std::string& where,
   for (const std::string& id : askers) {
     const std::string refusals = co_await shop_.node.network_refusals(id);
     was_disturbed = was_disturbed || last_given_up(refusals) > last.at;
+    // An agent can be quicker to fail of the gateway's death than the node is to learn of that.
+    const auto sandbox = shop_.node.find_live(id);
+    if (sandbox && is_unanswered) sandbox->link.check(sandbox->longest_failure);
   }
   if (was_disturbed)
     co_return Error(Code::preempted, "the agent did not outlast a model call that was held up or cut off");
@@ -200,6 +204,12 @@ Task<> Attempt::grade(Ending& ending) {
 }
 
 Task<> Attempt::work(Ending& ending) {
+  // Or the agent would work in vain.
+  const boost::json::value* const keep =
+      record_.spec.verify ? record_.spec.verify->if_contains("keep") : nullptr;
+  if (const auto sandbox = shop_.node.find_live(sandbox_);
+      sandbox && record_.spec.verify && (keep == nullptr || keep->is_null()))
+    reward::require_workdir(sandbox->record());
   const journal::Outcome outcome = co_await run_command(sandbox_);
   if (outcome.error && outcome.error->fault() != Fault::sandbox) throw Error(*outcome.error);
   ending.error = outcome.error;

@@ -47,7 +47,7 @@ class Job : public std::enable_shared_from_this<Job> {
                                                const std::string& reason);
 
   struct Reading {
-    uint64_t cursor = 0;
+    std::string cursor;
     size_t most = 0;
     double wait = 0;
     bool follows = false;  // It waits even when no rollout is left.

@@ -8,7 +8,7 @@ constexpr std::chrono::seconds kTimeBetweenLooks(5);
 }  // namespace
 
 void JobResults::add(const std::string& tag) {
-  if (numbers_.emplace(tag, shop_.results_seen + 1).second) tags_[++shop_.results_seen] = tag;
+  if (numbers_.emplace(tag, last_number_ + 1).second) tags_[++last_number_] = tag;
 }
 
 void JobResults::forget(const std::string& tag) {
@@ -24,10 +24,12 @@ async::Task<> JobResults::look_at_store(bool again) {
   looked_at_ = async::Clock::now();
 }
 
-async::Task<JobResults::Page> JobResults::read_after(uint64_t cursor, size_t most) {
+async::Task<JobResults::Page> JobResults::read_after(const std::string& cursor, size_t most) {
+  uint64_t last =
+      cursor.starts_with(epoch_) ? parse_number<uint64_t>(cursor.substr(epoch_.size())).value_or(0) : 0;
   std::vector<std::string> tags;
   std::vector<uint64_t> numbers;
-  for (auto each = tags_.upper_bound(cursor); each != tags_.end() && tags.size() < most; ++each) {
+  for (auto each = tags_.upper_bound(last); each != tags_.end() && tags.size() < most; ++each) {
     numbers.push_back(each->first);
     tags.push_back(each->second);
   }
@@ -35,14 +37,15 @@ async::Task<JobResults::Page> JobResults::read_after(uint64_t cursor, size_t mos
   if (tags.empty()) co_return page;
   auto found = co_await shop_.results.get(job_, tags);
   for (size_t index = 0; index < found.size(); ++index) {
-    page.cursor = numbers[index];
+    last = numbers[index];
     if (found[index]) {
       page.results.push_back(std::move(*found[index]));
     } else {
       forget(tags[index]);
     }
   }
-  page.left = std::distance(tags_.upper_bound(page.cursor), tags_.end());
+  page.cursor = epoch_ + std::to_string(last);
+  page.left = std::distance(tags_.upper_bound(last), tags_.end());
   co_return page;
 }
 

@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "base/text.h"
 #include "rollout/workshop.h"
 
 namespace dsec::rollout {
@@ -11,7 +12,7 @@ class JobResults {
  public:
   struct Page {
     std::vector<boost::json::object> results;
-    uint64_t cursor = 0;
+    std::string cursor;
     size_t left = 0;
   };
 
@@ -26,7 +27,8 @@ class JobResults {
   // Other nodes may have added some. Only the first look at the store must succeed.
   async::Task<> look_at_store(bool again);
 
-  async::Task<Page> read_after(uint64_t cursor, size_t most);
+  // A cursor that this did not give, as one from before a restart, starts at the beginning.
+  async::Task<Page> read_after(const std::string& cursor, size_t most);
   async::Task<> acknowledge(std::vector<std::string> tags);
 
  private:
@@ -35,6 +37,8 @@ class JobResults {
   Workshop& shop_;
   JobName job_;
   std::function<bool(const std::string&)> is_unfinished_;
+  std::string epoch_ = random_hex(8);  // Each cursor begins with it.
+  uint64_t last_number_ = 0;
   std::map<std::string, uint64_t> numbers_;
   std::map<uint64_t, std::string> tags_;
   std::optional<async::Clock::time_point> looked_at_;

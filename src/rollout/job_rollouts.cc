@@ -128,7 +128,7 @@ Task<std::vector<std::string>> Job::cancel(const std::optional<std::vector<std::
 Task<JobResults::Page> Job::read_results(const Reading& reading, const async::Cancellation& cancellation) {
   const auto deadline = async::Clock::now() + async::from_seconds(reading.wait);
   const std::string lease = record_.lease.id;
-  for (uint64_t cursor = reading.cursor;;) {
+  for (std::string cursor = reading.cursor;;) {
     touch();
     co_await results_.look_at_store(shop_.services.images.is_shared());
     JobResults::Page page = co_await results_.read_after(cursor, reading.most);

@@ -8,6 +8,7 @@ namespace {
 using async::Task;
 
 constexpr size_t kMostJobs = 100'000;
+constexpr size_t kMostJobsOfTenant = kMostJobs / 4;
 
 // Each is removed once its rollout has a result, or its attempt is past.
 constexpr journal::Settings kModelLogs{.size_mb = 1024, .keep = 0};
@@ -54,7 +55,10 @@ std::shared_ptr<Job> Service::keep(JobRecord record, bool is_stored) {
 }
 
 Task<> Service::supervise(std::shared_ptr<Job> job) {
+  const std::string tenant = iam::top_of(job->name().project);
+  ++counts_[tenant];
   co_await job->live();
+  if (--counts_[tenant] == 0) counts_.erase(tenant);
   const auto found = jobs_.find(job->name());
   if (found != jobs_.end() && found->second == job && !shop_.is_stopping.is_set()) jobs_.erase(found);
 }
@@ -62,6 +66,12 @@ Task<> Service::supervise(std::shared_ptr<Job> job) {
 std::shared_ptr<Job> Service::get(const JobName& name) {
   node::validate_key(name.job, "job");
   if (const auto found = jobs_.find(name); found != jobs_.end()) return found->second;
+  if (const auto found = counts_.find(iam::top_of(name.project));
+      found != counts_.end() && found->second >= kMostJobsOfTenant) {
+    throw Error(
+        Code::limit_exceeded,
+        fmt::format("a project of the root has at most {} jobs, with all those under it", kMostJobsOfTenant));
+  }
   if (jobs_.size() >= kMostJobs)
     throw Error(Code::overloaded, fmt::format("the node has {} jobs", kMostJobs));
   return keep({name}, false);

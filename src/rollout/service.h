@@ -29,6 +29,7 @@ class Service {
 
   Workshop shop_;
   std::map<JobName, std::shared_ptr<Job>> jobs_;
+  std::map<std::string, size_t> counts_;  // Of jobs, by the project of the root.
   Door door_;
 };
 

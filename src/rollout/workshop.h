@@ -39,7 +39,6 @@ struct Workshop {
   async::Pool spools{4};  // For trajectories on their way to the store.
   async::Event is_stopping;
   async::Clock::time_point started_at = async::Clock::now();
-  uint64_t results_seen = 0;  // Numbers them for cursors.
   uint64_t unfinished = 0;
   uint64_t unfinished_bytes = 0;
 };

@@ -112,6 +112,19 @@ def test_all_kinds_of_operation_take_a_key(create, tmp_path):
     assert sh(sandbox, "cat f fed; ls") == "later\noncef\nfed\n"
 
 
+def test_no_call_takes_the_place_of_anothers_entry(node, sandbox):
+    for command, query in [
+        ("echo 1", ""),
+        ("echo 2", "?resume=true"),
+        ("echo 1", ""),
+        ("echo 1", "?resume=true"),
+    ]:
+        node.request("POST", f"/v1/sandboxes/{sandbox.id}/exec{query}", {"command": command, "id": "same"})
+    for path in ("/tmp/a", "/tmp/b", "/tmp/b"):
+        node.request("PUT", f"/v1/sandboxes/{sandbox.id}/file?path={path}", b"", {"Dsec-Call": "same"})
+    assert operations(sandbox) == ["create", "exec", "exec", "exec", "write_file", "write_file"]
+
+
 def test_a_refused_request_leaves_its_key_free_and_a_failure_does_not(sandbox):
     with fails("invalid_argument", naming="timeout"):
         sandbox.run_shell("echo hi", timeout=-1, key="k")
@@ -134,7 +147,7 @@ def test_a_keyed_command_outlives_its_client_and_the_node(own_node, how):
     with own_node.client() as client:
         sandbox = start(client)
         early = sandbox.run_shell("echo $RANDOM", key="early")
-        body = json.dumps({"command": command, "key": "slow", "max_output": 16 * MIB}).encode()
+        body = json.dumps({"command": command, "key": "slow", "env": {}}).encode()
         with own_node.connect() as connection:
             head = f"POST /v1/sandboxes/{sandbox.id}/exec HTTP/1.1\r\nContent-Length: {len(body)}\r\n\r\n"
             connection.sendall(head.encode() + body)
