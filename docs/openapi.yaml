@@ -2405,7 +2405,7 @@ components:
         dropped:
           type: object
           additionalProperties: { type: integer }
-          description: By field, the bytes that it lacks. For `dropped`, the count of `operations`.
+          description: By field, the bytes that it lacks. For `dropped`, the count of `operations` or of whole `logs`.
         sandbox: { type: string, description: "In a trajectory, whose log it is from." }
       patternProperties:
         "^(input|stdout|stderr|output)_base64$": { type: string, contentEncoding: base64, description: If it is not UTF-8. }
@@ -2498,8 +2498,8 @@ components:
     RolloutResult:
       type: object
       additionalProperties: false
-      required: [name, status, reward, error, labels, policy_versions, model_calls, held, attempts, sandboxes, worker,
-                 submitted_at, finished_at]
+      required: [name, status, reward, error, labels, policy_versions, model_calls, failed_model_calls, held, attempts,
+                 sandboxes, worker, submitted_at, finished_at]
       properties:
         name: { type: string }
         status: { enum: [completed, failed, cancelled] }
@@ -2512,6 +2512,7 @@ components:
         labels: { type: object, additionalProperties: { type: string } }
         policy_versions: { type: array, items: { type: string }, description: Those that answered its model calls. }
         model_calls: { type: integer }
+        failed_model_calls: { type: integer, description: "Those that got a 401, 403, 429 or 5xx." }
         held: { type: number, description: "The seconds of those that a preemption, a hold or a restart kept waiting." }
         attempts: { type: integer }
         sandboxes: { type: array, items: { type: string }, description: "Ids, of the last attempt." }
@@ -2522,6 +2523,7 @@ components:
         verdict: { $ref: "#/components/schemas/Verdict" }
         info: { description: What its worker reported. }
         reason: { type: string, description: What cancelled it. }
+        doubtful_reward: { type: number, description: What one that failed was given all the same. }
 
     Report:
       type: object

@@ -5,7 +5,7 @@ import inspect
 import json
 import logging
 from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import aclosing
 from typing import Any, TypeAlias, cast
 
@@ -33,6 +33,17 @@ class Answerer:
         self._function = function
         self._blocks = not any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
         self._threads = ThreadPoolExecutor(_MOST_THREADS, "dsec-model")
+        self._at_work: set[Future[Any]] = set()
+
+    async def wait_for_threads(self) -> None:
+        """A call that has been withdrawn runs on in its thread."""
+        if at_work := [asyncio.wrap_future(each) for each in self._at_work.copy()]:
+            await asyncio.gather(*at_work, return_exceptions=True)
+
+    def _in_thread(self, function: Callable[..., Any], *arguments: object) -> asyncio.Future[Any]:
+        self._at_work.add(work := self._threads.submit(function, *arguments))
+        work.add_done_callback(self._at_work.discard)
+        return asyncio.wrap_future(work)
 
     def close(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)
@@ -72,12 +83,7 @@ class Answerer:
             )
 
     async def _ask(self, request: ModelRequest) -> ModelReply:
-        loop = asyncio.get_running_loop()
-        given = (
-            await loop.run_in_executor(self._threads, self._function, request)
-            if self._blocks
-            else self._function(request)
-        )
+        given = await self._in_thread(self._function, request) if self._blocks else self._function(request)
         answer = await given if inspect.isawaitable(given) else given
         if isinstance(answer, Mapping):
             return ModelReply(json=answer)
@@ -90,8 +96,8 @@ class Answerer:
             async for piece in reply.body:
                 yield piece
             return
-        loop, pieces = asyncio.get_running_loop(), iter(reply.body)
-        while (taken := await loop.run_in_executor(self._threads, next, pieces, None)) is not None:
+        pieces = iter(reply.body)
+        while (taken := await self._in_thread(next, pieces, None)) is not None:
             yield taken
 
 

@@ -42,7 +42,7 @@ class ModelReply:
     status: int = 200
     headers: Mapping[str, str] | Iterable[tuple[str, str]] | None = None
     extra: Mapping[str, object] | None = None
-    policy_version: str | None = None
+    policy_version: str | int | None = None
 
 
 @dataclass(frozen=True)

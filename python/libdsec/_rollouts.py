@@ -73,6 +73,7 @@ class RolloutResult:
     """Only one that has "completed" has a `reward`. One that has "failed" says in `error` whose fault it was.
 
     `run` is what its command did, and `info` what its worker reported. Of each output, they have the end.
+    `doubtful_reward` is what a failed one was given all the same, for a trainer who thinks it provoked that.
     """
 
     name: str
@@ -82,6 +83,7 @@ class RolloutResult:
     labels: dict[str, str] = field(hash=False)
     policy_versions: list[str] = field(hash=False)
     model_calls: int
+    failed_model_calls: int
     held: float
     attempts: int
     sandboxes: list[str] = field(hash=False)
@@ -92,6 +94,7 @@ class RolloutResult:
     verdict: Verdict | None = None
     info: Any = field(default=None, hash=False)
     reason: str | None = None
+    doubtful_reward: float | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -49,6 +49,7 @@ class Trainer(Closing):
         self._lease = new_name()
         self._line: Line | None = None
         self._calls: dict[int, asyncio.Task[None]] = {}
+        self._answerer: Answerer | None = None
         self._is_holding = False
         self._is_leaving = False
         self._failure: DSecError | None = None
@@ -65,9 +66,11 @@ class Trainer(Closing):
         self._beat()
         while self._calls:
             await asyncio.wait(list(self._calls.values()))
+        if self._answerer is not None:
+            await self._answerer.wait_for_threads()
         self._raise_failure()
 
-    async def release(self, policy_version: object = None) -> None:
+    async def release(self, policy_version: str | int | None = None) -> None:
         """Takes calls again, if it did not, and by that version if one is given."""
         self._raise_failure()
         if policy_version is not None:
@@ -114,7 +117,7 @@ class Trainer(Closing):
     async def _live(self, line: Line, interval: float) -> None:
         upstream = Upstream(self._model) if isinstance(self._model, ModelServer) else None
         function: Any = upstream.answer if upstream else self._model
-        answerer = Answerer(function) if function else None
+        answerer = self._answerer = Answerer(function) if function else None
         try:
             while True:
                 await self._serve(line, answerer, interval)

@@ -1,6 +1,7 @@
 """A model server that a trainer passes its calls on to."""
 
 import fnmatch
+import json
 from collections.abc import AsyncIterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from urllib.parse import unquote
@@ -40,6 +41,7 @@ class ModelServer:
             raise invalid_argument(f"a model server's URL is like http://HOST:PORT, unlike {self.url!r}")
         if url.path.rstrip("/").endswith("/v1"):
             raise invalid_argument(f"leave /v1 out of {self.url!r}: the agents' requests have it")
+        encode_json("extra_body", self.extra_body)
         if isinstance(self.paths, str):
             raise invalid_argument("paths must be a list")
 
@@ -93,14 +95,9 @@ class Upstream:
         if not self._server.extra_body:
             return request.body
         try:
-            given = request.json()
-        except (ValueError, RecursionError):
+            return json.dumps(request.json() | dict(self._server.extra_body)).encode()
+        except (ValueError, RecursionError, TypeError):  # What is wrong with it is for the server to say.
             return request.body
-        return (
-            encode_json("extra_body", given | dict(self._server.extra_body))
-            if isinstance(given, dict)
-            else request.body
-        )
 
 
 async def _pieces(response: aiohttp.ClientResponse) -> AsyncIterator[bytes]:

@@ -34,6 +34,7 @@ async::Task<node::Creation> plan_creation(iam::Caller& caller, node::ImageAccess
   creation.owner = caller.as_owner();
   creation.arguments = as_logged(text);
   creation.rollout = caller.rollout();
+  creation.is_by_worker = caller.confinement().has_value();
   co_return creation;
 }
 

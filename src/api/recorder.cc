@@ -55,7 +55,7 @@ class Recording {
     boost::json::object& arguments = operation_.arguments;
     boost::system::error_code ignored;
     if (auto body = boost::json::parse(without_bom(text_), ignored); body.is_object())
-      arguments = std::move(body.get_object());
+      arguments = std::move(codec::without_infinities(std::move(body)).get_object());
     for (const auto& [name, value] : exchange_.request().query) {
       if (name == "key" && !arguments[name].is_null())
         throw Error(Code::invalid_argument, "the key is given twice");
@@ -129,7 +129,13 @@ class Recording {
     StoredExchange stored(exchange_.request(), text_, std::move(input_), stop);
     Reply reply(stored);
     const Reply::Copy copy(reply, outcome, journal::kMostKeyedBytes, Reply::Copy::Excess::is_refused);
-    co_await handle_with(stored, reply, id);
+    try {
+      co_await handle_with(stored, reply, id);
+    } catch (const Error& error) {
+      // As a refusal it would free the key, and the node may have run short only halfway.
+      if (error.code() != Code::overloaded || logged_.repeat != Logged::Repeat::is_unknown) throw;
+      throw Error(Code::outcome_unknown, error.what());
+    }
   }
 
   Task<> run_once() {

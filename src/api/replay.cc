@@ -116,8 +116,9 @@ std::optional<boost::json::object> compare(const std::string& operation, const j
     }
   }
   if (operation == "download" || operation == "screenshot") return std::nullopt;  // They have times in them.
-  const bool has_two = operation == "exec" || operation == "verify" || operation == "read_output";
-  if (auto found = compare(has_two ? "stdout" : "output", expected.output, actual.output)) return found;
+  if (auto found =
+          compare(journal::has_two_outputs(operation) ? "stdout" : "output", expected.output, actual.output))
+    return found;
   return compare("stderr", expected.error_output, actual.error_output);
 }
 

@@ -34,6 +34,7 @@ Task<> verify_sandbox(Context& context) {
   std::optional<std::string> tests;
   reward::VerifySpec spec = parse_verification(text, tests);
   require_right_to(spec.network_rules, context.caller, context.place);
+  spec.is_by_worker = context.caller.confinement().has_value();
   if (tests) spec.tests = co_await context.images.find_one(*tests);
   async::CollectedOutput output;
   async::CollectedOutput error_output;

@@ -2,6 +2,7 @@
 
 #include <boost/json/serialize.hpp>
 #include <boost/json/value_from.hpp>
+#include <cmath>
 
 #include "api/creations.h"
 #include "api/fields.h"
@@ -117,9 +118,10 @@ rollout::Ending parse_report(std::string_view text) {
   const boost::json::value* const info = fields.find("info");
   const std::optional<boost::json::object> error = take_object(fields, "error");
   fields.require_no_others();
+  if (!std::isfinite(report.reward.value_or(0))) throw Error(Code::invalid_argument, "reward must be finite");
   if (info != nullptr) {
     node::require_at_most("info", boost::json::serialize(*info).size(), kMostInfoBytes, "bytes");
-    report.details["info"] = *info;
+    report.details["info"] = codec::without_infinities(*info);
   }
   if (!error) return report;
   Fields parts(*error, "error");

@@ -60,7 +60,8 @@ Task<> set_network_rules(Context& context) {
   fields.take("network_rules", rules);
   fields.require_no_others();
   if (!rules) throw Error(Code::invalid_argument, "network_rules is missing; give {} for no network");
-  const auto info = co_await context.node.set_network_rules(context.subject, *rules);
+  const auto info = co_await context.node.set_network_rules(context.subject, *rules,
+                                                            context.caller.confinement().has_value());
   co_await context.reply.json(200, to_json(info));
 }
 

@@ -34,7 +34,8 @@ StepSandbox::~StepSandbox() {
 }
 
 Task<> StepSandbox::start(const node::SandboxSpec& spec, const backend::Origin& origin) {
-  sandbox_ = co_await workshop_.facilities.node.begin_transient(spec, workshop_.spec.owner, origin);
+  const node::Reach reach;
+  sandbox_ = co_await workshop_.facilities.node.begin_transient(spec, workshop_.spec.owner, origin, reach);
   activity_.emplace(*sandbox_);
   workshop_.sandbox = sandbox_;
   workshop_.check();

@@ -49,8 +49,7 @@ void write_plainly(std::string& line, const json::value& value) {
   if (value.is_object()) return write_plainly(line, value.get_object());
   if (value.is_string()) return write_plainly(line, std::string_view(value.get_string()));
   if (!value.is_array()) {
-    line += value.is_double() && std::isfinite(value.get_double()) ? fmt::format("{}", value.get_double())
-                                                                   : json::serialize(value);
+    line += value.is_double() ? fmt::format("{}", value.get_double()) : json::serialize(value);
     return;
   }
   line += '[';
@@ -103,6 +102,16 @@ std::string to_line(const json::object& object) {
   std::string line;
   write_plainly(line, object);
   return line += '\n';
+}
+
+json::value without_infinities(json::value value) {
+  if (value.is_double() && !std::isfinite(value.get_double())) return nullptr;
+  if (json::array* const array = value.if_array()) {
+    for (json::value& item : *array) item = without_infinities(std::move(item));
+  } else if (json::object* const object = value.if_object()) {
+    for (auto& field : *object) field.value() = without_infinities(std::move(field.value()));
+  }
+  return value;
 }
 
 std::string canonical(const json::value& value) {

@@ -28,6 +28,9 @@ std::string to_line(const boost::json::object& object);
 // and 1.0.
 std::string canonical(const boost::json::value& value);
 
+// Boost reads 1e999 as infinity, and writes that in a form which it can't read. So each becomes null.
+boost::json::value without_infinities(boost::json::value value);
+
 template <typename Value>
 Value field_or(const boost::json::object& object, std::string_view name, Value otherwise) {
   const boost::json::value* const found = object.if_contains(name);

@@ -176,17 +176,20 @@ File::Survey File::survey(uint64_t most_bytes) const {
     if (std::ranges::max(head.kept) > length || found.size + head.record_size() > length) break;
     const json::value value = reader.read_json();
     const json::object* const object = value.if_object();
-    if (object == nullptr) break;
-    if (head.kind == Head::Kind::beginning) {
+    if (head.kind != Head::Kind::beginning && head.kind != Head::Kind::end) break;
+    if (object == nullptr) {
+      ++found.damaged;
+    } else if (head.kind == Head::Kind::beginning) {
       places[head.number] = {.number = head.number,
                              .beginning = found.size,
                              .key = key_in(*object),
                              .fingerprint = field_or<std::string>(*object, "fingerprint", {}),
                              .call = field_or<std::string>(*object, "call", {}),
+                             .at = field_or(*object, "at", 0.0),
                              .is_first_try = object->contains("first_try")};
     } else if (const auto begun = places.find(head.number); begun != places.end()) {
       begun->second.end = found.size;
-      begun->second.has_failed = object->contains("error");
+      begun->second.has_succeeded = !object->contains("error");
       begun->second.is_refusal = object->contains("refusal");
     }
     found.size += head.record_size();
@@ -206,6 +209,9 @@ Entry File::read(const Place& place, uint64_t most_kept) const {
   if (object.contains("arguments")) entry.operation.arguments = std::move(object["arguments"].as_object());
   reader.read_parts(std::array{&entry.operation.input}, most_kept);
   if (place.end != 0) entry.outcome = read_outcome(place.end, most_kept);
+  if (place.at == 0) return entry;
+  if (entry.outcome) entry.outcome->duration += entry.operation.at - place.at;
+  entry.operation.at = place.at;
   return entry;
 }
 

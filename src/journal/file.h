@@ -30,8 +30,9 @@ struct Place {
   std::optional<std::string> key;
   std::string fingerprint;
   std::string call;
+  double at = 0;  // Of the first try, if this stands for several.
   bool is_first_try = false;
-  bool has_failed = false;
+  bool has_succeeded = false;
   bool is_refusal = false;
 };
 
@@ -41,6 +42,7 @@ class File {
     std::vector<Place> places;  // By number.
     uint64_t size = 0;          // Without a last record that was cut short.
     uint64_t dropped = 0;       // Operations that have no entry.
+    uint64_t damaged = 0;       // Records that are passed over.
   };
 
   // One that is missing is empty. Throws Code::unreadable_data for one of a later format.

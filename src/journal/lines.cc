@@ -14,10 +14,6 @@ namespace json = boost::json;
 
 constexpr size_t kBytesAtOnce = 256 * kKiB;
 
-bool has_two_outputs(const std::string& operation) {
-  return operation == "exec" || operation == "verify" || operation == "read_output";
-}
-
 // It may have been cut inside a character, and should still be shown as text.
 std::string_view without_split_character(const Bytes& bytes) {
   std::string_view kept = bytes.kept;
@@ -105,38 +101,53 @@ Entry entry_from(const json::value& line) try {
   throw Error(Code::invalid_argument, "it is not an entry as `dsec log` gives them");
 }
 
-// The tries of one call stand where the first did, and show the last that succeeded, or else the last.
+bool has_two_outputs(std::string_view operation) {
+  return operation == "exec" || operation == "verify" || operation == "read_output";
+}
+
+std::string line_for_gap(uint64_t number, std::optional<uint64_t> operations, const std::string& sandbox) {
+  json::object object = object_of({{.name = "dropped"}});
+  object["number"] = number;
+  object["at"] = nullptr;
+  object["dropped"].emplace_object()[operations ? "operations" : "logs"] = operations.value_or(1);
+  if (!sandbox.empty()) object["sandbox"] = sandbox;
+  return codec::to_line(object);
+}
+
+std::vector<Place> with_tries_merged(std::vector<Place> places) {
+  std::vector<Place> merged;
+  std::unordered_map<std::string, size_t> firsts;
+  for (Place& place : places) {
+    if (place.is_first_try) firsts.erase(place.call);
+    const size_t index =
+        place.call.empty() ? merged.size() : firsts.emplace(place.call, merged.size()).first->second;
+    if (index == merged.size()) {
+      merged.push_back(std::move(place));
+    } else if (Place& shown = merged[index]; place.has_succeeded || !shown.has_succeeded) {
+      place.at = shown.at;
+      shown = std::move(place);
+    }
+  }
+  return merged;
+}
+
 Lines::Lines(File file, uint64_t size, std::string sandbox)
     : file_(std::move(file)), sandbox_(std::move(sandbox)) {
   File::Survey found = file_.survey(size);
-  dropped_ = found.dropped;
-  std::unordered_map<std::string, size_t> firsts;
-  for (Place& place : found.places) {
-    if (place.is_first_try) firsts.erase(place.call);
-    const size_t index =
-        place.call.empty() ? places_.size() : firsts.emplace(place.call, places_.size()).first->second;
-    if (index == places_.size()) places_.emplace_back();
-    const bool has_succeeded = places_[index].end != 0 && !places_[index].has_failed;
-    if (!has_succeeded || (place.end != 0 && !place.has_failed)) places_[index] = std::move(place);
-  }
+  dropped_ = found.dropped + found.damaged;
+  places_ = with_tries_merged(std::move(found.places));
 }
 
 std::string Lines::next() {
   std::string text;
-  while (!is_over() && text.size() < kBytesAtOnce) {
-    json::object object;
-    if (next_ < places_.size()) {
-      object = object_of(file_.read(places_[next_]));
-      object["number"] = ++next_;
-    } else {
-      object = object_of({{.name = "dropped"}});
-      object["number"] = next_ + 1;
-      object["at"] = nullptr;
-      object["dropped"] = {{"operations", std::exchange(dropped_, 0)}};
-    }
+  while (next_ < places_.size() && text.size() < kBytesAtOnce) {
+    json::object object = object_of(file_.read(places_[next_]));
+    object["number"] = ++next_;
     if (!sandbox_.empty()) object["sandbox"] = sandbox_;
     text += codec::to_line(object);
   }
+  if (next_ == places_.size() && dropped_ > 0)
+    text += line_for_gap(next_ + 1, std::exchange(dropped_, 0), sandbox_);
   return text;
 }
 

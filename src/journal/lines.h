@@ -10,6 +10,14 @@ boost::json::object object_of(const Entry& entry);
 // Throws Code::invalid_argument. Of what was dropped it has only the sizes.
 Entry entry_from(const boost::json::value& line);
 
+bool has_two_outputs(std::string_view operation);
+
+// For so many operations that have no entry, or with null for a whole log that has gone.
+std::string line_for_gap(uint64_t number, std::optional<uint64_t> operations, const std::string& sandbox);
+
+// The tries of one call stand where the first did, and show the last that succeeded, or else the last.
+std::vector<Place> with_tries_merged(std::vector<Place> places);
+
 // The first `size` bytes of a file, as JSON Lines. Its calls block.
 class Lines {
  public:

@@ -195,8 +195,10 @@ Task<> Log::run(const Operation& operation, const Work& work, Keyed& keyed, Outc
     outcome.error = current_error();
   }
   outcome.duration = unix_now() - operation.at;
+  const bool is_cut_off =
+      outcome.error && (outcome.error->code() == Code::unavailable || all_.is_stopped_.is_set());
   const bool is_refused = outcome.error && is_refusal(*outcome.error);
-  if ((outcome.error && outcome.error->code() == Code::unavailable) || (is_refused && is_repeat)) co_return;
+  if (is_cut_off || (is_refused && is_repeat)) co_return;
   outcome.is_refusal = is_refused || !is_recorded;
   if (!is_recorded) co_return;
   const Record record = fit(keyed.place.number, outcome);
@@ -207,13 +209,14 @@ Task<> Log::run(const Operation& operation, const Work& work, Keyed& keyed, Outc
   keyed.has_ended = !outcome.is_refusal;
 }
 
-std::vector<std::string> Log::keys(std::string_view fingerprint) const {
-  std::vector<std::string> found;
+std::vector<std::string> Log::keys() const {
+  std::map<uint64_t, const std::string*> by_number;
   for (const auto& [key, keyed] : keys_) {
-    if (keyed.place.beginning != 0 && (fingerprint.empty() || keyed.place.fingerprint == fingerprint))
-      found.push_back(key);
+    if (keyed.place.beginning != 0) by_number[keyed.place.number] = &key;
   }
-  std::ranges::sort(found, {}, [this](const std::string& key) { return keys_.at(key).place.number; });
+  std::vector<std::string> found;
+  found.reserve(by_number.size());
+  for (const auto& [number, key] : by_number) found.push_back(*key);
   return found;
 }
 

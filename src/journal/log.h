@@ -43,9 +43,10 @@ class Log {
   async::Task<> add(const Operation& operation, const Outcome& outcome);
 
   // These are of operations with a key, in the order of their entries.
-  std::vector<std::string> keys(std::string_view fingerprint = {}) const;  // With that one, or any.
+  std::vector<std::string> keys() const;
   std::vector<std::string> unfinished_keys() const;
   bool has_key(const std::string& key) const { return keys_.contains(key); }
+  const std::string& fingerprint_of(const std::string& key) const { return keys_.at(key).place.fingerprint; }
   async::Task<Entry> read(const std::string& key, uint64_t most_kept = UINT64_MAX);
 
   async::Task<uint64_t> size();  // With all that has been begun.

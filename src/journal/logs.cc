@@ -39,14 +39,27 @@ void Logs::forget(const std::string& id) {
   if (const auto found = held_.find(id); found != held_.end() && found->second.expired()) held_.erase(found);
 }
 
-Task<std::shared_ptr<Log>> Logs::find(const std::string& id) {
+std::shared_ptr<Log> Logs::hold(const std::string& id) {
   std::shared_ptr<Log> log = held_[id].lock();
-  if (!log) {
-    held_[id] = log = std::make_shared<Log>(*this, id, false);
-    log->is_closed_ = true;
-  }
+  if (log) return log;
+  held_[id] = log = std::make_shared<Log>(*this, id, false);
+  log->is_closed_ = true;
+  return log;
+}
+
+Task<std::shared_ptr<Log>> Logs::find(const std::string& id) {
+  std::shared_ptr<Log> log = hold(id);
   co_await log->load();
   co_return log;
+}
+
+Task<> Logs::skim(const std::string& id, const std::function<void(const Entry&)>& look) {
+  const std::shared_ptr<Log> log = co_await find(id);
+  const uint64_t size = co_await log->size();
+  co_await readers_.run([&] {
+    const File file = File::to_read(directory(), id);
+    for (const Place& place : with_tries_merged(file.survey(size).places)) look(file.read(place, 4 * kKiB));
+  });
 }
 
 Task<bool> Logs::send(const std::string& id, async::Output& output, const std::string& sandbox) {
@@ -99,23 +112,38 @@ std::optional<std::string> Logs::take_due() {
   return id;
 }
 
+void Logs::remove_those_due() {
+  std::vector<std::string> spared;
+  while (const std::optional<std::string> id = take_due()) {
+    const auto found = held_.find(*id);
+    if (found == held_.end()) {
+      writer_of(*id).post([this, id] { ::unlinkat(directory(), id->c_str(), 0); });
+    } else if (found->second.lock()->is_closed_) {
+      spared.push_back(*id);
+    }
+  }
+  for (const std::string& id : spared) writer_of(id).post([this, id] { note_closed(id); });
+}
+
+// It begins with a wait, in which whoever needs a closed log can hold that.
 Task<> Logs::sweep() {
+  std::set<std::string> open;
+  for (const auto& [id, log] : held_) {
+    if (!log.lock()->is_closed_) open.insert(id);
+  }
   try {
     co_await readers_.run([&] {
-      for (const std::string& id : names_in(directory())) note_closed(id);
+      for (const std::string& id : names_in(directory())) {
+        if (!open.contains(id)) note_closed(id);
+      }
     });
   } catch (const Error& error) {
     spdlog::warn("old logs are not removed: {}", error.what());
   }
   const async::Duration interval = async::from_seconds(std::clamp(settings_.keep / 10, 1.0, 10.0));
   while (!is_stopped_.is_set()) {
-    while (const std::optional<std::string> id = take_due()) {
-      const auto found = held_.find(*id);
-      const std::shared_ptr<Log> log = found == held_.end() ? nullptr : found->second.lock();
-      if (log && !log->is_closed_) continue;
-      writer_of(*id).post([this, id] { ::unlinkat(directory(), id->c_str(), 0); });
-    }
     co_await is_stopped_.wait(interval);
+    if (!is_stopped_.is_set()) remove_those_due();
   }
 }
 

@@ -29,11 +29,15 @@ class Logs {
   // One that takes entries: a new one, or one that an earlier node had open.
   std::shared_ptr<Log> open(const std::string& id, bool is_new);
 
-  // That one, or else one that only answers. Either is loaded.
+  // That one, or else one that only answers. It is not removed while it is held. The second loads it.
+  std::shared_ptr<Log> hold(const std::string& id);
   async::Task<std::shared_ptr<Log>> find(const std::string& id);
 
   // As JSON Lines. Each has the field `sandbox`, if one is given. False if there is no such log.
   async::Task<bool> send(const std::string& id, async::Output& output, const std::string& sandbox = {});
+
+  // Shows each entry on a thread, without its long contents.
+  async::Task<> skim(const std::string& id, const std::function<void(const Entry&)>& look);
 
   // Runs until stop(). Logs that have not been opened by its start count as closed.
   async::Task<> sweep();
@@ -70,6 +74,7 @@ class Logs {
   void note_closed(const std::string& id);
   void unlist(const std::string& id);
   std::optional<std::string> take_due();
+  void remove_those_due();
 
   Settings settings_;
   Fd directory_;

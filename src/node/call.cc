@@ -173,9 +173,6 @@ Task<> Call::await_done() { co_await receive(kDone); }
 void Call::check_exit(const wire::Exit& exit) const {
   sandbox_->layers.check(exit);
   sandbox_->link.check(exit);
-  const bool has_failed = exit.exit_code != 0 && exit.outcome <= wire::Outcome::signaled;
-  if (has_failed && exit.duration_us > sandbox_->longest_failure.duration_us)
-    sandbox_->longest_failure = exit;
 }
 
 Task<> Call::check_room(const wire::Exit& exit) {

@@ -130,7 +130,7 @@ std::shared_ptr<Sandbox> Node::begin_creating(Record record, iam::Ledger::Charge
 }
 
 Task<std::shared_ptr<Sandbox>> Node::begin_transient(const SandboxSpec& spec, const iam::Owner& owner,
-                                                     const backend::Origin& origin,
+                                                     const backend::Origin& origin, const Reach& reach,
                                                      std::optional<std::string> gpu_device) {
   validate(spec);
   Record record{.id = id_with(random_hex(kIdDigits / 2)),
@@ -138,7 +138,7 @@ Task<std::shared_ptr<Sandbox>> Node::begin_transient(const SandboxSpec& spec, co
                 .owner = owner,
                 .gpu_device = std::move(gpu_device),
                 .is_transient = true};
-  record.network = co_await plan_network(spec.network_rules, record);
+  record.network = co_await plan_network(spec.network_rules, record, reach);
   iam::Ledger::Charge charge = record.is_grader() ? nullptr : charge_for(record);
   co_return begin_creating(std::move(record), std::move(charge), origin);
 }
@@ -153,7 +153,8 @@ Error Node::lateness(const Sandbox& sandbox, double timeout) const {
 }
 
 // Nobody was ever given a sandbox whose creation was cancelled, so that doesn't use its key up.
-Task<std::shared_ptr<Sandbox>> Node::find_or_begin_creating(Record wanted, const iam::Ledger::Charge& room) {
+Task<std::shared_ptr<Sandbox>> Node::find_or_begin_creating(Record wanted, const iam::Ledger::Charge& room,
+                                                            const Reach& reach) {
   const std::string id = wanted.id;
   const SandboxSpec& spec = wanted.spec;
   for (;;) {
@@ -167,7 +168,7 @@ Task<std::shared_ptr<Sandbox>> Node::find_or_begin_creating(Record wanted, const
     const std::optional<Record> record = co_await find_record(id);
     if (find_live(id)) continue;
     if (!record || record->was_cancelled()) {
-      wanted.network = co_await plan_network(spec.network_rules, wanted);
+      wanted.network = co_await plan_network(spec.network_rules, wanted, reach);
       if (find_live(id)) continue;
       iam::Ledger::Charge charge = charge_for(wanted, room);
       co_return begin_creating(std::move(wanted), std::move(charge));
@@ -186,14 +187,15 @@ Task<SandboxInfo> Node::create(const Creation& creation, async::Cancellation& ca
                 .images = creation.images,
                 .rollout = creation.rollout,
                 .is_worker = creation.is_worker};
+  const Reach reach{creation.rollout, creation.is_by_worker};
   std::shared_ptr<Sandbox> sandbox;
   if (creation.key) {
     validate_key(*creation.key);
     record.id = id_for(record.owner.project, record.rollout, *creation.key);
-    sandbox = co_await find_or_begin_creating(std::move(record), creation.room);
+    sandbox = co_await find_or_begin_creating(std::move(record), creation.room, reach);
   } else {
     record.id = id_with(random_hex(kIdDigits / 2));
-    record.network = co_await plan_network(record.spec.network_rules, record);
+    record.network = co_await plan_network(record.spec.network_rules, record, reach);
     iam::Ledger::Charge charge = charge_for(record);
     sandbox = begin_creating(std::move(record), std::move(charge));
   }

@@ -21,6 +21,7 @@ struct Creation {
   boost::json::object arguments;  // As its log shows them.
   std::string rollout;
   bool is_worker = false;
+  bool is_by_worker = false;
   iam::Ledger::Charge room;  // If any, its charge is taken out of this, and so can't be refused.
 };
 
@@ -50,7 +51,7 @@ class Node {
   // its spec are only a remark. It uses `gpu_device` beside whoever has that. A grader is for its caller to
   // charge.
   async::Task<std::shared_ptr<Sandbox>> begin_transient(const SandboxSpec& spec, const iam::Owner& owner,
-                                                        const backend::Origin& origin,
+                                                        const backend::Origin& origin, const Reach& reach,
                                                         std::optional<std::string> gpu_device = {});
 
   async::Task<std::shared_ptr<Sandbox>> require_live(const std::string& id);
@@ -71,7 +72,8 @@ class Node {
   async::Task<SandboxInfo> change(const std::string& id, Change change);
 
   // After an error the old rules stay. The second gives a JSON list, for a sandbox that has ended too.
-  async::Task<SandboxInfo> set_network_rules(const std::string& id, const net::Rules& rules);
+  async::Task<SandboxInfo> set_network_rules(const std::string& id, const net::Rules& rules,
+                                             bool is_by_worker);
   async::Task<std::string> network_refusals(const std::string& id);
 
   // For a sandbox that has ended too. It leaves a paused one paused.
@@ -106,8 +108,8 @@ class Node {
   std::shared_ptr<Sandbox> begin_creating(Record record, iam::Ledger::Charge charge,
                                           const backend::Origin& origin = {});
   Error lateness(const Sandbox& sandbox, double timeout) const;
-  async::Task<std::shared_ptr<Sandbox>> find_or_begin_creating(Record wanted,
-                                                               const iam::Ledger::Charge& room);
+  async::Task<std::shared_ptr<Sandbox>> find_or_begin_creating(Record wanted, const iam::Ledger::Charge& room,
+                                                               const Reach& reach);
   async::Task<> supervise(std::shared_ptr<Sandbox> sandbox);
   async::Task<std::optional<Record>> find_record(const std::string& id);
   async::Task<Record> find_ended(const std::string& id);
@@ -126,9 +128,9 @@ class Node {
 
   void take_links_over();
   void introduce_peers(const std::shared_ptr<Sandbox>& sandbox) const;
-  std::string find_peer(const Record& asker, const std::string& name) const;
+  std::string find_peer(const Record& asker, const std::string& name, const Reach& reach) const;
   // It also links the sandboxes that the rules name.
-  async::Task<Network> plan_network(const net::Rules& rules, const Record& record);
+  async::Task<Network> plan_network(const net::Rules& rules, const Record& record, const Reach& reach);
 
   Services& services_;
   std::map<std::string, std::shared_ptr<Sandbox>> live_;

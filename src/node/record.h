@@ -53,6 +53,12 @@ struct Evidence {
 
 constexpr const char* kGraderLabel = "dsec.verify";  // Its value is the id of the sandbox that is graded.
 
+// Whose sandboxes new rules may name, beside those of no rollout.
+struct Reach {
+  std::string rollout;
+  bool is_only_that = false;  // As for a worker's rules.
+};
+
 // What the node stores of a sandbox.
 struct Record {
   std::string id;

@@ -123,7 +123,6 @@ class Sandbox {
   bool has_had_file_calls = false;  // An agent's tools may be these alone.
   uint64_t timeouts = 0;            // These two count awaited commands.
   uint64_t cut_outputs = 0;
-  wire::Exit longest_failure;  // Of those that this node has seen end.
   Precedents precedents;
   LayerBlame layers;
   SandboxLink link;

@@ -156,8 +156,9 @@ Task<Verdict> grade(node::Node& node, node::Services& services, SandboxPointer s
   Verdict verdict;
   backend::Origin origin = co_await make_disk(services, *sandbox, spec, verdict.review, cancellation);
   const node::SandboxSpec graders_spec = spec_of_grader(sandbox->record(), spec);
+  const node::Reach reach{sandbox->record().rollout, spec.is_by_worker};
   const SandboxPointer grader = co_await node.begin_transient(graders_spec, sandbox->record().owner, origin,
-                                                              sandbox->record().gpu_device);
+                                                              reach, sandbox->record().gpu_device);
   origin = {};
   const node::Sandbox::Activity grading(*grader);
   const auto dismiss = [&] { grader->end(node::EndReason::requested, "its grading was over"); };

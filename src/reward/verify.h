@@ -19,6 +19,7 @@ struct VerifySpec {
   std::vector<std::string> steering;
   bool drop_steering = false;
   std::vector<std::string> fetch;
+  bool is_by_worker = false;
   int64_t max_files = 200'000;
   int64_t max_size = int64_t{4} << 30;
 };

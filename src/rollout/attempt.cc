@@ -9,7 +9,7 @@
 #include "codec/base64.h"
 #include "codec/json.h"
 #include "reward/verify.h"
-#include "rollout/job.h"
+#include "rollout/blame.h"
 
 namespace dsec::rollout {
 namespace {
@@ -22,6 +22,7 @@ constexpr double kCreationPatience = 365 * 24 * 3600;  // A job is cancelled or 
 constexpr async::Duration kOutagePatience = std::chrono::minutes(5);
 constexpr async::Duration kFirstRetryPause = std::chrono::milliseconds(250);
 constexpr async::Duration kLongestStartPause = std::chrono::seconds(15);
+constexpr const char* kRunKey = "dsec.run";
 constexpr double kDefaultTimeout = 24 * 3600;
 constexpr uint64_t kDefaultMaxOutput = 4 * kMiB;
 constexpr size_t kShownOutputBytes = 64 * kKiB;
@@ -40,12 +41,6 @@ json::object summary_of(const journal::Outcome& outcome) {
 
 int exit_code_of(const json::object& summary) { return field_or(summary, "exit_code", 0); }
 
-// A timeout stands still with its sandbox, and no pause uses memory up.
-bool has_failed_by_itself(const json::object& summary) {
-  const auto outcome = field_or<std::string>(summary, "outcome", {});
-  return exit_code_of(summary) != 0 && (outcome == "exited" || outcome == "signaled");
-}
-
 // Tests that were kept from writing it give nothing, and must not get their agent out of being scored.
 double reward_in(const json::object& verdict, const std::string& path) {
   const json::value* const file = verdict.at("files").as_object().if_contains(path);
@@ -53,21 +48,6 @@ double reward_in(const json::object& verdict, const std::string& path) {
   const std::string text = codec::decode_base64(path, file->as_string());
   const double reward = parse_number<double>(trim(without_bom(text))).value_or(0);
   return std::isfinite(reward) ? reward : 0;
-}
-
-bool ran_at(const wire::Exit& exit, double unix_seconds) {
-  const auto time = (async::Clock::now() - async::from_seconds(unix_now() - unix_seconds)).time_since_epoch();
-  return std::chrono::microseconds(exit.began_us) <= time && time <= std::chrono::microseconds(exit.ended_us);
-}
-
-double last_given_up(const std::string& refusals) {
-  double last = 0;
-  const json::value parsed = json::parse(refusals);
-  for (const json::value& each : parsed.as_array()) {
-    if (each.at("reason") == net::kCallGivenUp || each.at("reason") == net::kStreamBroken)
-      last = std::max(last, each.at("last_at").to_number<double>());
-  }
-  return last;
 }
 
 }  // namespace
@@ -88,9 +68,23 @@ Task<> Attempt::await_job() {
   if (cancellation_.is_requested()) throw async::client_hung_up();
 }
 
+// While it waits for its worker, or that for a trainer.
+void Attempt::keep_from_idling() {
+  if (kept_) return;
+  kept_ = shop_.node.find_live(sandbox_);
+  if (kept_) activity_.emplace(*kept_).quieten();
+}
+
 // Room is taken for both at once, or sandboxes that wait for their workers could use a quota up.
 Task<> Attempt::try_to_start() {
-  if (shop_.node.find_live(worker_.empty() ? sandbox_ : worker_)) co_return;
+  keep_from_idling();
+  const std::string& where = worker_.empty() ? sandbox_ : worker_;
+  if (shop_.node.find_live(where)) co_return;
+  // What has become of its command is on record, or is the error of its sandbox's end.
+  if (record_.is_resumed) {
+    const std::shared_ptr<journal::Log> log = co_await shop_.services.logs.find(where);
+    if (log->has_key(kRunKey)) co_return;
+  }
   const async::Turnstile::Place turn = co_await job_.starts.enter(cancellation_);
   co_await await_job();
   std::vector<node::Creation> creations;
@@ -114,6 +108,7 @@ Task<> Attempt::try_to_start() {
     creation.room = room;
     const node::SandboxInfo info = co_await shop_.node.create(creation, cancellation_);
     const auto sandbox = co_await shop_.node.require_live(info.record.id);
+    keep_from_idling();
     co_await job_.partners().stillness->admit(sandbox);
   }
 }
@@ -140,7 +135,7 @@ Task<journal::Outcome> Attempt::run_command(const std::string& where) {
   journal::Operation operation{.name = "exec",
                                .arguments = record_.spec.run,
                                .input = journal::Bytes::of(record_.spec.input),
-                               .key = "dsec.run"};
+                               .key = kRunKey};
   json::object& arguments = operation.arguments;
   arguments["timeout"] = field_or(arguments, "timeout", kDefaultTimeout);
   arguments["max_output"] = field_or(arguments, "max_output", kDefaultMaxOutput);
@@ -155,30 +150,12 @@ Task<journal::Outcome> Attempt::run_command(const std::string& where) {
   co_return co_await shop_.hands->perform(record_.job, where, operation, cancellation_);
 }
 
-// Whether the agent ended because of what became of its last model call.
-Task<std::optional<Error>> Attempt::find_outside_cause(const std::string& where, bool has_failed) {
-  const Conversation::LastCall last = co_await conversation_.last_call();
-  const bool is_unanswered = !last.id.empty() && last.status == 0;
-  bool was_disturbed = last.was_held_up && (has_failed || is_unanswered);
-  if (is_unanswered && !was_disturbed) {
-    const bool is_there = co_await job_.partners().switchboard->hears_from_trainer();
-    was_disturbed = !is_there;
-  }
-  const std::set<std::string> askers{sandbox_, where};
-  for (const std::string& id : askers) {
-    const std::string refusals = co_await shop_.node.network_refusals(id);
-    was_disturbed = was_disturbed || last_given_up(refusals) > last.at;
-    // An agent can be quicker to fail of the gateway's death than the node is to learn of that.
-    const auto sandbox = shop_.node.find_live(id);
-    if (sandbox && is_unanswered) sandbox->link.check(sandbox->longest_failure);
-  }
-  if (was_disturbed)
-    co_return Error(Code::preempted, "the agent did not outlast a model call that was held up or cut off");
-  if (last.status >= 500 || last.status == 429 || last.status == 401 || last.status == 403) {
-    co_return Error(Code::model_failed,
-                    fmt::format("the agent's last model call was answered with the status {}", last.status));
-  }
-  co_return std::nullopt;
+Task<std::optional<Error>> Attempt::find_outside_cause(bool has_failed) {
+  std::vector<std::string> sandboxes{sandbox_};
+  if (!worker_.empty()) sandboxes.push_back(worker_);
+  const Evidence evidence =
+      co_await gather_evidence(shop_, job_, conversation_, sandboxes, has_failed, cancellation_);
+  co_return judge(evidence);
 }
 
 Task<> Attempt::grade(Ending& ending) {
@@ -217,19 +194,16 @@ Task<> Attempt::work(Ending& ending) {
   if (!outcome.error) {
     const json::object summary = summary_of(outcome);
     ending.details["run"] = summary;
-    cause = co_await find_outside_cause(sandbox_, has_failed_by_itself(summary));
+    cause = co_await find_outside_cause(has_failed_by_itself(summary));
   }
-  if (cause && cause->code() == Code::preempted) throw Error(*cause);
+  if (cause && cause->code() == Code::preempted && record_.attempt <= record_.spec.restarts)
+    throw Error(*cause);
   conversation_.end();
   if (record_.spec.verify) co_await grade(ending);
   if (cause) throw Error(*cause);
 }
 
 Task<> Attempt::follow_worker(Ending& ending) {
-  // Its idle time must not run out while the worker waits for a trainer.
-  const std::shared_ptr<node::Sandbox> sandbox = shop_.node.find_live(sandbox_);
-  std::optional<node::Sandbox::Activity> in_use;
-  if (sandbox) in_use.emplace(*sandbox).quieten();
   const journal::Outcome outcome = co_await run_command(worker_);
   const json::object summary = outcome.error ? json::object() : summary_of(outcome);
   if (record_.report) ending = *record_.report;
@@ -242,11 +216,8 @@ Task<> Attempt::follow_worker(Ending& ending) {
     throw Error(Code::worker_failed, outcome.error->what());
   }
   if (ending.status == "failed") co_return;
-  const Conversation::LastCall last = co_await conversation_.last_call();
-  const bool has_agent_failed =
-      sandbox && last.sandbox == sandbox_ && ran_at(sandbox->longest_failure, last.at);
-  const bool has_failed = has_agent_failed || (!record_.report && has_failed_by_itself(summary));
-  const std::optional<Error> cause = co_await find_outside_cause(worker_, has_failed);
+  const std::optional<Error> cause =
+      co_await find_outside_cause(!record_.report && has_failed_by_itself(summary));
   if (cause) throw Error(*cause);
   if (record_.report) co_return;
   throw Error(Code::worker_failed,
@@ -262,7 +233,7 @@ Task<Ending> Attempt::run() {
     co_await std::move(working);
   } catch (const std::exception&) {
     ending.status = "failed";
-    ending.reward.reset();
+    if (ending.reward) ending.details["doubtful_reward"] = *std::exchange(ending.reward, std::nullopt);
     ending.error = current_error();
   }
   co_return ending;

@@ -22,9 +22,10 @@ class Attempt {
  private:
   async::Task<> start_sandboxes();
   async::Task<> try_to_start();
+  void keep_from_idling();
   async::Task<> await_job();
   async::Task<journal::Outcome> run_command(const std::string& where);
-  async::Task<std::optional<Error>> find_outside_cause(const std::string& where, bool has_failed);
+  async::Task<std::optional<Error>> find_outside_cause(bool has_failed);
   async::Task<> work(Ending& ending);
   async::Task<> grade(Ending& ending);
   async::Task<> follow_worker(Ending& ending);
@@ -37,6 +38,8 @@ class Attempt {
   std::string id_;
   std::string sandbox_;
   std::string worker_;
+  std::shared_ptr<node::Sandbox> kept_;
+  std::optional<node::Sandbox::Activity> activity_;
 };
 
 }  // namespace dsec::rollout

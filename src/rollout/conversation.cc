@@ -33,7 +33,7 @@ bool says_it_is_a_retry(const json::object& request) {
 journal::Entry entry_of(const ModelCall& call) {
   const double duration = call.age();
   json::object arguments;
-  for (const char* const name : {"method", "path", "headers", "caller"})
+  for (const char* const name : {"method", "path", "headers", "caller", "sandbox"})
     arguments[name] = call.request.at(name);
   json::object head = call.head;
   head.insert({{"held_up", call.was_held_up()}, {"offers", call.offers}});
@@ -48,6 +48,12 @@ journal::Entry entry_of(const ModelCall& call) {
                            .result = journal::Bytes::of(extra),
                            .output = journal::Bytes::of(call.reply),
                            .duration = duration}};
+}
+
+std::map<std::string, std::vector<std::string>> index_of(const journal::Log& log) {
+  std::map<std::string, std::vector<std::string>> index;
+  for (const std::string& id : log.keys()) index[log.fingerprint_of(id)].push_back(id);
+  return index;
 }
 
 // Counts among a call's listeners, and wakes when the gateway hangs up.
@@ -109,13 +115,13 @@ Task<> Conversation::load() {
   if (is_loaded_) co_return;
   co_await log_->load();
   if (earlier_log_) co_await earlier_log_->load();
+  recorded_ = index_of(*log_);
+  if (earlier_log_) earlier_ = index_of(*earlier_log_);
   if (const std::vector<std::string> ids = log_->keys(); !ids.empty()) {
     const journal::Entry entry = co_await log_->read(ids.back(), kMiB);
     const json::object head = json::parse(entry.outcome.value().preface.kept).as_object();
-    last_ = {ids.back(),
-             {},
-             entry.operation.at + entry.outcome->duration,
-             field_or(head, "status", 0),
+    last_ = {ids.back(), field_or<std::string>(entry.operation.arguments, "sandbox", {}),
+             entry.operation.at + entry.outcome->duration, field_or(head, "status", 0),
              field_or(head, "held_up", false)};
   }
   is_loaded_ = true;
@@ -176,9 +182,8 @@ Task<Conversation::Call> Conversation::find_or_ask(Call asked, bool is_retry) {
     recorded = id;
   } else if (const auto unclaimed = unclaimed_.extract(asked->fingerprint)) {
     recorded = unclaimed.mapped();
-  } else if (const auto same = is_retry ? log_->keys(asked->fingerprint) : std::vector<std::string>();
-             !same.empty()) {
-    recorded = same.back();
+  } else if (const auto same = recorded_.find(asked->fingerprint); is_retry && same != recorded_.end()) {
+    recorded = same->second.back();
   }
   if (recorded) asked->is_recorded = co_await recall(*log_, *recorded, *asked);
   if (asked->is_recorded) {
@@ -191,12 +196,10 @@ Task<Conversation::Call> Conversation::find_or_ask(Call asked, bool is_retry) {
     asked->is_recorded = true;
     co_return asked;
   }
-  if (earlier_log_) {
-    const std::vector<std::string> earlier = earlier_log_->keys(asked->fingerprint);
-    const size_t place = log_->keys(asked->fingerprint).size() +
-                         std::ranges::count(pending_, asked->fingerprint,
-                                            [](const auto& each) { return each.second->fingerprint; });
-    if (place < earlier.size()) co_await recall(*earlier_log_, earlier[place], *asked);
+  if (const auto earlier = earlier_.find(asked->fingerprint); earlier != earlier_.end()) {
+    size_t place = recorded_.contains(asked->fingerprint) ? recorded_.at(asked->fingerprint).size() : 0;
+    for (const auto& [other_id, other] : pending_) place += other->fingerprint == asked->fingerprint ? 1 : 0;
+    if (place < earlier->second.size()) co_await recall(*earlier_log_, earlier->second[place], *asked);
   }
   asked->is_withdrawn = has_ended_;
   if (has_ended_) co_return asked;
@@ -214,6 +217,7 @@ Task<> Conversation::record(std::shared_ptr<Conversation> self, Call call) {
       const journal::Entry entry = entry_of(*call);
       co_await self->log_->add(entry.operation, *entry.outcome);
       call->is_recorded = true;
+      self->recorded_[call->fingerprint].push_back(id_of(*call));
       if (call->listeners == 0) self->unclaimed_.emplace(call->fingerprint, id_of(*call));
     } catch (const std::exception&) {
       const Error error = current_error();

@@ -10,11 +10,13 @@ namespace dsec::rollout {
 class Conversation : public std::enable_shared_from_this<Conversation> {
  public:
   struct LastCall {
-    std::string id;       // Empty if there has been none.
-    std::string sandbox;  // Empty if an earlier node took it.
+    std::string id;  // Empty if there has been none.
+    std::string sandbox;
     double at = 0;
     int status = 0;  // 0 unless its reply was sent.
     bool was_held_up = false;
+
+    bool is_unanswered() const { return !id.empty() && status == 0; }
   };
 
   struct Partners {
@@ -37,6 +39,7 @@ class Conversation : public std::enable_shared_from_this<Conversation> {
 
  private:
   using Call = std::shared_ptr<ModelCall>;
+  using Index = std::map<std::string, std::vector<std::string>>;  // Ids in order, by fingerprint.
 
   async::Task<> load();
   Call find_pending(const ModelCall& asked, bool is_retry) const;
@@ -59,6 +62,8 @@ class Conversation : public std::enable_shared_from_this<Conversation> {
   bool is_loaded_;
   std::map<std::string, Call> pending_;                // By id.
   std::multimap<std::string, std::string> unclaimed_;  // Ids by fingerprint, of replies that nobody took.
+  Index recorded_;
+  Index earlier_;
   LastCall last_;
 };
 

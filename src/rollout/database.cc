@@ -141,9 +141,16 @@ std::vector<Record> Database::rollouts() {
     std::optional<std::string> ending;
     query.read(record.id, record.job.project, record.job.job, record.fingerprint, record.token,
                record.submitted_at, record.attempt, spec, report, ending);
-    record.spec = spec_from(parse_stored(spec));
-    record.report = ending_from(report);
-    record.ending = ending_from(ending);
+    record.is_resumed = true;
+    try {
+      record.spec = spec_from(parse_stored(spec));
+      record.report = ending_from(report);
+      record.ending = ending_from(ending);
+    } catch (const std::exception& error) {  // It must not keep the node from starting.
+      record.ending =
+          Ending::failure(Error(Code::unreadable_data, error.what()).within("its record is damaged"));
+      if (record.spec.name.empty()) record.spec.name = record.id;
+    }
   }
   return found;
 }

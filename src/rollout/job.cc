@@ -117,6 +117,18 @@ Task<> Job::serve_trainer(const std::string& lease, async::Stream& stream) {
   if (has_left && record_.lease.id == lease) lapse();
 }
 
+Task<bool> Job::hears_from_trainer(const async::Cancellation& cancellation) {
+  const Switchboard& switchboard = *partners_.switchboard;
+  const uint64_t connection = switchboard.connection();
+  const async::Clock::time_point asked_at = async::Clock::now();
+  while (switchboard.has_trainer() && switchboard.connection() == connection && !record_.has_lapsed &&
+         !cancellation.is_requested()) {
+    if (heard_at_ > asked_at) co_return true;
+    co_await async::sleep_for(std::chrono::milliseconds(50));
+  }
+  co_return false;
+}
+
 // With nothing to keep, the name is free for work that has no trainer.
 void Job::lapse() {
   const bool is_empty =
@@ -149,8 +161,8 @@ Task<> Job::stop(const std::string& reason) {
   record_.is_paused_on_request = false;
   if (std::exchange(record_.has_lapsed, false)) record_.is_leased = false;
   const std::optional<std::vector<std::string>> all;
-  follow_record();
   co_await cancel(all, reason);
+  follow_record();
 }
 
 Task<> Job::abandon() {
@@ -158,12 +170,13 @@ Task<> Job::abandon() {
   const node::Filter all{.project = name().project, .job = name().job};
   if (record_.is_leased || !rollouts_.empty())
     spdlog::info("the job {} has been abandoned", quote(name().job));
-  if (record_.is_leased) {
-    for (const auto& sandbox : shop_.node.find_live(all)) sandbox->end(node::EndReason::idle, reason);
-  }
+  const auto sandboxes = shop_.node.find_live(all);
+  const bool was_leased = std::exchange(record_.is_leased, false);
   partners_.switchboard->hang_up();
-  record_.is_leased = false;
   co_await stop(reason);
+  for (const auto& sandbox : sandboxes) {
+    if (was_leased) sandbox->end(node::EndReason::idle, reason);
+  }
 }
 
 double Job::abandoned_at() const {

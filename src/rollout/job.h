@@ -24,7 +24,7 @@ class Job : public std::enable_shared_from_this<Job> {
 
   // Watches the lease. Returns when the job has been forgotten, or the node stops. Never throws.
   async::Task<> live();
-  void start(Record record, bool is_new);
+  void start(Record record);
   void let_go();
   async::Task<> drop();  // With its rollouts, which get no result.
 
@@ -34,6 +34,9 @@ class Job : public std::enable_shared_from_this<Job> {
   // A new lease shuts the last one out, and ends a pause.
   async::Task<> attach(const Lease& lease, bool is_back);
   async::Task<> serve_trainer(const std::string& lease, async::Stream& stream);
+
+  // Whether the trainer that is connected now shows that it is there, before its lease lapses.
+  async::Task<bool> hears_from_trainer(const async::Cancellation& cancellation);
 
   async::Task<> set_paused(bool is_paused);
   async::Task<> wait_while_paused(const async::Cancellation& cancellation);

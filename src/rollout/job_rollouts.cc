@@ -24,8 +24,8 @@ void require_same_rollout(const Record& wanted, const std::string& fingerprint) 
 
 }  // namespace
 
-void Job::start(Record record, bool is_new) {
-  const auto rollout = std::make_shared<Rollout>(shop_, *this, std::move(record), is_new);
+void Job::start(Record record) {
+  const auto rollout = std::make_shared<Rollout>(shop_, *this, std::move(record));
   rollouts_[Results::tag_of(rollout->record().spec.name)] = rollout;
   by_id_[rollout->record().id] = rollout;
   shop_.services.loop.spawn(see_through(shared_from_this(), rollout));
@@ -98,7 +98,7 @@ Task<std::vector<Status>> Job::submit(std::vector<Spec> specs, const std::string
   is_stored_ = true;
   const JobRecord copy = record_;
   co_await shop_.disk.run([&] { shop_.database.put(copy, fresh); });
-  for (Record& record : fresh) start(std::move(record), true);
+  for (Record& record : fresh) start(std::move(record));
   if (is_let_go()) let_go();
   co_return statuses;
 }
@@ -107,20 +107,27 @@ Task<std::vector<std::string>> Job::cancel(const std::optional<std::vector<std::
                                            const std::string& reason) {
   std::vector<std::string> cancelled;
   std::vector<Record> changed;
-  const auto cancel_one = [&](Rollout& rollout) {
-    if (!rollout.cancel(reason)) return;
-    cancelled.push_back(rollout.record().spec.name);
-    changed.push_back(rollout.progress());
+  std::vector<std::shared_ptr<Rollout>> rollouts;
+  const auto cancel_one = [&](const std::shared_ptr<Rollout>& rollout) {
+    if (!rollout->cancel(reason)) return;
+    rollouts.push_back(rollout);
+    cancelled.push_back(rollout->record().spec.name);
+    changed.push_back(rollout->progress());
   };
   if (!names) {
-    for (const auto& [tag, rollout] : rollouts_) cancel_one(*rollout);
+    for (const auto& [tag, rollout] : rollouts_) cancel_one(rollout);
   }
   for (const std::string& each : names.value_or(std::vector<std::string>())) {
     if (const auto found = rollouts_.find(Results::tag_of(each)); found != rollouts_.end())
-      cancel_one(*found->second);
+      cancel_one(found->second);
   }
+  try {
+    co_await shop_.disk.run([&] { shop_.database.update(changed); });
+  } catch (
+      const Error&) {  // NOLINT(bugprone-empty-catch): each tries again, with the room that its end makes.
+  }
+  for (const auto& rollout : rollouts) rollout->interrupt();
   pulse(record_has_changed_);
-  co_await shop_.disk.run([&] { shop_.database.update(changed); });
   std::ranges::sort(cancelled);
   co_return cancelled;
 }

@@ -5,6 +5,8 @@
 #include <boost/json/parse.hpp>
 
 #include "codec/json.h"
+#include "journal/lines.h"
+#include "rollout/switchboard.h"
 
 namespace dsec::rollout {
 namespace {
@@ -37,22 +39,41 @@ Task<> add_model_figures(json::object& result, journal::Log& log) {
   const std::vector<std::string> ids = log.keys();
   json::array versions;
   double held = 0;
+  size_t failed = 0;
   for (const std::string& id : ids) {
     const journal::Entry entry = co_await log.read(id, kLongestHead);
     const json::object head = json::parse(entry.outcome.value().preface.kept).as_object();
     if (codec::field_or(head, "held_up", false)) held += entry.outcome->duration;
+    if (is_trainers_failure(codec::field_or(head, "status", 0))) ++failed;
     const json::value* const version = head.if_contains("policy_version");
     if (version != nullptr && std::ranges::count(versions, *version) == 0) versions.push_back(*version);
   }
-  result.insert({{"model_calls", ids.size()}, {"policy_versions", versions}, {"held", held}});
+  result.insert({{"model_calls", ids.size()},
+                 {"failed_model_calls", failed},
+                 {"policy_versions", versions},
+                 {"held", held}});
+}
+
+Task<std::vector<node::Record>> sandboxes_of(Workshop& shop, const Record& record) {
+  const std::string attempt = record.id_of_attempt(record.attempt);
+  std::vector<node::Record> sandboxes;
+  co_await shop.services.lookups.run([&] { sandboxes = shop.services.records.of_rollout(attempt); });
+  co_return sandboxes;
 }
 
 }  // namespace
 
+Task<std::vector<std::shared_ptr<journal::Log>>> hold_logs(Workshop& shop, const Record& record) {
+  const std::vector<node::Record> sandboxes = co_await sandboxes_of(shop, record);
+  std::vector<std::shared_ptr<journal::Log>> logs(sandboxes.size());
+  std::ranges::transform(sandboxes, logs.begin(),
+                         [&](const node::Record& each) { return shop.services.logs.hold(each.id); });
+  co_return logs;
+}
+
 Task<> publish(Workshop& shop, const Record& record, journal::Log& model_log) {
   const std::string attempt = record.id_of_attempt(record.attempt);
-  std::vector<node::Record> sandboxes;
-  co_await shop.services.lookups.run([&] { sandboxes = shop.services.records.of_rollout(attempt); });
+  const std::vector<node::Record> sandboxes = co_await sandboxes_of(shop, record);
   json::object result = object_of(record.ending.value());
   result.insert({{"name", record.spec.name},
                  {"labels", record.spec.labels},
@@ -70,7 +91,10 @@ Task<> publish(Workshop& shop, const Record& record, journal::Log& model_log) {
   for (const node::Record& sandbox : sandboxes) {
     if (sandbox.is_worker) result["worker"] = sandbox.id;
     if (!sandbox.is_worker) ids.emplace_back(sandbox.id);
-    co_await shop.services.logs.send(sandbox.id, spool, sandbox.id);
+    const bool is_there = co_await shop.services.logs.send(sandbox.id, spool, sandbox.id);
+    if (is_there) continue;
+    const std::string gap = journal::line_for_gap(1, std::nullopt, sandbox.id);
+    co_await spool.write(gap);
   }
   result["sandboxes"] = std::move(ids);
   const std::string tag = Results::tag_of(record.spec.name);

@@ -73,6 +73,7 @@ struct Record {
   int64_t attempt = 1;
   std::optional<Ending> report;  // Its worker's.
   std::optional<Ending> ending;
+  bool is_resumed = false;  // From an earlier node.
 
   std::string id_of_attempt(int64_t number) const { return id + '.' + std::to_string(number); }
 };

@@ -1,6 +1,7 @@
 #include "rollout/results.h"
 
 #include <fmt/format.h>
+#include <spdlog/spdlog.h>
 
 #include <algorithm>
 #include <boost/json/parse.hpp>
@@ -33,11 +34,15 @@ std::string directory_of(const char* kind, const JobName& job) {
   return directory_of(kind, job.project) + '/' + Results::tag_of(job.job);
 }
 
-boost::json::object parse_result(const std::string& key, const std::string& text) {
+// One that is damaged must not hide the others.
+std::optional<boost::json::object> parse_result(const std::string& key, const std::string& text) {
   boost::system::error_code ignored;
   boost::json::value value = boost::json::parse(text, ignored, {}, {.max_depth = 64});
   boost::json::object* const object = value.if_object();
-  if (object == nullptr) throw Error(Code::unreadable_data, key + " in the store is damaged");
+  if (object == nullptr) {
+    spdlog::warn("passing over the result {} in the store, which is damaged", key);
+    return std::nullopt;
+  }
   if (codec::field_or(*object, "format", 0) > kResultFormat)
     throw Error(Code::unreadable_data, key + " in the store is of a later format; use a newer dsec");
   object->erase("format");
@@ -84,7 +89,7 @@ Task<std::vector<std::optional<boost::json::object>>> Results::get(const JobName
     for (uint64_t bytes = 0; found.size() < tags.size() && bytes < kPageBytes;) {
       const std::string key = directory_of("results", job) + '/' + tags[found.size()];
       const std::optional<std::string> text = objects_->get(key, kMostResultBytes);
-      found.push_back(text ? std::optional(parse_result(key, *text)) : std::nullopt);
+      found.push_back(text ? parse_result(key, *text) : std::nullopt);
       bytes += text ? text->size() : 0;
     }
   });

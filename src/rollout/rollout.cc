@@ -20,12 +20,12 @@ constexpr std::chrono::seconds kLongestRetryPause(10);
 
 uint64_t bytes_of(const Spec& spec) { return boost::json::serialize(object_of(spec)).size(); }
 
-Rollout::Rollout(Workshop& shop, Job& job, Record record, bool is_new)
+Rollout::Rollout(Workshop& shop, Job& job, Record record)
     : shop_(shop),
       job_(job),
       record_(std::move(record)),
       bytes_(bytes_of(record_.spec)),
-      conversation_(std::make_shared<Conversation>(shop, job.partners(), record_, is_new)) {
+      conversation_(std::make_shared<Conversation>(shop, job.partners(), record_, !record_.is_resumed)) {
   ++shop_.unfinished;
   shop_.unfinished_bytes += bytes_;
 }
@@ -64,8 +64,12 @@ Task<> Rollout::take_report(const Ending& report) {
 bool Rollout::cancel(const std::string& reason) {
   if (record_.ending) return false;
   record_.ending = Ending::cancellation(reason);
+  return true;
+}
+
+void Rollout::interrupt() {
   cancellation_.request();
-  if (!attempt_) return true;
+  if (!attempt_) return;
   node::Filter graders{.project = record_.job.project, .job = record_.job.job};
   graders.labels.emplace_back(node::kGraderLabel, attempt_->sandbox_id());
   std::vector<std::shared_ptr<node::Sandbox>> awaited{shop_.node.find_live(attempt_->worker_id()),
@@ -75,12 +79,12 @@ bool Rollout::cancel(const std::string& reason) {
   for (const auto& sandbox : awaited) {
     if (sandbox) sandbox->end(node::EndReason::requested, "its rollout was cancelled");
   }
-  return true;
 }
 
 void Rollout::drop() {
   is_dropped_ = true;
   cancel({});
+  interrupt();
 }
 
 void Rollout::let_go() {
@@ -122,6 +126,7 @@ Task<> Rollout::make_attempts() {
 // The ending is stored first, since it can't be worked out again without the sandboxes.
 Task<> Rollout::finish() {
   co_await store();
+  if (logs_.empty()) logs_ = co_await hold_logs(shop_, record_);
   if (record_.attempt > 1) co_await stop_sandboxes(record_.attempt - 1);
   co_await stop_sandboxes(record_.attempt);
   if (is_let_go()) co_return;

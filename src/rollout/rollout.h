@@ -15,7 +15,7 @@ struct Status {
 // One rollout's life, until its result is in the store.
 class Rollout {
  public:
-  Rollout(Workshop& shop, Job& job, Record record, bool is_new);
+  Rollout(Workshop& shop, Job& job, Record record);
   Rollout(const Rollout&) = delete;
   Rollout& operator=(const Rollout&) = delete;
   ~Rollout();
@@ -23,8 +23,9 @@ class Rollout {
   // True once it has a result, and false when the node stops or it is dropped. Never throws.
   async::Task<bool> live();
 
-  // Unless it has ended. The caller stores the record.
+  // Unless it has ended. The caller stores the record, and then interrupts it.
   bool cancel(const std::string& reason);
+  void interrupt();
   void drop();    // It ends with no result.
   void let_go();  // For a node that stops.
 
@@ -56,6 +57,7 @@ class Rollout {
   uint64_t bytes_;
   std::shared_ptr<Conversation> conversation_;
   std::optional<Attempt> attempt_;
+  std::vector<std::shared_ptr<journal::Log>> logs_;
   async::Cancellation cancellation_;
   bool is_dropped_ = false;
 };

@@ -34,7 +34,7 @@ void Service::start(Hands& hands) {
   for (JobRecord& record : shop_.database.jobs()) keep(std::move(record), true);
   for (Record& record : shop_.database.rollouts()) {
     const auto job = find(record.job);
-    (job ? job : keep({record.job}, true))->start(std::move(record), false);
+    (job ? job : keep({record.job}, true))->start(std::move(record));
   }
   shop_.services.loop.spawn(shop_.model_logs.sweep());
   shop_.services.loop.spawn(door_.take_visitors());

@@ -18,7 +18,6 @@ namespace json = boost::json;
 using async::Task;
 using Kind = net::RelayMessage::Kind;
 
-constexpr std::chrono::seconds kTimeForHeartbeat(2);
 constexpr size_t kMostHeadBytes = 64 * kKiB;
 
 json::object checked_head(const std::string& text) {
@@ -108,7 +107,6 @@ void Switchboard::hang_up() {
   ++lines_;
   for (const auto& [number, call] : std::views::reverse(offered_)) take_back(call);
   offered_.clear();
-  pulse(has_heard_);
   note_change();
 }
 
@@ -158,7 +156,8 @@ void Switchboard::take(Line& line, const net::RelayMessage& message) {
                             "bytes");
       call->reply += message.bytes;
     } else if (message.kind == Kind::end && !call->head.empty()) {
-      if (!message.bytes.empty()) call->extra = json::parse(message.bytes).as_object();
+      if (!message.bytes.empty())
+        call->extra = codec::without_infinities(json::parse(message.bytes)).as_object();
       call->is_answered = true;
     } else {
       throw Error(Code::invalid_argument, "its messages are out of order");
@@ -191,7 +190,6 @@ Task<bool> Switchboard::serve(async::Stream& stream, const Heard& heard) {
       const json::object heartbeat = json::parse(message->bytes).as_object();
       line.takes_calls = codec::field_or(heartbeat, "takes_calls", true);
       heard(heartbeat);
-      pulse(has_heard_);
       note_change();
     }
   } catch (const std::exception& error) {
@@ -200,13 +198,6 @@ Task<bool> Switchboard::serve(async::Stream& stream, const Heard& heard) {
   if (!line.is_over) hang_up();
   co_await line.is_writer_over.wait();
   co_return has_left;
-}
-
-Task<bool> Switchboard::hears_from_trainer() {
-  const uint64_t line = lines_;
-  if (line_ == nullptr) co_return false;
-  const bool in_time = co_await has_heard_.wait(kTimeForHeartbeat);
-  co_return in_time&& line == lines_;
 }
 
 }  // namespace dsec::rollout

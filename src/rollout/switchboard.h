@@ -9,6 +9,10 @@
 
 namespace dsec::rollout {
 
+inline bool is_trainers_failure(int status) {
+  return status >= 500 || status == 429 || status == 401 || status == 403;
+}
+
 // One request to the model, until its reply has been recorded.
 struct ModelCall {
   boost::json::object request;  // As a trainer is told of it.
@@ -18,8 +22,7 @@ struct ModelCall {
 
   uint32_t number = 0;  // Of the offer that stands, or 0.
   int64_t offers = 0;
-  bool was_interrupted =
-      false;  // It has met a pause, or the lack of a trainer or node. No agent can cause that.
+  bool was_interrupted = false;  // By a pause, or the lack of a trainer or node.
   std::optional<double> duration;
 
   boost::json::object head;  // These three are the reply so far.
@@ -56,9 +59,7 @@ class Switchboard {
 
   bool has_trainer() const { return line_ != nullptr; }
   size_t waiting() const;
-
-  // Whether the trainer that is there now shows that it still is.
-  async::Task<bool> hears_from_trainer();
+  uint64_t connection() const { return lines_; }  // Another number once that has gone.
 
  private:
   struct Line;
@@ -77,7 +78,6 @@ class Switchboard {
   std::deque<std::shared_ptr<ModelCall>> queue_;
   std::map<uint32_t, std::shared_ptr<ModelCall>> offered_;
   uint32_t last_number_ = 0;
-  async::Event has_heard_;
 };
 
 }  // namespace dsec::rollout

@@ -146,6 +146,8 @@ def test_a_keyed_command_outlives_its_client_and_the_node(own_node, how):
     command = "echo x >> /count; echo before; until [ -e /go ]; do sleep 0.05; done; echo after"
     with own_node.client() as client:
         sandbox = start(client)
+        infinite = b'{"command": "true", "timeout": 1e999}'
+        assert own_node.request("POST", f"/v1/sandboxes/{sandbox.id}/exec", infinite).status == 400
         early = sandbox.run_shell("echo $RANDOM", key="early")
         body = json.dumps({"command": command, "key": "slow", "env": {}}).encode()
         with own_node.connect() as connection:
@@ -156,7 +158,7 @@ def test_a_keyed_command_outlives_its_client_and_the_node(own_node, how):
         own_node.start()
         assert last(sandbox).items() >= {"key": "slow", "duration": None, "result": None}.items()
         sandbox.write_file("/go", "")
-        assert eventually(lambda: sandbox.log().entries[2].get("stdout")) == "before\nafter\n"  # Unasked.
+        assert eventually(lambda: sandbox.log().entries[3].get("stdout")) == "before\nafter\n"  # Unasked.
         own_node.restart()
         assert sandbox.run_shell(command, key="slow").stdout == "before\nafter\n"
         assert sandbox.run_shell("echo $RANDOM", key="early") == early

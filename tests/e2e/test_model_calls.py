@@ -177,6 +177,7 @@ def test_a_trainers_failure_is_not_the_agents(job):
             None,
             "model_failed",
         )
+    assert (results["raise"].doubtful_reward, results["raise"].failed_model_calls) == (0, 1)
     assert "control character" in json.loads(job.model_calls("header")[0].body)["error"]["message"]
     assert "secret" not in job.trajectory("raise")
     assert (results["too-long"].status, results["too-long"].reward) == ("completed", 0)

@@ -168,6 +168,7 @@ def test_an_agents_own_timeout_does_not_cost_the_rollout(node, client, job, clie
         "retrying": ('"RETRYING"\n', 1, 1),
         "giving up": ("sampled once\nGIVING UP\n", 1, 2),
     }
+    assert once.doubtful_reward == 1
     assert sorted(asked) == ["blocking", "giving up", "once", "retrying"]
     assert (once.status, once.reward, once.error.code, once.error.fault) == (
         "failed",
@@ -199,7 +200,9 @@ def trajectories_in(directory):
             name: (entry["result"] or {}).get(name)
             for name in ("exit_code", "outcome", "status", "policy_version")
         }
-        arguments = {name: value for name, value in entry["arguments"].items() if name not in ("job", "env")}
+        arguments = {
+            name: value for name, value in entry["arguments"].items() if name not in ("job", "env", "sandbox")
+        }
         contents = [entry.get(name) for name in ("input", "output", "stdout", "stderr", "error", "dropped")]
         return entry["operation"], arguments, result, contents
 
@@ -247,7 +250,8 @@ def test_rollouts_survive_kills_of_the_trainer_and_the_node_at_any_moment(
                 except subprocess.TimeoutExpired:
                     kills[victim] += 1
                     if victim == "node":
-                        own_node.restart()
+                        chance.choice([own_node.kill, own_node.kill, own_node.terminate])()
+                        own_node.start()
                 else:
                     assert status == 0
                     is_done = True

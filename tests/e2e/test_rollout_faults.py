@@ -1,11 +1,12 @@
 """Rollouts on a node whose disk, store or network fails."""
 
+import json
 import os
 from contextlib import closing, suppress
 
 from cutting_proxy import CuttingProxy
 from libdsec import DSecRolloutArgs
-from rolling import ASK, Stuck, in_shell, python, results_of, shout, small, started, with_python
+from rolling import Stuck, in_shell, results_of, shout, small, started
 from support import MIB, after_mounting, eventually, fails, sh
 from tenants import start
 
@@ -78,21 +79,37 @@ def test_the_gateways_death_is_the_platforms_failure(own_node):
     assert (result.status, result.reward, result.error.fault) == ("failed", None, "platform")
 
 
-def test_a_worker_whose_agent_did_not_outlast_a_pause_begins_again(job, clients):
-    agent = ASK + "began=$(date +%s); ask a; [ $(date +%s) -lt $((began + 2)) ]"
-    code = f"""
-        from libdsec import DSecSyncClient
-        with DSecSyncClient() as client, client.rollout() as rollout:
-            rollout.report(float(rollout.sandbox.run_shell({agent!r}).exit_code == 0))
+def test_a_node_that_stops_during_a_grading_grades_again(own_node):
+    with own_node.client() as client:
+        job = client.job("run")
+        job.submit(in_shell("one", "true", verify="sleep 1"))
+        eventually(lambda: client.list(labels={"dsec.verify": started(job, "one").sandbox}))
+        own_node.terminate()
+        own_node.start()
+        assert results_of(job)["one"].reward == 1
+
+
+def test_a_worker_whose_agent_did_not_outlast_a_pause_begins_again_also_after_a_restart(own_node):
+    agent = "began=$(date +%s); wget -qO- $DSEC_MODEL_URL/a; [ $(date +%s) -lt $((began + 2)) ]"
+    worker = """
+        post() { wget -qO- --post-data "$2" "$DSEC_ENDPOINT/v1/$1"; }
+        if post sandboxes/$DSEC_SANDBOX/exec "$AGENT" | grep '"exit_code":0'; then reward=1; else
+            reward=0; post sandboxes/$DSEC_SANDBOX/exec '{"command": "sleep 1", "key": "scoring"}'
+        fi
+        until post report "{\\"reward\\": $reward, \\"info\\": [1e999]}"; do sleep 0.1; done
     """
-    with Stuck() as model, job.attach(model):
-        job.submit(
-            DSecRolloutArgs("one", small(ttl_running_stop=1), python(code), worker=with_python(clients))
-        )
+    env = {"AGENT": json.dumps({"command": agent})}
+    with own_node.client() as client, Stuck() as model, client.job("run").attach(model):
+        job = client.job("run")
+        job.submit(DSecRolloutArgs("one", small(ttl_running_stop=1), worker, worker=small(), env=env))
         model.await_calls()
+        sandbox = client.attach(started(job, "one").sandbox)
         job.pause()
         assert list(job.results(timeout=2)) == []
         model.go.set()
         job.resume()
+        eventually(lambda: "scoring" in sandbox.log())
+        own_node.restart()
         result = results_of(job)["one"]
     assert (result.reward, result.attempts, len(model.requests)) == (1, 2, 1)
+    assert result.info == [None]

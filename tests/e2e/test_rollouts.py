@@ -198,6 +198,7 @@ def test_a_worker_has_only_its_own_sandboxes_and_the_agent_cannot_reach_it(
                 lambda: client.projects.create_token(),
                 lambda: client.images.remove("busybox"),
                 rule({neighbour!r}),
+                rule({plain!r}),
                 rule("boss"),
             )]
             own.set_network_rules({{"*": False}})
@@ -213,7 +214,7 @@ def test_a_worker_has_only_its_own_sandboxes_and_the_agent_cannot_reach_it(
         result = next(job.results())
     assert result.reward == 1, result.run.stderr
     refusals, stdout, stderr = result.info
-    assert refusals == ["sandbox_not_found"] * 2 + ["permission_denied"] * 8 + ["invalid_argument"] * 2
+    assert refusals == ["sandbox_not_found"] * 2 + ["permission_denied"] * 8 + ["invalid_argument"] * 3
     assert stdout == '0\n{"REWARD":9}'
     assert "bad address 'api.dsec.internal'" in stderr
     assert node.request("POST", "/v1/report", {"reward": 1}).json()["code"] == "permission_denied"

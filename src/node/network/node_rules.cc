@@ -65,7 +65,7 @@ void Node::introduce_peers(const std::shared_ptr<Sandbox>& sandbox) const {
   }
 }
 
-std::string Node::find_peer(const Record& asker, const std::string& name) const {
+std::string Node::find_peer(const Record& asker, const std::string& name, const Reach& reach) const {
   const std::optional<std::string>& job = asker.spec.job;
   if (!job)
     throw Error(Code::invalid_argument,
@@ -73,8 +73,8 @@ std::string Node::find_peer(const Record& asker, const std::string& name) const 
   auto found = find_live(Filter{.project = asker.owner.project, .job = job});
   std::erase_if(found, [&](const auto& sandbox) {
     const Record& other = sandbox->record();
-    const bool is_private = other.is_worker || (!other.rollout.empty() && other.rollout != asker.rollout);
-    return other.end || is_private || !is_named(other, name);
+    const bool is_open = other.rollout == reach.rollout || (other.rollout.empty() && !reach.is_only_that);
+    return other.end || other.is_worker || !is_open || !is_named(other, name);
   });
   if (found.size() == 1) return found.front()->record().id;
   // A peer's end must not stand in the way of tighter rules.
@@ -84,8 +84,8 @@ std::string Node::find_peer(const Record& asker, const std::string& name) const 
                           found.empty() ? "no" : "more than one", quote(*job)));
 }
 
-Task<Network> Node::plan_network(const net::Rules& rules, const Record& record) {
-  const net::FindSandbox find = [&](const std::string& name) { return find_peer(record, name); };
+Task<Network> Node::plan_network(const net::Rules& rules, const Record& record, const Reach& reach) {
+  const net::FindSandbox find = [&](const std::string& name) { return find_peer(record, name, reach); };
   Network network{.rules = rules, .is_linked = !rules.empty()};
   for (const net::Grant& grant : net::compile(rules, services_.network, find))
     network.grants.push_back(to_line(grant));
@@ -101,9 +101,10 @@ Task<Network> Node::plan_network(const net::Rules& rules, const Record& record) 
   co_return network;
 }
 
-Task<SandboxInfo> Node::set_network_rules(const std::string& id, const net::Rules& rules) {
+Task<SandboxInfo> Node::set_network_rules(const std::string& id, const net::Rules& rules, bool is_by_worker) {
   const auto sandbox = co_await require_live(id);
-  const Network network = co_await plan_network(rules, sandbox->record());
+  const Reach reach{sandbox->record().rollout, is_by_worker};
+  const Network network = co_await plan_network(rules, sandbox->record(), reach);
   co_await sandbox->change_network(&network);
   introduce_peers(sandbox);
   co_return describe(*sandbox);

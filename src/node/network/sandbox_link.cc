@@ -66,9 +66,15 @@ void SandboxLink::note_loss() {
 }
 
 void SandboxLink::check(const wire::Exit& exit) const {
-  if (exit.exit_code == 0 || generation_ == 0) return;
-  const Time began(std::chrono::microseconds(exit.began_us));
-  const Time ended(std::chrono::microseconds(exit.ended_us));
+  if (exit.exit_code == 0) return;
+  check_between(Time(std::chrono::microseconds(exit.began_us)),
+                Time(std::chrono::microseconds(exit.ended_us)));
+}
+
+void SandboxLink::check_since(Time began) const { check_between(began, Clock::now()); }
+
+void SandboxLink::check_between(Time began, Time ended) const {
+  if (generation_ == 0) return;
   const bool met_this_outage = !is_up() && ended >= lost_at_.value_or(Clock::now() - kTimeToNotice);
   const auto was_met = [&](const auto& outage) { return ended >= outage.first && began <= outage.second; };
   if (!met_this_outage && std::ranges::none_of(past_outages_, was_met)) return;

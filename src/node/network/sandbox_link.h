@@ -31,6 +31,7 @@ class SandboxLink {
 
   // Throws the platform's error for a command that failed while the link was down.
   void check(const wire::Exit& exit) const;
+  void check_since(async::Clock::time_point began) const;  // For anything that failed since then.
 
   async::Task<std::string> refusals();  // A JSON list.
   async::Task<std::string> remove();    // The same. Never throws.
@@ -40,6 +41,7 @@ class SandboxLink {
  private:
   using Time = async::Clock::time_point;
 
+  void check_between(Time began, Time ended) const;
   bool is_up() const { return generation_ != 0 && generation_ == services_.gateway.generation(); }
 
   Services& services_;
