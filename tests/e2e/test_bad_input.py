@@ -84,7 +84,7 @@ def test_a_bad_sandbox_is_refused_and_leaves_nothing(node, client, unique, field
         ({"env": {"": "x"}}, "invalid_argument", "env"),
         ({"cwd": "/\0"}, "invalid_argument", "cwd"),
         ({"user": 0}, "invalid_argument", "user"),
-        ({"key": "once"}, "unsupported", "key"),
+        ({"key": ""}, "invalid_argument", "key"),
     ],
     ids=ascii,
 )

@@ -145,6 +145,7 @@ def test_records_of_format_1_are_taken_over(own_node):
                 "network_refusals",
                 "is_linked",
             )
+            database.execute("DROP INDEX sandboxes_by_rollout")
             for column in (
                 "qos",
                 "disk_limit_mb",
@@ -161,6 +162,8 @@ def test_records_of_format_1_are_taken_over(own_node):
                 "started_by",
                 "principals",
                 "has_quotas_cores",
+                "rollout",
+                "is_worker",
                 *network,
             ):
                 database.execute(f"ALTER TABLE sandboxes DROP COLUMN {column}")
