@@ -124,7 +124,7 @@ void serve(const Config& config) {
       loop, {config.data_dir, config.network, [&](pid_t pid) { data.backend->place_helper(pid); }});
   node::Gpus gpus(data.gpus, config.gpu.sharers);
   iam::Service iam(loop, data.iam_records);
-  journal::Logs logs(config.data_dir + "/logs", config.log);
+  journal::Logs logs(loop, config.data_dir + "/logs", config.log);
   node::Services services{
       loop,           data.records, data.images, *data.backend, config.images, config.capacity,
       config.network, gateway,      gpus,        iam,           logs};

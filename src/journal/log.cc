@@ -100,27 +100,39 @@ Task<uint64_t> Log::append(std::span<const Record> records) {
   co_return at;
 }
 
-// Nothing waits for this record, since the end's follows it on the same thread.
+// Most operations are over at once, and their two records then take one write and one thread's waking.
 uint64_t Log::begin(Operation operation) {
   if (is_closed_) return 0;
   if (!has_room_for(kKiB)) return count_as_dropped(), 0;
-  const auto held = std::make_shared<const Operation>(std::move(operation));
-  thread_.post([tail = tail_, held, record = fit(++last_number_, *held)] {
-    try {
-      tail->append({&record, 1});
-    } catch (const Error&) {
-      tail->drop_one();
-    }
-  });
+  const auto beginning = unwritten_[++last_number_] =
+      std::make_shared<Beginning>(Beginning{std::move(operation)});
+  beginning->record = fit(last_number_, beginning->operation);
+  all_.write_soon(id_);
   return last_number_;
+}
+
+void Log::write_beginnings() {
+  for (auto& [number, beginning] : std::exchange(unwritten_, {})) {
+    thread_.post([tail = tail_, held = std::move(beginning)] {
+      try {
+        tail->append({&held->record, 1});
+      } catch (const Error&) {
+        tail->drop_one();
+      }
+    });
+  }
 }
 
 Task<> Log::end(uint64_t number, const Outcome& outcome) {
   if (number == 0) co_return;
-  const Record record = fit(number, outcome);
+  const auto beginning = unwritten_.extract(number);
+  std::vector<Record> records;
+  if (beginning) records.push_back(std::move(beginning.mapped()->record));
+  records.push_back(fit(number, outcome));
   try {
-    co_await append({&record, 1});
-  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): it shows as unfinished.
+    co_await append(records);
+  } catch (const Error&) {
+    if (beginning) count_as_dropped();  // Otherwise it shows as unfinished.
   }
 }
 
@@ -234,6 +246,7 @@ Task<Entry> Log::read(const std::string& key, uint64_t most_kept) {
 }
 
 Task<uint64_t> Log::size() {
+  write_beginnings();
   uint64_t found = 0;
   co_await thread_.run([&] { found = tail_->size; });
   co_return found;

@@ -65,11 +65,16 @@ class Log {
     bool has_ended = false;  // Perhaps with no record of it.
     std::shared_ptr<Run> run;
   };
+  struct Beginning {
+    Operation operation;
+    Record record;
+  };
   struct Tail;
 
   bool has_room_for_contents(uint64_t bytes) const;
   Record fit(uint64_t number, const auto& half);
   void count_as_dropped();
+  void write_beginnings();
   async::Task<uint64_t> append(std::span<const Record> records);
   async::Task<std::shared_ptr<const Outcome>> recall(const std::string& key, uint64_t at);
   async::Task<> run(const Operation& operation, const Work& work, Keyed& keyed, Outcome& outcome);
@@ -86,6 +91,7 @@ class Log {
   uint64_t last_number_ = 0;
   uint64_t bytes_ = 0;
   std::map<std::string, Keyed> keys_;
+  std::map<uint64_t, std::shared_ptr<Beginning>> unwritten_;  // By number.
 };
 
 }  // namespace dsec::journal

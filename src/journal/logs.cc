@@ -20,8 +20,8 @@ Logs::Running::Running(Logs& all) : all_(all) {
   all.running_.insert(&stop);
 }
 
-Logs::Logs(const std::string& path, const Settings& settings)
-    : settings_(settings), directory_(ensure_directory_at(AT_FDCWD, path, 0700)) {}
+Logs::Logs(async::Loop& loop, const std::string& path, const Settings& settings)
+    : loop_(loop), settings_(settings), directory_(ensure_directory_at(AT_FDCWD, path, 0700)) {}
 
 async::Pool& Logs::writer_of(const std::string& id) {
   return writers_.at(std::hash<std::string>()(id) % writers_.size());
@@ -33,6 +33,18 @@ std::shared_ptr<Log> Logs::open(const std::string& id, bool is_new) {
   const std::lock_guard lock(mutex_);
   unlist(id);
   return log;
+}
+
+void Logs::write_soon(const std::string& id) {
+  if (with_beginnings_.insert(id).second && with_beginnings_.size() == 1) loop_.spawn(write_beginnings());
+}
+
+Task<> Logs::write_beginnings() {
+  constexpr std::chrono::milliseconds kDelay(50);
+  co_await async::sleep_for(kDelay);
+  for (const std::string& id : std::exchange(with_beginnings_, {})) {
+    if (const auto found = held_.find(id); found != held_.end()) found->second.lock()->write_beginnings();
+  }
 }
 
 void Logs::forget(const std::string& id) {

@@ -7,6 +7,7 @@
 #include <unordered_map>
 
 #include "async/io.h"
+#include "async/loop.h"
 #include "journal/log.h"
 
 namespace dsec::journal {
@@ -24,7 +25,7 @@ struct Settings {
 // thread, and must outlive its logs.
 class Logs {
  public:
-  Logs(const std::string& path, const Settings& settings);
+  Logs(async::Loop& loop, const std::string& path, const Settings& settings);
 
   // One that takes entries: a new one, or one that an earlier node had open.
   std::shared_ptr<Log> open(const std::string& id, bool is_new);
@@ -69,6 +70,8 @@ class Logs {
   };
 
   async::Pool& writer_of(const std::string& id);
+  void write_soon(const std::string& id);
+  async::Task<> write_beginnings();
   void forget(const std::string& id);
   void note_end(const std::string& id);
   void note_closed(const std::string& id);
@@ -76,10 +79,12 @@ class Logs {
   std::optional<std::string> take_due();
   void remove_those_due();
 
+  async::Loop& loop_;
   Settings settings_;
   Fd directory_;
   std::unordered_map<std::string, std::weak_ptr<Log>> held_;
   std::set<async::Cancellation*> running_;
+  std::set<std::string> with_beginnings_;
   async::Event is_stopped_;
 
   std::mutex mutex_;  // Of these three.

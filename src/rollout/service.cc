@@ -26,7 +26,7 @@ Service::Service(node::Node& node, node::Services& services, Database& database,
             services,
             database,
             Results(open_results(store, data_dir)),
-            {data_dir + "/model-calls", kModelLogs}},
+            {services.loop, data_dir + "/model-calls", kModelLogs}},
       door_(shop_, data_dir, [this](const JobName& name) { return find(name); }) {}
 
 void Service::start(Hands& hands) {

@@ -65,6 +65,7 @@ print(sandbox.id, sandbox.run_shell("sleep 999 & cat f", stdin="").stdout)
         old = client.attach(old_id)
         assert sh(old, "cat f -; echo $A; pidof sleep | wc -w", stdin=" ") == "kept 1\n1\n"
         assert old.read_file("f") == b"kept"
+        assert [entry["operation"] for entry in old.log().entries][-2:] == ["exec", "read_file"]
         used = client.projects.usage().used
         assert (old.info().project, used.sandboxes, used.stored_bytes > 0) == ("/", 1, True)
         if release.name in RELEASES[:2]:

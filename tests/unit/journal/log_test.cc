@@ -20,7 +20,7 @@ using async::Task;
 // One node's life on a directory.
 class Life {
  public:
-  explicit Life(const test::Scratch& scratch) : logs_(scratch / "logs", {.size_mb = 1}) {}
+  explicit Life(const test::Scratch& scratch) : logs_(loop_, scratch / "logs", {.size_mb = 1}) {}
 
   // The work gives `output`, or throws `error`.
   Outcome once(const std::string& key, const std::string& output, std::optional<Code> error = {}) {
