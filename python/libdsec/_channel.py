@@ -37,6 +37,13 @@ class Channel:
     async def send(self, data: bytes) -> None:
         await self._loop.sock_sendall(self.socket, data)
 
+    def send_some(self, data: bytes) -> int:
+        """As much as the socket takes at once. The rest, and any failure, is for `send`."""
+        try:
+            return self.socket.send(data)
+        except OSError:
+            return 0
+
     async def end(self) -> None:
         """Of what is sent."""
         self._ended = True
@@ -141,6 +148,9 @@ class TlsChannel(Channel):
     async def send(self, data: bytes) -> None:
         self._tls.write(data)
         await self._flush()
+
+    def send_some(self, data: bytes) -> int:
+        return 0
 
     async def end(self) -> None:
         with suppress(ssl.SSLWantReadError):

@@ -26,10 +26,12 @@ class Line:
         self._sender: asyncio.Task[None] | None = None
 
     def send(self, messages: bytes) -> None:
-        """By a task of its own, which no cancelled call can stop in the middle of a message."""
-        self._unsent.append(messages)
-        if self._sender is None or self._sender.done():
-            self._sender = asyncio.create_task(self._send_all())
+        """What has to wait goes by a task of its own, which no cancelled call can stop within a message."""
+        is_idle = self._sender is None or self._sender.done()
+        if rest := messages[self._channel.send_some(messages) if is_idle else 0 :]:
+            self._unsent.append(rest)
+            if is_idle:
+                self._sender = asyncio.create_task(self._send_all())
 
     async def _send_all(self) -> None:
         with suppress(OSError):

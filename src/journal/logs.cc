@@ -89,6 +89,7 @@ Task<bool> Logs::send(const std::string& id, async::Output& output, const std::s
 
 // The file's time of change tells the next node when it was closed.
 void Logs::note_end(const std::string& id) {
+  has_closed_one_.set();
   writer_of(id).post([this, id] {
     ::utimensat(directory(), id.c_str(), nullptr, 0);
     note_closed(id);
@@ -124,7 +125,7 @@ std::optional<std::string> Logs::take_due() {
   return id;
 }
 
-void Logs::remove_those_due() {
+async::Duration Logs::remove_those_due() {
   std::vector<std::string> spared;
   while (const std::optional<std::string> id = take_due()) {
     const auto found = held_.find(*id);
@@ -135,6 +136,10 @@ void Logs::remove_those_due() {
     }
   }
   for (const std::string& id : spared) writer_of(id).post([this, id] { note_closed(id); });
+  const std::lock_guard lock(mutex_);
+  if (!spared.empty()) return {};
+  return by_age_.empty() ? async::kForever
+                         : async::from_seconds(by_age_.begin()->first + settings_.keep - unix_now());
 }
 
 // It begins with a wait, in which whoever needs a closed log can hold that.
@@ -154,13 +159,17 @@ Task<> Logs::sweep() {
   }
   const async::Duration interval = async::from_seconds(std::clamp(settings_.keep / 10, 1.0, 10.0));
   while (!is_stopped_.is_set()) {
+    has_closed_one_.clear();
     co_await is_stopped_.wait(interval);
-    if (!is_stopped_.is_set()) remove_those_due();
+    if (is_stopped_.is_set()) break;
+    const async::Duration time = remove_those_due();
+    co_await has_closed_one_.wait(time);
   }
 }
 
 void Logs::stop() {
   is_stopped_.set();
+  has_closed_one_.set();
   for (async::Cancellation* const each : running_) each->request();
 }
 

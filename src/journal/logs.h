@@ -77,7 +77,7 @@ class Logs {
   void note_closed(const std::string& id);
   void unlist(const std::string& id);
   std::optional<std::string> take_due();
-  void remove_those_due();
+  async::Duration remove_those_due();  // Gives the time until the next is.
 
   async::Loop& loop_;
   Settings settings_;
@@ -85,6 +85,7 @@ class Logs {
   std::unordered_map<std::string, std::weak_ptr<Log>> held_;
   std::set<async::Cancellation*> running_;
   std::set<std::string> with_beginnings_;
+  async::Event has_closed_one_;
   async::Event is_stopped_;
 
   std::mutex mutex_;  // Of these three.
