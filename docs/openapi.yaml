@@ -2512,7 +2512,7 @@ components:
         labels: { type: object, additionalProperties: { type: string } }
         policy_versions: { type: array, items: { type: string }, description: Those that answered its model calls. }
         model_calls: { type: integer }
-        failed_model_calls: { type: integer, description: "Those that got a 401, 403, 429 or 5xx." }
+        failed_model_calls: { type: integer, description: Those that got a status from 400. }
         held: { type: number, description: "The seconds of those that a preemption, a hold or a restart kept waiting." }
         attempts: { type: integer }
         sandboxes: { type: array, items: { type: string }, description: "Ids, of the last attempt." }
@@ -2522,7 +2522,7 @@ components:
         run: { $ref: "#/components/schemas/Result", description: "With the last 64 KiB of each output, as is `verdict`." }
         verdict: { $ref: "#/components/schemas/Verdict" }
         info: { description: What its worker reported. }
-        reason: { type: string, description: What cancelled it. }
+        reason: { type: string, description: "What cancelled it, or why its reward file gave 0." }
         doubtful_reward: { type: number, description: What one that failed was given all the same. }
 
     Report:

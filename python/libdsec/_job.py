@@ -108,7 +108,11 @@ class Job:
 
     async def submit(self, rollouts: DSecRolloutArgs | Iterable[DSecRolloutArgs]) -> list[RolloutInfo]:
         """Returns once they are stored. One whose name the job knows is not run again."""
-        given = rollouts if isinstance(rollouts, Iterable) else [rollouts]
+        given = (
+            rollouts
+            if isinstance(rollouts, Iterable) and not isinstance(rollouts, str | dict)
+            else [rollouts]
+        )
         texts = [encode_json("a rollout", rollout_fields(each)) for each in given]
         infos = []
         for body in _batches("rollouts", texts):

@@ -78,7 +78,7 @@ def _parsed(lines: bytes) -> Iterator[Any]:
     try:
         yield from (json.loads(line) for line in lines.splitlines() if line.strip())
     except ValueError as error:
-        raise invalid_argument(f"the log is not JSON Lines: {error}") from None
+        raise invalid_argument(f"log must be the text of JSON Lines, and not a path: {error}") from None
 
 
 def creation_in(lines: bytes, env: Mapping[str, str]) -> dict[str, Any]:

@@ -195,5 +195,5 @@ class Trainer(Closing):
 
 def _version(given: object) -> str:
     if not isinstance(given, str | int) or len(str(given).encode(errors="replace")) > _MOST_VERSION_BYTES:
-        raise invalid_argument(f"policy_version must be a number or up to 256 bytes of text, not {given!r}")
+        raise invalid_argument(f"policy_version must be an integer or up to 256 bytes of text, not {given!r}")
     return str(given)

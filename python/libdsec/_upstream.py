@@ -2,6 +2,7 @@
 
 import fnmatch
 import json
+import logging
 from collections.abc import AsyncIterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from urllib.parse import unquote
@@ -15,6 +16,8 @@ from ._model_calls import ModelReply, ModelRequest
 
 # The first is undone here, and the second could be a login.
 _KEPT_BACK = {"content-encoding", "set-cookie"}
+
+_logger = logging.getLogger("libdsec")
 
 
 class Unreachable(Exception):
@@ -70,6 +73,9 @@ class Upstream:
     async def answer(self, request: ModelRequest) -> ModelReply:
         server = self._server
         if not server.allows(request.path):
+            _logger.warning(
+                "the rollout %r asked for %r, which is not in paths", request.rollout, request.path[:200]
+            )
             return ModelReply(
                 json={"error": {"message": "the trainer does not pass this path on"}}, status=404
             )

@@ -20,7 +20,14 @@ std::string detail_of(const json::value& result) {
     return fmt::format("{} fault: {} [{}]", text_at(error, "fault"), message.substr(0, message.find('\n')),
                        text_at(error, "code"));
   }
-  return result.as_object().contains("reason") ? text_at(result, "reason") : "";
+  if (result.as_object().contains("reason")) return text_at(result, "reason");
+  std::string codes;
+  for (const char* const part : {"run", "verdict"}) {
+    const json::value* const exit = result.as_object().if_contains(part);
+    if (exit == nullptr || exit->at("exit_code") == 0) continue;
+    codes += fmt::format("{}{} exited with {}", codes.empty() ? "" : ", ", part, exit->at("exit_code").to_number<int>());
+  }
+  return codes;
 }
 
 // No reward is not a reward of 0, and an empty cell would let `awk` take the next one for it.

@@ -199,7 +199,9 @@ void validate(const VerifySpec& spec) {
 
 void require_workdir(const node::Record& record) {
   if (record.setting().workdir != "/") return;
-  throw Error(Code::invalid_argument, "the sandbox has no workdir, so say in keep which paths hold its work");
+  throw Error(
+      Code::invalid_argument,
+      "verify must know where the work is: give the sandbox a workdir, or say in keep which paths hold it");
 }
 
 Task<Verdict> verify(node::Node& node, node::Services& services, const std::string& id,

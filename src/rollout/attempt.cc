@@ -42,12 +42,14 @@ json::object summary_of(const journal::Outcome& outcome) {
 int exit_code_of(const json::object& summary) { return field_or(summary, "exit_code", 0); }
 
 // Tests that were kept from writing it give nothing, and must not get their agent out of being scored.
-double reward_in(const json::object& verdict, const std::string& path) {
+double reward_in(const json::object& verdict, const std::string& path, json::object& details) {
   const json::value* const file = verdict.at("files").as_object().if_contains(path);
-  if (file == nullptr) return 0;
-  const std::string text = codec::decode_base64(path, file->as_string());
-  const double reward = parse_number<double>(trim(without_bom(text))).value_or(0);
-  return std::isfinite(reward) ? reward : 0;
+  const std::string text = file == nullptr ? "" : codec::decode_base64(path, file->as_string());
+  const std::optional<double> reward = parse_number<double>(trim(without_bom(text)));
+  if (reward && std::isfinite(*reward)) return *reward;
+  details["reason"] = codec::as_text(file == nullptr ? "the tests left no " + quote(path)
+                                                     : quote(path) + " holds no number, but " + quote(text));
+  return 0;
 }
 
 }  // namespace
@@ -176,7 +178,9 @@ Task<> Attempt::grade(Ending& ending) {
     co_return;
   }
   const json::object verdict = summary_of(outcome);
-  ending.reward = reward_file ? reward_in(verdict, *reward_file) : exit_code_of(verdict) == 0 ? 1 : 0;
+  ending.reward = reward_file                  ? reward_in(verdict, *reward_file, ending.details)
+                  : exit_code_of(verdict) == 0 ? 1
+                                               : 0;
   ending.details["verdict"] = verdict;
 }
 
@@ -194,6 +198,13 @@ Task<> Attempt::work(Ending& ending) {
   if (!outcome.error) {
     const json::object summary = summary_of(outcome);
     ending.details["run"] = summary;
+    // These are a shell's codes for that, and no policy has had a say yet.
+    const Conversation::LastCall last = co_await conversation_.last_call();
+    if (const int code = exit_code_of(summary); last.id.empty() && (code == 126 || code == 127)) {
+      throw Error(code == 127 ? Code::command_not_found : Code::command_not_executable,
+                  fmt::format("the agent ended with code {} before any model call: {}", code,
+                              quote(trim(outcome.error_output.kept))));
+    }
     cause = co_await find_outside_cause(has_failed_by_itself(summary));
   }
   if (cause && cause->code() == Code::preempted && record_.attempt <= record_.spec.restarts)

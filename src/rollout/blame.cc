@@ -43,7 +43,10 @@ std::optional<Error> judge(const Evidence& evidence) {
   const bool was_too_late = last.was_held_up && (evidence.has_failed || last.is_unanswered());
   if (was_too_late || evidence.was_trainer_gone || evidence.was_given_up)
     return Error(Code::preempted, "the agent did not outlast a model call that was held up or cut off");
-  if (!is_trainers_failure(last.status)) return std::nullopt;
+  // An agent may well ask for what a server lacks, and go on. If it fails of that, a name or a path is wrong.
+  const bool is_missing = (last.status == 404 || last.status == 405) && evidence.has_failed;
+  const bool is_refused = last.status == 401 || last.status == 403 || last.status == 429;
+  if (!is_missing && !is_refused && last.status < 500) return std::nullopt;
   return Error(Code::model_failed,
                fmt::format("the agent's last model call was answered with the status {}", last.status));
 }
@@ -58,7 +61,7 @@ Task<Evidence> gather_evidence(Workshop& shop, Job& job, Conversation& conversat
     const bool is_there = co_await job.hears_from_trainer(cancellation);
     evidence.was_trainer_gone = !is_there;
   }
-  if (last.was_held_up && !has_failed) {
+  if ((last.was_held_up || last.status >= 400) && !has_failed) {
     const std::function<void(const journal::Entry&)> look = [&](const journal::Entry& entry) {
       evidence.has_failed = evidence.has_failed || failed_during(entry, last.at);
     };

@@ -1,6 +1,7 @@
 // The part of Job that takes rollouts, and gives their results.
 
 #include <fmt/format.h>
+#include <spdlog/spdlog.h>
 
 #include "base/text.h"
 #include "codec/json.h"
@@ -18,8 +19,8 @@ constexpr std::chrono::seconds kReadersCheck(1);
 
 void require_same_rollout(const Record& wanted, const std::string& fingerprint) {
   if (wanted.fingerprint == fingerprint) return;
-  throw Error(Code::invalid_argument,
-              "the rollout " + quote(wanted.spec.name) + " has been submitted with other arguments");
+  throw Error(Code::invalid_argument, "the rollout " + quote(wanted.spec.name) +
+                                          " has been submitted with other arguments; give it a new name");
 }
 
 }  // namespace
@@ -123,8 +124,8 @@ Task<std::vector<std::string>> Job::cancel(const std::optional<std::vector<std::
   }
   try {
     co_await shop_.disk.run([&] { shop_.database.update(changed); });
-  } catch (
-      const Error&) {  // NOLINT(bugprone-empty-catch): each tries again, with the room that its end makes.
+  } catch (const Error& error) {
+    spdlog::warn("a cancellation is stored only as its rollouts end: {}", error.what());
   }
   for (const auto& rollout : rollouts) rollout->interrupt();
   pulse(record_has_changed_);

@@ -6,7 +6,6 @@
 
 #include "codec/json.h"
 #include "journal/lines.h"
-#include "rollout/switchboard.h"
 
 namespace dsec::rollout {
 namespace {
@@ -44,7 +43,7 @@ Task<> add_model_figures(json::object& result, journal::Log& log) {
     const journal::Entry entry = co_await log.read(id, kLongestHead);
     const json::object head = json::parse(entry.outcome.value().preface.kept).as_object();
     if (codec::field_or(head, "held_up", false)) held += entry.outcome->duration;
-    if (is_trainers_failure(codec::field_or(head, "status", 0))) ++failed;
+    if (codec::field_or(head, "status", 0) >= 400) ++failed;
     const json::value* const version = head.if_contains("policy_version");
     if (version != nullptr && std::ranges::count(versions, *version) == 0) versions.push_back(*version);
   }

@@ -9,10 +9,6 @@
 
 namespace dsec::rollout {
 
-inline bool is_trainers_failure(int status) {
-  return status >= 500 || status == 429 || status == 401 || status == 403;
-}
-
 // One request to the model, until its reply has been recorded.
 struct ModelCall {
   boost::json::object request;  // As a trainer is told of it.

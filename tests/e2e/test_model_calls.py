@@ -164,14 +164,19 @@ def test_a_trainers_failure_is_not_the_agents(job):
     def model(request):
         if request.body == b"raise":
             raise RuntimeError("secret")
+        if request.body == b"unknown":
+            return ModelReply(status=404)
         return ModelReply(headers={"X": "a\r\nb"}) if request.body == b"header" else ModelReply(status=400)
 
     with job.attach(model):
         job.submit(
-            [in_shell(text, f"ask {text}", verify="false") for text in ("raise", "header", "too-long")]
+            [
+                in_shell(text, f"ask {text}", verify="false")
+                for text in ("raise", "header", "unknown", "too-long")
+            ]
         )
         results = results_of(job)
-    for name in ("raise", "header"):
+    for name in ("raise", "header", "unknown"):
         assert (results[name].status, results[name].reward, results[name].error.code) == (
             "failed",
             None,

@@ -37,6 +37,7 @@ def test_the_ready_made_worker_runs_verifies_and_reports(client, job, make_image
     rewards = {name: result.reward for name, result in results.items()}
     assert rewards == {"right": 1, "wrong": 0, "late": 1, "partial": 0.25, "no score": 0, "ungraded": None}
     assert {(result.status, result.error) for result in results.values()} == {("completed", None)}
+    assert results["no score"].reason == "the tests left no '/score'"
     right = results["right"]
     assert (right.run.stdout, right.verdict.stdout, right.labels) == ("said\n", "RIGHT\n", {"g": "1"})
     assert (right.model_calls, right.policy_versions, right.attempts) == (1, ["7"], 1)
@@ -80,12 +81,14 @@ def test_a_bad_rollout_is_refused_at_once_or_fails_as_the_callers_fault(job):
     job.submit(
         [
             DSecRolloutArgs("program", small(), ["none"]),
+            DSecRolloutArgs("text", small(), "none", verify="false"),
             in_shell("image", "true", sandbox=small(workspace="none")),
         ]
     )
     found = {name: (r.status, r.reward, r.error.code, r.error.fault) for name, r in results_of(job).items()}
     assert found == {
         "program": ("failed", None, "command_not_found", "request"),
+        "text": ("failed", None, "command_not_found", "request"),
         "image": ("failed", None, "image_not_found", "request"),
     }
 
