@@ -108,7 +108,7 @@ class Job:
 
     async def submit(self, rollouts: DSecRolloutArgs | Iterable[DSecRolloutArgs]) -> list[RolloutInfo]:
         """Returns once they are stored. One whose name the job knows is not run again."""
-        given = (
+        given: Iterable[Any] = (
             rollouts
             if isinstance(rollouts, Iterable) and not isinstance(rollouts, str | dict)
             else [rollouts]

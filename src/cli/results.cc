@@ -25,7 +25,8 @@ std::string detail_of(const json::value& result) {
   for (const char* const part : {"run", "verdict"}) {
     const json::value* const exit = result.as_object().if_contains(part);
     if (exit == nullptr || exit->at("exit_code") == 0) continue;
-    codes += fmt::format("{}{} exited with {}", codes.empty() ? "" : ", ", part, exit->at("exit_code").to_number<int>());
+    codes += fmt::format("{}{} exited with {}", codes.empty() ? "" : ", ", part,
+                         exit->at("exit_code").to_number<int>());
   }
   return codes;
 }
