@@ -87,9 +87,12 @@ async def main(name, directory):
         job = client.job(name)
         async with await job.attach(model, lease=1, policy_version=1):
             print("attached", flush=True)
-            await asyncio.gather(
-                collect(job, directory), *(loop_here(client, job, directory, each) for each in LOOPS)
-            )
+            finished = directory / ".finished"  # A kill may also come after the job is stopped.
+            if not finished.exists():
+                await asyncio.gather(
+                    collect(job, directory), *(loop_here(client, job, directory, each) for each in LOOPS)
+                )
+                finished.touch()
             await job.stop()
 
 

@@ -89,6 +89,26 @@ def test_a_node_that_stops_during_a_grading_grades_again(own_node):
         assert results_of(job)["one"].reward == 1
 
 
+def test_a_creation_that_the_node_died_before_logging_is_logged_by_the_next(own_node):
+    worker = """
+        wget -qO- $DSEC_MODEL_URL/a
+        wget -qO- --post-data '{"reward": 1}' $DSEC_ENDPOINT/v1/report
+    """
+    with own_node.client() as client, Stuck() as model, client.job("run").attach(model):
+        job = client.job("run")
+        job.submit(DSecRolloutArgs("one", small(), worker, worker=small()))
+        model.await_calls()
+        sandbox = client.attach(started(job, "one").sandbox)
+        (before,) = sandbox.log().entries
+        own_node.kill()
+        (own_node.data_dir / "logs" / sandbox.id).unlink()
+        own_node.start()
+        model.go.set()
+        assert results_of(job)["one"].reward == 1
+        after = sandbox.log().entries[0]
+    assert (after["operation"], after["arguments"]) == ("create", before["arguments"])
+
+
 def test_a_worker_whose_agent_did_not_outlast_a_pause_begins_again_also_after_a_restart(own_node):
     agent = "began=$(date +%s); wget -qO- $DSEC_MODEL_URL/a; [ $(date +%s) -lt $((began + 2)) ]"
     worker = """
