@@ -23,10 +23,14 @@ namespace {
   throw system_error("run " + program);
 }
 
+bool is_daemon_command(std::string_view word) {
+  return word == "serve" || word == "node" || word == "gateway" || word == "doctor";
+}
+
 int run(int argc, char** argv) {
   fill_standard_streams();
   const std::vector<std::string> words(argv + 1, argv + argc);
-  if (!words.empty() && (words.front() == "serve" || words.front() == "doctor")) become_daemon(argv);
+  if (!words.empty() && is_daemon_command(words.front())) become_daemon(argv);
 
   std::signal(SIGPIPE, SIG_IGN);
   const Action action = parse_arguments(words);
