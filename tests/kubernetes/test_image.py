@@ -1,0 +1,162 @@
+"""The image of scripts/container-image, in the chart's own pods, under runc."""
+
+import json
+import os
+import shutil
+from contextlib import ExitStack, closing
+
+import pytest
+
+from chart import files_of, render, run, tool
+from machines import CGROUPS, IS_V2, SUBNET, SWITCH, Machine, Network, Pod
+from support import MIB, REPO, busybox_members, eventually, member, tar_of
+
+pytestmark = [pytest.mark.long, pytest.mark.timeout(1800)]
+
+ARCHIVE = REPO / "dist/dsec-image.tar"
+VOLUMES = {name: {"hostPath": {"path": f"/shared/{name}"}} for name in ("main", "burst")}
+POOL = {
+    "volumes": VOLUMES,
+    "settings": {"vm": {"accel": "tcg"}, "images": {"default_registry": ""}, "cache": {"size_mb": 256}},
+}
+VALUES = {
+    "main": POOL | {"store": {"url": "/mnt/main"}, "sandboxMemoryMb": 2048},
+    "burst": POOL | {"store": {"url": "/mnt/burst"}, "enabled": True},
+    "node": {"filesSecret": "files"},
+}
+STATE = "/var/lib/dsec-node"
+COUNT = "n=0; while :; do n=$((n + 1)); echo $n >/count.new; mv /count.new /count; sleep 0.1; done"
+
+
+@pytest.fixture(scope="module")
+def image(tmp_path_factory):
+    """A directory with its `rootfs` and `config.json`. skopeo checks the archive as a registry's client would."""
+    if os.geteuid() != 0:
+        pytest.skip("runc needs root")
+    if not ARCHIVE.exists():
+        pytest.skip("there is no image: run scripts/container-image")
+    place = tmp_path_factory.mktemp("image")
+    run(tool("skopeo"), "--insecure-policy", "copy", f"oci-archive:{ARCHIVE}", f"dir:{place}/blobs")
+    manifest = json.loads((place / "blobs/manifest.json").read_text())
+    config, *layers = (
+        place / "blobs" / each["digest"][7:] for each in [manifest["config"], *manifest["layers"]]
+    )
+    config.rename(place / "config.json")
+    (place / "rootfs").mkdir()
+    for layer in layers:
+        run("tar", "--extract", "--numeric-owner", "--file", layer, "--directory", place / "rootfs")
+    yield place
+    shutil.rmtree(place)
+
+
+class Cluster:
+    """Each pod has a machine to itself, whose network stands in for the pod's if that isn't the host's."""
+
+    def __init__(self, image, directory, stack):
+        self.image, self.directory, self.machines, self._stack = image, directory, [], stack
+        self.objects = render(VALUES) | {("Secret", "files"): {"data": {"note": "a2VwdA=="}}}
+        self.network = stack.enter_context(closing(Network()))
+        self.network.add_bridge()
+        self.network.hosts["files.test"] = SWITCH
+
+    def machine(self):
+        self.machines.append(Machine(self.network, self.directory / f"machine-{len(self.machines)}"))
+        return self._stack.enter_context(closing(self.machines[-1]))
+
+    def pod(self, machine, kind, name, ordinal=0):
+        return Pod(machine, self.image, self.objects, kind, f"dsec-{name}", ordinal)
+
+    def node(self, machine, pool="main"):
+        return self.pod(machine, "DaemonSet", pool).wait_until_ready()
+
+    def start(self):
+        members = [self.machine() for _ in range(3)]
+        for ordinal, machine in enumerate(members):
+            self.network.hosts[f"dsec-etcd-{ordinal}.dsec-etcd.default.svc.cluster.local"] = machine.address
+        for pod in [self.pod(machine, "StatefulSet", "etcd", n) for n, machine in enumerate(members)]:
+            pod.wait_until_ready()
+        self.gateway = self.pod(self.machine(), "Deployment", "gateway").wait_until_ready()
+        self.token = files_of(self.objects["Secret", "dsec-credentials"])["token"]
+
+    def cli(self, *arguments, **options):
+        """As the administrator, through the gateway."""
+        client = ["DSEC_ENDPOINT=https://localhost:7070", "DSEC_CA_FILE=/etc/dsec/cluster/ca.crt"]
+        return self.gateway.exec(
+            "env", *client, f"DSEC_TOKEN={self.token}", "dsec", *arguments, **options
+        ).strip()
+
+    def import_busybox(self, name, *more):
+        tar = self.directory / "image.tar"
+        tar.write_bytes(tar_of(*busybox_members(), *more))
+        with tar.open() as source:
+            self.cli("image", "import", "-", name, stdin=source)
+
+    def sh(self, sandbox, command):
+        return self.cli("exec", sandbox, "--", "sh", "-c", command)
+
+    def serve_files(self):
+        (self.directory / "www").mkdir()
+        (self.directory / "www/index.html").write_text("reached")
+        server = ["busybox", "httpd", "-f", "-p", f"{SWITCH}:80", "-h", self.directory / "www"]
+        self.network.start(*server, log=self.directory / "httpd.log")
+
+
+@pytest.fixture
+def cluster(image, tmp_path):
+    with ExitStack() as stack:
+        cluster = Cluster(image, tmp_path, stack)
+        try:
+            cluster.start()
+            yield cluster
+        finally:
+            for pod in (pod for machine in cluster.machines for pod in machine.pods):
+                print(f"==> {pod.name}\n{pod.log()[-3000:]}")
+
+
+def test_sandboxes_outlive_their_nodes_container(cluster):
+    machine = cluster.machine()
+    node = cluster.node(machine)
+    cluster.serve_files()
+    unread = os.urandom(8 * MIB).hex().encode()
+    cluster.import_busybox("busybox", member("unread", unread + b"\nend"))
+    counting = cluster.cli("create", "busybox", "--disk-limit", "64m")
+    paused = cluster.cli("create", "busybox")
+    ruled = cluster.cli("create", "busybox", "--allow", "files.test", "--allow", f"{SUBNET}.0/24:80")
+    for sandbox in (counting, paused):
+        cluster.cli("exec", "-d", sandbox, "--", "sh", "-c", COUNT)
+        cluster.sh(sandbox, "until test -e /count; do sleep 0.1; done")
+    cluster.cli("pause", paused)
+    roots = machine.host_path(f"{STATE}/roots")
+
+    def count(sandbox):
+        return int(cluster.sh(sandbox, "cat /count"))
+
+    for signal, code in (("TERM", 0), ("KILL", 137)):
+        before = count(counting)
+        node.signal(signal)
+        assert node.remove() == code
+        (cluster.image / "rootfs/release").write_text(signal)  # An upgrade.
+        node = cluster.node(machine)
+        eventually(lambda: count(counting) > before + 10)  # noqa: B023
+        assert json.loads(cluster.cli("inspect", paused))["state"] == "paused"
+        assert cluster.sh(ruled, "wget -qO- http://files.test") == "reached"
+        assert "refused" in cluster.sh(ruled, f"wget -qO- http://{SWITCH}:81 2>&1 || true")
+
+    # The first node's helpers still run, and so its copy of the image is there. The second's is not.
+    assert len(list(roots.iterdir())) == 2
+    assert cluster.sh(counting, "tail -n1 /unread; md5sum </unread >/dev/null") == "end"
+    cluster.cli("resume", paused)
+    frozen_at = count(paused)
+    eventually(lambda: count(paused) > frozen_at)
+    assert cluster.cli("run", "busybox", "--", "echo", "new") == "new"
+    assert machine.host_path(f"{STATE}/files/note").read_text() == "kept"
+    sandboxes = machine.groups[CGROUPS if IS_V2 else CGROUPS / "memory"] / "dsec/sandboxes"
+    assert int((sandboxes / ("memory.max" if IS_V2 else "memory.limit_in_bytes")).read_text()) == 2048 * MIB
+    assert list(sandboxes.glob(f"*/{counting}"))
+
+
+def test_a_node_without_the_hosts_process_ids_is_refused(cluster):
+    cluster.objects["DaemonSet", "dsec-main"]["spec"]["template"]["spec"]["hostPID"] = False
+    pod = cluster.pod(cluster.machine(), "DaemonSet", "main")
+    assert pod.remove() == 78
+    assert "hostPID" in pod.log()
