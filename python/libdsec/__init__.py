@@ -2,6 +2,7 @@
 
 from ._arguments import DSecContainerRunArgs, DSecFullVMRunArgs, DSecMicroVMRunArgs
 from ._client import DSecClient
+from ._cluster import BurstImage, BurstStore, Cluster, ClusterInfo, Drained, Moved, NodeInfo, NodeJob, Stayed
 from ._errors import DSecError
 from ._fncall import DSecFnCallArgs, DSecFnCallCase, FnCallInfo, FnCallPool, FnCallResult, GpuInfo
 from ._forward import Forward
@@ -61,6 +62,7 @@ from ._sandbox import Sandbox
 from ._shell import Shell
 from ._sync import (
     DSecSyncClient,
+    SyncCluster,
     SyncForward,
     SyncImages,
     SyncJob,
@@ -86,8 +88,12 @@ __all__ = [
     "Amounts",
     "AuditEvent",
     "BuildStep",
+    "BurstImage",
+    "BurstStore",
     "CacheInfo",
     "Check",
+    "Cluster",
+    "ClusterInfo",
     "Collected",
     "DSecClient",
     "DSecContainerRunArgs",
@@ -100,6 +106,7 @@ __all__ = [
     "DSecSyncClient",
     "DSecVerifyArgs",
     "Difference",
+    "Drained",
     "Exit",
     "FileInfo",
     "FinalUsage",
@@ -126,7 +133,10 @@ __all__ = [
     "ModelReply",
     "ModelRequest",
     "ModelServer",
+    "Moved",
     "NetworkRefusal",
+    "NodeInfo",
+    "NodeJob",
     "Output",
     "OutputStream",
     "PackedName",
@@ -154,8 +164,10 @@ __all__ = [
     "SandboxInfo",
     "Share",
     "Shell",
+    "Stayed",
     "SteeringChange",
     "StreamedResponse",
+    "SyncCluster",
     "SyncForward",
     "SyncImages",
     "SyncJob",

@@ -35,6 +35,8 @@ class RunArgs:
     protected_paths: Sequence[str] | None = None
     hide_protected_paths: bool | None = None
     gpu: Literal["shared", "exclusive"] | None = None
+    movable: bool = False
+    node_labels: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(slots=True)
@@ -79,6 +81,8 @@ class DSecFullVMRunArgs:
     labels: Mapping[str, str] = field(default_factory=dict)
     qos: Literal["best_effort", "latency_sensitive"] | None = None
     network_rules: Mapping[str, bool] | None = None
+    movable: bool = False
+    node_labels: Mapping[str, str] = field(default_factory=dict)
 
 
 _BACKENDS = {DSecContainerRunArgs: "container", DSecMicroVMRunArgs: "microvm", DSecFullVMRunArgs: "fullvm"}
@@ -88,10 +92,16 @@ def creation_fields(name: str, args: object, only: type | None = None) -> dict[s
     """What the node is sent for the argument of that name, which may be of any back end or `only` of one."""
     for kind, backend in _BACKENDS.items():
         if isinstance(args, kind) and only in (None, kind):
-            return {each.name: getattr(args, each.name) for each in fields(kind)} | {"backend": backend}
+            given = {each.name: getattr(args, each.name) for each in fields(kind)}
+            return without_unset_placement(given) | {"backend": backend}
     raise invalid_argument(
         f"{name} must be a {(only or DSecContainerRunArgs).__name__}, not {type(args).__name__}"
     )
+
+
+def without_unset_placement(given: Mapping[str, object]) -> dict[str, object]:
+    """An older node refuses these fields."""
+    return {name: value for name, value in given.items() if value or name not in ("movable", "node_labels")}
 
 
 def command_field(command: object) -> dict[str, object]:

@@ -45,7 +45,8 @@ class Attempts:
     """The attempts of one call, which gives each `Disconnected` to `wait` and then tries again.
 
     Only the time between attempts counts against `reconnect_timeout`. A call that `resumes` loses nothing
-    by a cut, so for it a connection that held for a while is progress.
+    by a cut, so for it a connection that held for a while is progress. An attempt that a gateway could not
+    relay counts in full, or a gateway that is slow to say so would keep the call for ever.
     """
 
     def __init__(
@@ -79,14 +80,17 @@ class Attempts:
         if self._undo is not None and (self._body is None or self._body.begun):
             self._link.owed.add(self._undo)
         now = time.monotonic()
-        if self._deadline is None or (self._resumes and now - self._began > _STEADY_SECONDS):
+        has_held = self._resumes and not lost.relayed and now - self._began > _STEADY_SECONDS
+        if self._deadline is None or has_held:
             self._deadline, self._pauses = now + timeout, _pauses()
-        else:
+        elif not lost.relayed:
             self._deadline += now - self._began
 
         self._is_waiting = True
         await asyncio.sleep(min(next(self._pauses), self._deadline - now))
-        is_back = await self._node_is_back(self._deadline - time.monotonic())
+        left = self._deadline - time.monotonic()
+        # A gateway's health says nothing of the node behind it. Only another attempt does.
+        is_back = left > 0 if lost.relayed else await self._node_is_back(left)
         if self._link.closed:
             raise client_closed() from None
         if not is_back:

@@ -2,7 +2,7 @@
 
 import builtins
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from ._arguments import (
@@ -13,13 +13,12 @@ from ._arguments import (
     as_bytes,
     check_seconds,
     creation_fields,
-    encode_fields,
-    new_name,
     query,
     segment,
 )
-from ._body import json_body
-from ._endpoint import Endpoint
+from ._cluster import Cluster
+from ._creation import create
+from ._endpoints import Endpoints
 from ._errors import invalid_argument
 from ._fncall import DSecFnCallArgs, DSecFnCallCase, FnCallInfo, FnCallResult, fncall_info, run_batch, run_one
 from ._images import Images
@@ -42,12 +41,13 @@ class DSecClient:
 
     `endpoint`, `token`, `ca_file` and `project` default to DSEC_ENDPOINT, DSEC_TOKEN, DSEC_CA_FILE and
     DSEC_PROJECT. With no `project` it works in its token's. A call whose connection is lost goes on if the
-    node is back within `reconnect_timeout` seconds; 0 turns that off.
+    node is back within `reconnect_timeout` seconds; 0 turns that off. Several endpoints, in a sequence or
+    parted by commas, are gateways of one cluster: it keeps to one, and goes to another when that fails.
     """
 
     def __init__(
         self,
-        endpoint: str | None = None,
+        endpoint: str | Sequence[str] | None = None,
         *,
         token: str | None = None,
         ca_file: AnyPath | None = None,
@@ -60,13 +60,15 @@ class DSecClient:
         address = endpoint or os.environ.get("DSEC_ENDPOINT") or _DEFAULT_ENDPOINT
         token = token or os.environ.get("DSEC_TOKEN", "").strip() or None
         project = project or os.environ.get("DSEC_PROJECT", "").strip() or None
-        self._transport = Transport(Endpoint(address, token, ca_file, project), reconnect_timeout)
+        self._transport = Transport(Endpoints(address, token, ca_file, project), reconnect_timeout)
         self.images = Images(self._transport)
+        self.cluster = Cluster(self._transport)
         self.projects = Projects(self._transport)
 
     @property
     def endpoint(self) -> str:
-        return self._transport.endpoint.address
+        """Several are parted by commas."""
+        return self._transport.endpoints.address
 
     async def open(self) -> "DSecClient":
         """Readies the client, also after `close`. Connections are made when calls need them."""
@@ -105,10 +107,7 @@ class DSecClient:
         return await self._create(creation_fields("args", args, kind), timeout, key)
 
     async def _create(self, request: dict[str, object], timeout: float | None, key: str | None) -> Sandbox:
-        body = json_body(
-            encode_fields(request | {"timeout": timeout, "key": new_name() if key is None else key})
-        )
-        return await self._transport.call("POST", "/v1/sandboxes", self._handle, body)
+        return await create(self._transport, request | {"timeout": timeout}, key, self._handle)
 
     async def run_fncall(self, args: DSecFnCallArgs) -> FnCallResult:
         """Compiles a program if need be, and runs it in a new container. Waiting is not charged to it."""

@@ -6,6 +6,7 @@ import os
 import socket
 import ssl
 import struct
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -24,16 +25,8 @@ _KEEPALIVE = {"TCP_KEEPIDLE": 15, "TCP_KEEPALIVE": 15, "TCP_KEEPINTVL": 5, "TCP_
 
 
 class Endpoint:
-    def __init__(
-        self, address: str, token: str | None, ca_file: AnyPath | None, project: str | None = None
-    ) -> None:
-        for name, value in (("token", token), ("project", project)):
-            if value is not None and not (isinstance(value, str) and value.isascii() and value.isprintable()):
-                raise invalid_argument(f"the {name} must be one line of ASCII text")
-        self.address = address
-        self.headers = {} if token is None else {"Authorization": f"Bearer {token}"}
-        self.headers |= {} if project is None else {"Dsec-Project": project}
-        self.is_workers = address == "http://api.dsec.internal"
+    def __init__(self, address: str, ca_file: AnyPath | None, all_addresses: str) -> None:
+        self.name = address if address == all_addresses else f"{address} (of {all_addresses})"
         self.tls: ssl.SSLContext | None = None
         scheme, _, self._socket_path = str(address).partition("://")
         self.is_unix = scheme.lower() == "unix" and bool(self._socket_path) and "\0" not in self._socket_path
@@ -58,13 +51,18 @@ class Endpoint:
         # `encoded` keeps a name like ".." or "a%2Fb" from being rewritten.
         return URL(self._prefix + target, encoded=True)
 
-    def connector(self) -> aiohttp.BaseConnector:
+    def connector(self, on_socket: Callable[[socket.socket], None]) -> aiohttp.BaseConnector:
         """Has no cap on connections: a command holds one for as long as it runs."""
         if self.is_unix:
             return _PatientUnixConnector(self._socket_path)
-        return aiohttp.TCPConnector(limit=0, socket_factory=_socket_for_calls, ssl=self.tls or True)
 
-    async def connect(self) -> socket.socket:
+        def make_socket(address: aiohttp.AddrInfoType) -> socket.socket:
+            on_socket(connection := _socket_for_calls(address))
+            return connection
+
+        return aiohttp.TCPConnector(limit=0, socket_factory=make_socket, ssl=self.tls or True)
+
+    async def connect(self, seconds: float = CONNECT_SECONDS) -> socket.socket:
         """A connection that aiohttp has no part in, before any TLS."""
         if self.is_unix:
             while (connection := _try_unix_socket(self._socket_path)) is None:
@@ -74,7 +72,7 @@ class Endpoint:
         *others, last = await loop.getaddrinfo(url.raw_host, url.port, type=socket.SOCK_STREAM)
         for address in others:
             with suppress(OSError, asyncio.TimeoutError):
-                return await asyncio.wait_for(_connect_tcp(address), CONNECT_SECONDS / 10)
+                return await asyncio.wait_for(_connect_tcp(address), seconds / 10)
         return await _connect_tcp(last)
 
     def failure(self, error: BaseException) -> DSecError:
@@ -82,12 +80,12 @@ class Endpoint:
         cause = getattr(error, "certificate_error", error)
         if isinstance(cause, ssl.SSLCertVerificationError):
             return invalid_argument(
-                f"the certificate of {self.address} was refused: {cause.verify_message}; use a host name "
+                f"the certificate of {self.name} was refused: {cause.verify_message}; use a host name "
                 "that it lists, and give the client the certificate or its issuer's, as ca_file= or in "
                 "DSEC_CA_FILE"
             )
         reason = getattr(error, "strerror", None) or str(error) or type(error).__name__
-        message = f"the connection to the node at {self.address} failed: {reason}"
+        message = f"the connection to the node at {self.name} failed: {reason}"
         if is_out_of_descriptors(number := getattr(error, "errno", None)):
             return unavailable(message, number)
         never_connected = isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError)

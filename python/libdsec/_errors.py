@@ -47,6 +47,8 @@ class Disconnected(DSecError):
     """One attempt's connection failed, and another may be made. Callers never see this."""
 
     connected = True  # False if the endpoint took no connection.
+    relayed = False  # A gateway, itself well, says that it can't reach the node.
+    unbegun = False  # And that it has made nothing of this creation.
 
 
 def from_reply(reply: dict[str, Any]) -> DSecError:

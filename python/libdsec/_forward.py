@@ -23,7 +23,7 @@ class Forward:
 
     def __init__(self, transport: Transport, target: str, listener: socket.socket) -> None:
         self._owner = transport
-        self._transport = Transport(transport.endpoint, transport.reconnect_timeout, reached=True)
+        self._transport = Transport(transport.endpoints, transport.reconnect_timeout, reached=True)
         self._target = target
         self._listener = listener
         self._pid = os.getpid()

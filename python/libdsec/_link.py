@@ -2,12 +2,15 @@
 
 import asyncio
 from collections.abc import Coroutine
+from functools import partial
 from typing import Any, NamedTuple
 
 import aiohttp
 
 from ._body import Sending
-from ._endpoint import CONNECT_SECONDS, Endpoint
+from ._endpoint import Endpoint
+from ._endpoints import Ask, Endpoints
+from ._watch import Watch
 
 
 class Undo(NamedTuple):
@@ -18,16 +21,10 @@ class Undo(NamedTuple):
 
 
 class Link:
-    def __init__(self, endpoint: Endpoint) -> None:
-        self.session = aiohttp.ClientSession(
-            connector=endpoint.connector(),
-            headers=endpoint.headers,
-            skip_auto_headers=("Accept", "Accept-Encoding", "User-Agent"),
-            timeout=aiohttp.ClientTimeout(total=None, sock_connect=CONNECT_SECONDS),
-            cookie_jar=aiohttp.DummyCookieJar(),
-            auto_decompress=False,
-            read_bufsize=1 << 20,
-        )
+    def __init__(self, endpoints: Endpoints, ask: Ask) -> None:
+        self.watch = Watch(endpoints, ask, self.start)
+        self._headers = endpoints.headers
+        self._sessions: dict[Endpoint, aiohttp.ClientSession] = {}
         self.closed = False
         self.responses: set[aiohttp.ClientResponse] = set()
         self.sendings: set[Sending] = set()
@@ -35,6 +32,19 @@ class Link:
         self.lookout: asyncio.Task[None] | None = None  # Ends when a node that was away answers.
         self.waiting = 0  # Calls that wait for the lookout.
         self._chores: set[asyncio.Task[None]] = set()
+
+    def session(self, endpoint: Endpoint) -> aiohttp.ClientSession:
+        self.watch.admit(endpoint)
+        if endpoint not in self._sessions:
+            self._sessions[endpoint] = aiohttp.ClientSession(
+                connector=endpoint.connector(partial(self.watch.add_pooled, endpoint)),
+                headers=self._headers,
+                skip_auto_headers=("Accept", "Accept-Encoding", "User-Agent"),
+                cookie_jar=aiohttp.DummyCookieJar(),
+                auto_decompress=False,
+                read_bufsize=1 << 20,
+            )
+        return self._sessions[endpoint]
 
     def start(self, chore: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         task = asyncio.create_task(chore)
@@ -51,6 +61,7 @@ class Link:
             sending.abort()
         for chore in self._chores:
             chore.cancel()
-        await self.session.close()
+        for session in self._sessions.values():
+            await session.close()
         if self._chores:
             await asyncio.wait(self._chores)

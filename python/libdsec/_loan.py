@@ -24,7 +24,7 @@ _UNDO_SECONDS = 5.0
 
 
 def can_borrow(transport: Transport) -> bool:
-    return transport.endpoint.is_unix and sys.platform == "linux"
+    return transport.endpoints.is_unix and sys.platform == "linux"
 
 
 class _Loan:
@@ -55,9 +55,10 @@ class _Loan:
 
 async def _borrow(transport: Transport, target: str, use: Callable[[_Loan], None]) -> bool:
     transport.link()  # Refuses a closed client.
+    endpoint = transport.endpoints.current
     try:
-        with closing(UnixChannel(await transport.endpoint.connect())) as channel:
-            if not await upgrade(transport, channel, transport.endpoint.url(target)):
+        with closing(UnixChannel(await endpoint.connect())) as channel:
+            if not await upgrade(transport, channel, endpoint.url(target)):
                 await channel.receive()
             file = channel.take_descriptor()
             try:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeAlias
 
-from ._arguments import encode_json, query
+from ._arguments import encode_json, query, without_unset_placement
 from ._body import data_body
 from ._errors import invalid_argument
 from ._receive import Incoming
@@ -82,7 +82,7 @@ def _parsed(lines: bytes) -> Iterator[Any]:
 
 
 def creation_in(lines: bytes, env: Mapping[str, str]) -> dict[str, Any]:
-    """The arguments for a sandbox like the log's, in no job."""
+    """The arguments for a sandbox like the log's, in no job, and not tied to its node, which may be gone."""
     first = next(_parsed(lines), None)
     if not isinstance(first, dict) or first.get("operation") != "create":
         raise invalid_argument("the log does not begin with a creation; use replay() of a sandbox")
@@ -95,7 +95,10 @@ def creation_in(lines: bytes, env: Mapping[str, str]) -> dict[str, Any]:
         raise invalid_argument(
             f"a log keeps no values of a sandbox's env; give env= for {', '.join(missing)}"
         )
-    return arguments | {"env": env, "job": None}
+    arguments.pop("node", None)
+    if isinstance(labels := arguments.get("node_labels"), dict):
+        labels.pop("node", None)
+    return without_unset_placement(arguments) | {"env": env, "job": None}
 
 
 async def replay(transport: Transport, sandbox: str, target: str, lines: bytes, goes_on: bool) -> Replay:

@@ -181,6 +181,9 @@ class SandboxInfo:
     machine: Machine | None = None
     project: str = "/"
     principal: str = "admin"
+    node: str | None = None
+    movable: bool = False
+    node_labels: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,42 +1,25 @@
-"""A handle to one sandbox: its commands, processes, ports and files, and its end."""
+"""A handle to one sandbox: its commands and processes, what is made of it, and its end."""
 
-import asyncio
-import stat
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from functools import partial
 from typing import Any
 
-from yarl import URL
-
-from . import _web, _websocket
 from ._arguments import (
     AnyPath,
-    check_port,
-    check_seconds,
-    check_size,
     command_field,
     encode_fields,
-    local_path,
     new_name,
-    query,
     segment,
 )
-from ._body import Body, Data, data_body, json_body
+from ._body import Data, json_body
 from ._closing import Closing
 from ._commands import MAX_OUTPUT, run_command, start_process
-from ._destination import Made
-from ._errors import DSecError, invalid_argument
-from ._extract import LargeFile, SpecialFile
-from ._forward import Forward, listen
-from ._loan import WORTH_A_LOAN, can_borrow, download_by_loan, upload_by_loan
+from ._errors import invalid_argument
+from ._files import Files
 from ._log import Entries, Log, Replay, as_lines, fetch_log, replay
-from ._pack import file_pieces, inspect_source, tar_pieces
+from ._ports import Ports
 from ._process import Process, command_fields
-from ._receive import Incoming
 from ._records import (
     AuditEvent,
-    FileInfo,
     NetworkRefusal,
     PackedName,
     ProcessInfo,
@@ -52,15 +35,10 @@ from ._records import (
 from ._screen import Screen
 from ._shell import Shell
 from ._transport import Transport
-from ._tunnel import wait_for_server
 from ._turns import Turns
-from ._web import Content, Headers, Params, Response, StreamedResponse
-from ._websocket import WebSocket
-
-_MAX_READ = 1 << 30
 
 
-class Sandbox(Closing, Screen):
+class Sandbox(Closing, Files, Ports, Screen):
     """Comes from `run_container`, its kin, or `attach`. Leaving its `async with` block stops it.
 
     A call with a `key` runs once, whoever repeats it and when: the repeat gets the first one's result.
@@ -185,186 +163,6 @@ class Sandbox(Closing, Screen):
         return await self._transport.call(
             "GET", f"{self._target}/processes", lambda reply: [process_info(p) for p in reply["processes"]]
         )
-
-    async def wait_for_port(self, port: int, *, timeout: float | None = 60) -> None:
-        """Returns once a server accepts a connection. After `timeout` seconds it raises `port_closed`."""
-        check_seconds("timeout", timeout)
-        await wait_for_server(self._transport, self._at_port(port, "tunnel"), timeout)
-
-    async def request(
-        self,
-        port: int,
-        method: str,
-        path: str,
-        *,
-        headers: Headers | None = None,
-        params: Params | None = None,
-        body: Content | None = None,
-        json: object = None,
-        timeout: float | None = None,
-        max_size: int | None = _web.MAX_RESPONSE,
-        key: str | None = None,
-    ) -> Response:
-        """Makes one HTTP request to a server on the sandbox's loopback, and follows no redirect.
-
-        The server may take `timeout` seconds in all, and send a body of `max_size` bytes.
-        """
-        check_size("max_size", max_size)
-        request = _web.port_request(method, path, headers, params, body, json, timeout)
-        if key is not None:
-            request.spent_when = "never"
-        response = await _web.begin(
-            self._transport, self._at_port(port, "request") + query(("key", key)), request
-        )
-        return await _web.read_whole(response, max_size)
-
-    async def request_stream(
-        self,
-        port: int,
-        method: str,
-        path: str,
-        *,
-        headers: Headers | None = None,
-        params: Params | None = None,
-        body: Content | None = None,
-        json: object = None,
-        timeout: float | None = None,
-    ) -> StreamedResponse:
-        """`request` that returns once the headers have come, as server-sent events need."""
-        request = _web.port_request(method, path, headers, params, body, json, timeout)
-        return await _web.begin(self._transport, self._at_port(port, "request"), request)
-
-    async def forward(self, port: int, local_port: int = 0, *, host: str = "127.0.0.1") -> Forward:
-        """Listens on this machine, by default on a free port, and relays each connection to `port` inside."""
-        target = self._at_port(port, "tunnel")
-        check_port("local_port", local_port, lowest=0)
-        await self._transport.repeat(self._check_alive)
-        return Forward(self._transport, target, await listen(host, local_port))
-
-    async def websocket(
-        self,
-        port: int,
-        path: str = "/",
-        *,
-        headers: Headers | None = None,
-        params: Params | None = None,
-        protocols: Sequence[str] = (),
-        timeout: float | None = None,
-    ) -> WebSocket:
-        """Opens a WebSocket to a server on the sandbox's loopback, which has `timeout` seconds to accept."""
-        check_seconds("timeout", timeout)
-        target = self._at_port(port, "tunnel")
-        url = URL(f"http://localhost:{port}{_web.request_target(path, params)}", encoded=True)
-        fields = _web.pairs_of("headers", headers)
-        offered = [protocols] if isinstance(protocols, str) else protocols
-        return await _websocket.connect(
-            self._transport, self._target, target, url, fields, offered, timeout, self._check_server
-        )
-
-    async def read_file(
-        self,
-        path: AnyPath,
-        *,
-        user: str | None = None,
-        max_size: int | None = _MAX_READ,
-        key: str | None = None,
-    ) -> bytes:
-        """A regular file's bytes. One of more than `max_size` is refused."""
-        check_size("max_size", max_size)
-        target = self._at("file", path, user, max_size=max_size, key=key)
-
-        async def attempt() -> bytes:
-            async with self._transport.stream("GET", target) as frames:
-                return await Incoming(frames).to_memory()
-
-        return await self._transport.repeat(attempt)
-
-    async def write_file(
-        self,
-        path: AnyPath,
-        data: Data,
-        *,
-        user: str | None = None,
-        mode: int | None = None,
-        key: str | None = None,
-    ) -> None:
-        """Writes a regular file, and makes its parents. Without `mode` a new file gets 0o644."""
-        await self._write(path, data_body("data", data), user, mode, key)
-
-    async def upload(
-        self, local: AnyPath, remote: AnyPath, *, user: str | None = None, key: str | None = None
-    ) -> None:
-        """Copies a file or a tree to exactly `remote`. The user owns what arrives."""
-        source = local_path("local", local)
-        status = await asyncio.to_thread(inspect_source, source)
-        if stat.S_ISDIR(status.st_mode):
-            tar = Body(
-                partial(tar_pieces, source, xattrs=False), from_disk=True, content_type="application/x-tar"
-            )
-            await self._transport.send("PUT", self._at("tree", remote, user, key=key), tar)
-            return
-        size, mode = status.st_size, stat.S_IMODE(status.st_mode)
-        if size > WORTH_A_LOAN and can_borrow(self._transport) and key is None:
-            target = self._at("loan", remote, user, f"{mode:o}")
-            if await upload_by_loan(self._transport, target, source, size):
-                return
-        await self._write(
-            remote, Body(partial(file_pieces, source, size), size=size, from_disk=True), user, mode, key
-        )
-
-    async def download(
-        self,
-        remote: AnyPath,
-        local: AnyPath,
-        *,
-        user: str | None = None,
-        max_size: int | None = None,
-        key: str | None = None,
-    ) -> None:
-        """Copies a file or a tree to exactly `local`, and writes nothing outside it.
-
-        Setuid and setgid bits and special files are dropped. `max_size` bounds the bytes received.
-        """
-        check_size("max_size", max_size)
-        destination = local_path("local", local)
-        target = self._at("tree", remote, user, max_size=max_size, key=key)
-        made: Made = {}
-
-        async def attempt(largest_file: int | None = None) -> None:
-            async with self._transport.stream("GET", target) as frames:
-                await Incoming(frames).to_disk(destination, made, largest_file)
-
-        with suppress(SpecialFile):
-            try:
-                return await self._transport.repeat(
-                    partial(attempt, WORTH_A_LOAN if can_borrow(self._transport) and key is None else None)
-                )
-            except LargeFile as large:
-                size, mode, mtime = large.size, large.mode, large.mtime
-            # The node counts the tar's own bytes too, so near the limit it has the say.
-            if max_size is None or size + WORTH_A_LOAN < max_size:
-                loan = self._at("loan", remote, user)
-                if await download_by_loan(self._transport, loan, destination, size, mode, mtime):
-                    return None
-            return await self._transport.repeat(attempt)
-        # The node refuses to read such a file, and only it knows whose fault that is.
-        await self.read_file(remote, user=user, max_size=0)
-        raise DSecError("file_error", f"{remote!r} changed while it was read", "sandbox")
-
-    async def list_dir(
-        self, path: AnyPath, *, user: str | None = None, key: str | None = None
-    ) -> list[FileInfo]:
-        """A directory's entries, sorted by name."""
-        return await self._transport.call(
-            "GET",
-            self._at("dir", path, user, key=key),
-            lambda reply: [record(FileInfo, e) for e in reply["entries"]],
-        )
-
-    async def stat(self, path: AnyPath, *, user: str | None = None, key: str | None = None) -> FileInfo:
-        """What lies at the path. A link is described, not followed."""
-        target = self._at("stat", path, user, key=key)
-        return await self._transport.call("GET", target, lambda reply: record(FileInfo, reply))
 
     async def set_network_rules(self, rules: Mapping[str, bool], *, key: str | None = None) -> SandboxInfo:
         """Replaces its rules, and cuts the connections that these don't allow. A pause goes on.
@@ -508,45 +306,3 @@ class Sandbox(Closing, Screen):
 
     async def _run(self, stdin: Data | None, **command: object) -> Result:
         return await run_command(self._transport, self._target, stdin, **command)
-
-    async def _check_alive(self) -> None:
-        """One attempt. Unlike `info`, it fails with the error of the sandbox's end."""
-        try:
-            await self._transport.call_once("GET", self._at("stat", "/", "0:0"), dict)
-        except DSecError as error:
-            if error.code != "unsupported":  # A VM with no agent.
-                raise
-
-    async def _check_server(self) -> None:
-        """One attempt. It fails with whatever else than the code inside may have broken a server there."""
-        await self._check_alive()
-        try:
-            await self._transport.call_once("GET", f"{self._target}/reads", dict)
-        except DSecError as error:
-            if error.code != "route_not_found":  # An older node has all its layers.
-                raise
-
-    def _at_port(self, port: int, route: str) -> str:
-        check_port("port", port)
-        return f"{self._target}/ports/{port:d}/{route}"
-
-    async def _write(
-        self, path: AnyPath, body: Body, user: str | None, mode: int | None, key: str | None
-    ) -> None:
-        if mode is not None and not isinstance(mode, int):
-            raise invalid_argument(f"mode must be a number such as 0o644, not {mode!r}")
-        octal = None if mode is None else f"{mode:o}"
-        await self._transport.send("PUT", self._at("file", path, user, octal, key=key), body)
-
-    def _at(
-        self,
-        route: str,
-        path: AnyPath,
-        user: str | None,
-        mode: str | None = None,
-        max_size: int | None = None,
-        key: str | None = None,
-    ) -> str:
-        size = None if max_size is None else str(max_size)
-        parameters = query(("path", path), ("user", user), ("mode", mode), ("max_size", size), ("key", key))
-        return f"{self._target}/{route}{parameters}"

@@ -1,7 +1,7 @@
 """The blocking client: each method runs its asynchronous twin, and takes its signature from it."""
 
 import functools
-from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager
 from types import TracebackType
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
@@ -10,6 +10,7 @@ from multidict import CIMultiDict
 
 from ._arguments import AnyPath
 from ._client import RECONNECT_SECONDS, DSecClient
+from ._cluster import Cluster
 from ._errors import DSecError
 from ._forward import Forward
 from ._images import Images
@@ -323,6 +324,17 @@ class SyncProjects(_Blocking[Projects]):
     revoke_token = _blocking(Projects.revoke_token)
 
 
+class SyncCluster(_Blocking[Cluster]):
+    """`Cluster` without `await`."""
+
+    nodes = _blocking(Cluster.nodes)
+    drain = _blocking(Cluster.drain)
+    undrain = _blocking(Cluster.undrain)
+    forget = _blocking(Cluster.forget)
+    move = _blocking(Cluster.move)
+    fill = _blocking(Cluster.fill)
+
+
 class SyncTrainer(_Block[Trainer]):
     """`Trainer` without `await`. It keeps its lease whatever the program's own threads are doing."""
 
@@ -380,7 +392,7 @@ class DSecSyncClient(_Blocking[DSecClient]):
 
     def __init__(
         self,
-        endpoint: str | None = None,
+        endpoint: str | Sequence[str] | None = None,
         *,
         token: str | None = None,
         ca_file: AnyPath | None = None,
@@ -392,6 +404,7 @@ class DSecSyncClient(_Blocking[DSecClient]):
         )
         super().__init__(client, Runner(client.close))
         self.images = SyncImages(client.images, self._runner)
+        self.cluster = SyncCluster(client.cluster, self._runner)
         self.projects = SyncProjects(client.projects, self._runner)
 
     @property

@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from contextvars import ContextVar
 from typing import Any, TypeVar
@@ -14,6 +14,7 @@ from ._arguments import new_name
 from ._attempts import Attempts, send_undo
 from ._body import Body, Sending
 from ._endpoint import SILENCE_SECONDS, Endpoint
+from ._endpoints import Endpoints
 from ._errors import Disconnected, DSecError
 from ._frames import STREAM_TYPE, Frames
 from ._link import Link, Undo
@@ -22,6 +23,7 @@ _T = TypeVar("_T")
 
 _NETWORK_FAILURES = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError, asyncio.TimeoutError)
 _UNEXPECTED_JSON = (ValueError, KeyError, TypeError)
+_NO_TIMEOUT = aiohttp.ClientTimeout()
 _PROBE_SECONDS = 5.0
 _CLOSE_SECONDS = 5.0
 _SLACK_SECONDS = 10.0
@@ -42,15 +44,20 @@ def one_call() -> Iterator[None]:
 
 
 class Transport:
-    def __init__(self, endpoint: Endpoint, reconnect_timeout: float, *, reached: bool = False) -> None:
-        self.endpoint = endpoint
+    def __init__(self, endpoints: Endpoints, reconnect_timeout: float, *, reached: bool = False) -> None:
+        self.endpoints = endpoints
+        seconds = endpoints.connect_seconds
+        # `connect` also bounds the look-up, and the tries of all of a name's addresses together.
+        self._timeout = aiohttp.ClientTimeout(
+            sock_connect=seconds, connect=seconds if endpoints.are_several else None
+        )
         self.reconnect_timeout = reconnect_timeout
         self.reached = reached  # Whether the endpoint is known to be a node's.
         # Over TCP the node can't tell a hang-up from a cut, and may see a cut long before the client does.
-        self.hang_up_is_final = endpoint.is_unix or not reconnect_timeout
+        self.hang_up_is_final = endpoints.is_unix or not reconnect_timeout
         slack = _SLACK_SECONDS + (0 if self.hang_up_is_final else SILENCE_SECONDS)
         self.patience = min(reconnect_timeout + slack, _MAX_PATIENCE)
-        if endpoint.is_workers and reconnect_timeout:
+        if endpoints.is_workers and reconnect_timeout:
             # Its rollout outlasts any absence of the node, and a pause would use a shorter time up.
             self.reconnect_timeout, self.reached = _WORKERS_RECONNECT_SECONDS, True
         self.leases: dict[str, str] = {}  # By job. With them, a trainer that has been replaced is refused.
@@ -72,7 +79,7 @@ class Transport:
         await asyncio.gather(*(close() for close in list(self.dependents)))
 
     async def _settle(self, owed: list[Undo]) -> None:
-        last = Transport(self.endpoint, 0)
+        last = Transport(self.endpoints, 0)
         try:
             with suppress(asyncio.TimeoutError):
                 await asyncio.wait_for(asyncio.gather(*(send_undo(last, u) for u in owed)), _CLOSE_SECONDS)
@@ -86,7 +93,7 @@ class Transport:
         if loop not in self._links:
             for ended in [other for other in list(self._links) if other.is_closed()]:
                 self._links.pop(ended, None)
-            self._links[loop] = Link(self.endpoint)
+            self._links[loop] = Link(self.endpoints, self._ask)
         return self._links[loop]
 
     async def repeat(self, attempt: Callable[[], Awaitable[_T]], *, resumes: bool = False) -> _T:
@@ -133,16 +140,24 @@ class Transport:
         return await self.repeat(attempt)
 
     async def call_once(
-        self, method: str, target: str, parse: Callable[[Any], _T], body: Body | None = None
+        self,
+        method: str,
+        target: str,
+        parse: Callable[[Any], _T],
+        body: Body | None = None,
+        headers: dict[str, str] | None = None,
     ) -> _T:
-        async with self._exchange(method, target, body, None) as response:
-            text = await response.read()
-            try:
-                parsed = parse(json.loads(text))
-            except _UNEXPECTED_JSON:
-                raise self.foreign(response.status, response.content_type) from None
-            self.reached = True
-            return parsed
+        async with self._exchange(method, target, body, headers) as response:
+            return await self._parsed(response, parse)
+
+    async def _parsed(self, response: aiohttp.ClientResponse, parse: Callable[[Any], _T]) -> _T:
+        text = await response.read()
+        try:
+            parsed = parse(json.loads(text))
+        except _UNEXPECTED_JSON:
+            raise self.foreign(response.status, response.content_type) from None
+        self.reached = True
+        return parsed
 
     @asynccontextmanager
     async def stream(self, method: str, target: str, body: Body | None = None) -> AsyncIterator[Frames]:
@@ -153,13 +168,22 @@ class Transport:
             yield Frames(response)
 
     async def probe(self) -> Disconnected | None:
-        """Why the node is away, if it is. Any other trouble is left for the next call to meet."""
+        """Why no endpoint answers, if none does. Any other trouble is left for the next call to meet."""
+
+        async def ask(endpoint: Endpoint) -> Disconnected | None:
+            try:
+                return await asyncio.wait_for(self._ask(endpoint), _PROBE_SECONDS)
+            except asyncio.TimeoutError:
+                return _errors.disconnected(f"{endpoint.name} does not answer")
+
+        return await self.endpoints.find(ask)
+
+    async def _ask(self, endpoint: Endpoint) -> Disconnected | None:
         try:
-            await asyncio.wait_for(self.call_once("GET", "/healthz", lambda reply: reply), _PROBE_SECONDS)
+            async with self._exchange_at(endpoint, "GET", "/healthz", None, None, _NO_TIMEOUT) as response:
+                await self._parsed(response, lambda reply: reply)
         except Disconnected as lost:
             return lost
-        except asyncio.TimeoutError:
-            return _errors.disconnected(f"{self.endpoint.address} does not answer")
         except DSecError:
             pass
         return None
@@ -173,35 +197,59 @@ class Transport:
             # A loop that was busy takes some turns to see which kept connections have closed meanwhile.
             for _ in range(3):
                 await asyncio.sleep(0)
+        for others in reversed(range(len(self.endpoints))):
+            endpoint, response = self.endpoints.current, None
+            try:
+                with self.link().watch.call(endpoint):
+                    exchange = self._exchange_at(endpoint, method, target, body, headers, self._timeout)
+                    async with exchange as response:
+                        yield response
+                return
+            except Disconnected as lost:
+                if not lost.relayed:
+                    self.endpoints.leave(endpoint)
+                if body is not None and body.spent:
+                    message = f"{lost.message}; this call cannot safely be repeated"
+                    raise _errors.unavailable(message, lost.errno) from lost.__cause__
+                if lost.connected or response is not None or not others:
+                    raise
+
+    @asynccontextmanager
+    async def _exchange_at(
+        self,
+        endpoint: Endpoint,
+        method: str,
+        target: str,
+        body: Body | None,
+        headers: dict[str, str] | None,
+        timeout: aiohttp.ClientTimeout,
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
         link = self.link()
         response = sending = None
         if body is not None:
             link.sendings.add(sending := Sending(body))
         try:
-            url = self.endpoint.url(target)
-            response = await link.session.request(
+            response = await link.session(endpoint).request(
                 method,
-                url,
+                endpoint.url(target),
                 data=sending,
                 headers=self.call_headers() | (headers or {}),
                 allow_redirects=False,
+                timeout=timeout,
             )
             link.responses.add(response)
             if response.status >= 300:
-                raise self.refusal(response.status, response.content_type, await response.read())
+                text = await response.read()
+                raise self.refusal(response.status, response.content_type, text, response.headers)
             yield response
         except (*_NETWORK_FAILURES, Disconnected) as error:
             if body is not None and body.failure is not None:
                 raise body.failure from None
             if self._closed or link.closed:
                 raise _errors.client_closed() from None
-            failure = error if isinstance(error, Disconnected) else self.endpoint.failure(error)
-            if body is not None and body.spent and isinstance(failure, Disconnected):
-                message = f"{failure.message}; this call cannot safely be repeated"
-                raise _errors.unavailable(message, failure.errno) from error
-            if failure is error:
+            if isinstance(error, Disconnected):
                 raise
-            raise failure from error
+            raise endpoint.failure(error) from error
         finally:
             if response is not None:
                 link.responses.remove(response)
@@ -212,12 +260,15 @@ class Transport:
                 link.sendings.remove(sending)
                 sending.finish()
 
-    def refusal(self, status: int, content_type: str, text: bytes) -> DSecError:
+    def refusal(self, status: int, content_type: str, text: bytes, headers: Iterable[str]) -> DSecError:
         try:
             error = _errors.from_reply(json.loads(text))
         except _UNEXPECTED_JSON:
             return self.foreign(status, content_type)
         self.reached = True
+        if isinstance(error, Disconnected) and status == 503:
+            names = {name.lower() for name in headers}
+            error.relayed, error.unbegun = "retry-after" in names, "dsec-unbegun" in names
         if error.code == "unauthenticated" and "; " in error.message:
             reason = error.message.partition("; ")[0]  # The node's own advice knows nothing of token=.
             advice = "give the client a project's token, or the node's admin.token"
@@ -226,6 +277,6 @@ class Transport:
 
     def foreign(self, status: int, content_type: str) -> DSecError:
         """For an answer from a proxy, say, or from another service."""
-        message = f"{self.endpoint.address} did not answer as a dsec node: HTTP {status}, {content_type}"
+        message = f"{self.endpoints.address} did not answer as a dsec node: HTTP {status}, {content_type}"
         # These are how a proxy says that the node behind it is away.
         return _errors.disconnected(message) if status in (502, 503, 504) else _errors.unavailable(message)

@@ -13,8 +13,8 @@ from yarl import URL
 
 from ._arguments import query
 from ._channel import Channel, InnerChannel, TlsChannel, UnixChannel
-from ._endpoint import CONNECT_SECONDS
-from ._errors import DSecError
+from ._endpoint import CONNECT_SECONDS, Endpoint
+from ._errors import Disconnected, DSecError
 from ._transport import Transport, one_call
 
 _T = TypeVar("_T")
@@ -34,22 +34,35 @@ class Tunnel(NamedTuple):
 async def open_tunnel(transport: Transport, target: str, *, accountable: bool = False) -> Tunnel:
     """Waits for a node that is away. The server can end an `accountable` tunnel, but not reset it."""
 
-    return await _keep_opening(transport, lambda: _open(transport, target, accountable))
+    return await _keep_opening(transport, lambda endpoint: _open(transport, endpoint, target, accountable))
 
 
 async def open_upgraded(transport: Transport, target: str) -> tuple[Channel, bytes]:
-    """A connection to the node itself, with what has come on it so far."""
-    return await _keep_opening(
-        transport, lambda: _connect(transport, transport.endpoint.url(target), Channel)
-    )
+    """A connection to the node itself, with what has come on it so far. It ends if its gateway is silent."""
+    return await _keep_opening(transport, lambda endpoint: _connect(transport, endpoint, target, Channel))
 
 
-async def _keep_opening(transport: Transport, opening: Callable[[], Awaitable[_T]]) -> _T:
-    async def attempt() -> _T:
+async def _keep_opening(transport: Transport, opening: Callable[[Endpoint], Awaitable[_T]]) -> _T:
+    endpoints = transport.endpoints
+
+    async def attempt_at(endpoint: Endpoint) -> _T:
         try:
-            return await asyncio.wait_for(opening(), CONNECT_SECONDS)
+            return await asyncio.wait_for(opening(endpoint), CONNECT_SECONDS)
         except (OSError, asyncio.TimeoutError) as error:
-            raise transport.endpoint.failure(error) from error
+            raise endpoint.failure(error) from error
+
+    async def attempt() -> _T:
+        others = len(endpoints) - 1
+        while True:
+            endpoint = endpoints.current
+            try:
+                return await attempt_at(endpoint)
+            except Disconnected as lost:
+                if not lost.relayed:
+                    endpoints.leave(endpoint)
+                if lost.connected or not others:
+                    raise
+            others -= 1
 
     return await transport.repeat(attempt)
 
@@ -82,9 +95,21 @@ async def _poll_server(transport: Transport, target: str, timeout: float | None)
         pause = min(2 * pause, _LONGEST_PAUSE)
 
 
-async def _connect(transport: Transport, url: URL, if_unix: type[Channel]) -> tuple[Channel, bytes]:
-    endpoint = transport.endpoint
-    connection = await endpoint.connect()
+async def _dial(endpoint: Endpoint, seconds: float) -> socket.socket:
+    try:
+        return await asyncio.wait_for(endpoint.connect(seconds), seconds)
+    except (OSError, asyncio.TimeoutError) as error:
+        if isinstance(failure := endpoint.failure(error), Disconnected):
+            failure.connected = False
+        raise failure from error
+
+
+async def _connect(
+    transport: Transport, endpoint: Endpoint, target: str, if_unix: type[Channel]
+) -> tuple[Channel, bytes]:
+    url, watch = endpoint.url(target), transport.link().watch
+    connection = await _dial(endpoint, transport.endpoints.connect_seconds)
+    watch.add_line(endpoint, connection)
     channel: Channel
     if endpoint.tls:
         channel = TlsChannel(connection, endpoint.tls, url.raw_host or "")
@@ -101,16 +126,17 @@ async def _connect(transport: Transport, url: URL, if_unix: type[Channel]) -> tu
     return channel, early
 
 
-async def _open(transport: Transport, target: str, accountable: bool) -> Tunnel:
-    endpoint = transport.endpoint
+async def _open(transport: Transport, endpoint: Endpoint, target: str, accountable: bool) -> Tunnel:
     flags = {"offer": endpoint.is_unix, "accountable": accountable}
-    url = endpoint.url(target + query(*((name, "true") for name, is_set in flags.items() if is_set)))
-    channel, early = await _connect(transport, url, UnixChannel)
+    target += query(*((name, "true") for name, is_set in flags.items() if is_set))
+    watch = transport.link().watch
+    channel, early = await _connect(transport, endpoint, target, UnixChannel)
     try:
         run_bytes = _RUN_BYTES if accountable else 0
         while len(early) < run_bytes:
             early += await _more(channel)
         run, early = early[:run_bytes].decode(errors="replace"), early[run_bytes:]
+        watch.release(channel.socket)  # Its cut would pass for the orderly end of what the server sends.
         if isinstance(channel, UnixChannel):
             return Tunnel(await _take_offer(channel, early), b"", run)
         return Tunnel(channel, early, run)
@@ -134,7 +160,7 @@ async def _take_offer(channel: UnixChannel, early: bytes) -> Channel:
 async def upgrade(transport: Transport, channel: Channel, url: URL) -> bytes:
     """Asks the node to leave HTTP. Returns what has come after its consent."""
     fields = (
-        transport.endpoint.headers
+        transport.endpoints.headers
         | transport.call_headers()
         | {
             "Host": url.raw_authority,
@@ -159,7 +185,7 @@ async def upgrade(transport: Transport, channel: Channel, url: URL) -> bytes:
         return rest
     while len(rest) < size:
         rest += await _more(channel)
-    raise transport.refusal(status, headers.get_content_type(), rest)
+    raise transport.refusal(status, headers.get_content_type(), rest, headers)
 
 
 async def _more(channel: Channel) -> bytes:

@@ -176,14 +176,16 @@ class WebSocket:
                 await transport.repeat(self._check_sandbox)
                 return None
             await self._check_sandbox()
-            run = await transport.call_once("GET", "/healthz", lambda reply: reply["run"])
+            # A gateway passes this on to the sandbox's node. Its id ends the path of its routes.
+            of_sandbox = {"Dsec-Sandbox": self._sandbox.rpartition("/")[2]}
+            run = await transport.call_once("GET", "/healthz", lambda reply: reply["run"], None, of_sandbox)
         except DSecError as error:
             return DSecError(*error.args)
         if run != self._node_run:
-            return unavailable(f"the node at {transport.endpoint.address} has restarted")
+            return unavailable(f"the node at {transport.endpoints.address} has restarted")
         # A Unix socket has no reset, and a proxy may close it whole after an orderly end.
-        if self._relay.far_was_cut and not transport.endpoint.is_unix:
-            return unavailable(f"the connection to the node at {transport.endpoint.address} was reset")
+        if self._relay.far_was_cut and not transport.endpoints.is_unix:
+            return unavailable(f"the connection to the node at {transport.endpoints.address} was reset")
         return None
 
 

@@ -17,7 +17,7 @@ class Rollout:
     """
 
     def __init__(self, transport: Transport) -> None:
-        if not transport.endpoint.is_workers or "DSEC_SANDBOX" not in os.environ:
+        if not transport.endpoints.is_workers or "DSEC_SANDBOX" not in os.environ:
             raise invalid_argument("rollout() is for the command of a rollout's worker")
         self._transport = transport
         self._has_reported = False
