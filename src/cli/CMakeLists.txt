@@ -1,11 +1,11 @@
 dsec_folder(
-  SOURCES arguments.cc audit.cc branching.cc build.cc build_context.cc client.cc console.cc copy.cc
-          copy_plan.cc copy_sinks.cc detach_keys.cc differences.cc endpoint.cc exec.cc flags.cc format.cc
-          forward.cc http.cc image_lookup.cc images.cc input_file.cc input_window.cc interruptions.cc
-          job_arguments.cc jobs.cc logs.cc management_arguments.cc network.cc outgoing.cc output.cc
-          processes.cc projects.cc pull.cc pull_list.cc puller.cc reconnect.cc relay.cc removal.cc replay.cc
-          requests.cc results.cc rights.cc sandboxes.cc screen.cc session.cc submit.cc terminal.cc tls.cc
-          uploads.cc
+  SOURCES arguments.cc audit.cc branching.cc build.cc build_context.cc client.cc cluster.cc
+          cluster_arguments.cc console.cc copy.cc copy_plan.cc copy_sinks.cc detach_keys.cc differences.cc
+          endpoint.cc endpoints.cc exec.cc flags.cc format.cc forward.cc http.cc image_lookup.cc images.cc
+          input_file.cc input_window.cc interruptions.cc job_arguments.cc jobs.cc logs.cc
+          management_arguments.cc network.cc outgoing.cc output.cc processes.cc projects.cc pull.cc
+          pull_list.cc puller.cc reconnect.cc relay.cc removal.cc replay.cc requests.cc results.cc rights.cc
+          sandboxes.cc screen.cc session.cc submit.cc terminal.cc tls.cc uploads.cc
   USES dsec_logins dsec_tar Boost::json Boost::url CLI11::CLI11 fmt::fmt-header-only Threads::Threads)
 target_include_directories(dsec_cli SYSTEM PRIVATE ${OPENSSL_INCLUDE_DIR})  # tls.cc loads the library.
 

@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "cli/cluster_arguments.h"
 #include "cli/flags.h"
 #include "cli/job_arguments.h"
 #include "cli/management_arguments.h"
@@ -80,10 +81,12 @@ class Parser {
     app_.footer(
         "DSEC_ENDPOINT says where the node is (default unix:///run/dsec/dsec.sock), DSEC_TOKEN who you are,\n"
         "DSEC_PROJECT which project to work in (default your token's), and DSEC_CA_FILE which\n"
-        "certificates to trust for https.");
+        "certificates to trust for https. Several gateways of a cluster are parted by commas.");
     app_.require_subcommand(0, 1);
-    // main() hands these two to the daemon's program; they are here for --help.
+    // main() hands these four to the daemon's program; they are here for --help.
     app_.add_subcommand("serve", "Run a node on this machine");
+    app_.add_subcommand("node", "Run a node of a cluster");
+    app_.add_subcommand("gateway", "Run a gateway of a cluster");
     app_.add_subcommand("doctor", "Say what this host offers, and how to get the rest");
     CLI::App& image = *app_.add_subcommand("image", "Manage images")->require_subcommand(0, 1);
     add_image_commands(image);
@@ -98,6 +101,7 @@ class Parser {
     add_network_commands(
         *app_.add_subcommand("network", "Manage what a sandbox may reach")->require_subcommand(0, 1));
     add_management_commands(app_, image, action_);
+    add_cluster_commands(app_, action_);
   }
 
   Action parse(Words words) {

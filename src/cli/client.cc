@@ -76,6 +76,35 @@ Error parse_error(std::string_view text) {
   return screenshot != nullptr ? told.with_screenshot(from_base64(screenshot->as_string())) : told;
 }
 
+void add_common_headers(Request& request, const Endpoint& endpoint) {
+  request.headers.emplace_back("Host", endpoint.authority);
+  request.headers.emplace_back("User-Agent", "dsec/" DSEC_VERSION);
+}
+
+void ask_gateway_health(const Endpoint& endpoint) {
+  Request request{.method = "GET", .target = "/healthz", .patience = kGatewayPatience};
+  add_common_headers(request, endpoint);
+  Exchange exchange(connect_to(endpoint), std::move(request));
+  if (exchange.status() != 200) throw parse_error(read_body(exchange));
+  read_json(exchange);
+}
+
+std::pair<const Endpoint*, Fd> connect_to_any(Endpoints& endpoints, const Request& request) {
+  try {
+    for (size_t others = endpoints.size() - 1;; --others) {
+      const Endpoint& endpoint = endpoints.choose();
+      try {
+        return {&endpoint, connect_to(endpoint, request.breaks_on_stall, request.tls_cut)};
+      } catch (const Error&) {
+        endpoints.leave(endpoint);
+        if (others == 0) throw;
+      }
+    }
+  } catch (const Error& error) {
+    throw NeverSent(error);
+  }
+}
+
 }  // namespace
 
 std::string escape(std::string_view text) { return boost::urls::encode(text, boost::urls::unreserved_chars); }
@@ -100,8 +129,10 @@ std::string process_target(std::string_view id, std::string_view process) {
   return sandbox_target(id) + "/processes/" + escape(process);
 }
 
-Client::Client(Endpoint endpoint, std::string_view token, std::string_view project)
-    : endpoint_(std::move(endpoint)), token_(token), project_(project) {
+Client::Client(std::vector<Endpoint> endpoints, std::string_view token, std::string_view project)
+    : endpoints_(std::make_shared<Endpoints>(std::move(endpoints), ask_gateway_health)),
+      token_(token),
+      project_(project) {
   const auto require_fit_for_header = [](const std::string& name, std::string_view value) {
     if (std::ranges::all_of(value, [](char character) { return character > ' ' && character <= '~'; }))
       return;
@@ -113,9 +144,9 @@ Client::Client(Endpoint endpoint, std::string_view token, std::string_view proje
 
 Client Client::from_environment() {
   const std::string url = variable("DSEC_ENDPOINT");
-  Endpoint endpoint = parse_endpoint(url.empty() ? kDefaultEndpoint : url);
-  endpoint.ca_file = variable("DSEC_CA_FILE");
-  return {std::move(endpoint), variable("DSEC_TOKEN"), variable("DSEC_PROJECT")};
+  std::vector<Endpoint> endpoints = parse_endpoints(url.empty() ? kDefaultEndpoint : url);
+  for (Endpoint& endpoint : endpoints) endpoint.ca_file = variable("DSEC_CA_FILE");
+  return {std::move(endpoints), variable("DSEC_TOKEN"), variable("DSEC_PROJECT")};
 }
 
 json::value Client::call(std::string method, std::string target, const json::value& body) const {
@@ -129,20 +160,21 @@ json::value Client::call(std::string method, std::string target, const json::val
 }
 
 Exchange Client::open(Request request) const {
-  request.headers.emplace_back("Host", endpoint_.authority);
-  request.headers.emplace_back("User-Agent", "dsec/" DSEC_VERSION);
+  auto [endpoint, socket] = connect_to_any(*endpoints_, request);
+  add_common_headers(request, *endpoint);
   if (!token_.empty()) request.headers.emplace_back("Authorization", "Bearer " + token_);
   if (!project_.empty()) request.headers.emplace_back("Dsec-Project", project_);
-  Fd socket;
-  try {
-    socket = connect_to(endpoint_, request.breaks_on_stall, request.tls_cut);
-  } catch (const Error& error) {
-    throw NeverSent(error);
-  }
-  // Any program may take a plain TCP connection.
-  if (endpoint_.is_local() || endpoint_.has_tls) *knows_node_ = true;
+  if (endpoint->has_peers)
+    request.on_silence = [all = endpoints_, at = endpoint] { all->check_silence(*at); };
+  // Any program may take a plain TCP connection. One of several has told of its health.
+  if (endpoint->is_local() || endpoint->has_tls || endpoint->has_peers) *knows_node_ = true;
   Exchange exchange(std::move(socket), std::move(request));
-  if (exchange.status() / 100 != 2 && exchange.status() != 101) throw parse_error(read_body(exchange));
+  if (exchange.status() / 100 != 2 && exchange.status() != 101) {
+    const Error refusal = parse_error(read_body(exchange));
+    if (refusal.code() == Code::unavailable && exchange.has_header("Retry-After"))
+      throw NodeAway(refusal, exchange.has_header("Dsec-Unbegun"));
+    throw Error(refusal);
+  }
   *knows_node_ = true;
   return exchange;
 }

@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-#include "cli/endpoint.h"
+#include "cli/endpoints.h"
 #include "cli/http.h"
 
 namespace dsec::cli {
@@ -25,11 +25,17 @@ struct NeverSent : Error {
   explicit NeverSent(const Error& cause) : Error(cause) {}
 };
 
+// A gateway, itself well, says that it can't reach the node.
+struct NodeAway : Error {
+  NodeAway(const Error& cause, bool unbegun) : Error(cause), is_unbegun(unbegun) {}
+  bool is_unbegun;  // It has made nothing of this creation.
+};
+
 // Speaks the API of docs/openapi.yaml. An error that the node reports is thrown as that Error.
 // Each call has its own connection, so threads may share a client.
 class Client {
  public:
-  Client(Endpoint endpoint, std::string_view token, std::string_view project = {});
+  Client(std::vector<Endpoint> endpoints, std::string_view token, std::string_view project = {});
   static Client from_environment();
 
   // With JSON both ways. Null stands for no body.
@@ -38,14 +44,15 @@ class Client {
   // Returns a successful response, whose body is yet to be read.
   Exchange open(Request request) const;
 
-  const Endpoint& endpoint() const { return endpoint_; }
+  const Endpoint& endpoint() const { return endpoints_->current(); }
+  Endpoints& endpoints() const { return *endpoints_; }
 
   // Whether a node was found at the endpoint, by this client or a copy of it, and not given up since.
   bool knows_node() const { return *knows_node_; }
   void give_up_node() const { *knows_node_ = false; }
 
  private:
-  Endpoint endpoint_;
+  std::shared_ptr<Endpoints> endpoints_;
   std::string token_;
   std::string project_;
   std::shared_ptr<std::atomic<bool>> knows_node_ = std::make_shared<std::atomic<bool>>();

@@ -97,6 +97,8 @@ struct SandboxOptions {
   NetworkRules network;
   std::vector<std::string> protected_paths;
   bool hides_protected_paths = false;
+  bool is_movable = false;
+  std::vector<std::string> node_labels;
   Context context;
   FullVmOptions full_vm;
 };

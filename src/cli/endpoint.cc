@@ -18,19 +18,17 @@
 namespace dsec::cli {
 namespace {
 
-constexpr timeval kConnectTimeout{.tv_sec = 10};
-
 template <typename Value>
 void set_option(const Fd& socket, int level, int name, const Value& value) {
   check(::setsockopt(socket.get(), level, name, &value, sizeof value), "set a socket's option");
 }
 
 // On failure the result is empty and errno is set.
-Fd try_connect(const sockaddr* address, socklen_t length) {
+Fd try_connect(const sockaddr* address, socklen_t length, std::chrono::seconds patience) {
   Fd socket(::socket(address->sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
   if (!socket) return {};
   // Linux bounds connect() by the send timeout.
-  set_option(socket, SOL_SOCKET, SO_SNDTIMEO, kConnectTimeout);
+  set_option(socket, SOL_SOCKET, SO_SNDTIMEO, timeval{.tv_sec = patience.count()});
   if (TEMP_FAILURE_RETRY(::connect(socket.get(), address, length)) < 0) {
     if (errno == EINPROGRESS || errno == EAGAIN) errno = ETIMEDOUT;
     return {};
@@ -43,14 +41,15 @@ Error unreachable(const Endpoint& endpoint, std::string_view reason, bool denied
   const std::string advice =
       denied ? "Only root and the group 'dsec' may open its socket: use sudo, or join that group"
              : "Start one with `dsec serve`, or set DSEC_ENDPOINT to where yours listens";
-  return {Code::unavailable,
-          "can't reach a node at " + endpoint.url + ": " + std::string(reason) + ". " + advice};
+  const std::string failure = "can't reach a node at " + endpoint.url + ": " + std::string(reason);
+  return {Code::unavailable, endpoint.has_peers ? failure : failure + ". " + advice};
 }
 
 Fd connect_unix(const Endpoint& endpoint) {
   sockaddr_un address{.sun_family = AF_UNIX};
   endpoint.socket_path.copy(address.sun_path, sizeof address.sun_path - 1);
-  Fd socket = try_connect(reinterpret_cast<const sockaddr*>(&address), sizeof address);
+  Fd socket =
+      try_connect(reinterpret_cast<const sockaddr*>(&address), sizeof address, endpoint.connect_patience);
   if (!socket) throw unreachable(endpoint, std::strerror(errno), errno == EACCES);
   return socket;
 }
@@ -63,7 +62,7 @@ Fd connect_tcp(const Endpoint& endpoint) {
   }
   const std::unique_ptr<addrinfo, void (*)(addrinfo*)> owner(found, ::freeaddrinfo);
   for (const addrinfo* address = found; address != nullptr; address = address->ai_next) {
-    if (Fd socket = try_connect(address->ai_addr, address->ai_addrlen)) {
+    if (Fd socket = try_connect(address->ai_addr, address->ai_addrlen, endpoint.connect_patience)) {
       set_option(socket, IPPROTO_TCP, TCP_NODELAY, 1);
       // A command may be silent for hours, so only probes can tell that the node's host is gone.
       set_option(socket, SOL_SOCKET, SO_KEEPALIVE, 1);

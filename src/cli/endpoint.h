@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <string>
 #include <string_view>
 
@@ -16,7 +17,9 @@ struct Endpoint {
   std::string port;
   std::string authority = "localhost";  // For the Host header.
   bool has_tls = false;
-  std::string ca_file;  // What to trust, in place of the system's certificates.
+  std::string ca_file;                        // What to trust, in place of the system's certificates.
+  bool has_peers = false;                     // It is one of several.
+  std::chrono::seconds connect_patience{10};  // And as long again for TLS.
 
   bool is_local() const { return !socket_path.empty(); }
 };

@@ -21,11 +21,6 @@ bool takes_next_word(const std::string& word, const CLI::App& app) {
   return first == word.end() - 1;
 }
 
-void add_size(CLI::App& app, const char* flag, std::optional<int64_t>& mebibytes, const char* help) {
-  const auto set = [&mebibytes](const std::string& size) { mebibytes = parse_mebibytes(size); };
-  app.add_option_function<std::string>(flag, set, help)->type_name("SIZE");
-}
-
 void add_full_vm_flags(CLI::App& app, FullVmOptions& vm) {
   add_text(app, "--firmware", "NAME", vm.firmware, "A full VM's: bios or uefi");
   add_text(app, "--disk-bus", "NAME", vm.disk_bus, "A full VM's: virtio or sata");
@@ -50,6 +45,11 @@ CLI::Option* add_text(CLI::App& app, const char* flag, const char* type, std::op
     return true;
   };
   return app.add_option(flag, set, help)->type_name(type);
+}
+
+CLI::Option* add_size(CLI::App& app, const char* flag, std::optional<int64_t>& mebibytes, const char* help) {
+  const auto set = [&mebibytes](const std::string& size) { mebibytes = parse_mebibytes(size); };
+  return app.add_option_function<std::string>(flag, set, help)->type_name("SIZE");
 }
 
 void add_repeated(CLI::App& app, const char* flag, const char* type, Words& values, const char* help) {
@@ -97,6 +97,8 @@ void add_sandbox_flags(CLI::App& app, SandboxOptions& sandbox) {
   add_context_flags(app, sandbox.context);
   add_text(app, "--job", "NAME", sandbox.job, "The job that it belongs to");
   add_repeated(app, "-l,--label", "KEY=VALUE", sandbox.labels, "Label it");
+  add_repeated(app, "--node-label", "KEY=VALUE", sandbox.node_labels, "Only on a node with all these labels");
+  app.add_flag("--movable", sandbox.is_movable, "Let a cluster move this container with its disk alone");
   add_number(app, "--ttl", "SECONDS", sandbox.ttl, "Stop it when it has been idle for this long");
   add_number(app, "--create-timeout", "SECONDS", sandbox.create_timeout, "Give up on creating it after this");
   add_full_vm_flags(app, sandbox.full_vm);

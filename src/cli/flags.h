@@ -26,6 +26,7 @@ void add_number(CLI::App& app, const char* flag, const char* type, std::optional
   app.add_option(flag, set, help)->type_name(type);
 }
 
+CLI::Option* add_size(CLI::App& app, const char* flag, std::optional<int64_t>& mebibytes, const char* help);
 void add_repeated(CLI::App& app, const char* flag, const char* type, Words& values, const char* help);
 
 void add_list_flags(CLI::App& app, ListOptions& list);

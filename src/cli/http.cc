@@ -23,6 +23,7 @@ namespace {
 namespace http = boost::beast::http;
 
 constexpr size_t kBufferSize = 256 * kKiB;
+constexpr int kSilenceMs = 2000;
 
 // The server takes no more of the request. That is no error yet: its response says why.
 struct NoLongerHeard : std::exception {};
@@ -93,6 +94,7 @@ class Exchange::Impl {
   }
 
   unsigned status() const { return parser_.get().result_int(); }
+  bool has_header(std::string_view name) const { return parser_.get().count(name) > 0; }
 
   size_t read_some(std::span<char> buffer) {
     auto& body = parser_.get().body();
@@ -136,6 +138,10 @@ class Exchange::Impl {
   }
 
   void receive() {
+    if (request_.on_silence && request_.patience.count() == 0) {
+      pollfd wait{.fd = socket_.get(), .events = POLLIN};
+      while (TEMP_FAILURE_RETRY(::poll(&wait, 1, kSilenceMs)) == 0) request_.on_silence();
+    }
     const auto space = received_.prepare(kBufferSize);
     const ssize_t count = TEMP_FAILURE_RETRY(::recv(socket_.get(), space.data(), space.size(), 0));
     if (producer_failed_) std::rethrow_exception(producer_failure_);
@@ -166,6 +172,8 @@ Exchange::Exchange(Exchange&&) noexcept = default;
 Exchange::~Exchange() = default;
 
 unsigned Exchange::status() const { return impl_->status(); }
+
+bool Exchange::has_header(std::string_view name) const { return impl_->has_header(name); }
 
 size_t Exchange::read_some(std::span<char> buffer) { return impl_->read_some(buffer); }
 

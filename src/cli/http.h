@@ -49,6 +49,8 @@ struct Request {
   std::chrono::seconds patience{};  // How long the server may be silent. Zero is no limit.
   bool breaks_on_stall = false;     // As for connect_to.
   CutFlag tls_cut;                  // Likewise.
+  // Called whenever the server has been silent for some seconds, if there is no `patience`. It may throw.
+  std::function<void()> on_silence;
 };
 
 // One HTTP/1.1 request and its response, on a connection of their own. Destroying it hangs up.
@@ -61,6 +63,7 @@ class Exchange {
   ~Exchange();
 
   unsigned status() const;
+  bool has_header(std::string_view name) const;
   size_t read_some(std::span<char> buffer);  // Of the body. Returns 0 at its end.
 
   // After status 101: the connection, and what has already come over it. Nothing else may then be called.

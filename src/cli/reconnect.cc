@@ -4,6 +4,7 @@
 
 #include <thread>
 
+#include "base/text.h"
 #include "cli/console.h"
 
 namespace dsec::cli {
@@ -28,6 +29,7 @@ class Outage {
         ask_health(client, 5s);
         return true;
       } catch (const Error&) {
+        client.endpoints().doubt();
         // Anywhere but on a terminal, stderr is the command's alone.
         if (Clock::now() - began_ > 3s && !std::exchange(is_told_, true) && ::isatty(STDERR_FILENO) == 1) {
           report("waiting for the node to come back");
@@ -49,7 +51,8 @@ void persist(const Client& client, const std::function<void(bool is_repeat)>& at
              std::chrono::seconds patience) {
   // A silent command is no sign of a node, and a bare TCP connection is none either.
   const Endpoint& endpoint = client.endpoint();
-  if (!client.knows_node() && !endpoint.is_local() && !endpoint.has_tls) ask_health(client, patience);
+  if (!client.knows_node() && !endpoint.is_local() && !endpoint.has_tls && !endpoint.has_peers)
+    ask_health(client, patience);
 
   bool is_repeat = false;
   for (std::optional<Outage> outage;;) {
@@ -62,10 +65,14 @@ void persist(const Client& client, const std::function<void(bool is_repeat)>& at
     } catch (const Error& error) {
       if (error.code() != Code::unavailable || !client.knows_node()) throw;
       is_repeat = is_repeat || dynamic_cast<const NeverSent*>(&error) == nullptr;
-      if (!outage || Clock::now() - began > 1s) outage.emplace();
+      // However long a gateway took to say that the node is away, that attempt has not stood.
+      const bool is_relayed = dynamic_cast<const NodeAway*>(&error) != nullptr;
+      if (!outage || (!is_relayed && Clock::now() - began > 1s)) outage.emplace();
+      if (!is_relayed) client.endpoints().doubt();
       if (outage->wait_for_node(client, patience)) continue;
       client.give_up_node();
-      throw error.within("gave up after " + std::to_string(patience.count()) + " seconds");
+      const std::string where = endpoint.has_peers ? " on " + client.endpoints().urls() : "";
+      throw error.within("gave up" + where + " after " + std::to_string(patience.count()) + " seconds");
     }
   }
 }
@@ -76,6 +83,26 @@ boost::json::value call_persistently(const Client& client, const std::string& me
   boost::json::value answer;
   persist(client, [&](bool) { answer = client.call(method, target, body); }, patience);
   return answer;
+}
+
+boost::json::value create_persistently(const Client& client, boost::json::object request,
+                                       const std::optional<std::string>& key) {
+  bool may_exchange = !key;
+  request["key"] = key.value_or(random_hex(16));
+  boost::json::value sandbox;
+  persist(client, [&](bool) {
+    try {
+      sandbox = client.call("POST", "/v1/sandboxes", request);
+    } catch (const NeverSent&) {
+      throw;
+    } catch (const Error& error) {
+      const auto* const away = dynamic_cast<const NodeAway*>(&error);
+      may_exchange = may_exchange && away != nullptr && away->is_unbegun;  // Or a sandbox may have this key.
+      if (may_exchange) request["key"] = random_hex(16);
+      throw;
+    }
+  });
+  return sandbox;
 }
 
 }  // namespace dsec::cli

@@ -5,7 +5,7 @@
 
 #include "cli/client.h"
 
-// Riding out a restart of the node, or a broken connection.
+// Riding out a restart of the node, a broken connection, or a gateway that can't reach the node.
 namespace dsec::cli {
 
 inline constexpr std::chrono::seconds kReconnectPatience(60);
@@ -19,5 +19,10 @@ void persist(const Client& client, const std::function<void(bool is_repeat)>& at
 boost::json::value call_persistently(const Client& client, const std::string& method,
                                      const std::string& target, const boost::json::value& body = {},
                                      std::chrono::seconds patience = kReconnectPatience);
+
+// Starts one sandbox. In a cluster a key has a home node, so with no `key` it draws another while that is
+// away.
+boost::json::value create_persistently(const Client& client, boost::json::object request,
+                                       const std::optional<std::string>& key = {});
 
 }  // namespace dsec::cli

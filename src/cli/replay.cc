@@ -22,7 +22,7 @@ namespace json = boost::json;
 constexpr size_t kLongestEntry = 256 * kMiB;
 constexpr int kExitDiffers = 1;
 
-// The request for a sandbox like the log's, in no job.
+// The request for a sandbox like the log's, in no job, and not tied to its node, which may be gone.
 json::object creation_in(json::object entry, const json::object& env) {
   const auto refuse = [](const std::string& why) { return Error(Code::invalid_argument, why); };
   if (entry["operation"] != "create" || !entry["arguments"].is_object())
@@ -41,8 +41,13 @@ json::object creation_in(json::object entry, const json::object& env) {
         fmt::format("a log keeps no values of a sandbox's env; give -e for {}", fmt::join(missing, ", ")));
   }
   request.erase("job");
+  request.erase("node");
+  json::object* const labels = request["node_labels"].if_object();
+  if (labels != nullptr) labels->erase("node");
+  // An older node refuses these fields.
+  if (labels == nullptr || labels->empty()) request.erase("node_labels");
+  if (request["movable"] != true) request.erase("movable");
   request["env"] = env;
-  request["key"] = random_hex(16);
   return request;
 }
 
@@ -79,8 +84,7 @@ json::value replay_in_new_sandbox(const Client& client, const InputFile& log,
     if (options.keep) return report("kept the sandbox " + id);
     remove_sandbox(client, id, is_interrupted);
   });
-  interruptions.shield(
-      [&] { id = text_at(call_persistently(client, "POST", "/v1/sandboxes", creation), "id"); });
+  interruptions.shield([&] { id = text_at(create_persistently(client, creation), "id"); });
   return send_log(client, id, log, first, options.all);
 }
 

@@ -90,6 +90,8 @@ json::object sandbox_request(const SandboxOptions& options) {
   request["network_rules"] = rules_of(options.network);
   request["protected_paths"] = json::array(options.protected_paths.begin(), options.protected_paths.end());
   if (options.hides_protected_paths) request["hide_protected_paths"] = true;
+  if (options.is_movable) request["movable"] = true;
+  if (!options.node_labels.empty()) request["node_labels"] = labels_of(options.node_labels);
   const FullVmOptions& vm = options.full_vm;
   const size_t common_fields = request.size();
   set(request, "firmware", vm.firmware);

@@ -54,9 +54,7 @@ void point_to_subproject(const Client& client, const std::string& job) {
 }  // namespace
 
 json::value start_sandbox(const Client& client, const SandboxOptions& options) {
-  json::object request = sandbox_request(options);
-  request["key"] = options.key.value_or(random_hex(16));
-  return call_persistently(client, "POST", "/v1/sandboxes", request);
+  return create_persistently(client, sandbox_request(options), options.key);
 }
 
 int create_sandbox(const Client& client, const SandboxOptions& options) {

@@ -27,7 +27,6 @@
 namespace dsec::cli {
 namespace {
 
-constexpr int kHandshakeTimeoutMs = 10'000;
 constexpr size_t kRelayedBytes = 64 * kKiB;
 
 void* find_in_openssl(const char* name) {
@@ -89,7 +88,8 @@ class Connection {
                       "). It must name this host, and DSEC_CA_FILE must hold it or its issuer");
       }
       if (wait.events == 0) throw failure("the TLS handshake failed (" + last_reason() + "). Is it http://?");
-      if (::poll(&wait, 1, kHandshakeTimeoutMs) == 0) throw failure("the TLS handshake timed out");
+      if (::poll(&wait, 1, std::chrono::milliseconds(endpoint.connect_patience).count()) == 0)
+        throw failure("the TLS handshake timed out");
     }
   }
 
@@ -190,7 +190,7 @@ class Connection {
 }  // namespace
 
 Fd start_tls(Fd socket, const Endpoint& endpoint, const CutFlag& cut) {
-  static SSL_CTX* const context = make_context(endpoint.ca_file);  // The program has one endpoint.
+  static SSL_CTX* const context = make_context(endpoint.ca_file);  // All endpoints have the same.
   auto connection = std::make_unique<Connection>(std::move(socket), context, cut);
   connection->shake_hands(endpoint);
   std::array<int, 2> ends{};

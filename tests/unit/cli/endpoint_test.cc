@@ -30,8 +30,35 @@ TEST(Endpoint, RefusesTheRest) {
               FailsWith(Code::invalid_argument, "107"));
 }
 
+TEST(Endpoints, ArePartedByCommasUnlessInAPath) {
+  const std::vector<Endpoint> all = parse_endpoints("http://a:1, https://b,http://a:1,");
+  ASSERT_EQ(all.size(), 2);
+  EXPECT_EQ(all[1].url, "https://b");
+  EXPECT_EQ(parse_endpoints("unix:///a,b").at(0).socket_path, "/a,b");
+  for (const char* urls : {",", "http://a,b", "http://a,unix:///s"}) {
+    EXPECT_THAT([&] { parse_endpoints(urls); }, FailsWith(Code::invalid_argument, "DSEC_ENDPOINT")) << urls;
+  }
+}
+
+TEST(Endpoints, KeepToOneThatIsWell) {
+  std::string well = "a";
+  Endpoints endpoints(parse_endpoints("http://a,http://b,http://c"), [&](const Endpoint& endpoint) {
+    if (endpoint.host != well) throw Error(Code::unavailable, "down");
+  });
+  EXPECT_EQ(endpoints.choose().host, "a");
+  well = "b";
+  EXPECT_EQ(endpoints.choose().host, "a");
+  endpoints.doubt();
+  EXPECT_EQ(endpoints.choose().host, "b");
+  well = "none";
+  endpoints.leave(endpoints.current());
+  for (const char* url : {"http://a", "http://b", "http://c"}) {
+    EXPECT_THAT([&] { endpoints.choose(); }, FailsWith(Code::unavailable, url));
+  }
+}
+
 TEST(Client, RefusesATokenThatWouldAddAHeader) {
-  EXPECT_THAT([] { Client(parse_endpoint("unix:///s"), "a\r\nX:y"); },
+  EXPECT_THAT([] { Client(parse_endpoints("unix:///s"), "a\r\nX:y"); },
               FailsWith(Code::invalid_argument, "DSEC_TOKEN"));
 }
 
