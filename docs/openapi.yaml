@@ -65,12 +65,30 @@ info:
     A trainer sends the leases that it has attached with in the header `Dsec-Lease`, with commas between them.
     Once another has attached to the job, it gets `lease_lost` from `readResults`, from every `POST` on the
     job, from a creation in it, and from all but a `GET` on its sandboxes. A call without the header is not checked.
+
+    ## Clusters
+
+    A cluster's gateways keep no state, so any call or repeat may go to any of them. One that can't reach a
+    sandbox's node answers 503 `unavailable` with the header `Retry-After`, and cuts the connection if the node
+    goes in mid-call. Back off and repeat, as after a lost connection. The gateway's own `/healthz` stays fine,
+    and another gateway would do no better. A dead node's sandboxes give `sandbox_lost`.
+
+    Such an answer to a creation may have the header `Dsec-Unbegun: 1`: this try made nothing, because the home
+    node of its `key` is away. If every earlier try with that key was unbegun too, or never sent, the next may
+    take a new key.
+
+    `dsec serve` answers `unsupported` under `/v1/nodes`, and to `moveSandbox`, `fillBurstStore` and `getUse`.
 security: [{}, { token: [] }]
 paths:
   /healthz:
     get:
       security: []
       operationId: health
+      parameters:
+        - name: Dsec-Sandbox
+          in: header
+          schema: { type: string }
+          description: A sandbox's id. A gateway relays the call to its node, whose `run` an accountable tunnel names.
       responses:
         "200":
           description: The node is serving. `HEAD` and HTTP/1.0 work too.
@@ -317,6 +335,7 @@ paths:
     get:
       operationId: inspectCache
       x-right: node.manage
+      parameters: [{ $ref: "#/components/parameters/AimedNode" }]
       responses:
         "200":
           description: >-
@@ -1307,6 +1326,7 @@ paths:
     get:
       operationId: inspectFnCall
       x-right: node.manage
+      parameters: [{ $ref: "#/components/parameters/AimedNode" }]
       responses:
         "200":
           description: The node's calls, pools and GPUs.
@@ -1780,6 +1800,117 @@ paths:
               schema: { $ref: "#/components/schemas/Token" }
         default: { $ref: "#/components/responses/Error" }
 
+  /v1/nodes:
+    get:
+      operationId: listNodes
+      x-right: node.manage
+      summary: List a cluster's nodes.
+      responses:
+        "200":
+          description: The cluster, as this gateway sees it.
+          content:
+            application/json:
+              schema: { $ref: "#/components/schemas/ClusterInfo" }
+        default: { $ref: "#/components/responses/Error" }
+
+  /v1/nodes/{node}:
+    parameters: [{ $ref: "#/components/parameters/Node" }]
+    delete:
+      operationId: forgetNode
+      x-right: node.manage
+      summary: Remove a node that has gone for good.
+      responses:
+        "204": { description: Done. }
+        default: { $ref: "#/components/responses/Error" }
+
+  /v1/nodes/{node}/drain:
+    parameters: [{ $ref: "#/components/parameters/Node" }]
+    post:
+      operationId: drainNode
+      x-right: node.manage
+      summary: Place no more sandboxes on a node. It is safe to repeat.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                move: { type: [boolean, "null"], default: false, description: "Also move all that can move, which may take minutes." }
+      responses:
+        "200":
+          description: What became of its sandboxes.
+          content:
+            application/json:
+              schema: { $ref: "#/components/schemas/Drained" }
+        default: { $ref: "#/components/responses/Error" }
+
+  /v1/nodes/{node}/undrain:
+    parameters: [{ $ref: "#/components/parameters/Node" }]
+    post:
+      operationId: undrainNode
+      x-right: node.manage
+      summary: Let a node take sandboxes again.
+      responses:
+        "204": { description: Done. }
+        default: { $ref: "#/components/responses/Error" }
+
+  /v1/sandboxes/{id}/move:
+    parameters: [{ $ref: "#/components/parameters/Id" }]
+    post:
+      operationId: moveSandbox
+      x-right: node.manage
+      summary: Move a VM, or a `movable` container, to another node.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                node: { type: [string, "null"], description: "By default the cluster picks one, and a repeat moves it again." }
+      responses:
+        "200": { $ref: "#/components/responses/Sandbox" }
+        default: { $ref: "#/components/responses/Error" }
+
+  /v1/burst/fill:
+    post:
+      operationId: fillBurstStore
+      x-right: node.manage
+      summary: Copy the most used images into the burst pool's store, and remove the others there. It may take long.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [size_mb]
+              properties:
+                size_mb: { type: integer, description: The most that the store may hold. }
+      responses:
+        "200":
+          description: What the store now holds.
+          content:
+            application/json:
+              schema: { $ref: "#/components/schemas/BurstStore" }
+        default: { $ref: "#/components/responses/Error" }
+
+  /v1/use:
+    get:
+      operationId: getUse
+      x-right: node.manage
+      summary: For an autoscaler.
+      responses:
+        "200":
+          description: The use of each pool, and how many nodes the burst pool should have.
+          content:
+            application/json:
+              schema: { $ref: "#/components/schemas/Use" }
+        default: { $ref: "#/components/responses/Error" }
+
 components:
   securitySchemes:
     token: { type: http, scheme: bearer, description: A project's or the administrator's. Only a Unix socket needs none. }
@@ -1806,6 +1937,17 @@ components:
       description: NAME in that project, or NAME@PATH.
     TokenId: { name: token, in: path, required: true, schema: { type: string }, description: "Its id, and not its secret." }
     Job: { name: name, in: path, required: true, schema: { type: string }, description: With any `/` percent-encoded. }
+    Node:
+      name: node
+      in: path
+      required: true
+      schema: { type: string }
+      description: A node's id. `-` is the node that is asked directly, on its own socket.
+    AimedNode:
+      name: Dsec-Node
+      in: header
+      schema: { type: string }
+      description: Through a gateway, the id of the node that is meant. It needs node.manage.
     Id: { name: id, in: path, required: true, schema: { type: string } }
     Path:
       name: path
@@ -1833,6 +1975,9 @@ components:
   responses:
     Error:
       description: What could not be done.
+      headers:
+        Retry-After: { schema: { type: integer }, description: With 503 from a gateway that can't reach the node. }
+        Dsec-Unbegun: { schema: { const: "1" }, description: "With that, if this try of a creation made nothing." }
       content:
         application/json:
           schema: { $ref: "#/components/schemas/Error" }
@@ -2009,6 +2154,12 @@ components:
           description: Absolute paths of the images that even root inside can't change, move or cover.
         hide_protected_paths: { type: [boolean, "null"], default: false }
         gpu: { $ref: "#/components/schemas/Gpu" }
+        movable:
+          type: [boolean, "null"]
+          description: For a container. A cluster may move it with its disk alone. A VM can always move.
+        node_labels:
+          $ref: "#/components/schemas/Strings"
+          description: Labels that its node must have. Every node has the label `node`, with its id.
         key:
           type: [string, "null"]
           minLength: 1
@@ -2099,6 +2250,9 @@ components:
         machine: { $ref: "#/components/schemas/Machine" }
         project: { type: string }
         principal: { type: string, description: "Who made it, as NAME@PATH; or `admin`." }
+        node: { type: [string, "null"], description: The id of its node. An older server lacks this and the next two. }
+        movable: { type: boolean }
+        node_labels: { type: object, additionalProperties: { type: string } }
 
     NetworkRules:
       type: [object, "null"]
@@ -2952,3 +3106,99 @@ components:
         rights: { type: array, items: { type: string } }
         quota: { $ref: "#/components/schemas/Quota" }
         token: { anyOf: [{ $ref: "#/components/schemas/Token" }, { type: "null" }] }
+
+    ClusterInfo:
+      type: object
+      additionalProperties: false
+      required: [gateways, etcd, nodes]
+      properties:
+        gateways: { type: integer }
+        etcd: { type: boolean, description: Whether this gateway's view of etcd is current. }
+        nodes: { type: array, items: { $ref: "#/components/schemas/NodeInfo" } }
+
+    NodeInfo:
+      type: object
+      additionalProperties: false
+      required: [id, address, pool, state, version, labels, projects, backends, gpus, cores,
+                 memory_mb, capacity, sandboxes, use, start_seconds, jobs]
+      properties:
+        id: { type: string }
+        address: { type: string }
+        pool: { enum: [main, burst] }
+        state: { enum: [ready, draining, unreachable, lost] }
+        version: { type: string }
+        labels: { type: object, additionalProperties: { type: string } }
+        projects: { type: array, items: { type: string }, description: Those that it is reserved for. }
+        backends: { type: array, items: { type: string } }
+        gpus: { type: integer }
+        cores: { type: integer }
+        memory_mb: { type: integer }
+        capacity: { type: integer, description: In sandboxes. }
+        sandboxes: { type: integer }
+        use: { type: number, description: 1 is full. }
+        start_seconds: { type: number }
+        jobs: { type: array, items: { $ref: "#/components/schemas/NodeJob" } }
+
+    NodeJob:
+      type: object
+      additionalProperties: false
+      required: [project, job, sandboxes]
+      properties:
+        project: { type: string }
+        job: { type: [string, "null"] }
+        sandboxes: { type: integer }
+
+    Drained:
+      type: object
+      additionalProperties: false
+      required: [node, moved, stayed]
+      properties:
+        node: { type: string }
+        moved: { type: array, items: { $ref: "#/components/schemas/Moved" } }
+        stayed: { type: array, items: { $ref: "#/components/schemas/Stayed" } }
+
+    Moved:
+      type: object
+      additionalProperties: false
+      required: [sandbox, node]
+      properties:
+        sandbox: { type: string }
+        node: { type: string }
+
+    Stayed:
+      type: object
+      additionalProperties: false
+      required: [sandbox, reason]
+      properties:
+        sandbox: { type: string }
+        reason: { type: string }
+
+    BurstStore:
+      type: object
+      additionalProperties: false
+      required: [images, removed, copied_bytes, size_bytes]
+      properties:
+        images: { type: array, items: { $ref: "#/components/schemas/BurstImage" } }
+        removed: { type: array, items: { type: string } }
+        copied_bytes: { type: integer }
+        size_bytes: { type: integer }
+
+    BurstImage:
+      type: object
+      additionalProperties: false
+      required: [name, digest, uses, size_bytes]
+      properties:
+        name: { type: string }
+        digest: { type: string }
+        uses: { type: integer }
+        size_bytes: { type: integer }
+
+    Use:
+      type: object
+      additionalProperties: false
+      required: [main, burst, burst_nodes, burst_nodes_wanted]
+      properties:
+        main: { type: number, description: 1 is full. }
+        burst: { type: number }
+        burst_nodes: { type: integer }
+        burst_nodes_wanted: { type: integer }

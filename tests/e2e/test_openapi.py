@@ -32,6 +32,11 @@ OPERATIONS = {
 EXEC_SCHEMA = OPERATIONS["exec"][2]["requestBody"]["content"]["application/json"]["schema"]
 STREAM = "application/vnd.dsec.stream"
 KEY = {"$ref": "#/components/parameters/Key"}
+OF_A_CLUSTER = dict.fromkeys(("listNodes", "undrainNode", "forgetNode", "getUse")) | {
+    "drainNode": {},
+    "moveSandbox": {},
+    "fillBurstStore": {"size_mb": 1},
+}
 
 
 def resolved(part):
@@ -68,7 +73,9 @@ class Api:
 
     def __call__(self, operation_id, subject="", body=None, accept=None, part="1", headers=None, **query):
         method, path, operation = OPERATIONS[operation_id]
-        subjects = dict.fromkeys(("id", "name", "reference", "project", "token"), quote(subject, safe=""))
+        subjects = dict.fromkeys(
+            ("id", "name", "reference", "project", "token", "node"), quote(subject, safe="")
+        )
         target = path.format_map(subjects | dict.fromkeys(("process", "port", "principal", "rollout"), part))
         target += f"?{urlencode(query, doseq=True, quote_via=quote)}" if query else ""
         reply = self.node.request(method, target, body, {"Accept": accept} if accept else headers)
@@ -150,6 +157,8 @@ def test_the_file_is_valid_openapi():
             (name, getattr(libdsec, name))
             for name in ("JobInfo", "RolloutInfo", "RolloutResult", "Difference")
         ),
+        *((name, getattr(libdsec, name)) for name in ("ClusterInfo", "NodeInfo", "NodeJob", "Drained")),
+        *((name, getattr(libdsec, name)) for name in ("Moved", "Stayed", "BurstStore", "BurstImage")),
     ],
 )
 def test_the_sdk_knows_every_field(name, record):
@@ -396,7 +405,14 @@ def test_every_operation_answers_as_documented(api, registry, unique):
     assert api("stopJob", unique)["sandboxes"] == [api("stopSandbox", id)]
     assert len(api("listSandboxes", job=unique, all="true")["sandboxes"]) == 1
     assert {"pause", "resume"} < {entry["operation"] for entry in entries_of(api("readLog", id))}
-    assert api.succeeded == set(OPERATIONS) - {"readConsole", "takeScreenshot", "giveInput"}
+    assert api.succeeded == set(OPERATIONS) - {"readConsole", "takeScreenshot", "giveInput"} - set(
+        OF_A_CLUSTER
+    )
+
+
+@pytest.mark.parametrize(("operation_id", "body"), OF_A_CLUSTER.items())
+def test_a_single_node_has_no_cluster(api, shared_sandbox, operation_id, body):
+    assert api(operation_id, shared_sandbox.id, body)["code"] == "unsupported"
 
 
 @needs_x86
