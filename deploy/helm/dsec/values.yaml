@@ -120,6 +120,8 @@ burst:
   tolerations: []
   # How long a machine that is no longer wanted is kept for its sandboxes.
   drainSeconds: 21600
+  # Whether its drain moves the sandboxes that can move.
+  move: false
   # How many machines to hold without autoscaling.
   machines: 1
   autoscaling:

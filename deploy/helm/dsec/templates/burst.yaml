@@ -35,7 +35,7 @@ spec:
         - name: hold
           image: {{ include "dsec.image" . | quote }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
-          command: [/usr/libexec/dsec/hold-machine]
+          command: [/usr/libexec/dsec/hold-machine{{ if .Values.burst.move }}, --move{{ end }}]
           resources:
             requests: {cpu: 10m, memory: 32Mi}
           {{- include "dsec.confined" . | nindent 10 }}
