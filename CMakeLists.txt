@@ -48,7 +48,7 @@ if(DSEC_TESTS)
 endif()
 
 foreach(folder base async sql digest codec journal iam tree tar wire agent spawner trunk guest vm http web logins store image cache oci net gpu
-        backend node fncall reward rollout dockerfile check builder api daemon cli)
+        backend node fncall reward rollout dockerfile check builder cluster api member gateway daemon cli)
   add_subdirectory(src/${folder})
 endforeach()
 

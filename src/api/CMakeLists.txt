@@ -5,8 +5,8 @@ dsec_folder(
           reward_routes.cc sandbox_routes.cc screen_routes.cc token_routes.cc
           fncall_routes.cc sandbox_fusion/run_code.cc
           creations.cc exchanges.cc hands.cc job_routes.cc log_routes.cc operations.cc performer.cc recorder.cc
-          replay.cc rollout_messages.cc
-  USES dsec_builder dsec_fncall dsec_http dsec_node dsec_reward dsec_rollout OpenSSL::Crypto)
+          replay.cc rollout_messages.cc cluster_routes.cc health.cc mismatch.cc wishes.cc
+  USES dsec_builder dsec_cluster dsec_fncall dsec_http dsec_node dsec_reward dsec_rollout OpenSSL::Crypto)
 if(TARGET api_test)
   target_link_libraries(api_test PRIVATE PkgConfig::yaml)
 endif()

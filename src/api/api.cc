@@ -1,13 +1,14 @@
 #include "api/api.h"
 
-#include <fmt/ranges.h>
 #include <spdlog/spdlog.h>
 
 #include "api/authentication.h"
 #include "api/guard.h"
+#include "api/health.h"
+#include "api/mismatch.h"
 #include "api/recorder.h"
-#include "api/run_id.h"
 #include "base/text.h"
+#include "cluster/errand.h"
 
 namespace dsec::api {
 namespace {
@@ -26,20 +27,6 @@ bool path_matches(const Route& route, const std::vector<std::string>& path, Cont
   return matches;
 }
 
-Error no_route(const http::Request& request, const std::vector<std::string_view>& methods) {
-  const std::string what =
-      "no route for " + quote(fmt::format("{} /{}", request.method, fmt::join(request.path, "/")));
-  if (methods.empty()) return {Code::route_not_found, what};
-  return {Code::method_not_allowed, fmt::format("{}; that path takes {}", what, fmt::join(methods, ", "))};
-}
-
-void require_known_query(const http::Request& request, std::string_view known, bool takes_key = false) {
-  for (const auto& [name, value] : request.query) {
-    if (std::ranges::count(split(known, ' '), name) > 0 || (takes_key && name == "key")) continue;
-    throw Error(Code::invalid_argument, "unknown query parameter " + quote(name));
-  }
-}
-
 const Route& find_route(const http::Request& request, Context& context) {
   if (request.is_http_1_0) throw Error(Code::unsupported, "the node speaks HTTP/1.0 only for /healthz");
   std::vector<std::string_view> methods;
@@ -49,20 +36,6 @@ const Route& find_route(const http::Request& request, Context& context) {
     methods.push_back(route.method);
   }
   throw no_route(request, methods);
-}
-
-// Load balancers ask for this without a token, and some in HTTP/1.0. So it is no Route, each of which has a
-// caller.
-bool asks_for_health(const http::Request& request) {
-  return request.path.size() == 1 && request.path[0] == "healthz";
-}
-
-Task<> tell_health(const http::Request& request, Reply& reply) {
-  if (request.method != "GET" && request.method != "HEAD") throw no_route(request, {"GET", "HEAD"});
-  require_known_query(request, "");
-  static const std::string text =
-      R"({"status":"ok","version":")" DSEC_VERSION R"(","run":")" + run_id() + "\"}";
-  return reply.json(200, text);
 }
 
 Task<> record(Context& context, const std::optional<Error>& failure) {
@@ -119,19 +92,22 @@ Task<std::optional<Error>> dispatch(Parts parts, iam::Caller& caller, http::Exch
   } catch (const std::exception&) {
     failure = guard.lapse().value_or(current_error());
   }
-  if (!caller.deed.action.empty()) co_await record(context, failure);
+  if (!caller.deed.action.empty() && !parts.is_part_of_call()) co_await record(context, failure);
   if (failure && failure->fault() == Fault::platform && failure->code() != Code::unavailable)
     spdlog::warn("{}: {}", name_of(failure->code()), failure->what());
   co_return failure;
 }
 
+bool Parts::is_part_of_call() const { return errand != nullptr && errand->is_part; }
+
 std::span<const Route> all_routes() {
   static const std::vector<Route> all = [] {
     std::vector<Route> routes;
-    for (const auto some : {command_routes(), process_routes(), file_routes(), port_routes(),
-                            sandbox_routes(), job_routes(), log_routes(), screen_routes(), image_routes(),
-                            build_routes(), cache_routes(), pull_routes(), reward_routes(), fncall_routes(),
-                            sandbox_fusion_routes(), project_routes(), policy_routes(), token_routes()})
+    for (const auto some :
+         {command_routes(), process_routes(), file_routes(), port_routes(), sandbox_routes(), job_routes(),
+          log_routes(), screen_routes(), image_routes(), build_routes(), cache_routes(), pull_routes(),
+          reward_routes(), fncall_routes(), sandbox_fusion_routes(), project_routes(), policy_routes(),
+          token_routes(), cluster_routes()})
       routes.insert(routes.end(), some.begin(), some.end());
     return routes;
   }();
@@ -141,7 +117,8 @@ std::span<const Route> all_routes() {
 Task<> handle(Parts parts, std::string_view admin_token, http::Exchange& exchange) {
   const std::function<void(std::optional<iam::Caller>&)> identify = [&](std::optional<iam::Caller>& caller) {
     const iam::Directory& directory = parts.services.iam.directory();
-    const std::string token = authenticate(exchange.request(), admin_token, directory);
+    const bool is_members_own = parts.errand != nullptr && exchange.request().authorization.empty();
+    const std::string token = is_members_own ? "" : authenticate(exchange.request(), admin_token, directory);
     try {
       caller.emplace(directory, token);
     } catch (const Error& error) {

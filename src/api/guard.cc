@@ -1,5 +1,6 @@
 #include "api/guard.h"
 
+#include "api/cluster.h"
 #include "rollout/service.h"
 
 namespace dsec::api {
@@ -43,6 +44,7 @@ void Guard::end_call(const Error& why) {
 void require_lease(const Context& context, const iam::Place& place) {
   const std::string& leases = context.exchange.request().leases;
   if (leases.empty() || !place.job) return;
+  if (context.cluster != nullptr) context.cluster->require_lease({place.project, *place.job}, leases);
   if (const auto job = context.rollouts.find({place.project, *place.job})) job->require_lease(leases);
 }
 
@@ -53,6 +55,7 @@ void require_right_to(const net::Rules& rules, iam::Caller& caller, const iam::P
 
 async::Task<iam::Place> find_visible_sandbox(const Context& context, const std::string& id) {
   std::optional<iam::Place> place = co_await context.node.place_of(id);
+  if (!place && context.cluster != nullptr) place = co_await context.cluster->place_elsewhere(id);
   if (const std::optional<Error> lapse = context.caller.find_lapse()) throw Error(*lapse);
   if (!place || (context.caller.rights_at(*place) & iam::kRightsOnWork).empty())
     throw context.node.unknown(id);

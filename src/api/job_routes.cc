@@ -7,6 +7,7 @@
 #include "api/messages.h"
 #include "api/rollout_messages.h"
 #include "base/text.h"
+#include "cluster/errand.h"
 #include "rollout/service.h"
 
 namespace dsec::api {
@@ -22,7 +23,9 @@ rollout::JobName job_named(const Context& context, Right right) {
   if (codec::as_text(context.subject).get_string() != context.subject)
     throw Error(Code::invalid_argument, "a job's name must be UTF-8");
   context.caller.require(right, {context.caller.project(), context.subject});
-  return {context.caller.project(), context.subject};
+  rollout::JobName name{context.caller.project(), context.subject};
+  if (context.errand != nullptr && !context.errand->digest.empty()) context.rollouts.take_lead(name);
+  return name;
 }
 
 // For a call that a trainer who has been replaced may not make.
@@ -55,7 +58,7 @@ Task<> list_jobs(Context& context) {
   boost::json::object object;
   boost::json::array& list = object["jobs"].emplace_array();
   for (const JobPointer& job : jobs) {
-    if (!job->is_stored() || !context.caller.may(Right::sandbox_read, {job->name().project, job->name().job}))
+    if (!job->is_stored() || job->record().is_branch || !context.caller.may(Right::sandbox_read, {job->name().project, job->name().job}))
       continue;
     const rollout::JobInfo info = co_await job->inspect();
     list.push_back(object_of(info));

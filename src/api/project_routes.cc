@@ -1,6 +1,7 @@
 #include <array>
 
 #include "api/body.h"
+#include "api/cluster.h"
 #include "api/iam_messages.h"
 #include "api/messages.h"
 #include "base/text.h"
@@ -51,14 +52,27 @@ Task<> set_project_quota(Context& context) {
   co_await commit_and_show(context, 200, plan);
 }
 
+Task<node::Holdings> count_dependents(Context& context, const std::vector<std::string>& projects) {
+  node::Holdings held;
+  if (context.cluster != nullptr) held = co_await context.cluster->count_elsewhere(projects);
+  const size_t rollouts = co_await context.rollouts.count_rollouts(projects);
+  held.rollouts += rollouts;
+  co_return held;
+}
+
+Task<> remove_dependents(Context& context, const std::vector<std::string>& projects) {
+  if (context.cluster != nullptr) co_await context.cluster->forget_elsewhere(projects);
+  co_await context.rollouts.forget(projects);
+}
+
 Task<> delete_project(Context& context) {
   const std::string path = iam::parse_path(context.subject);
   const bool is_forced = context.flag("force", false);
-  const node::Dependents rollouts{
-      [&](const std::vector<std::string>& projects) { return context.rollouts.count_rollouts(projects); },
-      [&](const std::vector<std::string>& projects) { return context.rollouts.forget(projects); }};
+  const node::Dependents dependents{
+      [&](const std::vector<std::string>& projects) { return count_dependents(context, projects); },
+      [&](const std::vector<std::string>& projects) { return remove_dependents(context, projects); }};
   const node::Holdings held = co_await node::remove_project(context.node, context.services, context.caller,
-                                                            path, is_forced, rollouts);
+                                                            path, is_forced, dependents);
   const json::object object{
       {"path", path}, {"projects", held.projects}, {"sandboxes", held.sandboxes}, {"images", held.images}};
   co_await send_object(context, 200, object);
@@ -98,7 +112,7 @@ json::object describe_usage(const iam::Directory& directory, const std::string& 
 
 Task<> report_usage(Context& context) {
   const std::string project = readable_project(context, context.subject);
-  co_await context.services.stored.count();
+  if (!context.is_part_of_call()) co_await context.services.stored.count();
   const json::object object = describe_usage(context.caller.directory(), project,
                                              context.services.iam.ledger().usage_within(project));
   co_await send_object(context, 200, object);

@@ -15,6 +15,10 @@ namespace dsec::builder {
 class Builds;
 }
 
+namespace dsec::cluster {
+struct Errand;
+}
+
 namespace dsec::fncall {
 class Service;
 }
@@ -25,6 +29,8 @@ class Service;
 
 namespace dsec::api {
 
+class Cluster;
+
 // The parts of a node that routes lead to.
 struct Parts {
   node::Node& node;
@@ -32,6 +38,10 @@ struct Parts {
   builder::Builds& builds;
   fncall::Service& fncall;
   rollout::Service& rollouts;
+  Cluster* cluster = nullptr;               // Null for a node on its own.
+  const cluster::Errand* errand = nullptr;  // For a call that came over a cluster's link.
+
+  bool is_part_of_call() const;  // Of one that a gateway has given several nodes.
 };
 
 // What a route's handler is given. Handlers translate, and leave all decisions to the node.
@@ -95,6 +105,7 @@ struct Route {
 
 std::span<const Route> all_routes();
 
+std::span<const Route> cluster_routes();
 std::span<const Route> project_routes();
 std::span<const Route> policy_routes();
 std::span<const Route> token_routes();

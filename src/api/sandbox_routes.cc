@@ -2,6 +2,7 @@
 #include <boost/json/serialize.hpp>
 
 #include "api/body.h"
+#include "api/cluster.h"
 #include "api/creations.h"
 #include "api/fields.h"
 #include "api/guard.h"
@@ -37,8 +38,11 @@ Task<> list_sandboxes(Context& context) {
 
 Task<> create(Context& context) {
   const std::string text = co_await read_json(context.exchange);
-  const node::Creation creation = co_await plan_creation(context.caller, context.images, text);
+  node::Creation creation = co_await plan_creation(context.caller, context.images, text);
   require_lease(context, {creation.owner.project, creation.spec.job});
+  std::shared_ptr<void> counted;
+  if (context.errand != nullptr)
+    counted = context.cluster->admit(creation, *context.errand, context.exchange);
   const auto info = co_await context.node.create(creation, context.exchange.hangup());
   co_await context.reply.json(201, to_json(info));
 }

@@ -2,6 +2,7 @@
 
 #include <boost/asio/co_spawn.hpp>
 #include <boost/asio/io_context.hpp>
+#include <boost/asio/post.hpp>
 #include <boost/asio/use_future.hpp>
 
 #include "async/hangups.h"
@@ -26,6 +27,8 @@ void Loop::spawn(Task<> task) {
     if (error) std::rethrow_exception(error);
   });
 }
+
+void Loop::post(std::function<void()> work) { asio::post(*context_, std::move(work)); }
 
 void Loop::block_on(Task<> task) { asio::co_spawn(*context_, std::move(task), asio::use_future).get(); }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 
 #include "async/task.h"
@@ -22,6 +23,9 @@ class Loop {
 
   // The task must handle its own errors: one that escapes comes out of run().
   void spawn(Task<> task);
+
+  // From any thread. Work that comes after run() has returned is dropped.
+  void post(std::function<void()> work);
 
   // From another thread: runs the task on the loop, and waits for it.
   void block_on(Task<> task);

@@ -48,12 +48,22 @@ Task<bool> Stream::accept_tls(const TlsContext& context, Clock::time_point deadl
   }
   if (first != kTlsHandshakeRecord) co_return false;
   tls_.emplace(context, socket_.get());
+  co_await shake_hands(deadline);
+  co_return true;
+}
+
+Task<bool> Stream::connect_tls(const TlsContext& context, Clock::time_point deadline) {
+  tls_.emplace(context, socket_.get(), TlsSession::Side::client);
+  return shake_hands(deadline);
+}
+
+Task<bool> Stream::shake_hands(Clock::time_point deadline) {
   while (!is_aborted_) {
     const Step step = tls_->shake_hands();
-    if (!step.awaits) break;
+    if (!step.awaits) co_return step.count > 0;
     co_await wait(*step.awaits, deadline - Clock::now());
   }
-  co_return true;
+  co_return false;
 }
 
 Step Stream::receive(std::span<char> buffer) {
@@ -128,6 +138,11 @@ Task<> Stream::finish_writing(Duration patience) {
 bool Stream::has_hung_up() const {
   pollfd query{.fd = socket_.get()};
   return ::poll(&query, 1, 0) > 0;
+}
+
+bool Stream::is_quiet() const {
+  pollfd query{.fd = socket_.get(), .events = POLLIN};
+  return !is_broken_ && ::poll(&query, 1, 0) == 0;
 }
 
 void Stream::shut_down() {

@@ -23,6 +23,10 @@ class Stream {
   // handshake that fails the peer counts as gone.
   Task<bool> accept_tls(const TlsContext& context, Clock::time_point deadline);
 
+  // As the client, on a socket that may still be connecting. After a failure the peer counts as gone.
+  Task<bool> connect_tls(const TlsContext& context, Clock::time_point deadline);
+  const char* tls_objection() const { return tls_ ? tls_->objection() : nullptr; }
+
   // Returns 0 when the peer has gone, and while reading is suspended.
   Task<size_t> read_some(std::span<char> buffer, Duration patience = kForever);
   void suspend_reading(bool suspended);
@@ -42,6 +46,7 @@ class Stream {
 
   // Whether both directions are closed by now.
   bool has_hung_up() const;
+  bool is_quiet() const;  // It is open, and nothing waits to be read.
 
   // Ends all reads and writes, as if the peer had gone.
   void shut_down();
@@ -60,6 +65,7 @@ class Stream {
   friend class Pump;
 
   Task<> wait(Ready ready, Duration patience);
+  Task<bool> shake_hands(Clock::time_point deadline);
   Step receive(std::span<char> buffer);
   Step send(std::span<const std::string_view> parts);
   void watch_for_hangup();

@@ -2,6 +2,7 @@
 
 #include <openssl/err.h>
 #include <openssl/ssl.h>
+#include <openssl/x509v3.h>
 
 #include <algorithm>
 #include <array>
@@ -27,7 +28,7 @@ Error bad_file(const std::string& what) {
 }  // namespace
 
 TlsContext::TlsContext(const std::string& certificate_chain, const std::string& key)
-    : context_(SSL_CTX_new(TLS_server_method()), SSL_CTX_free) {
+    : context_(SSL_CTX_new(TLS_method()), SSL_CTX_free) {
   SSL_CTX* const context = context_.get();
   if (context == nullptr) throw std::bad_alloc();
   SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION);
@@ -53,9 +54,34 @@ TlsContext::TlsContext(const std::string& certificate_chain, const std::string& 
   }
 }
 
-TlsSession::TlsSession(const TlsContext& context, int socket)
+void TlsContext::require_peers_of(const std::string& authorities) {
+  SSL_CTX* const context = context_.get();
+  if (SSL_CTX_load_verify_file(context, authorities.c_str()) != 1)
+    throw bad_file("read " + authorities + " as PEM certificates");
+  SSL_CTX_set_min_proto_version(context, TLS1_3_VERSION);
+  SSL_CTX_set_verify(context, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, nullptr);
+  SSL_CTX_set_mode(context, SSL_MODE_NO_AUTO_CHAIN);  // Or each handshake would verify its own once more.
+
+  STACK_OF(X509)* chain = nullptr;
+  SSL_CTX_get0_chain_certs(context, &chain);
+  for (const int purpose : {X509_PURPOSE_SSL_SERVER, X509_PURPOSE_SSL_CLIENT}) {
+    const std::unique_ptr<X509_STORE_CTX, void (*)(X509_STORE_CTX*)> trial(X509_STORE_CTX_new(),
+                                                                           X509_STORE_CTX_free);
+    if (!trial || X509_STORE_CTX_init(trial.get(), SSL_CTX_get_cert_store(context),
+                                      SSL_CTX_get0_certificate(context), chain) != 1)
+      throw std::bad_alloc();
+    X509_STORE_CTX_set_purpose(trial.get(), purpose);
+    if (X509_verify_cert(trial.get()) == 1) continue;
+    throw Error(Code::invalid_argument,
+                "the certificate must be signed by " + authorities + ", for serverAuth and clientAuth: " +
+                    X509_verify_cert_error_string(X509_STORE_CTX_get_error(trial.get())));
+  }
+}
+
+TlsSession::TlsSession(const TlsContext& context, int socket, Side side)
     : session_(SSL_new(context.context_.get()), SSL_free) {
   if (!session_ || SSL_set_fd(session_.get(), socket) != 1) throw std::bad_alloc();
+  side == Side::server ? SSL_set_accept_state(session_.get()) : SSL_set_connect_state(session_.get());
 }
 
 template <typename Call>
@@ -72,13 +98,16 @@ Step TlsSession::attempt(Call call) {
       return {.awaits = Ready::to_write};
     case SSL_ERROR_ZERO_RETURN:
       return {};
+    case SSL_ERROR_SSL:
+      objection_ = ERR_reason_error_string(ERR_peek_error());
+      [[fallthrough]];
     default:
       is_broken_ = true;
       return {.is_broken = true};
   }
 }
 
-Step TlsSession::shake_hands() { return attempt(SSL_accept); }
+Step TlsSession::shake_hands() { return attempt(SSL_do_handshake); }
 
 // OpenSSL gives one record at a time. What stopped a later one is met again by the next call.
 Step TlsSession::receive(std::span<char> buffer) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "daemon/config.h"
 
@@ -8,7 +9,11 @@
 namespace dsec::daemon {
 
 // Returns after SIGTERM or SIGINT. The sandboxes run on, and the next node process adopts them.
-void serve(const Config& config);
+enum class Role { alone, in_cluster };
+void serve(const Config& config, Role role);
+
+// Likewise. It also takes clients from a socket that its parent has left it, if one is given.
+void run_gateway(const Config& config, std::optional<int> listening_socket);
 
 // Tries what a node needs, weighs the kernel's limits against that many sandboxes, and prints what it
 // found. False if a node can't run here.

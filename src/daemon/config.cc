@@ -28,11 +28,11 @@ void set(const Value& value, Config& config) {
   config.*field = (value.*kind)();
 }
 
-template <auto field, auto kind>
+template <auto field, auto kind, auto table = &Config::store>
 void set_store(const Value& value, Config& config) {
-  config.store.*field = (value.*kind)();
+  config.*table.*field = (value.*kind)();
   try {
-    store::check_settings(config.store);
+    store::check_settings(config.*table);
   } catch (const Error& error) {
     throw mistake_at(value.file, value.node.source(), error.what());
   }
@@ -101,6 +101,26 @@ constexpr std::array kKeys{
     Key{"vm.render_node", set_in<&Config::vm, &backend::VmSettings::render_node, &Value::render_node>},
     Key{"vm.uefi", set_in<&Config::vm, &backend::VmSettings::uefi, &Value::path>},
     Key{"vm.processor", set_in<&Config::vm, &backend::VmSettings::processor, &Value::text>},
+    Key{"cluster.etcd", set_in<&Config::cluster, &cluster::Settings::etcd, &Value::etcd_urls>},
+    Key{"cluster.prefix", set_in<&Config::cluster, &cluster::Settings::prefix, &Value::key_prefix>},
+    Key{"cluster.ca_file", set_in<&Config::cluster, &cluster::Settings::ca_file, &Value::path>},
+    Key{"cluster.certificate", set_in<&Config::cluster, &cluster::Settings::certificate, &Value::path>},
+    Key{"cluster.key", set_in<&Config::cluster, &cluster::Settings::key, &Value::path>},
+    Key{"cluster.etcd_ca_file", set_in<&Config::cluster, &cluster::Settings::etcd_ca_file, &Value::path>},
+    Key{"cluster.etcd_certificate", set_in<&Config::cluster, &cluster::Settings::etcd_certificate, &Value::path>},
+    Key{"cluster.etcd_key", set_in<&Config::cluster, &cluster::Settings::etcd_key, &Value::path>},
+    Key{"cluster.lost_after", set_in<&Config::cluster, &cluster::Settings::lost_after, &Value::lease_seconds>},
+    Key{"cluster.token_file", set_in<&Config::cluster, &cluster::Settings::token_file, &Value::path>},
+    Key{"cluster.burst_above", set_in<&Config::cluster, &cluster::Settings::burst_above, &Value::percent>},
+    Key{"cluster.link", set_in<&Config::cluster, &cluster::Settings::link, &Value::link_url>},
+    Key{"cluster.advertise", set_in<&Config::cluster, &cluster::Settings::advertise, &Value::text>},
+    Key{"cluster.pool", set_in<&Config::cluster, &cluster::Settings::pool, &Value::pool>},
+    Key{"cluster.labels", set_in<&Config::cluster, &cluster::Settings::labels, &Value::node_labels>},
+    Key{"cluster.projects", set_in<&Config::cluster, &cluster::Settings::projects, &Value::projects>},
+    Key{"cluster.sandboxes", set_in<&Config::cluster, &cluster::Settings::sandboxes, &Value::count>},
+    Key{"burst.url", set_store<&store::Settings::url, &Value::place, &Config::burst_store>},
+    Key{"burst.endpoint", set_store<&store::Settings::endpoint, &Value::text, &Config::burst_store>},
+    Key{"burst.region", set_store<&store::Settings::region, &Value::text, &Config::burst_store>},
     Key{"tls.certificate", set<&Config::tls_certificate, &Value::path>},
     Key{"tls.key", set<&Config::tls_key, &Value::path>},
     Key{"http.header_timeout", set<&Config::header_timeout, &Value::seconds>},
@@ -117,9 +137,13 @@ std::string_view table_of(std::string_view name) {
 
 // Empty if no key is near.
 std::string_view nearest(std::string_view name, std::string_view (*part)(std::string_view)) {
-  const auto score = [&](const Key& key) { return unlikeness(leaf_of(name), part(key.name)); };
+  // Several tables have a key of one name.
+  const auto score = [&](const Key& key) {
+    return std::tuple(unlikeness(leaf_of(name), part(key.name)), table_of(key.name) != table_of(name),
+                      table_of(key.name) == "cluster");
+  };
   const Key& best = *std::ranges::min_element(kKeys, {}, score);
-  return score(best) < 1 ? best.name : "";
+  return std::get<0>(score(best)) < 1 ? best.name : "";
 }
 
 std::string list_of_keys() { return fmt::format("the keys are {}", fmt::join(config_keys(), ", ")); }

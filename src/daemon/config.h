@@ -7,6 +7,7 @@
 
 #include "backend/vm/settings.h"
 #include "base/error.h"
+#include "cluster/settings.h"
 #include "fncall/languages.h"
 #include "gpu/inventory.h"
 #include "journal/logs.h"
@@ -35,6 +36,8 @@ struct Config {
   journal::Settings log;
   gpu::Settings gpu;
   backend::VmSettings vm;
+  cluster::Settings cluster;
+  store::Settings burst_store;
   bool loop_devices = false;
   std::string tls_certificate;  // Both or neither.
   std::string tls_key;

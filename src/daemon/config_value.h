@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <boost/algorithm/string/case_conv.hpp>
+#include <boost/algorithm/string/trim.hpp>
 #include <filesystem>
 #include <functional>
 #include <map>
@@ -14,6 +15,7 @@
 #include "base/text.h"
 #include "daemon/config.h"
 #include "daemon/listen_url.h"
+#include "iam/names.h"
 #include "image/reference.h"
 #include "net/grant.h"
 #include "net/proxy.h"
@@ -198,6 +200,33 @@ struct Value {
   }
 
   std::vector<std::string> proxy_exceptions() const { return list(net::parse_proxy_exception); }
+
+  uint64_t percent() const { return whole_number(" of percent", 1, 100); }
+  double lease_seconds() const { return static_cast<double>(whole_number(" of seconds", 2, 3600)); }
+  std::string pool() const { return one_of({cluster::kMainPool, cluster::kBurstPool}); }
+  std::vector<std::string> projects() const { return list(iam::parse_path); }
+
+  std::string link_url() const {
+    if (parse_listen_url(url()).scheme != ListenUrl::Scheme::https) throw must_be("https://HOST:PORT");
+    return text();
+  }
+
+  std::vector<std::string> etcd_urls() const {
+    return each([](const Value& item) { return parse_listen_url(item.link_url()).text(); });
+  }
+
+  std::string key_prefix() const { return boost::algorithm::trim_right_copy_if(text(), boost::algorithm::is_any_of("/")); }
+
+  std::map<std::string, std::string> node_labels() const {
+    if (!node.is_table()) throw must_be(R"(a table, like { zone = "a" })");
+    std::map<std::string, std::string> found;
+    for (const auto& [key, item] : *node.as_table()) {
+      if (key == "node" || key == "pool") throw must_be("without node and pool, which every node has by itself");
+      const std::string whole_name = fmt::format("{}.{}", name, key.str());
+      found[std::string(key.str())] = Value{file, whole_name, item}.text();
+    }
+    return found;
+  }
 };
 
 }  // namespace dsec::daemon

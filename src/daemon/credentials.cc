@@ -22,16 +22,6 @@ namespace {
 constexpr size_t kMinTokenBytes = 16;
 constexpr size_t kMaxTokenBytes = 1024;
 
-void publish(const std::filesystem::path& path, std::string_view text, mode_t mode) {
-  const std::string draft = path.string() + ".new";
-  ::unlink(draft.c_str());
-  const Fd file = open_at(AT_FDCWD, draft, O_WRONLY | O_CREAT | O_EXCL, mode);
-  write_all(file.get(), text);
-  check(::fsync(file.get()), "write " + draft);
-  check(::rename(draft.c_str(), path.c_str()), "rename " + draft);
-  check(::fsync(open_at(AT_FDCWD, path.parent_path(), O_RDONLY).get()), "store " + path.string());
-}
-
 // A link whose target is missing is an operator's secret that has not arrived, and must not be replaced.
 bool is_missing(const std::string& path) {
   return !std::filesystem::exists(std::filesystem::symlink_status(path));
@@ -57,19 +47,32 @@ std::set<std::string> names_of_this_machine() {
 
 }  // namespace
 
+void publish(const std::filesystem::path& path, std::string_view text, mode_t mode) {
+  const std::string draft = path.string() + ".new";
+  ::unlink(draft.c_str());
+  const Fd file = open_at(AT_FDCWD, draft, O_WRONLY | O_CREAT | O_EXCL, mode);
+  write_all(file.get(), text);
+  check(::fsync(file.get()), "write " + draft);
+  check(::rename(draft.c_str(), path.c_str()), "rename " + draft);
+  check(::fsync(open_at(AT_FDCWD, path.parent_path(), O_RDONLY).get()), "store " + path.string());
+}
+
 std::string ensure_admin_token(const std::string& data_dir) {
   const std::string path = data_dir + "/admin.token";
   if (is_missing(path)) {
     publish(path, "dsec_" + random_hex(32) + "\n", 0600);
     spdlog::info("made the administrator's token, in {}", path);
   }
+  return read_admin_token(path, "; remove the file to have a new one made");
+}
+
+std::string read_admin_token(const std::string& path, std::string_view advice) {
   std::string token(trim(without_bom(read_file_at(AT_FDCWD, path))));
   if (token.size() < kMinTokenBytes || token.size() > kMaxTokenBytes ||
       !std::ranges::all_of(token, [](char byte) { return byte > ' ' && byte <= '~'; })) {
     throw Error(Code::invalid_argument,
-                fmt::format("{} must hold one token of {} to {} ASCII characters and no space, in UTF-8; "
-                            "remove the file to have a new one made",
-                            path, kMinTokenBytes, kMaxTokenBytes));
+                fmt::format("{} must hold one token of {} to {} ASCII characters and no space, in UTF-8{}",
+                            path, kMinTokenBytes, kMaxTokenBytes, advice));
   }
   using std::filesystem::perms;
   if ((std::filesystem::status(path).permissions() & perms::others_read) != perms::none) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <string>
 #include <vector>
 
@@ -9,6 +10,10 @@ namespace dsec::daemon {
 
 // From admin.token, which an operator may also write. No error shows any of it.
 std::string ensure_admin_token(const std::string& data_dir);
+std::string read_admin_token(const std::string& path, std::string_view advice = {});
+
+// The file is whole and on the disk, or as it was.
+void publish(const std::filesystem::path& path, std::string_view text, mode_t mode);
 
 struct TlsFiles {
   std::string certificate;

@@ -34,12 +34,13 @@ Fd lock_data_directory(const std::string& path) {
   throw Error(Code::invalid_argument, "another node is using the data directory " + path);
 }
 
-DataDirectory::DataDirectory(const Config& config, Fd held_lock)
+DataDirectory::DataDirectory(const Config& config, Fd held_lock, bool is_in_cluster)
     : lock(std::move(held_lock)),
       cache_bytes(config.store.url.empty() ? 0 : cache::limit_in_bytes(config.data_dir, config.cache_mb)),
       gpus(gpu::discover(config.gpu)),
       records(config.data_dir + "/node.db"),
-      iam_records(config.data_dir + "/iam.db"),
+      iam_records(config.data_dir + (is_in_cluster ? "/cluster-iam.db" : "/iam.db"),
+                  is_in_cluster ? iam::Database::Numbering::by_time : iam::Database::Numbering::in_turn),
       rollouts(config.data_dir + "/rollouts.db"),
       images(config.data_dir + "/images",
              {.objects = config.store.url.empty() ? nullptr : store::open_objects(config.store),

@@ -20,7 +20,7 @@ Fd lock_data_directory(const std::string& path);
 struct DataDirectory {
   explicit DataDirectory(const Config& config)
       : DataDirectory(config, lock_data_directory(config.data_dir)) {}
-  DataDirectory(const Config& config, Fd held_lock);
+  DataDirectory(const Config& config, Fd held_lock, bool is_in_cluster = false);
 
   Fd lock;
   uint64_t cache_bytes;  // An eighth of them is for the images' metadata.

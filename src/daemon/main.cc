@@ -22,6 +22,8 @@ struct Flags {
   std::vector<std::string> listen;
   std::string store;
   std::optional<std::string> default_registry;
+  std::string advertise;
+  std::optional<int> listen_fd;
   uint64_t sandboxes = 1000;
   bool json = false;
   bool try_kvm = false;
@@ -45,6 +47,7 @@ Config configure(const Flags& flags) {
   }
   if (!flags.data_dir.empty()) config.data_dir = flags.data_dir;
   if (!flags.listen.empty()) config.listen = flags.listen;
+  if (!flags.advertise.empty()) config.cluster.advertise = flags.advertise;
   if (const auto& registry = flags.default_registry) {
     config.images.default_registry = registry->empty() ? "" : oci::parse_registry(*registry);
   }
@@ -68,6 +71,8 @@ Config configure(const Flags& flags) {
     throw BadConfig(
         {Code::invalid_argument, "[store] has an endpoint but no url, such as s3://BUCKET/PREFIX"});
   }
+  if (config.burst_store.url.empty() && !config.burst_store.endpoint.empty())
+    throw BadConfig({Code::invalid_argument, "[burst] has an endpoint but no url, such as s3://BUCKET/PREFIX"});
   return config;
 }
 
@@ -76,24 +81,37 @@ int run(int argc, char** argv) {
   app.require_subcommand(1);
   Flags flags;
   CLI::App* serving = app.add_subcommand("serve", "Run a node on this machine");
+  CLI::App* joining = app.add_subcommand("node", "Run a node of a cluster on this machine");
+  CLI::App* relaying = app.add_subcommand("gateway", "Run a gateway of a cluster");
   CLI::App* examining = app.add_subcommand("doctor", "Say what this host offers, and how to get the rest");
-  for (CLI::App* command : {serving, examining}) {
+  for (CLI::App* command : {serving, joining, relaying, examining})
     command->add_option("--config", flags.config, "A TOML file; flags override it")->type_name("FILE");
+  for (CLI::App* command : {serving, joining, examining}) {
     command->add_option("--data-dir", flags.data_dir, "Images, sandboxes and state (/var/lib/dsec)")
         ->type_name("DIR");
     command->add_option("--store", flags.store, "Images that nodes share: a directory, or s3://BUCKET/PREFIX")
         ->type_name("URL");
   }
-  serving
-      ->add_option(
-          "--listen", flags.listen,
-          "Where clients connect: unix://, http:// or https://; may be repeated (unix:///run/dsec/dsec.sock)")
-      ->type_name("URL");
-  serving
-      ->add_option_function<std::string>(
-          "--default-registry", [&](const std::string& registry) { flags.default_registry = registry; },
-          "Where names without a registry are pulled from; '' for nowhere (docker.io)")
+  for (CLI::App* command : {serving, joining}) {
+    command
+        ->add_option(
+            "--listen", flags.listen,
+            "Where clients connect: unix://, http:// or https://; may be repeated (unix:///run/dsec/dsec.sock)")
+        ->type_name("URL");
+    command
+        ->add_option_function<std::string>(
+            "--default-registry", [&](const std::string& registry) { flags.default_registry = registry; },
+            "Where names without a registry are pulled from; '' for nowhere (docker.io)")
+        ->type_name("HOST");
+  }
+  joining->add_option("--advertise", flags.advertise, "Where gateways and other nodes reach it (the host's name)")
       ->type_name("HOST");
+  relaying->add_option("--listen", flags.listen, "Where clients connect: http:// or https://; may be repeated")
+      ->type_name("URL");
+  relaying
+      ->add_option_function<int>(
+          "--listen-fd", [&](int socket) { flags.listen_fd = socket; }, "A TCP socket that it has inherited, and that listens")
+      ->type_name("N");
   examining->add_option("--sandboxes", flags.sandboxes, "Warn of limits that suffice for fewer (1000)")
       ->type_name("N")
       ->check(CLI::Range(1, 100'000));
@@ -104,14 +122,18 @@ int run(int argc, char** argv) {
   const Config config = configure(flags);
   if (examining->parsed())
     return doctor(config, flags.sandboxes, flags.json, flags.try_kvm) ? EXIT_SUCCESS : EXIT_FAILURE;
-  serve(config);
+  if (relaying->parsed()) {
+    run_gateway(config, flags.listen_fd);
+  } else {
+    serve(config, joining->parsed() ? Role::in_cluster : Role::alone);
+  }
   return EXIT_SUCCESS;
 }
 
 }  // namespace
 }  // namespace dsec::daemon
 
-// `dsec serve` and `dsec doctor` run this program, so that client commands don't load its libraries.
+// `dsec serve`, `node`, `gateway` and `doctor` run this program, so that client commands don't load its libraries.
 int main(int argc, char** argv) {
   ::signal(SIGPIPE, SIG_IGN);
   ::signal(SIGCHLD, SIG_DFL);

@@ -1,12 +1,7 @@
 #include <fcntl.h>
 #include <spdlog/spdlog.h>
-#include <sys/resource.h>
-#include <sys/signalfd.h>
 #include <systemd/sd-daemon.h>
 #include <unistd.h>
-
-#include <csignal>
-#include <thread>
 
 #include "api/api.h"
 #include "api/hands.h"
@@ -17,8 +12,10 @@
 #include "builder/builds.h"
 #include "daemon/commands.h"
 #include "daemon/data_directory.h"
+#include "daemon/enrolment.h"
 #include "daemon/entrances.h"
 #include "daemon/host_checks.h"
+#include "daemon/process.h"
 #include "fncall/service.h"
 #include "http/server.h"
 #include "node/node.h"
@@ -34,32 +31,6 @@ void require_fit_host(const Config& config) {
   for (const Finding& finding : check_host(config.data_dir)) {
     if (!finding.is_met) throw Error(Code::missing_feature, finding.detail + "; " + finding.remedy);
   }
-}
-
-http::Limits http_limits(const Config& config, rlim_t open_files) {
-  constexpr rlim_t kMostStrangers = 1024;
-  return {.header_timeout = async::from_seconds(config.header_timeout),
-          .json_timeout = async::from_seconds(config.json_timeout),
-          .peer_timeout = async::from_seconds(config.peer_timeout),
-          .strangers = std::min(open_files / 4, kMostStrangers)};
-}
-
-// Before any thread starts, so that they all inherit the mask.
-Fd catch_stop_signals() {
-  sigset_t signals;
-  ::sigemptyset(&signals);
-  for (const int signal : {SIGTERM, SIGINT}) ::sigaddset(&signals, signal);
-  ::sigprocmask(SIG_BLOCK, &signals, nullptr);
-  return Fd(check(::signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC), "catch signals"));
-}
-
-// Calls to a store can take minutes, while clients wait for the next node. Nothing is lost by a sudden end.
-void end_within(std::chrono::seconds time) {
-  std::thread([time] {
-    std::this_thread::sleep_for(time);
-    spdlog::warn("ending with calls to the store unfinished");
-    ::_exit(EXIT_SUCCESS);
-  }).detach();
 }
 
 // While the node has its sandboxes, or their images would look idle too.
@@ -82,16 +53,32 @@ async::Task<> report_on_store(node::Services& services, const store::Settings& s
   }
 }
 
-async::Task<> run_until_signal(api::Parts parts, int signals, http::Server& server,
+struct Link {
+  Link(member::Joined joined, Enrolment& enrolment, api::Parts& parts, const http::Limits& limits)
+      : membership(std::move(joined), enrolment.access.etcd, enrolment.access.tls, parts),
+        server(parts.services.loop, std::bind_front(&member::Membership::handle_linked, &membership), limits) {
+    for (const Fd& socket : enrolment.link.sockets) server.take_remote_clients(socket.get(), &enrolment.access.tls);
+  }
+
+  member::Membership membership;
+  http::Server server;
+};
+
+async::Task<> run_until_signal(api::Parts parts, int signals, http::Server& server, std::optional<Link>& link,
                                const store::Settings& store) {
   node::Services& services = parts.services;
-  async::Watch watch(services.loop, signals);
-  while (!wait_readable(signals, {})) co_await watch.wait(async::Ready::to_read);
+  co_await await_signal(services.loop, signals);
   ::sd_notify(0, "STOPPING=1");
   spdlog::info("stopping; sandboxes run on until the next start");
   if (!store.url.empty()) end_within(kLongestStop);
   parts.node.begin_stopping();
   co_await parts.rollouts.stop();
+  if (link) {
+    link->server.hang_up();
+    link->membership.begin_stopping();
+    co_await link->membership.step_out();
+    co_await link->server.close();
+  }
   co_await server.close();
   parts.fncall.pools().close();
   co_await parts.fncall.pools().drain();
@@ -103,12 +90,12 @@ async::Task<> run_until_signal(api::Parts parts, int signals, http::Server& serv
 
 }  // namespace
 
-void serve(const Config& config) {
+void serve(const Config& config, Role role) {
   if (const std::string& file = config.images.ca_file; !file.empty() && ::access(file.c_str(), R_OK) < 0) {
     throw BadConfig({Code::invalid_argument, system_error("read the ca_file " + file).what()});
   }
   require_fit_host(config);
-  const rlim_t open_files = raise_file_limit();
+  const uint64_t open_files = raise_file_limit();
   const Fd signals = catch_stop_signals();
   const bool is_first_start = !exists_at(AT_FDCWD, config.data_dir);
   // Before the sockets, which a second node must leave to the first.
@@ -117,7 +104,11 @@ void serve(const Config& config) {
     if (is_first_start) ::rmdir(config.data_dir.c_str());
   });
   const Entrances entrances(config);
-  DataDirectory data(config, std::move(lock));
+  std::optional<Enrolment> enrolment;
+  if (role == Role::in_cluster) enrolment.emplace(config);
+  DataDirectory data(config, std::move(lock), enrolment.has_value());
+  const std::optional<member::Joined> joined = enrolment ? enrolment->join(data, open_files, signals.get()) : std::nullopt;
+  if (enrolment && !joined) return;
 
   async::Loop loop;
   node::GatewayKeeper gateway(
@@ -132,17 +123,21 @@ void serve(const Config& config) {
   builder::Builds builds(node, services, config.data_dir);
   fncall::Service fncall(services, config.fncall);
   rollout::Service rollouts(node, services, data.rollouts, config.data_dir, config.store);
-  const api::Parts parts{node, services, builds, fncall, rollouts};
+  api::Parts parts{node, services, builds, fncall, rollouts};
+  std::optional<Link> link;
+  if (joined) link.emplace(*joined, *enrolment, parts, http_limits(config, open_files));
   api::Hands hands(parts);
   rollouts.start(hands);
   loop.spawn(api::rejoin_commands(parts));
   const auto handle = [&](http::Exchange& exchange) {
-    return api::handle(parts, entrances.admin_token(), exchange);
+    const std::string& token = entrances.admin_token();
+    return link ? link->membership.handle_own(token, exchange) : api::handle(parts, token, exchange);
   };
   http::Server server(loop, handle, http_limits(config, open_files));
   for (const std::string& url : entrances.open_to(server)) {
     spdlog::info("dsec {} is serving {} on {}", DSEC_VERSION, config.data_dir, url);
   }
+  if (joined) spdlog::info("it is the node {} of the {} pool, at {}", joined->self.id, joined->self.pool, joined->self.place());
   for (const gpu::Device& device : data.gpus.devices) spdlog::info("it has the GPU {}", device.name);
   for (const std::string& problem : data.gpus.problems) spdlog::warn("GPUs: {}", problem);
   if (!config.store.url.empty()) {
@@ -150,7 +145,7 @@ void serve(const Config& config) {
     loop.spawn(report_on_store(services, config.store));
   }
   ::sd_notify(0, "READY=1");
-  loop.run(run_until_signal(parts, signals.get(), server, config.store));
+  loop.run(run_until_signal(parts, signals.get(), server, link, config.store));
 }
 
 }  // namespace dsec::daemon

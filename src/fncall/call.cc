@@ -139,7 +139,7 @@ async::Task<iam::Ledger::Charge> Call::take_quota(Strand& strand, Plan::Step& st
   iam::Ledger& ledger = services_.iam.ledger();
   node::bound_cores(step.run.limits.cpu_cores, spec_.owner, ledger);
   const iam::Ledger::Account account{spec_.owner, spec_.job};
-  const iam::Amounts need = node::need_of(step.run.limits, step.gpu, services_.gpus);
+  const iam::Amounts need = node::need_of(step.run.limits, step.gpu, services_.gpus.sharers());
   iam::Ledger::Charge charge = ledger.try_charge(account, need);
   if (charge) co_return charge;
   Turns& turns = std::exchange(strand.turn, nullptr)->turns();

@@ -215,6 +215,7 @@ class Http1Exchange : public Exchange {
     request_.project = header["Dsec-Project"];
     request_.call = header["Dsec-Call"];
     request_.leases = header["Dsec-Lease"];
+    request_.errand = header["Dsec-Errand"];
     if (const auto size = parser_.content_length()) request_.body_size = *size;
     request_.wants_tunnel = beast::iequals(header[field::upgrade], "tcp");
     request_.is_http_1_0 = header.version() < 11;

@@ -24,6 +24,7 @@ struct Request {
   std::string project;  // "Dsec-Project"
   std::string call;     // "Dsec-Call"
   std::string leases;   // "Dsec-Lease"
+  std::string errand;   // "Dsec-Errand", which counts only on a cluster's link.
   std::optional<uint64_t> body_size;
   bool wants_tunnel = false;  // "Upgrade: tcp"
   bool is_http_1_0 = false;   // Its response can't come in pieces.

@@ -112,10 +112,14 @@ Task<> Server::drop_vanished_clients() {
   }
 }
 
-Task<> Server::close() {
+void Server::hang_up() {
   closing_.set();
   for (Listener& listener : listeners_) listener.watch.wake(async::Ready::to_read);
   for (Client& client : clients_) cut(client);
+}
+
+Task<> Server::close() {
+  hang_up();
   while (!clients_.empty()) {
     client_left_.clear();
     co_await client_left_.wait();

@@ -16,7 +16,8 @@ class Server {
   void take_local_clients(int socket);
   void take_remote_clients(int socket, const async::TlsContext* tls);
 
-  // Takes no more connections, hangs up on the rest, and waits until their handlers are over.
+  // Takes no more connections, and hangs up on the rest. The second also waits until their handlers are over.
+  void hang_up();
   async::Task<> close();
 
  private:

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <set>
+
 #include "base/error.h"
 #include "iam/stored_form.h"
 
@@ -34,10 +36,17 @@ constexpr int64_t kKeptDeeds = 100'000;
 constexpr int64_t kKeptRefusals = 10'000;
 constexpr int64_t kKeptInAll = 10'000'000;
 constexpr int64_t kDeedsPerPruning = 251;  // A prime, so that callers who take turns all meet it.
+constexpr int64_t kKeptMicroseconds = int64_t{400} * 24 * 3600 * 1'000'000;
+
+std::string heir_of(std::string path, const std::set<std::string>& removed) {
+  while (!path.empty() && removed.contains(path)) path = parent_of(path);
+  return path;
+}
 
 }  // namespace
 
-Database::Database(const std::string& path) : database_(sql::made_private(path)) {
+Database::Database(const std::string& path, Numbering numbering)
+    : database_(sql::made_private(path)), numbering_(numbering) {
   database_.execute("PRAGMA locking_mode = EXCLUSIVE");
   const auto found = database_.query("PRAGMA user_version").value<uint64_t>();
   if (found > kFormat) {
@@ -49,6 +58,7 @@ Database::Database(const std::string& path) : database_(sql::made_private(path))
     database_.transaction(
         [&] { database_.execute(fmt::format("{} PRAGMA user_version = {}", kTables, kFormat)); });
   database_.execute("PRAGMA journal_mode = WAL");
+  last_number_ = database_.query("SELECT coalesce(max(number), 0) FROM history").value<int64_t>();
 }
 
 Change Database::load() {
@@ -62,13 +72,17 @@ Change Database::load() {
 void Database::commit(const Change& change, const std::optional<Deed>& deed) {
   const bool is_change = !change.put.empty() || !change.removed.empty();
   database_.execute(is_change ? "PRAGMA synchronous = FULL" : "PRAGMA synchronous = NORMAL");
+  std::set<std::string> removed;
+  for (const Record& record : change.removed) {
+    if (const auto* const project = std::get_if<Project>(&record)) removed.insert(project->path);
+  }
   database_.transaction([&] {
-    if (deed) append(*deed);
+    if (deed) append(*deed, deed->project);
     for (const Record& record : change.removed) {
       database_.query("DELETE FROM records WHERE key = ?").bind(stored_key(record)).step();
       if (const auto* const project = std::get_if<Project>(&record)) {
         database_.query("UPDATE history SET filed_under = ? WHERE filed_under = ?")
-            .bind(parent_of(deed.value().project), project->path)
+            .bind(heir_of(project->path, removed), project->path)
             .step();
       }
     }
@@ -79,14 +93,24 @@ void Database::commit(const Change& change, const std::optional<Deed>& deed) {
   });
 }
 
-void Database::append(const Deed& deed) {
-  database_.query("INSERT INTO history VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?4)")
-      .bind(deed.at, deed.principal, deed.token, deed.project, deed.action, deed.subject, deed.detail,
-            deed.refusal)
+void Database::record(const Deed& deed, const std::string& filed_under) {
+  database_.execute("PRAGMA synchronous = NORMAL");
+  database_.transaction([&] { append(deed, filed_under); });
+}
+
+void Database::append(const Deed& deed, const std::string& filed_under) {
+  const bool is_timed = numbering_ == Numbering::by_time;
+  std::optional<int64_t> wanted;
+  if (is_timed) wanted = std::max(last_number_ + 1, static_cast<int64_t>(deed.at * 1e6));
+  database_.query("INSERT INTO history VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")
+      .bind(wanted, deed.at, deed.principal, deed.token, deed.project, deed.action, deed.subject, deed.detail,
+            deed.refusal, filed_under)
       .step();
-  const auto number = database_.query("SELECT last_insert_rowid()").value<int64_t>();
-  if (number % kDeedsPerPruning != 0) return;
-  database_.query("DELETE FROM history WHERE number <= ?").bind(number - kKeptInAll).step();
+  last_number_ = database_.query("SELECT last_insert_rowid()").value<int64_t>();
+  if ((is_timed ? ++appended_ : last_number_) % kDeedsPerPruning != 0) return;
+  database_.query("DELETE FROM history WHERE number <= ?")
+      .bind(last_number_ - (is_timed ? kKeptMicroseconds : kKeptInAll))
+      .step();
   database_
       .query(
           "DELETE FROM history WHERE number IN (SELECT number FROM history WHERE principal = ? AND "

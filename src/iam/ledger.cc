@@ -65,10 +65,15 @@ std::optional<Error> Ledger::find_refusal(const Owner& owner, const Amounts& nee
 
   std::optional<Error> refusal;
   const auto check = [&](const char* title, const std::string& key, const Amounts& quota, bool is_own) {
-    const auto total = counts_use && quota != kNoQuota ? totals_.find(key) : totals_.end();
+    if (quota == kNoQuota) return;
+    Amounts total{};
+    for (const Totals* const totals : {&totals_, &elsewhere_}) {
+      if (const auto found = totals->find(key); counts_use && found != totals->end())
+        add(total, found->second);
+    }
     for (const ResourceKind& kind : kResources) {
       const Resource resource = kind.resource;
-      const int64_t used = total == totals_.end() ? 0 : total->second[resource];
+      const int64_t used = total[resource];
       if (refusal || need[resource] <= 0 || need[resource] <= quota[resource] - used) continue;
       refusal = exhausted(title + quote(shown(key)), kind, quota[resource],
                           is_own ? std::optional(used) : std::nullopt, need[resource]);
@@ -133,6 +138,11 @@ void Ledger::serve_waiters() {
     }
   }
   std::erase_if(waiters_, [](const auto& item) { return item.second.empty(); });
+}
+
+void Ledger::count_elsewhere(Totals totals) {
+  elsewhere_ = std::move(totals);
+  serve_waiters();
 }
 
 Ledger::Closure Ledger::close(const std::string& project) {

@@ -70,6 +70,13 @@ class Ledger {
   Usage usage_within(const std::string& project) const;
 
   Amounts quota_of(const Owner& owner) const { return directory_.quota_of(owner); }
+  const std::map<Account, Amounts>& accounts() const { return accounts_; }
+
+  // What a cluster's other nodes have in use, by a project's path or a principal's id. It counts against
+  // quotas, and is no part of a Usage.
+  using Totals = std::unordered_map<std::string, Amounts>;
+  void count_elsewhere(Totals totals);
+  const Totals& totals() const { return totals_; }  // Its own.
 
  private:
   struct Waiter;
@@ -78,7 +85,8 @@ class Ledger {
 
   const Directory& directory_;
   std::map<Account, Amounts> accounts_;
-  std::unordered_map<std::string, Amounts> totals_;  // By a project's path, or a principal's id.
+  Totals totals_;
+  Totals elsewhere_;
   std::map<Owner, std::list<Waiter*>> waiters_;
   std::list<std::string> closed_;
 };

@@ -8,6 +8,7 @@ namespace {
 constexpr double kPruningInterval = 3600;
 constexpr double kRememberedAfterEnd = 7 * 24 * 3600;
 constexpr size_t kMostLateTokens = 4096;
+constexpr int kMostAttempts = 256;
 constexpr size_t kMostUnsaved = 4096;
 constexpr size_t kMostDeedTextBytes = 1024;
 
@@ -52,6 +53,7 @@ async::Task<> Service::save_the_unsaved() {
 
 async::Task<Change> Service::commit(Caller& caller, const std::function<Change()>& plan, Kind kind) {
   const async::Turnstile::Place place = co_await turns_.enter();
+  if (authority_ != nullptr) co_return co_await commit_to_authority(caller, plan);
   if (directory_.now() >= prunes_at_) {
     forget_tokens("", directory_.now() - kRememberedAfterEnd);
     prunes_at_ = directory_.now() + kPruningInterval;
@@ -80,6 +82,55 @@ async::Task<Change> Service::commit(Caller& caller, const std::function<Change()
   co_return change;
 }
 
+async::Task<Change> Service::commit_to_authority(Caller& caller, const std::function<Change()>& plan) {
+  for (int attempt = 0; attempt < kMostAttempts; ++attempt) {
+    const int64_t version = co_await authority_->catch_up();
+    if (const std::optional<Error> lapse = caller.find_lapse()) throw Error(*lapse);
+    const Change change = plan();
+    const std::optional<Error> lack = directory_.find_lack_of_room(change);
+    Change pruning;
+    if (lack) {
+      pruning = iam::forget_tokens(directory_, caller.deed.project, directory_.now());
+      if (pruning.removed.empty()) throw Error(*lack);
+    } else if (directory_.now() >= prunes_at_) {
+      prunes_at_ = directory_.now() + kPruningInterval;
+      pruning = iam::forget_tokens(directory_, "", directory_.now() - kRememberedAfterEnd);
+    }
+    if (!pruning.removed.empty()) {
+      co_await authority_->write(pruning, version);
+      continue;
+    }
+    const Deed deed = sign(caller);
+    const bool is_written = co_await authority_->write(change, version);
+    if (!is_written) continue;
+    caller.deed.action.clear();
+    const std::string filed_under = nearest_project(deed.project);
+    try {
+      co_await disk_.run([&] { database_.record(deed, filed_under); });
+    } catch (
+        const Error&) {  // NOLINT(bugprone-empty-catch): the change is in force, so it must not seem refused.
+    }
+    co_return change;
+  }
+  throw Error(Code::overloaded, "projects and tokens are being changed too fast through other nodes");
+}
+
+void Service::follow(Change change) {
+  if (change.put.empty() && change.removed.empty()) return;
+  apply(change);
+  disk_.post([this, change = std::move(change)] {
+    try {
+      database_.commit(change, std::nullopt);
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the next start mends the copy.
+    }
+  });
+}
+
+std::string Service::nearest_project(std::string path) const {
+  while (directory_.all<Project>().find(path) == nullptr) path = parent_of(path);
+  return path;
+}
+
 async::Task<> Service::record(Caller& caller, const std::optional<Error>& failure) {
   if (caller.deed.action.empty()) co_return;
   Deed deed = sign(caller);
@@ -90,9 +141,8 @@ async::Task<> Service::record(Caller& caller, const std::optional<Error>& failur
     // Or anyone could write to another project's history.
     if (caller.rights_at(Place::anywhere_in(deed.project)).empty()) deed.project = caller.project();
   }
-  while (directory_.all<Project>().find(deed.project) == nullptr) deed.project = parent_of(deed.project);
-  const Change none;
-  co_await disk_.run([&] { database_.commit(none, deed); });
+  deed.project = nearest_project(deed.project);
+  co_await disk_.run([&] { database_.record(deed, deed.project); });
 }
 
 bool Service::is_first_late_call(const std::string& token) {

@@ -11,6 +11,18 @@
 
 namespace dsec::iam {
 
+// Where a cluster keeps the records for all its nodes. Both calls throw Code::unavailable.
+class Authority {
+ public:
+  virtual ~Authority() = default;
+
+  // Returns once the directory has all changes so far, and gives its version.
+  virtual async::Task<int64_t> catch_up() = 0;
+
+  // False if that version has been changed since. Otherwise the directory has this change by now.
+  virtual async::Task<bool> write(const Change& change, int64_t version) = 0;
+};
+
 // A node's projects, tokens and quotas. Questions are answered from memory, and changes go to the disk first.
 // It lives on the loop's thread.
 class Service {
@@ -26,6 +38,10 @@ class Service {
   // disk.
   enum class Kind { ordinary, takes_away };
   async::Task<Change> commit(Caller& caller, const std::function<Change()>& plan, Kind kind = Kind::ordinary);
+
+  // From now on changes go there, and come back by follow(). The database is a copy, for a start without it.
+  void defer_to(Authority& authority) { authority_ = &authority; }
+  void follow(Change change);
 
   // Stores the caller's deed, unless a commit has.
   async::Task<> record(Caller& caller, const std::optional<Error>& failure);
@@ -43,11 +59,14 @@ class Service {
   };
 
   Deed sign(const Caller& caller) const;
+  async::Task<Change> commit_to_authority(Caller& caller, const std::function<Change()>& plan);
+  std::string nearest_project(std::string path) const;
   void forget_tokens(const std::string& project, double ended_by);
   void apply(const Change& change);
   async::Task<> save_the_unsaved();
 
   Database& database_;
+  Authority* authority_ = nullptr;
   Directory directory_;
   Ledger ledger_{directory_};
   OpenCalls open_calls_;

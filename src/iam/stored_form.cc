@@ -125,4 +125,20 @@ Record parse_stored(std::string_view key, std::string_view value) try {
   throw Error(Code::unreadable_data, "the record " + quote(key) + " is damaged: " + error.what());
 }
 
+Change change_to(const Directory& directory, std::vector<Record> records) {
+  std::map<std::string, Record> old;
+  boost::mp11::mp_for_each<Record>([&]<typename Kind>(const Kind& /*kind*/) {
+    for (const Kind* const each : directory.all<Kind>().within("")) old.emplace(stored_key(*each), *each);
+  });
+  Change change;
+  for (Record& record : records) {
+    const auto before = old.extract(stored_key(record));
+    if (!before || stored_value(before.mapped()) != stored_value(record))
+      change.put.push_back(std::move(record));
+  }
+  old.erase(stored_key(Project()));
+  for (auto& [key, record] : old) change.removed.push_back(std::move(record));
+  return change;
+}
+
 }  // namespace dsec::iam

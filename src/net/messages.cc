@@ -44,13 +44,13 @@ void Batch::add(RelayMessage::Kind kind, uint32_t number, std::string_view bytes
   held = bytes;
 }
 
-Task<bool> Batch::send(async::Stream& stream) {
+Task<bool> Batch::send(async::Stream& stream, async::Duration patience) {
   std::vector<std::string_view> parts;
   for (const auto& [head, bytes] : messages_) {
     parts.emplace_back(head.data(), head.size());
     parts.push_back(bytes);
   }
-  co_return co_await stream.write(parts);
+  co_return co_await stream.write(parts, patience);
 }
 
 Task<bool> send_message(async::Stream& stream, const RelayMessage& message) {

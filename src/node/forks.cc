@@ -58,7 +58,7 @@ void Node::require_room_for(Record record, int64_t count) const {
   iam::Ledger& ledger = services_.iam.ledger();
   bound_cores(record.spec.cpu_cores_limit, record.owner, ledger);
   iam::Amounts need{};
-  iam::add(need, need_of(record, services_.gpus), count);
+  iam::add(need, need_of(record, services_.gpus.sharers()), count);
   ledger.require_room(record.owner, need);
 }
 

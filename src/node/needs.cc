@@ -11,19 +11,19 @@ constexpr double kLeastCores = 0.01;
 
 }  // namespace
 
-iam::Amounts need_of(const backend::Limits& limits, std::optional<gpu::Mode> gpu, const Gpus& gpus) {
+iam::Amounts need_of(const backend::Limits& limits, std::optional<gpu::Mode> gpu, size_t gpu_sharers) {
   iam::Amounts need{};
   need[iam::kCores] = std::llround(limits.cpu_cores.value_or(1) * kCoreParts);
   need[iam::kMemory] = static_cast<int64_t>(limits.memory_bytes / kMiB);
-  const auto sharers = static_cast<int64_t>(gpu == gpu::Mode::shared ? gpus.sharers() : 1);
+  const auto sharers = static_cast<int64_t>(gpu == gpu::Mode::shared ? gpu_sharers : 1);
   if (gpu) need[iam::kGpus] = std::max<int64_t>(kGpuParts / sharers, 1);
   return need;
 }
 
-iam::Amounts need_of(const Record& record, const Gpus& gpus) {
+iam::Amounts need_of(const Record& record, size_t gpu_sharers) {
   const SandboxSpec& spec = record.spec;
-  iam::Amounts need =
-      need_of(spec.limits(), spec.gpu ? std::optional(gpu::parse_mode(*spec.gpu)) : std::nullopt, gpus);
+  iam::Amounts need = need_of(
+      spec.limits(), spec.gpu ? std::optional(gpu::parse_mode(*spec.gpu)) : std::nullopt, gpu_sharers);
   need[iam::kSandboxes] = 1;
   // A full VM's disk may say how much it has, which is known once it has started.
   if (spec.computer)

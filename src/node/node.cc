@@ -60,8 +60,8 @@ SandboxInfo Node::describe(const Sandbox& sandbox) {
 Node::Node(Services& services) : services_(services) {
   for (Survivor& survivor : recover(services.records, services.backend)) {
     const Record& record = survivor.record;
-    iam::Ledger::Charge charge =
-        services.iam.ledger().force({record.owner, record.spec.job}, need_of(record, services.gpus));
+    iam::Ledger::Charge charge = services.iam.ledger().force({record.owner, record.spec.job},
+                                                             need_of(record, services.gpus.sharers()));
     keep(std::move(survivor.record), std::move(survivor.instance))->charge = std::move(charge);
   }
   services.images.snapshots().begin_collecting();
@@ -92,23 +92,29 @@ std::string Node::id_with(std::string_view digits) const {
 }
 
 // No key holds a NUL, so no project's or rollout's can stand for another's.
+std::string digest_of_key(const std::string& project, const std::string& rollout, const std::string& key) {
+  const std::string text = !rollout.empty()   ? fmt::format("of{0}{1}{0}{2}", '\0', rollout, key)
+                           : !project.empty() ? fmt::format("in{0}{1}{0}{2}", '\0', project, key)
+                                              : key;
+  return sha256_hex(text).substr(0, kIdDigits);
+}
+
 std::string Node::id_for(const std::string& project, const std::string& rollout,
                          const std::string& key) const {
-  if (!rollout.empty()) return id_with(sha256_hex(fmt::format("of{0}{1}{0}{2}", '\0', rollout, key)));
-  return id_with(sha256_hex(project.empty() ? key : fmt::format("in{0}{1}{0}{2}", '\0', project, key)));
+  return id_with(digest_of_key(project, rollout, key));
 }
 
 iam::Amounts Node::need_for(const Creation& creation) const {
   Record record{.spec = creation.spec};
   bound_cores(record.spec.cpu_cores_limit, creation.owner, services_.iam.ledger());
-  return need_of(record, services_.gpus);
+  return need_of(record, services_.gpus.sharers());
 }
 
 // It may give the record a limit on its CPU.
 iam::Ledger::Charge Node::charge_for(Record& record, const iam::Ledger::Charge& room) const {
   iam::Ledger& ledger = services_.iam.ledger();
   if (bound_cores(record.spec.cpu_cores_limit, record.owner, ledger)) record.has_quotas_cores = true;
-  const iam::Amounts need = need_of(record, services_.gpus);
+  const iam::Amounts need = need_of(record, services_.gpus.sharers());
   if (!room) return ledger.charge({record.owner, record.spec.job}, need);
   ledger.require_room(record.owner, {});  // Its project may have gone.
   iam::Ledger::Charge charge = ledger.force({record.owner, record.spec.job}, need);
@@ -192,11 +198,13 @@ Task<SandboxInfo> Node::create(const Creation& creation, async::Cancellation& ca
   if (creation.key) {
     validate_key(*creation.key);
     record.id = id_for(record.owner.project, record.rollout, *creation.key);
+    if (!creation.birth.empty())
+      record.id.replace(std::strlen("sb-"), services_.records.node_id().size(), creation.birth);
     sandbox = co_await find_or_begin_creating(std::move(record), creation.room, reach);
   } else {
     record.id = id_with(random_hex(kIdDigits / 2));
     record.network = co_await plan_network(record.spec.network_rules, record, reach);
-    iam::Ledger::Charge charge = charge_for(record);
+    iam::Ledger::Charge charge = charge_for(record, creation.room);
     sandbox = begin_creating(std::move(record), std::move(charge));
   }
 

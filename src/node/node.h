@@ -22,8 +22,12 @@ struct Creation {
   std::string rollout;
   bool is_worker = false;
   bool is_by_worker = false;
+  std::string birth;         // For a key whose sandbox has moved here: the node that its id names.
   iam::Ledger::Charge room;  // If any, its charge is taken out of this, and so can't be refused.
 };
+
+// The last part of the id that a key gives.
+std::string digest_of_key(const std::string& project, const std::string& rollout, const std::string& key);
 
 // The sandboxes of one machine. It lives on the loop's thread.
 class Node {
@@ -57,6 +61,8 @@ class Node {
   async::Task<std::shared_ptr<Sandbox>> require_live(const std::string& id);
   std::shared_ptr<Sandbox> find_live(const std::string& id) const;
   std::vector<std::shared_ptr<Sandbox>> find_live(const Filter& filter) const;
+  const std::map<std::string, std::shared_ptr<Sandbox>>& live() const { return live_; }
+  bool has_named(const std::string& project, const std::string& job, const std::string& name) const;  // As a rule would.
 
   // Where a sandbox is or was. The second is the error for an id that has none.
   async::Task<std::optional<iam::Place>> place_of(const std::string& id);

@@ -43,12 +43,12 @@ std::vector<std::string> paths_within(Services& services, const std::string& pat
 }
 
 Holdings take_stock(const Node& node, Services& services, const std::string& path, size_t images,
-                    size_t rollouts, bool is_forced) {
+                    const Holdings& beyond, bool is_forced) {
   const Holdings held{
       .projects = std::max<size_t>(services.iam.directory().all<iam::Project>().within(path).size(), 1) - 1,
-      .sandboxes = node.count({.project = path, .with_subprojects = true}),
+      .sandboxes = node.count({.project = path, .with_subprojects = true}) + beyond.sandboxes,
       .images = images,
-      .rollouts = rollouts};
+      .rollouts = beyond.rollouts};
   if (is_forced || held.projects + held.sandboxes + held.images + held.rollouts == 0) return held;
   throw Error(
       Code::project_not_empty,
@@ -61,21 +61,21 @@ Holdings take_stock(const Node& node, Services& services, const std::string& pat
 }  // namespace
 
 Task<Holdings> remove_project(Node& node, Services& services, iam::Caller& caller, const std::string& path,
-                              bool is_forced, const Dependents& rollouts) {
+                              bool is_forced, const Dependents& dependents) {
   iam::require_removable(caller, path);
   // Once before it is closed, so that a refused removal disturbs no work there.
   std::vector<std::string> images;
   if (!is_forced) images = co_await find_own_images(services, path);
   std::vector<std::string> projects = paths_within(services, path);
-  size_t rollout_count = co_await rollouts.count(projects);
-  take_stock(node, services, path, images.size(), rollout_count, is_forced);
+  Holdings beyond = co_await dependents.count(projects);
+  take_stock(node, services, path, images.size(), beyond, is_forced);
 
   iam::require_removable(caller, path);
   const iam::Ledger::Closure closure = services.iam.ledger().close(path);
   images = co_await find_own_images(services, path);
   projects = paths_within(services, path);
-  rollout_count = co_await rollouts.count(projects);
-  const Holdings held = take_stock(node, services, path, images.size(), rollout_count, is_forced);
+  beyond = co_await dependents.count(projects);
+  const Holdings held = take_stock(node, services, path, images.size(), beyond, is_forced);
   if (held.rollouts > 0) caller.require(iam::Right::job_control, {path});
   if (held.sandboxes > 0) caller.require(iam::Right::sandbox_stop, {path});
   if (held.images > 0) caller.require(iam::Right::image_remove, {path});
@@ -85,7 +85,7 @@ Task<Holdings> remove_project(Node& node, Services& services, iam::Caller& calle
     const std::optional<Error> none;
     co_await services.iam.record(caller, none);  // The node may not live to tell the end.
   }
-  co_await rollouts.remove(projects);
+  co_await dependents.remove(projects);
   co_await node.forget_project(path);
   for (const std::string& name : images) {
     try {
@@ -96,10 +96,12 @@ Task<Holdings> remove_project(Node& node, Services& services, iam::Caller& calle
   }
   caller.deed.detail = in_words(held);
   const std::function<iam::Change()> plan = [&] {
-    take_stock(node, services, path, 0, 0, is_forced);
+    take_stock(node, services, path, 0, {}, is_forced);
     return iam::remove_project(caller, path);
   };
   co_await services.iam.commit(caller, plan);
+  // Other nodes took its work until now.
+  if (services.is_in_cluster) co_await dependents.remove(projects);
   co_return held;
 }
 

@@ -215,6 +215,16 @@ std::optional<Record> Records::find(const std::string& id) {
   return read_record(query);
 }
 
+std::vector<std::string> Records::ids_beginning(const std::vector<std::string>& beginnings) {
+  std::vector<std::string> ids;
+  for (const std::string& beginning : beginnings) {
+    const std::lock_guard lock(mutex_);
+    Query query = database_.query("SELECT id FROM sandboxes WHERE id > ?1 AND id < ?1 || '~'");
+    for (query.bind(beginning); query.step();) query.read(ids.emplace_back());
+  }
+  return ids;
+}
+
 std::vector<Record> Records::without_end() {
   const std::lock_guard lock(mutex_);
   Query query = database_.query(select_where("ended_at IS NULL"));

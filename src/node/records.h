@@ -37,6 +37,7 @@ class Records {
   void set_end(const std::string& id, const End& end);
 
   std::optional<Record> find(const std::string& id);
+  std::vector<std::string> ids_beginning(const std::vector<std::string>& beginnings);
   std::vector<Record> without_end();
   std::vector<Record> of_rollout(const std::string& rollout);  // Oldest first.
   std::vector<Record> last_ended(const Filter& filter, size_t most);

@@ -157,7 +157,7 @@ Task<> Sandbox::start() {
   instance_ = std::move(started);
   if (instance_) origin_ = {};
   if (instance_) layers = LayerBlame(instance_->reliance(), false);
-  if (charge && record_.hardware && !record_.end) charge->resize(need_of(record_, services_.gpus));
+  if (charge && record_.hardware && !record_.end) charge->resize(need_of(record_, services_.gpus.sharers()));
   static_assert(wire::kLevel == 3,
                 "a full VM's agent comes with its disk, and must now be asked for its level");
   agent_level_ = wire::kLevel;

@@ -38,6 +38,7 @@ struct Services {
   iam::Service& iam;
   journal::Logs& logs;
 
+  bool is_in_cluster = false;
   std::stop_source stopping;  // Once that is asked for, its clients have not left: they are being hung up on.
 
   size_t cores = std::max(std::thread::hardware_concurrency(), 1U);

@@ -34,6 +34,8 @@ StoredImages::Entry StoredImages::entry_of(const image::Image& image) {
 
 Task<> StoredImages::count() {
   if (!counted_at_) co_await recount(async::kForever);
+  // As often as leaves the store alone for nine tenths of the time.
+  if (is_stale_ && async::Clock::now() >= counted_at_.value() + 9 * count_took_) co_await recount({});
   if (!services_.images.is_shared() || async::Clock::now() < recounts_at_) co_return;
   recounts_at_ = async::Clock::now() + kRecountInterval;
   services_.loop.spawn(recount_unasked());
@@ -49,6 +51,8 @@ Task<> StoredImages::recount_unasked() {
 Task<> StoredImages::recount(async::Duration if_older_than) {
   const async::Turnstile::Place place = co_await counts_.enter();
   if (counted_at_ && async::Clock::now() - *counted_at_ < if_older_than) co_return;
+  const async::Clock::time_point began = async::Clock::now();
+  is_stale_ = false;
   changed_ = changing_;
   const OnFailure also([this] { changed_.reset(); });
   std::map<std::string, std::optional<Entry>> found;
@@ -63,6 +67,7 @@ Task<> StoredImages::recount(async::Duration if_older_than) {
   }
   changed_.reset();
   counted_at_ = async::Clock::now();
+  count_took_ = *counted_at_ - began;
 }
 
 Task<> StoredImages::require_room(const iam::Owner& owner) {

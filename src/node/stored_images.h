@@ -22,6 +22,7 @@ class StoredImages : public image::Accountant {
   ~StoredImages() override;
 
   async::Task<> count();
+  void note_change_elsewhere() { is_stale_ = true; }
   async::Task<> require_room(const iam::Owner& owner);
 
   // As of now, once the writes that are under way there have ended.
@@ -61,6 +62,8 @@ class StoredImages : public image::Accountant {
   std::set<std::string> changing_;
   std::optional<std::set<std::string>> changed_;  // Since the listing that is under way began.
   std::optional<async::Clock::time_point> counted_at_;
+  async::Duration count_took_{};
+  bool is_stale_ = false;
   async::Turnstile counts_{1};
   async::Clock::time_point recounts_at_;
 };

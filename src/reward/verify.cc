@@ -136,7 +136,7 @@ class GradersRoom {
     const node::Record& record = sandbox_.record();
     if (sandbox_.gradings > 1)
       charge_ = services.iam.ledger().try_charge({record.owner, record.spec.job},
-                                                 node::need_of(record, services.gpus));
+                                                 node::need_of(record, services.gpus.sharers()));
     if (!charge_) place_ = co_await sandbox_.uncharged_grading.enter();
   }
 

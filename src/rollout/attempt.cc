@@ -117,11 +117,14 @@ Task<> Attempt::try_to_start() {
     creations.push_back(std::move(creation));
   }
   const iam::Ledger::Account account{creations.at(0).owner, record_.job.job};
-  const iam::Ledger::Charge room =
-      co_await shop_.services.iam.ledger().await_room(account, need, cancellation_);
+  iam::Ledger& ledger = shop_.services.iam.ledger();
+  iam::Ledger::Charge room = std::move(room_);
+  if (!room && job_.record().is_branch) room = ledger.force(account, need);  // Its lead has waited.
+  if (!room) room = co_await ledger.await_room(account, need, cancellation_);
   for (node::Creation& creation : creations) {
     co_await await_job();
     creation.room = room;
+    if (shop_.elsewhere != nullptr) shop_.elsewhere->note_images(creation.spec);
     const node::SandboxInfo info = co_await shop_.node.create(creation, cancellation_);
     const auto sandbox = co_await shop_.node.require_live(info.record.id);
     keep_from_idling();
@@ -250,10 +253,12 @@ Task<> Attempt::follow_worker(Ending& ending) {
                           exit_code_of(summary), field_or<std::string>(summary, "outcome", {})));
 }
 
-Task<Ending> Attempt::run() {
+Task<Ending> Attempt::run(iam::Ledger::Charge room, const std::function<void()>& on_start) {
+  room_ = std::move(room);
   Ending ending{"completed"};
   try {
     co_await start_sandboxes();
+    on_start();
     Task<> working = worker_.empty() ? work(ending) : follow_worker(ending);
     co_await std::move(working);
   } catch (const std::exception&) {

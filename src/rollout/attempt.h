@@ -13,8 +13,9 @@ class Attempt {
   Attempt(Workshop& shop, Job& job, const Record& record, Conversation& conversation,
           async::Cancellation& cancellation);
 
-  // Never throws. The error is Code::preempted where another attempt would be worth making.
-  async::Task<Ending> run();
+  // Never throws. The error is Code::preempted where another attempt would be worth making. `room` is in the
+  // quotas, if that has been waited for already.
+  async::Task<Ending> run(iam::Ledger::Charge room, const std::function<void()>& on_start);
 
   const std::string& sandbox_id() const { return sandbox_; }
   const std::string& worker_id() const { return worker_; }  // Empty for the ready-made one.
@@ -39,6 +40,7 @@ class Attempt {
   std::string id_;
   std::string sandbox_;
   std::string worker_;
+  iam::Ledger::Charge room_;
   std::shared_ptr<node::Sandbox> kept_;
   std::optional<node::Sandbox::Activity> activity_;
 };

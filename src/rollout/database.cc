@@ -15,7 +15,7 @@ namespace {
 namespace json = boost::json;
 using codec::field_or;
 
-constexpr uint64_t kDatabaseFormat = 1;
+constexpr uint64_t kDatabaseFormat = 2;
 constexpr double kRetiredSeconds = 7 * 24 * 3600;
 
 // `state`, `spec`, `report` and `ending` are JSON.
@@ -32,6 +32,11 @@ constexpr const char* kTables = R"(
   ) STRICT;
   CREATE INDEX retired_by_age ON retired (at);
   PRAGMA user_version = 1;
+)";
+
+constexpr const char* kToSecondFormat = R"(
+  ALTER TABLE rollouts ADD COLUMN node TEXT NOT NULL DEFAULT '';
+  PRAGMA user_version = 2;
 )";
 
 json::object parse_stored(const std::string& text) {
@@ -81,6 +86,8 @@ void visit_state(auto& job, const auto& visit) {
   visit("has_lapsed", job.has_lapsed);
   visit("last_seen", job.last_seen);
   visit("policy_version", job.policy_version);
+  visit("is_branch", job.is_branch);
+  visit("led_since", job.led_since);
 }
 
 }  // namespace
@@ -103,6 +110,27 @@ json::object object_of(const Ending& ending) {
   return object;
 }
 
+json::object object_of(const Record& record) {
+  return {{"id", record.id},
+          {"spec", object_of(record.spec)},
+          {"fingerprint", record.fingerprint},
+          {"token", record.token},
+          {"submitted_at", record.submitted_at},
+          {"attempt", record.attempt},
+          {"ending", json::value_from(text_of(record.ending))}};
+}
+
+Record record_from(const JobName& job, const json::object& object) {
+  return {.job = job,
+          .spec = spec_from(object.at("spec").as_object()),
+          .id = field_or<std::string>(object, "id", {}),
+          .fingerprint = field_or<std::string>(object, "fingerprint", {}),
+          .token = field_or<std::string>(object, "token", {}),
+          .submitted_at = field_or<double>(object, "submitted_at", 0),
+          .attempt = field_or<int64_t>(object, "attempt", 1),
+          .ending = ending_from(field_or<std::optional<std::string>>(object, "ending", {}))};
+}
+
 Database::Database(const std::string& path) : database_(sql::made_private(path)) {
   database_.execute("PRAGMA locking_mode = EXCLUSIVE");
   const auto found = database_.query("PRAGMA user_version").value<uint64_t>();
@@ -111,7 +139,12 @@ Database::Database(const std::string& path) : database_(sql::made_private(path))
                 fmt::format("{} has format {}, and this dsec reads format {}; use a newer dsec", path, found,
                             kDatabaseFormat));
   }
-  if (found == 0) database_.transaction([&] { database_.execute(kTables); });
+  if (found < kDatabaseFormat) {
+    database_.transaction([&] {
+      if (found == 0) database_.execute(kTables);
+      database_.execute(kToSecondFormat);
+    });
+  }
   database_.execute("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL");
 }
 
@@ -130,7 +163,7 @@ std::vector<JobRecord> Database::jobs() {
 
 std::vector<Record> Database::rollouts() {
   sql::Query query = database_.query(
-      "SELECT id, project, job, fingerprint, token, submitted_at, attempt, spec, report, ending FROM "
+      "SELECT id, project, job, fingerprint, token, submitted_at, attempt, spec, report, ending, node FROM "
       "rollouts "
       "ORDER BY rowid");
   std::vector<Record> found;
@@ -140,7 +173,7 @@ std::vector<Record> Database::rollouts() {
     std::optional<std::string> report;
     std::optional<std::string> ending;
     query.read(record.id, record.job.project, record.job.job, record.fingerprint, record.token,
-               record.submitted_at, record.attempt, spec, report, ending);
+               record.submitted_at, record.attempt, spec, report, ending, record.node);
     record.is_resumed = true;
     try {
       record.spec = spec_from(parse_stored(spec));
@@ -163,9 +196,9 @@ void Database::put(const JobRecord& job, std::span<const Record> new_rollouts) {
         .bind(job.name.project, job.name.job, json::serialize(state))
         .step();
     for (const Record& each : new_rollouts) {
-      database_.query("INSERT INTO rollouts VALUES (?, ?, ?, ?, ?, ?, ?, ?, NULL, NULL)")
+      database_.query("INSERT INTO rollouts VALUES (?, ?, ?, ?, ?, ?, ?, ?, NULL, ?, ?)")
           .bind(each.id, each.job.project, each.job.job, each.fingerprint, each.token, each.submitted_at,
-                each.attempt, json::serialize(object_of(each.spec)))
+                each.attempt, json::serialize(object_of(each.spec)), text_of(each.ending), each.node)
           .step();
     }
   });
@@ -174,8 +207,8 @@ void Database::put(const JobRecord& job, std::span<const Record> new_rollouts) {
 void Database::update(std::span<const Record> rollouts) {
   database_.transaction([&] {
     for (const Record& each : rollouts) {
-      database_.query("UPDATE rollouts SET attempt = ?, report = ?, ending = ? WHERE id = ?")
-          .bind(each.attempt, text_of(each.report), text_of(each.ending), each.id)
+      database_.query("UPDATE rollouts SET attempt = ?, report = ?, ending = ?, node = ? WHERE id = ?")
+          .bind(each.attempt, text_of(each.report), text_of(each.ending), each.node, each.id)
           .step();
     }
   });
@@ -195,12 +228,16 @@ void Database::remove_project(const std::string& project) {
   });
 }
 
-void Database::retire(const Record& rollout) {
+void Database::discard(const std::string& rollout) {
+  database_.query("DELETE FROM rollouts WHERE id = ?").bind(rollout).step();
+}
+
+void Database::retire(const Record& rollout, const std::string& name) {
   database_.transaction([&] {
-    database_.query("DELETE FROM rollouts WHERE id = ?").bind(rollout.id).step();
+    discard(rollout.id);
     database_.query("DELETE FROM retired WHERE at < ?").bind(unix_now() - kRetiredSeconds).step();
     database_.query("INSERT OR REPLACE INTO retired VALUES (?, ?, ?, ?, ?)")
-        .bind(rollout.job.project, rollout.job.job, rollout.spec.name, rollout.fingerprint, unix_now())
+        .bind(rollout.job.project, rollout.job.job, name, rollout.fingerprint, unix_now())
         .step();
   });
 }

@@ -17,12 +17,13 @@ class Database {
   std::vector<Record> rollouts();  // Oldest first.
 
   void put(const JobRecord& job, std::span<const Record> new_rollouts = {});
-  void update(std::span<const Record> rollouts);  // Their attempt, report and ending.
+  void update(std::span<const Record> rollouts);  // Their attempt, report, ending and node.
   void remove(const JobName& job);
   void remove_project(const std::string& project);  // And those under it.
 
   // From then on only its fingerprint is known, for a week.
-  void retire(const Record& rollout);
+  void retire(const Record& rollout, const std::string& name);
+  void discard(const std::string& rollout);  // By id, with no such trace.
   std::optional<std::string> fingerprint_of_retired(const JobName& job, const std::string& name);
 
  private:

@@ -30,9 +30,10 @@ Job::Job(Workshop& shop, JobRecord record, bool is_stored)
       is_stored_(is_stored),
       is_applied_paused_(record_.is_paused()),
       partners_{std::make_shared<Stillness>(shop, record_.name, record_.is_paused())},
-      results_(shop, record_.name, [this](const std::string& tag) { return rollouts_.contains(tag); }) {
+      results_(shop, record_.name, [this](const std::string& tag) { return rollouts_.contains(tag); }), is_ordered_paused_(record_.is_paused()) {
   partners_.switchboard =
       std::make_shared<Switchboard>(shop.services.loop, partners_.stillness, !record_.is_paused());
+  partners_.switchboard->on_trainer_change = [this] { tell_outposts(); };
   const double grace = std::min(kGraceAfterStart, record_.lease.abandon_after);
   record_.last_seen = std::max(record_.last_seen, unix_now() + grace - record_.lease.abandon_after);
   if (!is_stored) touch();
@@ -50,6 +51,7 @@ Task<> Job::store() {
 
 Task<> Job::apply_pause() {
   is_applied_paused_ = record_.is_paused();
+  tell_outposts();
   partners_.switchboard->set_open(!is_applied_paused_);
   pulse(record_has_changed_);
   co_await partners_.stillness->set_paused(is_applied_paused_);
@@ -72,11 +74,12 @@ Task<> Job::follow_in_background(std::shared_ptr<Job> self) {
 void Job::follow_record() {
   pulse(record_has_changed_);
   if (!is_let_go()) shop_.services.loop.spawn(follow_in_background(shared_from_this()));
+  order_later(Elsewhere::Order::note);
 }
 
-void Job::require_lease(std::string_view leases) const {
+void require_lease(const JobName& job, const std::vector<std::string>& former, std::string_view leases) {
   for (const std::string_view lease : split(leases, ',')) {
-    if (std::ranges::count(record_.former_leases, trim(lease)) > 0) throw shut_out(name());
+    if (std::ranges::count(former, trim(lease)) > 0) throw shut_out(job);
   }
 }
 
@@ -94,7 +97,7 @@ Task<> Job::attach(const Lease& lease, bool is_back) {
   record_.lease = lease;
   record_.is_leased = true;
   record_.has_lapsed = false;
-  heard_at_ = async::Clock::now();
+  heard_at_ = trainer_heard_at_ = async::Clock::now();
   touch();
   follow_record();
   co_await store();
@@ -109,8 +112,9 @@ Task<> Job::serve_trainer(const std::string& lease, async::Stream& stream) {
     record_.policy_version = version;
     record_.has_lapsed = false;
     record_.is_leased = true;
-    heard_at_ = async::Clock::now();
+    heard_at_ = trainer_heard_at_ = async::Clock::now();
     touch();
+    tell_outposts(true);
     if (is_news) follow_record();
   };
   const bool has_left = co_await partners_.switchboard->serve(stream, heard);
@@ -121,9 +125,9 @@ Task<bool> Job::hears_from_trainer(const async::Cancellation& cancellation) {
   const Switchboard& switchboard = *partners_.switchboard;
   const uint64_t connection = switchboard.connection();
   const async::Clock::time_point asked_at = async::Clock::now();
-  while (switchboard.has_trainer() && switchboard.connection() == connection && !record_.has_lapsed &&
+  while (switchboard.has_trainer() && switchboard.connection() == connection && !record_.has_lapsed && has_lead_a_trainer_ &&
          !cancellation.is_requested()) {
-    if (heard_at_ > asked_at) co_return true;
+    if (trainer_heard_at_ > asked_at) co_return true;
     co_await async::sleep_for(std::chrono::milliseconds(50));
   }
   co_return false;
@@ -134,12 +138,13 @@ void Job::lapse() {
   const bool is_empty =
       rollouts_.empty() && shop_.node.count({.project = name().project, .job = name().job}) == 0;
   record_.is_leased = record_.has_lapsed = !is_empty;
-  if (!is_empty) spdlog::info("pausing the job {}, whose trainer has gone", quote(name().job));
+  if (!is_empty) spdlog::info("pausing the job {}, whose {} has gone", quote(name().job), record_.is_branch ? "lead" : "trainer");
   follow_record();
+  if (is_empty) order_later(Elsewhere::Order::pause);
 }
 
 Task<> Job::set_paused(bool is_paused) {
-  record_.is_paused_on_request = is_paused;
+  record_.is_paused_on_request = is_ordered_paused_ = is_paused;  // A gateway tells the other nodes.
   if (!is_paused && std::exchange(record_.has_lapsed, false)) record_.is_leased = false;
   touch();
   std::optional<Error> failure;
@@ -170,6 +175,12 @@ Task<> Job::abandon() {
   const node::Filter all{.project = name().project, .job = name().job};
   if (record_.is_leased || !rollouts_.empty())
     spdlog::info("the job {} has been abandoned", quote(name().job));
+  if (record_.is_branch) {  // Its lead, or the next, has given them to others.
+    record_.is_leased = false;
+    for (const auto& [tag, rollout] : rollouts_) rollout->drop();
+    co_return pulse(record_has_changed_);
+  }
+  if (record_.is_leased) order_later(Elsewhere::Order::stop);
   const auto sandboxes = shop_.node.find_live(all);
   const bool was_leased = std::exchange(record_.is_leased, false);
   partners_.switchboard->hang_up();
@@ -214,6 +225,7 @@ Task<> Job::live() {
 
 void Job::let_go() {
   for (const auto& [tag, rollout] : rollouts_) rollout->let_go();
+  for (const auto& [node, outpost] : outposts_) outpost->let_go();
   partners_.switchboard->hang_up();
   pulse(record_has_changed_);
   pulse(rollout_has_ended_);

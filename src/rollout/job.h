@@ -15,12 +15,18 @@ struct JobInfo {
   size_t model_calls = 0;  // That have no reply yet.
 };
 
+// Throws Code::lease_lost if one of `leases`, parted by commas, is a former one.
+void require_lease(const JobName& job, const std::vector<std::string>& former, std::string_view leases);
+
 // A job that has rollouts or a trainer: its lease, its pause and its end.
 class Job : public std::enable_shared_from_this<Job> {
  public:
   static constexpr size_t kMostRollouts = 100'000;
 
   Job(Workshop& shop, JobRecord record, bool is_stored);
+  Job(const Job&) = delete;
+  Job& operator=(const Job&) = delete;
+  ~Job() { partners_.switchboard->on_trainer_change = nullptr; }
 
   // Watches the lease. Returns when the job has been forgotten, or the node stops. Never throws.
   async::Task<> live();
@@ -28,8 +34,7 @@ class Job : public std::enable_shared_from_this<Job> {
   void let_go();
   async::Task<> drop();  // With its rollouts, which get no result.
 
-  // Throws Code::lease_lost if one of these, parted by commas, has been replaced.
-  void require_lease(std::string_view leases) const;
+  void require_lease(std::string_view leases) const { rollout::require_lease(name(), record_.former_leases, leases); }
 
   // A new lease shuts the last one out, and ends a pause.
   async::Task<> attach(const Lease& lease, bool is_back);
@@ -68,6 +73,18 @@ class Job : public std::enable_shared_from_this<Job> {
   // So that a large job leaves room for others among those that wait for admission.
   async::Turnstile starts{256};
 
+  // In a cluster, on its lead: see job_lead.cc.
+  bool is_lead() const { return shop_.elsewhere != nullptr && !record_.is_branch; }
+  std::shared_ptr<Outpost> outpost_at(const std::string& node);
+  async::Task<> resign();  // Its rollouts get no result.
+  async::Turnstile placements{256};
+
+  // And on a branch: see job_branch.cc. It pauses once its lead has been silent for `patience` seconds.
+  void follow_lead(double since, double patience);
+  async::Task<> serve_lead(async::Stream& stream);
+  void tell_lead(const Rollout& rollout) const;
+
+  const JobRecord& record() const { return record_; }
   bool is_stored() const { return is_stored_; }
   const JobName& name() const { return record_.name; }
   const Conversation::Partners& partners() const { return partners_; }
@@ -86,6 +103,15 @@ class Job : public std::enable_shared_from_this<Job> {
   static async::Task<> follow_in_background(std::shared_ptr<Job> self);
   static async::Task<> see_through(std::shared_ptr<Job> self, std::shared_ptr<Rollout> rollout);
 
+  static async::Task<> keep_outpost(std::shared_ptr<Job> self, std::string node);
+  void tell_outposts(bool has_heard_trainer = false);
+  void order_later(Elsewhere::Order order);
+  static async::Task<> give_order(std::shared_ptr<Job> self, Elsewhere::Order order);
+
+  void hear_lead(const boost::json::object& message);
+  void tell_lead_of_result(const std::string& id) const;
+  static async::Task<> take_posting(std::shared_ptr<Job> self, Record record);
+
   Workshop& shop_;
   JobRecord record_;
   bool is_stored_;
@@ -99,6 +125,15 @@ class Job : public std::enable_shared_from_this<Job> {
   async::Clock::time_point heard_at_ = async::Clock::now();
   async::Event record_has_changed_;
   async::Event rollout_has_ended_;
+
+  std::map<std::string, std::shared_ptr<Outpost>> outposts_;
+  async::Turnstile orders_{1};
+  bool is_ordered_paused_;
+  std::string ordered_lease_;
+
+  // On a branch `heard_at_` is of its lead, and these are what that says.
+  async::Clock::time_point trainer_heard_at_;
+  bool has_lead_a_trainer_ = true;
 };
 
 }  // namespace dsec::rollout

@@ -37,7 +37,7 @@ Task<> Job::see_through(std::shared_ptr<Job> self, std::shared_ptr<Rollout> roll
   const std::string tag = Results::tag_of(rollout->record().spec.name);
   self->rollouts_.erase(tag);
   self->by_id_.erase(rollout->record().id);
-  if (has_result) self->results_.add(tag);
+  if (has_result) self->record_.is_branch ? self->tell_lead_of_result(rollout->record().id) : self->results_.add(tag);
   pulse(self->rollout_has_ended_);
 }
 
@@ -70,6 +70,7 @@ Task<std::vector<Status>> Job::submit(std::vector<Spec> specs, const std::string
   uint64_t bytes = 0;
   for (Spec& spec : specs) {
     Record wanted{name(), std::move(spec), random_hex(12), {}, token, unix_now()};
+    if (is_lead()) wanted.node = kUnplaced;
     wanted.fingerprint = sha256_hex(codec::canonical(object_of(wanted.spec))).substr(0, 32);
     if (const auto found = rollouts_.find(Results::tag_of(wanted.spec.name)); found != rollouts_.end()) {
       require_same_rollout(wanted, found->second->record().fingerprint);
@@ -192,6 +193,7 @@ Task<JobInfo> Job::inspect() {
                .model_calls = partners_.switchboard->waiting()};
   for (const auto& [tag, rollout] : rollouts_)
     ++(rollout->status().state == "queued" ? info.queued : info.running);
+  for (const auto& [node, outpost] : outposts_) info.model_calls += outpost->waiting_calls();
   if (!info.has_trainer && (record_.is_leased || !rollouts_.empty())) info.abandoned_at = abandoned_at();
   co_return info;
 }

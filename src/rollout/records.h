@@ -33,6 +33,10 @@ struct JobRecord {
   double last_seen = 0;
   std::string policy_version;
 
+  // In a cluster one node leads a job, and others that run some of its rollouts have branches.
+  bool is_branch = false;
+  double led_since = 0;  // Of two leads, the later counts.
+
   bool is_paused() const { return is_paused_on_request || has_lapsed; }
 };
 
@@ -63,6 +67,8 @@ struct Ending {
   }
 };
 
+inline constexpr const char* kUnplaced = "?";
+
 struct Record {
   JobName job;
   Spec spec;
@@ -73,6 +79,7 @@ struct Record {
   int64_t attempt = 1;
   std::optional<Ending> report;  // Its worker's.
   std::optional<Ending> ending;
+  std::string node;         // Of a cluster, that runs it: empty for this one, or kUnplaced.
   bool is_resumed = false;  // From an earlier node.
 
   std::string id_of_attempt(int64_t number) const { return id + '.' + std::to_string(number); }
@@ -80,5 +87,12 @@ struct Record {
 
 boost::json::object object_of(const Spec& spec);
 boost::json::object object_of(const Ending& ending);
+
+// As a branch gets it.
+boost::json::object object_of(const Record& record);
+Record record_from(const JobName& job, const boost::json::object& object);
+
+// Only the lead knows whether a name has been used, so a branch remembers ids.
+inline std::string retired_name_of_posting(const std::string& id) { return "\x01" + id; }
 
 }  // namespace dsec::rollout

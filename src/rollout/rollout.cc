@@ -37,6 +37,7 @@ Rollout::~Rollout() {
 
 Status Rollout::status() const {
   Status status{record_.spec.name, record_.ending ? "running" : "queued", {}, {}, record_.spec.labels};
+  if (posting_ && posting_->sandbox) return {status.name, "running", posting_->sandbox, posting_->worker, status.labels};
   if (!attempt_) return status;
   const auto if_started = [&](const std::string& id) {
     const auto sandbox = shop_.node.find_live(id);
@@ -85,10 +86,12 @@ void Rollout::drop() {
   is_dropped_ = true;
   cancel({});
   interrupt();
+  if (posting_) posting_->changed.set();
 }
 
 void Rollout::let_go() {
   cancellation_.request();
+  if (posting_) posting_->changed.set();
   conversation_->end();
 }
 
@@ -102,12 +105,16 @@ Task<> Rollout::stop_sandboxes(int64_t attempt) {
 }
 
 Task<> Rollout::make_attempts() {
+  const std::function<void()> on_start = [this] {
+    ticket_.reset();
+    job_.tell_lead(*this);
+  };
   while (!record_.ending) {
     if (record_.attempt > 1) {
       co_await store();
       co_await stop_sandboxes(record_.attempt - 1);
     }
-    Ending ending = co_await attempt_.emplace(shop_, job_, record_, *conversation_, cancellation_).run();
+    Ending ending = co_await attempt_.emplace(shop_, job_, record_, *conversation_, cancellation_).run(std::move(room_), on_start);
     if (record_.ending || is_let_go()) co_return;
     if (!ending.error || ending.error->code() != Code::preempted || record_.attempt > record_.spec.restarts) {
       record_.ending = std::move(ending);
@@ -131,7 +138,15 @@ Task<> Rollout::finish() {
   co_await stop_sandboxes(record_.attempt);
   if (is_let_go()) co_return;
   co_await publish(shop_, record_, *conversation_->log());
-  co_await shop_.disk.run([&] { shop_.database.retire(record_); });
+  const std::string name = job_.record().is_branch ? retired_name_of_posting(record_.id) : record_.spec.name;
+  co_await shop_.disk.run([&] { shop_.database.retire(record_, name); });
+}
+
+Task<> Rollout::clear_away() try {
+  co_await stop_sandboxes(record_.attempt);
+  co_await shop_.disk.run([&] { shop_.database.discard(record_.id); });
+} catch (const std::exception& error) {
+  spdlog::warn("the rollout {} is dropped only until the next start: {}", quote(record_.spec.name), error.what());
 }
 
 Task<bool> Rollout::keep_trying(Task<> (Rollout::*step)()) {
@@ -149,9 +164,15 @@ Task<bool> Rollout::keep_trying(Task<> (Rollout::*step)()) {
 }
 
 Task<bool> Rollout::live() {
-  bool has_result = co_await keep_trying(&Rollout::make_attempts);
+  bool has_result = true;
+  if (!job_.is_lead()) record_.node.clear();
+  if (!record_.node.empty()) has_result = co_await keep_trying(&Rollout::run_elsewhere);
+  if (has_result && !has_run_elsewhere_) has_result = co_await keep_trying(&Rollout::make_attempts);
   conversation_->end();
-  if (has_result) has_result = co_await keep_trying(&Rollout::finish);
+  room_.reset();
+  ticket_.reset();
+  if (has_result && !has_run_elsewhere_) has_result = co_await keep_trying(&Rollout::finish);
+  if (is_dropped_) co_await clear_away();
   if (!shop_.is_stopping.is_set()) {
     conversation_->close_earlier_log();
     conversation_->log()->close();

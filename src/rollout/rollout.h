@@ -1,6 +1,7 @@
 #pragma once
 
 #include "rollout/attempt.h"
+#include "rollout/outpost.h"
 
 namespace dsec::rollout {
 
@@ -39,7 +40,7 @@ class Rollout {
 
   // Without the spec, which never changes.
   Record progress() const {
-    return {.id = record_.id, .attempt = record_.attempt, .report = record_.report, .ending = record_.ending};
+    return {.id = record_.id, .attempt = record_.attempt, .report = record_.report, .ending = record_.ending, .node = record_.node};
   }
 
  private:
@@ -50,6 +51,14 @@ class Rollout {
   async::Task<> make_attempts();
   async::Task<> finish();
   async::Task<bool> keep_trying(async::Task<> (Rollout::*step)());
+  async::Task<> clear_away();
+
+  // In rollout_elsewhere.cc. The first returns when it has its result, or is to run here.
+  async::Task<> run_elsewhere();
+  async::Task<> find_node();
+  async::Task<> choose_node();
+  async::Task<Posting::State> follow_posting();
+  async::Task<bool> is_result_stored();
 
   Workshop& shop_;
   Job& job_;
@@ -60,6 +69,11 @@ class Rollout {
   std::vector<std::shared_ptr<journal::Log>> logs_;
   async::Cancellation cancellation_;
   bool is_dropped_ = false;
+
+  iam::Ledger::Charge room_;  // These two from its placement until its start.
+  std::shared_ptr<void> ticket_;
+  std::optional<Posting> posting_;
+  bool has_run_elsewhere_ = false;
 };
 
 uint64_t bytes_of(const Spec& spec);

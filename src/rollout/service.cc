@@ -31,7 +31,10 @@ Service::Service(node::Node& node, node::Services& services, Database& database,
 
 void Service::start(Hands& hands) {
   shop_.hands = &hands;
-  for (JobRecord& record : shop_.database.jobs()) keep(std::move(record), true);
+  for (JobRecord& record : shop_.database.jobs()) {
+    record.is_branch = record.is_branch && shop_.elsewhere != nullptr;
+    keep(std::move(record), true);
+  }
   for (Record& record : shop_.database.rollouts()) {
     const auto job = find(record.job);
     (job ? job : keep({record.job}, true))->start(std::move(record));
@@ -65,7 +68,10 @@ Task<> Service::supervise(std::shared_ptr<Job> job) {
 
 std::shared_ptr<Job> Service::get(const JobName& name) {
   node::validate_key(name.job, "job");
-  if (const auto found = jobs_.find(name); found != jobs_.end()) return found->second;
+  if (const auto found = jobs_.find(name); found != jobs_.end()) {
+    if (!found->second->record().is_branch) return found->second;
+    throw Error(Code::unsupported, "another node of the cluster leads that job; ask a gateway");
+  }
   if (const auto found = counts_.find(iam::top_of(name.project));
       found != counts_.end() && found->second >= kMostJobsOfTenant) {
     throw Error(
@@ -74,7 +80,7 @@ std::shared_ptr<Job> Service::get(const JobName& name) {
   }
   if (jobs_.size() >= kMostJobs)
     throw Error(Code::overloaded, fmt::format("the node has {} jobs", kMostJobs));
-  return keep({name}, false);
+  return keep({.name = name, .led_since = unix_now()}, false);
 }
 
 std::shared_ptr<Job> Service::find(const JobName& name) const {
@@ -90,10 +96,48 @@ std::vector<std::shared_ptr<Job>> Service::all_in(const std::string& project) co
   return found;
 }
 
-Task<size_t> Service::count_rollouts(const std::vector<std::string>& projects) {
+std::vector<std::pair<JobName, double>> Service::led_jobs() const {
+  std::vector<std::pair<JobName, double>> led;
+  for (const auto& [name, job] : jobs_) {
+    if (job->is_stored() && job->is_lead()) led.emplace_back(name, job->record().led_since);
+  }
+  return led;
+}
+
+void Service::take_lead(const JobName& name) {
+  const auto found = jobs_.find(name);
+  if (found != jobs_.end() && found->second->record().is_branch)
+    shop_.services.loop.spawn(drop(jobs_.extract(found).mapped()));
+}
+
+Task<> Service::resign(const JobName& name, double if_led_before) {
+  const std::shared_ptr<Job> job = find(name);
+  if (!job || !job->is_lead() || job->record().led_since >= if_led_before) co_return;
+  jobs_.erase(name);
+  co_await job->resign();
+}
+
+Task<std::shared_ptr<Job>> Service::branch_for(const JobName& name, double led_since, double patience) {
+  co_await resign(name, led_since);
+  std::shared_ptr<Job> job = find(name);
+  if (job && (job->is_lead() || job->record().led_since > led_since))
+    throw Error(Code::lease_lost, "another node leads that job by now");
+  if (!job) job = keep({.name = name, .last_seen = unix_now(), .is_branch = true}, true);
+  job->follow_lead(led_since, patience);
+  co_return job;
+}
+
+size_t Service::count_unfinished(const std::vector<std::string>& projects) const {
   size_t count = 0;
   for (const std::string& project : projects) {
-    for (const auto& job : all_in(project)) count += job->unfinished_count();
+    for (const auto& job : all_in(project)) count += job->record().is_branch ? 0 : job->unfinished_count();
+  }
+  return count;
+}
+
+Task<size_t> Service::count_rollouts(const std::vector<std::string>& projects) {
+  size_t count = count_unfinished(projects);
+  for (const std::string& project : projects) {
     const size_t results = co_await shop_.results.count_in(project);
     count += results;
   }

@@ -19,6 +19,16 @@ class Service {
   std::shared_ptr<Job> find(const JobName& name) const;  // Null unless it has had rollouts or a trainer.
   std::vector<std::shared_ptr<Job>> all_in(const std::string& project) const;
 
+  // In a cluster. The first comes before start().
+  void reach(Elsewhere& elsewhere) { shop_.elsewhere = &elsewhere; }
+  std::vector<std::pair<JobName, double>> led_jobs() const;  // And since when.
+  void take_lead(const JobName& name);                       // Its last lead is lost, or has forgotten it.
+  async::Task<> resign(const JobName& name, double if_led_before);
+  // Throws Code::lease_lost if a later lead is known.
+  async::Task<std::shared_ptr<Job>> branch_for(const JobName& name, double led_since, double patience);
+  bool has_unfinished() const { return shop_.unfinished > 0; }
+  size_t count_unfinished(const std::vector<std::string>& projects) const;
+
   // These take a project and all those under it. The first counts results too.
   async::Task<size_t> count_rollouts(const std::vector<std::string>& projects);
   async::Task<> forget(const std::vector<std::string>& projects);
@@ -26,6 +36,7 @@ class Service {
  private:
   std::shared_ptr<Job> keep(JobRecord record, bool is_stored);
   async::Task<> supervise(std::shared_ptr<Job> job);
+  static async::Task<> drop(std::shared_ptr<Job> job) { co_await job->drop(); }
 
   Workshop shop_;
   std::map<JobName, std::shared_ptr<Job>> jobs_;

@@ -54,16 +54,29 @@ struct Switchboard::Line {
   bool takes_calls = false;
   bool is_over = false;
   std::vector<uint32_t> withdrawals;
+  std::deque<std::string> news;
   async::Event has_work;
   async::Event is_writer_over;
 };
 
+bool Switchboard::has_model() const { return line_ != nullptr && line_->takes_calls; }
+
+void Switchboard::tell(const json::object& news) {
+  if (line_ == nullptr) return;
+  line_->news.push_back(json::serialize(news));
+  line_->has_work.set();
+}
+
 void Switchboard::note_change() {
-  const bool has_model = line_ != nullptr && line_->takes_calls;
-  if (std::exchange(is_offering_, has_model && is_open_) && !is_offering_) {
-    for (const auto& call : queue_) call->was_interrupted = true;
+  if (std::exchange(is_offering_, has_model() && is_open_) && !is_offering_) {
+    for (const auto& call : queue_) {
+      call->was_interrupted = true;
+      pulse(call->changed);
+    }
   }
-  stillness_->set_has_model(has_model);
+  stillness_->set_has_model(has_model());
+  const std::pair now(lines_, has_model());
+  if (std::exchange(told_of_, now) != now && on_trainer_change) on_trainer_change();
   if (line_ != nullptr) line_->has_work.set();
 }
 
@@ -118,6 +131,10 @@ Task<> Switchboard::write_offers(Line& line) try {
     if (!line.withdrawals.empty()) {
       batch.add(Kind::withdrawal, line.withdrawals.back(), {});
       line.withdrawals.pop_back();
+    } else if (!line.news.empty()) {
+      text = std::move(line.news.front());
+      line.news.pop_front();
+      batch.add(Kind::heartbeat, 0, text);
     } else if (is_offering_ && !queue_.empty()) {
       call = std::move(queue_.front());
       queue_.pop_front();
@@ -187,7 +204,7 @@ Task<bool> Switchboard::serve(async::Stream& stream, const Heard& heard) {
         take(line, *message);
         continue;
       }
-      const json::object heartbeat = json::parse(message->bytes).as_object();
+      const json::object heartbeat = json::parse(message->bytes, {}, {.max_depth = 64}).as_object();
       line.takes_calls = codec::field_or(heartbeat, "takes_calls", true);
       heard(heartbeat);
       note_change();

@@ -53,7 +53,12 @@ class Switchboard {
   async::Task<bool> serve(async::Stream& stream, const Heard& heard);
   void hang_up();
 
+  void tell(const boost::json::object& news);  // As a heartbeat, to a trainer that is a job's lead.
+  std::function<void()> on_trainer_change;     // One has come or gone, or has begun or ceased to take calls.
+
   bool has_trainer() const { return line_ != nullptr; }
+  bool has_model() const;
+  size_t queued() const { return queue_.size(); }
   size_t waiting() const;
   uint64_t connection() const { return lines_; }  // Another number once that has gone.
 
@@ -69,6 +74,7 @@ class Switchboard {
   std::shared_ptr<Stillness> stillness_;
   bool is_open_;
   bool is_offering_ = false;
+  std::pair<uint64_t, bool> told_of_;  // The connection, and whether it took calls.
   Line* line_ = nullptr;
   uint64_t lines_ = 0;
   std::deque<std::shared_ptr<ModelCall>> queue_;

@@ -4,6 +4,7 @@
 #include "iam/caller.h"
 #include "node/node.h"
 #include "rollout/database.h"
+#include "rollout/elsewhere.h"
 #include "rollout/results.h"
 
 namespace dsec::rollout {
@@ -34,6 +35,7 @@ struct Workshop {
   Results results;
   journal::Logs model_logs;
   Hands* hands = nullptr;
+  Elsewhere* elsewhere = nullptr;  // Null for a node on its own.
 
   async::Pool disk{1};    // The database's.
   async::Pool spools{4};  // For trajectories on their way to the store.

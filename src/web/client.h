@@ -50,7 +50,10 @@ struct Request {
   double connect_seconds = 10;
   double stall_seconds = 30;  // Of waiting with no byte moved. Time between two reads doesn't count.
   Check check;
-  std::string address;  // To connect to, in place of looking the URL's host up.
+  std::string address;      // To connect to, in place of looking the URL's host up.
+  std::string certificate;  // With `key`, the PEM files by which the client proves who it is.
+  std::string key;
+  bool trusts_host_authorities = true;
 };
 
 // No whole answer came. The message names the host, and nothing else of the URL.

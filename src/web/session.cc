@@ -70,6 +70,11 @@ std::string Session::prepare(const Request& request, uint64_t body_bytes) {
     set(CURLOPT_NOPROXY, "");
   }
   if (!request.ca_file.empty()) set(CURLOPT_CAINFO, request.ca_file.c_str());
+  if (!request.trusts_host_authorities) set(CURLOPT_CAPATH, static_cast<const char*>(nullptr));
+  if (!request.certificate.empty()) {
+    set(CURLOPT_SSLCERT, request.certificate.c_str());
+    set(CURLOPT_SSLKEY, request.key.c_str());
+  }
   set(CURLOPT_SSL_VERIFYPEER, request.verifies_certificate ? 1L : 0L);
   set(CURLOPT_SSL_VERIFYHOST, request.verifies_certificate ? 2L : 0L);
   if (request.signing) {

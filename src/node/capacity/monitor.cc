@@ -163,6 +163,8 @@ void Monitor::judge(const backend::HostMemory& memory) {
   is_short_ = room_.is_short();
   const auto busy = static_cast<size_t>(
       std::ranges::count_if(all_, [](const auto& one) { return one->pulse.is_busy && !one->yields; }));
+  cpu_in_use_ = static_cast<double>(busy) / static_cast<double>(settings_.busy_sandboxes);
+  memory_in_use_ = share_in_use(memory, settings_.memory_mb * kMiB);
   std::string strain;
   if (busy >= settings_.busy_sandboxes) strain = fmt::format("{} sandboxes are competing for the CPU", busy);
   // With memory to spare, that is a sandbox at its own limit.

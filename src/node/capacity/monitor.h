@@ -46,6 +46,10 @@ class Monitor {
 
   bool is_short_of_memory() const { return is_short_; }  // Safe across threads.
 
+  // As of its last look: the shares of the memory, and of the sandboxes that may be busy.
+  double memory_in_use() const { return memory_in_use_; }
+  double cpu_in_use() const { return cpu_in_use_; }
+
  private:
   async::Task<> look();
   async::Task<> tend_those_due();
@@ -61,6 +65,8 @@ class Monitor {
   CapacitySettings settings_;
   std::set<std::shared_ptr<Vitals>> all_;
   Room room_;
+  double memory_in_use_ = 0;
+  double cpu_in_use_ = 0;
   std::atomic<bool> is_short_ = false;
   async::Event woken_;
   async::Clock::time_point warns_again_at_;

@@ -26,4 +26,12 @@ Room room_in(const backend::HostMemory& memory, uint64_t allowance, size_t cores
   });
 }
 
+double share_in_use(const backend::HostMemory& memory, uint64_t allowance) {
+  double share =
+      allowance > 0 ? static_cast<double>(memory.held_by_sandboxes) / static_cast<double>(allowance) : 0;
+  for (const auto& bound : memory.bounds)
+    share = std::max(share, 1 - static_cast<double>(bound.available) / static_cast<double>(bound.capacity));
+  return share;
+}
+
 }  // namespace dsec::node

@@ -11,6 +11,8 @@ namespace {
 using async::Task;
 
 constexpr const char* kNameLabel = "name";
+constexpr const char* kOnlyOnOneNode =
+    ", on this node; sandboxes reach each other only within one, which node_labels={\"node\": ID} chooses";
 
 bool is_named(const Record& record, const std::string& name) {
   const auto label = record.spec.labels.find(kNameLabel);
@@ -65,6 +67,12 @@ void Node::introduce_peers(const std::shared_ptr<Sandbox>& sandbox) const {
   }
 }
 
+bool Node::has_named(const std::string& project, const std::string& job, const std::string& name) const {
+  return std::ranges::any_of(find_live(Filter{.project = project, .job = job}), [&](const auto& sandbox) {
+    return !sandbox->record().end && is_named(sandbox->record(), name);
+  });
+}
+
 std::string Node::find_peer(const Record& asker, const std::string& name, const Reach& reach) const {
   const std::optional<std::string>& job = asker.spec.job;
   if (!job)
@@ -80,8 +88,9 @@ std::string Node::find_peer(const Record& asker, const std::string& name, const 
   // A peer's end must not stand in the way of tighter rules.
   if (const auto ids = peer_ids_in(asker.network, true); ids.contains(name)) return ids.at(name);
   throw Error(Code::invalid_argument,
-              fmt::format("{} live sandbox of the job {} has that as its id or as its label 'name'",
-                          found.empty() ? "no" : "more than one", quote(*job)));
+              fmt::format("{} live sandbox of the job {} has that as its id or as its label 'name'{}",
+                          found.empty() ? "no" : "more than one", quote(*job),
+                          found.empty() && services_.is_in_cluster ? kOnlyOnOneNode : ""));
 }
 
 Task<Network> Node::plan_network(const net::Rules& rules, const Record& record, const Reach& reach) {

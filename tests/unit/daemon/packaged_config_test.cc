@@ -43,6 +43,13 @@ TEST(PackagedConfig, ShowsTheDefaultsButForItsExamples) {
   shown.network.pypi_ca_file.clear();
   shown.network.mirrors.clear();
   shown.network.services.clear();
+  shown.burst_store = {};
+  const cluster::Settings& cluster = shown.cluster;
+  shown.cluster = {.prefix = cluster.prefix,
+                   .lost_after = cluster.lost_after,
+                   .burst_above = cluster.burst_above,
+                   .link = cluster.link,
+                   .pool = cluster.pool};
   EXPECT_EQ(shown, Config());
 }
 
