@@ -79,6 +79,9 @@ json::object object_of(const node::SandboxInfo& info) {
   }
   object["project"] = iam::shown(record.owner.project);
   object["principal"] = iam::actor_of(record.owner.principals);
+  object["movable"] = spec.movable;
+  object["node_labels"] = json::value_from(spec.node_labels);
+  object["node"] = info.node;
   return object;
 }
 
@@ -197,6 +200,8 @@ node::Creation parse_sandbox_request(std::string_view text) {
   fields.take("protected_paths", spec.protected_paths);
   fields.take("hide_protected_paths", spec.hide_protected_paths);
   fields.take("gpu", spec.gpu);
+  fields.take("movable", spec.movable);
+  fields.take("node_labels", spec.node_labels);
   fields.require_no_others();
   return request;
 }

@@ -10,7 +10,7 @@ dsec_folder(
           fncall/cell.cc fncall/container_lane.cc fncall/interpreter.cc fncall/network_traces.cc
           fncall/room.cc fncall/room_group.cc fncall/stopwatch.cc fncall/supervision.cc fncall/work_files.cc
           sandbox_parts.cc vm/capture.cc vm/disk_reader.cc vm/full_vm.cc vm/full_vms.cc vm/guest_call.cc
-          vm/guest_kernel.cc vm/hardware.cc vm/launcher.cc vm/micro_vms.cc vm/outline.cc vm/spares.cc
+          vm/guest_kernel.cc vm/guest_parcel.cc vm/hardware.cc vm/launcher.cc vm/micro_vms.cc vm/outline.cc vm/spares.cc
           vm/vm_instance.cc vm/window.cc
   USES dsec_cache dsec_gpu dsec_image dsec_net dsec_spawner dsec_tar dsec_vm dsec_wire PkgConfig::libsystemd fmt::fmt)
 

@@ -17,6 +17,10 @@
 #include "image/image.h"
 #include "image/maker.h"
 
+namespace boost::json {
+class object;
+}
+
 namespace dsec::cache {
 class Reliance;
 struct Counters;
@@ -28,6 +32,10 @@ struct Device;
 
 namespace dsec::image {
 struct Snapshot;
+}
+
+namespace dsec::store {
+class ParcelFiles;
 }
 
 namespace dsec::tree {
@@ -224,6 +232,13 @@ class Backend {
   // After a failure nothing is left.
   virtual std::unique_ptr<Instance> start(const std::string& id, const Origin& origin,
                                           const Limits& limits) = 0;
+
+  // Carry an origin's capture to another node. Files that its images have in the shared store are only named.
+  // The second throws Code::missing_feature if this node can't go on with the guest.
+  virtual boost::json::object save_guest(const Origin& origin, store::ParcelFiles& parcel) = 0;
+  virtual std::shared_ptr<const Capture> fetch_guest(const boost::json::object& saved,
+                                                     const image::Stack& stack,
+                                                     const store::ParcelFiles& parcel) = 0;
 
   // Makes an image of a raw or qcow2 disk. The reader returns 0 at the end.
   using Reader = std::function<size_t(std::span<char> buffer)>;

@@ -26,6 +26,7 @@ class SharedImages {
 
   std::vector<Image> look_up(const Reference& reference);
   std::vector<Image> list();
+  void forget_names() { names_.doubt_all(); }
 
   StoredLayer upload(StagedLayer& staged) { return staged.upload_to(*objects_, catalog_); }
   void upload(const std::map<std::string, int>& files, StoredLayer& layer, const FilePool& drafts) {

@@ -129,6 +129,17 @@ void SharedNames::forget(const std::string& name) {
   std::erase_if(dropped_, has_come);
 }
 
+void SharedNames::doubt_all() {
+  const std::lock_guard lock(mutex_);
+  for (auto& [text, answer] : answers_) {
+    settle(answer);
+    if (answer.coming.valid()) dropped_.push_back(std::exchange(answer.coming, {}));
+    // Also for a caller that is already waiting for the lock.
+    answer.asked_at = std::min(answer.asked_at, Clock::now() - 2 * kFreshFor);
+  }
+  std::erase_if(dropped_, has_come);
+}
+
 void SharedNames::prune() {
   if (answers_.size() < prune_at_) return;
   for (auto& [text, answer] : answers_) settle(answer);

@@ -37,6 +37,9 @@ class SharedNames {
   // After this node has changed that name.
   void forget(const std::string& name);
 
+  // No answer is good any more, but each is still the last.
+  void doubt_all();
+
  private:
   using Clock = std::chrono::steady_clock;
 

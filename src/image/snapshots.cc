@@ -38,6 +38,14 @@ std::shared_ptr<const Snapshot> Snapshots::open(const std::string& id) {
   return std::make_shared<const Snapshot>(std::move(snapshot));
 }
 
+FilePool::Pin Snapshots::take_in(const std::string& name, const std::function<void(int file)>& fill) {
+  FilePool::Pin pin = pool_->pin(name);
+  if (pool_->size_of(name)) return pin;
+  FilePool::Draft draft(*pool_);
+  fill(draft.fd());
+  return pool_->publish(draft, name, FilePool::Durability::derived);
+}
+
 std::shared_ptr<const Snapshot> Snapshots::take(const Source& source, const Snapshot* below) {
   std::vector<FileTree> trees;
   if (below != nullptr) trees.push_back(read_metadata(below->volume.metadata_path));

@@ -29,6 +29,10 @@ class Snapshots {
   // One that the node's last process made. Throws if it is gone.
   std::shared_ptr<const Snapshot> open(const std::string& id);
 
+  // A file from another node, whose name stands for its contents. `fill` is called unless it is here already.
+  FilePool::Pin take_in(const std::string& name, const std::function<void(int file)>& fill);
+  std::string path_of(const std::string& name) const { return pool_->path_of(name); }
+
   // Between these two calls, files that nothing holds are removed. Outside them they stay, for the sandboxes
   // that outlive the node.
   void begin_collecting();

@@ -77,6 +77,12 @@ void Store::set_accountant(Accountant* accountant) { parts_->accountant = accoun
 
 bool Store::is_shared() const { return parts_->shared.has_value(); }
 
+store::Objects* Store::shared_objects() const { return parts_->objects.get(); }
+
+void Store::forget_names() {
+  if (parts_->shared) parts_->shared->forget_names();
+}
+
 Image Store::import(const std::string& name, const std::string& at, const Source& source,
                     const Maker& maker) {
   name_for_new_image(name);

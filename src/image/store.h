@@ -85,6 +85,11 @@ class Store {
 
   void set_accountant(Accountant* accountant);  // While no other call is in progress.
   bool is_shared() const;
+  store::Objects* shared_objects() const;  // Null for a node on its own.
+
+  // The shared store is asked anew what names mean. While it is away, the last answers still stand. Never
+  // blocks.
+  void forget_names();
 
   // Makes an image of one layer, with the tree placed at the absolute path `at`. It is durable when
   // this returns; after a failure nothing is left. The name is checked before the source is read.

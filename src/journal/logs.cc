@@ -87,6 +87,25 @@ Task<bool> Logs::send(const std::string& id, async::Output& output, const std::s
   co_return size > 0 || !log->is_closed_;
 }
 
+Fd Logs::make_draft() const { return open_at(directory(), ".", O_TMPFILE | O_RDWR, 0600); }
+
+Task<> Logs::take_in(const std::string& id, int draft) {
+  co_await remove(id);
+  co_await writer_of(id).run([&] {
+    check(::linkat(AT_FDCWD, path_of_fd(draft).c_str(), directory(), id.c_str(), AT_SYMLINK_FOLLOW),
+          "keep the log of " + id);
+  });
+}
+
+Task<> Logs::remove(const std::string& id) {
+  held_.erase(id);
+  co_await writer_of(id).run([&] {
+    remove_tree_at(directory(), id);
+    const std::lock_guard lock(mutex_);
+    unlist(id);
+  });
+}
+
 // The file's time of change tells the next node when it was closed.
 void Logs::note_end(const std::string& id) {
   has_closed_one_.set();

@@ -40,6 +40,13 @@ class Logs {
   // Shows each entry on a thread, without its long contents.
   async::Task<> skim(const std::string& id, const std::function<void(const Entry&)>& look);
 
+  // For a log that comes from another node: a file with no name, and its taking the place of any log of that
+  // id. The first may be called on any thread.
+  Fd make_draft() const;
+  async::Task<> take_in(const std::string& id, int draft);
+
+  async::Task<> remove(const std::string& id);  // One that is closed, or missing.
+
   // Runs until stop(). Logs that have not been opened by its start count as closed.
   async::Task<> sweep();
 

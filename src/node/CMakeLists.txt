@@ -2,9 +2,9 @@ dsec_folder(
   SOURCES agent_call.cc audit/examination.cc audit/finding.cc audit/program_changes.cc
           blame.cc call.cc capacity/admission.cc capacity/gpus.cc capacity/monitor.cc capacity/portions.cc
           capacity/room.cc cold_stacks.cc commands.cc descriptor_call.cc executables.cc exports.cc file_calls.cc file_loan.cc
-          forks.cc image_access.cc image_calls.cc keys.cc layer_blame.cc needs.cc
+          forks.cc image_access.cc image_calls.cc keys.cc layer_blame.cc moves.cc needs.cc
           network/gateway_keeper.cc network/node_rules.cc
-          network/sandbox_link.cc node.cc original_view.cc packing.cc pausing.cc port_request.cc
+          network/sandbox_link.cc node.cc original_view.cc packing.cc parcel.cc pausing.cc port_request.cc
           port_tunnel.cc ports.cc precedents.cc process_calls.cc project_removal.cc pulls.cc record.cc records.cc
           recovery.cc requests.cc sandbox.cc sandbox_disk.cc schema.cc screen.cc setting.cc spec.cc
           stored_images.cc together.cc

@@ -107,7 +107,9 @@ Task<std::vector<SandboxInfo>> Node::fork(const std::string& id, const ForkSpec&
   for (iam::Ledger::Charge& charge : charges) charge = charge_for(model.record);
   for (size_t i = 0; i < unmade.size(); ++i) {
     model.record.id = unmade[i];
-    begin_creating(model.record, std::move(charges[i]), model.origin)->is_unclaimed = true;
+    const auto fork = begin_creating(model.record, std::move(charges[i]), model.origin);
+    fork->is_unclaimed = true;
+    fork->creation_arguments["forked_from"] = id;
   }
   std::vector<std::shared_ptr<Sandbox>> forks;
   for (const std::string& each : ids) ++forks.emplace_back(find_live(each))->creators;
@@ -136,8 +138,6 @@ Task<std::vector<SandboxInfo>> Node::fork(const std::string& id, const ForkSpec&
     throw Error(*failure);
   }
   leave(std::nullopt);
-  const boost::json::object arguments{{"forked_from", id}};
-  for (const auto& fork : forks) co_await fork->log_creation(arguments);
   std::vector<SandboxInfo> infos(forks.size());
   std::ranges::transform(forks, infos.begin(), [](const auto& fork) { return describe(*fork); });
   co_return infos;

@@ -73,8 +73,8 @@ Node::Node(Services& services) : services_(services) {
 Node::~Node() { services_.images.snapshots().end_collecting(); }
 
 std::shared_ptr<Sandbox> Node::keep(Record record, std::shared_ptr<const backend::Instance> instance,
-                                    const backend::Origin& origin) {
-  auto sandbox = std::make_shared<Sandbox>(services_, std::move(record), std::move(instance), origin);
+                                    const backend::Origin& origin, const Past* past) {
+  auto sandbox = std::make_shared<Sandbox>(services_, std::move(record), std::move(instance), origin, past);
   live_.emplace(sandbox->record().id, sandbox);
   services_.loop.spawn(supervise(sandbox));
   return sandbox;
@@ -159,7 +159,7 @@ Error Node::lateness(const Sandbox& sandbox, double timeout) const {
 }
 
 // Nobody was ever given a sandbox whose creation was cancelled, so that doesn't use its key up.
-Task<std::shared_ptr<Sandbox>> Node::find_or_begin_creating(Record wanted, const iam::Ledger::Charge& room,
+Task<std::shared_ptr<Sandbox>> Node::find_or_begin_creating(Record wanted, const Creation& creation,
                                                             const Reach& reach) {
   const std::string id = wanted.id;
   const SandboxSpec& spec = wanted.spec;
@@ -176,8 +176,10 @@ Task<std::shared_ptr<Sandbox>> Node::find_or_begin_creating(Record wanted, const
     if (!record || record->was_cancelled()) {
       wanted.network = co_await plan_network(spec.network_rules, wanted, reach);
       if (find_live(id)) continue;
-      iam::Ledger::Charge charge = charge_for(wanted, room);
-      co_return begin_creating(std::move(wanted), std::move(charge));
+      iam::Ledger::Charge charge = charge_for(wanted, creation.room);
+      const auto sandbox = begin_creating(std::move(wanted), std::move(charge));
+      sandbox->creation_arguments = creation.arguments;
+      co_return sandbox;
     }
     require_same_request(*record, spec);
     throw record->end ? error_of_ended(*record) : not_adopted(id);
@@ -200,12 +202,13 @@ Task<SandboxInfo> Node::create(const Creation& creation, async::Cancellation& ca
     record.id = id_for(record.owner.project, record.rollout, *creation.key);
     if (!creation.birth.empty())
       record.id.replace(std::strlen("sb-"), services_.records.node_id().size(), creation.birth);
-    sandbox = co_await find_or_begin_creating(std::move(record), creation.room, reach);
+    sandbox = co_await find_or_begin_creating(std::move(record), creation, reach);
   } else {
     record.id = id_with(random_hex(kIdDigits / 2));
     record.network = co_await plan_network(record.spec.network_rules, record, reach);
     iam::Ledger::Charge charge = charge_for(record, creation.room);
     sandbox = begin_creating(std::move(record), std::move(charge));
+    sandbox->creation_arguments = creation.arguments;
   }
 
   ++sandbox->creators;
@@ -217,10 +220,7 @@ Task<SandboxInfo> Node::create(const Creation& creation, async::Cancellation& ca
   const async::Cancellation::Hook hook(cancellation,
                                        [&] { give_up("its client hung up before it had started"); });
   const bool in_time = co_await sandbox->wait_until_running(async::from_seconds(timeout));
-  if (in_time) {
-    co_await sandbox->log_creation(creation.arguments);
-    co_return describe(*sandbox);
-  }
+  if (in_time) co_return describe(*sandbox);
   const Error error = lateness(*sandbox, timeout);
   give_up(error.what());
   throw Error(error);
@@ -284,7 +284,7 @@ Task<SandboxInfo> Node::inspect(const std::string& id) {
     co_return describe(*sandbox);
   }
   Record record = co_await find_ended(id);
-  co_return info_of_ended(std::move(record));
+  co_return info_of_ended(std::move(record), services_.records.node_id());
 }
 
 Task<SandboxInfo> Node::stop(const std::string& id) {
@@ -316,7 +316,7 @@ Task<std::vector<SandboxInfo>> Node::list(const Filter& filter, bool with_ended)
     // One that is being stopped is in both lists.
     if (std::ranges::any_of(infos, [&](const SandboxInfo& info) { return info.record.id == record.id; }))
       continue;
-    infos.push_back(info_of_ended(std::move(record)));
+    infos.push_back(info_of_ended(std::move(record), services_.records.node_id()));
   }
   sort_by_age(infos);
   co_return infos;

@@ -98,6 +98,21 @@ class Node {
   // See change_together().
   async::Task<std::vector<SandboxInfo>> change_job(const Filter& job, Change change);
 
+  // A move to another node of the shared store is save() here, arrive() there, and then disown() here and
+  // discard_parcel() anywhere. A VM keeps its memory, and a container only its disk.
+  std::optional<Error> why_immovable(const Sandbox& sandbox) const;
+
+  // Returns a manifest, which holds secrets. The sandbox stays paused, also after an error. To resume it
+  // meanwhile is such an error.
+  async::Task<boost::json::object> save(const std::string& id, async::Cancellation& cancellation);
+
+  // Returns the sandbox paused, whatever its quota says. After an error the node has nothing of it.
+  async::Task<SandboxInfo> arrive(const boost::json::object& manifest, async::Cancellation& cancellation);
+  async::Task<> discard_parcel(const boost::json::object& manifest);
+
+  // Ends it, or its arrival, and removes its record and log. An unknown id is no error.
+  async::Task<> disown(const std::string& id);
+
   // For one of the calls in commands.h, process_calls.h, file_calls.h or ports.h.
   async::Task<std::unique_ptr<Call>> call(const std::string& id, async::Cancellation& cancellation);
 
@@ -109,12 +124,12 @@ class Node {
 
  private:
   std::shared_ptr<Sandbox> keep(Record record, std::shared_ptr<const backend::Instance> instance,
-                                const backend::Origin& origin = {});
+                                const backend::Origin& origin = {}, const Past* past = nullptr);
   iam::Ledger::Charge charge_for(Record& record, const iam::Ledger::Charge& room = {}) const;
   std::shared_ptr<Sandbox> begin_creating(Record record, iam::Ledger::Charge charge,
                                           const backend::Origin& origin = {});
   Error lateness(const Sandbox& sandbox, double timeout) const;
-  async::Task<std::shared_ptr<Sandbox>> find_or_begin_creating(Record wanted, const iam::Ledger::Charge& room,
+  async::Task<std::shared_ptr<Sandbox>> find_or_begin_creating(Record wanted, const Creation& creation,
                                                                const Reach& reach);
   async::Task<> supervise(std::shared_ptr<Sandbox> sandbox);
   async::Task<std::optional<Record>> find_record(const std::string& id);
@@ -132,6 +147,9 @@ class Node {
   async::Task<Model> find_model(const std::string& id, const ForkSpec& spec,
                                 const std::vector<std::string>& ids, async::Cancellation& cancellation);
 
+  async::Task<std::shared_ptr<Sandbox>> begin_arriving(const boost::json::object& manifest,
+                                                       const std::atomic<bool>& is_wanted);
+
   void take_links_over();
   void introduce_peers(const std::shared_ptr<Sandbox>& sandbox) const;
   std::string find_peer(const Record& asker, const std::string& name, const Reach& reach) const;
@@ -140,7 +158,8 @@ class Node {
 
   Services& services_;
   std::map<std::string, std::shared_ptr<Sandbox>> live_;
-  std::map<std::string, Record> unstored_ends_;  // What a full disk kept out of the records.
+  std::map<std::string, Record> unstored_ends_;         // What a full disk kept out of the records.
+  std::map<std::string, std::atomic<bool>*> arriving_;  // Whether each is still wanted.
 };
 
 }  // namespace dsec::node

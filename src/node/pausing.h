@@ -35,11 +35,11 @@ class Pausing {
   bool is_paused() const { return is_paused_; }
   std::optional<async::Duration> since_pause() const;  // Zero during one; null if there has been none.
   std::optional<uint64_t> reclaimed_bytes() const { return reclaimed_bytes_; }  // By this pause.
+  std::function<bool()> until_next_change() const;  // It may be asked on any thread.
 
  private:
   async::Task<> freeze_in_turn(const Instance& instance);
   async::Task<> thaw_in_turn(const Instance& instance);
-  std::function<bool()> until_next_change() const;
 
   Services& services_;
   async::Turnstile turns_{1};

@@ -20,6 +20,8 @@ class Precedents {
   // Whether `error` is the lack of something that is known to have been there.
   bool explain(const Attempt& attempt, const Error& error) const;
 
+  const std::vector<int64_t>& hashes() const { return hashes_; }
+
  private:
   void add(const std::string& key);
   bool has(const std::string& key) const;

@@ -55,9 +55,9 @@ double booted_at() {
   return unix_now() - static_cast<double>(up.tv_sec);
 }
 
-SandboxInfo info_of_ended(Record record) {
+SandboxInfo info_of_ended(Record record, std::string node) {
   const State state = record.end->is_failure() ? State::failed : State::stopped;
-  return {std::move(record), state};
+  return {.record = std::move(record), .state = state, .node = std::move(node)};
 }
 
 Error error_of_ended(const Record& record) {

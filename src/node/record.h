@@ -100,6 +100,7 @@ struct SandboxInfo {
   std::optional<backend::Usage> usage;
   std::optional<uint64_t> reclaimed_bytes;  // By the pause that it is in.
   std::optional<double> seconds_since_pause;
+  std::string node;  // The id of the one that has it now.
 };
 
 struct Filter {
@@ -115,7 +116,7 @@ struct Filter {
 double booted_at();
 
 // For a record that has an end.
-SandboxInfo info_of_ended(Record record);
+SandboxInfo info_of_ended(Record record, std::string node);
 Error error_of_ended(const Record& record);
 
 Error agent_died(const Record& record);

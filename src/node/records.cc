@@ -9,6 +9,7 @@
 #include <boost/json/value_from.hpp>
 #include <boost/json/value_to.hpp>
 
+#include "base/text.h"
 #include "node/schema.h"
 
 namespace dsec::node {
@@ -27,7 +28,7 @@ constexpr const char* kColumns =
     "init_user, workdir, "
     "toolkits, image_digests, env, labels, image_env, image_entrypoint, image_cmd, "
     "first_network_rules, network_rules, is_linked, network_grants, protected_paths, hide_protected_paths, "
-    "computer, hardware, principals, has_quotas_cores, is_worker";
+    "computer, hardware, principals, has_quotas_cores, is_worker, movable, node_labels";
 
 // kColumns, in three parts.
 auto plain_columns(auto& record) {
@@ -44,7 +45,8 @@ auto json_columns(auto& record) {
                   record.inherited.env, record.entrypoint, record.cmd, record.spec.network_rules,
                   record.network.rules, record.network.is_linked, record.network.grants,
                   record.spec.protected_paths, record.spec.hide_protected_paths, record.spec.computer,
-                  record.hardware, record.owner.principals, record.has_quotas_cores, record.is_worker);
+                  record.hardware, record.owner.principals, record.has_quotas_cores, record.is_worker,
+                  record.spec.movable, record.spec.node_labels);
 }
 
 std::string select_where(const char* condition) {
@@ -105,6 +107,31 @@ Record read_record(Query& row) {
   return record;
 }
 
+// Gives `visit` the name and the place of each of kColumns.
+void visit_columns(auto& record, const auto& visit) {
+  const std::vector<std::string_view> names = split(kColumns, ',');
+  auto name = names.begin();
+  std::apply([&](auto&... value) { (visit(std::string(trim(*name++)), value), ...); },
+             std::tuple_cat(plain_columns(record), asked_columns(record), json_columns(record)));
+}
+
+// Boost.JSON may read a number's last digit wrong, so real ones travel as text.
+json::value carried_form(const auto& value) { return json::parse(stored_form(value)); }
+json::value carried_form(const double& number) { return json::value(fmt::to_string(number)); }
+json::value carried_form(const std::optional<double>& number) {
+  return number ? carried_form(*number) : json::value();
+}
+
+void take_carried(const json::value& carried, auto& value) { take_stored(carried, value); }
+void take_carried(const json::value& carried, double& number) {
+  const std::optional<double> parsed = parse_number<double>(carried.as_string());
+  if (!parsed) throw Error(Code::unreadable_data, "a sandbox's record has a number that is none");
+  number = *parsed;
+}
+void take_carried(const json::value& carried, std::optional<double>& number) {
+  if (!carried.is_null()) take_carried(carried, number.emplace());
+}
+
 // Unix seconds, or 0 where the file system doesn't know.
 double made_at(const std::string& path) {
   struct statx status{};
@@ -113,6 +140,19 @@ double made_at(const std::string& path) {
 }
 
 }  // namespace
+
+json::object record_to_json(const Record& record) {
+  json::object object;
+  visit_columns(record,
+                [&](const std::string& name, const auto& value) { object[name] = carried_form(value); });
+  return object;
+}
+
+Record record_from_json(const json::value& object) {
+  Record record;
+  visit_columns(record, [&](const std::string& name, auto& value) { take_carried(object.at(name), value); });
+  return record;
+}
 
 Records::Records(const std::string& path)
     : database_(sql::made_private(path)), predates_boot_(made_at(path) < booted_at()) {
@@ -127,7 +167,7 @@ void Records::add(const Record& record) {
   const std::lock_guard lock(mutex_);
   Query insert = database_.query(
       fmt::format("INSERT OR REPLACE INTO sandboxes ({}) VALUES "
-                  "(?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
+                  "(?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
                   kColumns));
   std::apply([&](const auto&... value) { insert.bind(value...); }, plain_columns(record));
   std::apply([&](const auto&... value) { insert.bind(value.value_or("")...); }, asked_columns(record));
@@ -138,6 +178,7 @@ void Records::add(const Record& record) {
 void Records::remove(const std::string& id) {
   const std::lock_guard lock(mutex_);
   database_.query("DELETE FROM sandboxes WHERE id = ?").bind(id).step();
+  database_.query("DELETE FROM precedents WHERE sandbox = ?").bind(id).step();
 }
 
 void Records::remove_project(const std::string& project) {
@@ -240,6 +281,19 @@ std::vector<Record> Records::of_rollout(const std::string& rollout) {
   std::vector<Record> records;
   while (query.step()) records.push_back(read_record(query));
   return records;
+}
+
+std::vector<std::pair<std::string, uint64_t>> Records::image_uses() {
+  const std::lock_guard lock(mutex_);
+  Query query = database_.query(
+      "SELECT digest.value, count(DISTINCT sandboxes.id) FROM sandboxes, json_each(image_digests) AS digest "
+      "GROUP BY 1 ORDER BY 2 DESC, 1");
+  std::vector<std::pair<std::string, uint64_t>> uses;
+  while (query.step()) {
+    auto& [digest, count] = uses.emplace_back();
+    query.read(digest, count);
+  }
+  return uses;
 }
 
 std::vector<Record> Records::last_ended(const Filter& filter, size_t most) {

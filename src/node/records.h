@@ -1,5 +1,6 @@
 #pragma once
 
+#include <boost/json/object.hpp>
 #include <mutex>
 #include <optional>
 #include <string>
@@ -9,6 +10,10 @@
 #include "sql/database.h"
 
 namespace dsec::node {
+
+// What is stored of a live sandbox, with its environment, for another node.
+boost::json::object record_to_json(const Record& record);
+Record record_from_json(const boost::json::value& object);
 
 // The node's state on disk. Safe across threads; every call may block. A write survives the death of
 // the process at once. A crash of the host may lose the last ones, along with their sandboxes.
@@ -41,6 +46,9 @@ class Records {
   std::vector<Record> without_end();
   std::vector<Record> of_rollout(const std::string& rollout);  // Oldest first.
   std::vector<Record> last_ended(const Filter& filter, size_t most);
+
+  // For each image's digest, how many of the sandboxes on record have or had it. The most used come first.
+  std::vector<std::pair<std::string, uint64_t>> image_uses();
 
  private:
   std::mutex mutex_;

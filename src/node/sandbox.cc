@@ -54,8 +54,8 @@ Sandbox::Activity::~Activity() {
 }
 
 Sandbox::Sandbox(Services& services, Record record, std::shared_ptr<const backend::Instance> instance,
-                 backend::Origin origin)
-    : commands(instance || record.forked_from ? 1 : 0),
+                 backend::Origin origin, const Past* past)
+    : commands(instance || record.forked_from || past != nullptr ? 1 : 0),
       precedents(record.setting(),
                  instance ? services.records.precedents(record.id) : std::vector<int64_t>()),
       layers(instance ? instance->reliance() : nullptr, instance != nullptr),
@@ -66,7 +66,13 @@ Sandbox::Sandbox(Services& services, Record record, std::shared_ptr<const backen
       origin_(std::move(origin)),
       instance_(std::move(instance)),
       pausing_(services, instance_ && instance_->is_frozen()),
-      log_(record_.is_transient ? nullptr : services.logs.open(record_.id, !instance_)) {
+      log_(record_.is_transient ? nullptr : services.logs.open(record_.id, !instance_ && past == nullptr)),
+      has_moved_in_(past != nullptr) {
+  if (past != nullptr) {
+    precedents = Precedents(record_.setting(), past->precedents);
+    timeouts = past->timeouts;
+    cut_outputs = past->cut_outputs;
+  }
   if (record_.spec.gpu && record_.gpu_device)
     gpu = services.gpus.restore(*record_.gpu_device, gpu::parse_mode(*record_.spec.gpu));
 }
@@ -123,10 +129,11 @@ Task<> Sandbox::start() {
     });
   }
   co_await wait_for_admission();
-  // The record comes last, or the next node could adopt a sandbox that is half made.
+  // A fork, or one that has moved, is as it was before, whatever it had done to its user or directory.
+  const bool is_new = !record_.forked_from && !has_moved_in_;
   bool needs_preparing = false;
   const bool needs_link = record_.network.is_linked;
-  const bool needs_boot = record_.spec.computer && !record_.forked_from;
+  const bool needs_boot = record_.spec.computer && is_new;
   Record stored = record_;
   std::shared_ptr<const backend::Instance> started;
   co_await services_.starts.run([&] {
@@ -138,22 +145,20 @@ Task<> Sandbox::start() {
       stored.inherit(started->base_defaults());
       if (const backend::Computer* const computer = started->computer()) {
         stored.hardware = computer->hardware();
-        stored.started_by = computer->started_by();
+        if (!has_moved_in_) stored.started_by = computer->started_by();
       }
       const Setting setting = stored.setting();
-      // A fork is as its source was, whatever that had done to its user or directory.
       needs_preparing =
-          !stored.forked_from && stored.has_agent() &&
+          is_new && stored.has_agent() &&
           (setting.user != "root" || (setting.workdir != "/" && !started->has_directory(setting.workdir)));
     }
-    if (!needs_preparing && !needs_link && !needs_boot) services_.records.add(stored);
   });
   if (pass_) pass_->note_started();
   record_.image_digests = stored.image_digests;
   record_.hardware = stored.hardware;
   record_.started_by = stored.started_by;
   if (started) record_.inherit(started->base_defaults());
-  precedents = Precedents(record_.setting(), {});
+  if (!has_moved_in_) precedents = Precedents(record_.setting(), {});
   instance_ = std::move(started);
   if (instance_) origin_ = {};
   if (instance_) layers = LayerBlame(instance_->reliance(), false);
@@ -161,14 +166,23 @@ Task<> Sandbox::start() {
   static_assert(wire::kLevel == 3,
                 "a full VM's agent comes with its disk, and must now be asked for its level");
   agent_level_ = wire::kLevel;
+  // Before its link, so that a guest whose move may yet fail reaches nobody.
+  if (has_moved_in_ && !record_.end) co_await pausing_.freeze(instance_);
   if (needs_link && !record_.end) {
     const auto turn = co_await link.wait_for_turn();
     co_await link.apply(*instance_, record_, record_.network);
   }
   if (needs_boot && !record_.end) co_await await_boot();
   if (needs_preparing && !record_.end) co_await prepare(false);
-  if (needs_preparing || needs_link || needs_boot)
-    co_await services_.record_writes.run([&] { services_.records.add(stored); });
+  if (log_ && !has_moved_in_ && !record_.end) co_await log_creation();
+  // The record comes last, or the next node could adopt a sandbox that is half made.
+  if (!record_.is_transient && !has_moved_out_) {
+    const std::vector<int64_t> hashes = has_moved_in_ ? precedents.hashes() : std::vector<int64_t>();
+    co_await services_.record_writes.run([&] {
+      services_.records.add(stored);
+      if (!hashes.empty()) services_.records.add_precedents(stored.id, hashes);
+    });
+  }
   if (record_.end) throw error_of_ended(record_);
   state_ = State::running;
 }
@@ -289,10 +303,13 @@ Task<> Sandbox::kill() {
     record_.end->cpu_seconds = usage.cpu_seconds;
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): its cgroups were removed from the host.
   }
-  const std::vector<Finding> findings = co_await examine();
+  std::vector<Finding> findings;
+  if (!has_moved_out_) findings = co_await examine();
   evidence_.findings = findings_to_json(findings);
   try {
+    const bool leaves_no_record = has_moved_out_;
     co_await services_.record_writes.run([&] {
+      if (leaves_no_record) return services_.records.remove(record_.id);
       if (!findings.empty()) services_.records.set_evidence(record_.id, evidence_);
       services_.records.set_end(record_.id, *record_.end);
     });
@@ -324,13 +341,14 @@ Task<> Sandbox::remove() {
   evidence_.refusals = co_await link.remove();
   auto instance = std::move(instance_);
   bool stored = end_is_stored_;
+  const bool leaves_no_record = start_error_ || has_moved_out_;
   // The disk goes first, since its room may be what the record needs.
   co_await services_.removals.run([&] {
     attempt(record_.id, [&] { services_.backend.remove(record_.id); });
     instance.reset();
     stored = stored || attempt(record_.id, [&] {
-               start_error_ ? services_.records.remove(record_.id)
-                            : services_.records.set_end(record_.id, *record_.end);
+               leaves_no_record ? services_.records.remove(record_.id)
+                                : services_.records.set_end(record_.id, *record_.end);
              });
     if (evidence_ != Evidence())
       attempt(record_.id, [&] { services_.records.set_evidence(record_.id, evidence_); });
@@ -346,6 +364,11 @@ void Sandbox::end(EndReason reason, std::string message) {
   is_wanted_ = false;
   ending_.request();
   if (exit_) exit_->wake(async::Ready::to_read);
+}
+
+void Sandbox::end_as_moved() {
+  has_moved_out_ = true;
+  end(EndReason::requested, "it has moved to another node");
 }
 
 Error Sandbox::note_death() {
@@ -489,12 +512,12 @@ Task<> Sandbox::restore_link() {
   }
 }
 
-Task<> Sandbox::log_creation(const boost::json::object& arguments) {
-  const journal::Operation operation{.name = "create", .arguments = arguments, .at = record_.created_at};
+Task<> Sandbox::log_creation() {
+  const journal::Operation operation{
+      .name = "create", .arguments = std::exchange(creation_arguments, {}), .at = record_.created_at};
   const journal::Outcome outcome{.duration = unix_now() - record_.created_at};
   try {
-    co_await log_->load();
-    if (log_->is_empty()) co_await log_->add(operation, outcome);
+    co_await log_->add(operation, outcome);
   } catch (const Error& error) {
     spdlog::warn("the log of {} lacks its creation: {}", record_.id, error.what());
   }
@@ -545,10 +568,11 @@ Task<bool> Sandbox::wait_until_running(async::Duration patience) {
 Task<> Sandbox::wait_until_gone() { co_await gone_.wait(); }
 
 SandboxInfo Sandbox::info() const {
-  if (gone_.is_set()) return info_of_ended(record_);
+  if (gone_.is_set()) return info_of_ended(record_, services_.records.node_id());
   SandboxInfo info{.record = record_,
                    .state = state_ == State::running && is_paused() ? State::paused : state_,
-                   .reclaimed_bytes = pausing_.reclaimed_bytes()};
+                   .reclaimed_bytes = pausing_.reclaimed_bytes(),
+                   .node = services_.records.node_id()};
   if (const auto time = since_pause())
     info.seconds_since_pause = std::chrono::duration<double>(*time).count();
   return info;

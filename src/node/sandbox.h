@@ -10,6 +10,7 @@
 #include "node/audit/finding.h"
 #include "node/layer_blame.h"
 #include "node/network/sandbox_link.h"
+#include "node/parcel.h"
 #include "node/pausing.h"
 #include "node/precedents.h"
 #include "node/record.h"
@@ -37,15 +38,16 @@ class Sandbox {
   };
 
   // With an instance, the sandbox is one that already runs. With an origin, it starts from that and not from
-  // the images that its record names.
+  // the images that its record names. With a past too, it comes from another node, and starts paused.
   Sandbox(Services& services, Record record, std::shared_ptr<const backend::Instance> instance,
-          backend::Origin origin = {});
+          backend::Origin origin = {}, const Past* past = nullptr);
 
   // Starts the sandbox, watches it until it ends, and removes it. Never throws.
   async::Task<> live();
 
   // Asks for the end. The first reason stands.
   void end(EndReason reason, std::string message);
+  void end_as_moved();  // It leaves no record, and is not examined.
 
   // Ends it as lost if the process that served its layers has died, or its disk has lost writes. True if so.
   bool end_if_storage_is_lost();
@@ -67,6 +69,13 @@ class Sandbox {
   async::Task<> resume();
   bool is_paused() const { return pausing_.is_paused(); }
   std::optional<async::Duration> since_pause() const { return pausing_.since_pause(); }
+
+  // True until it is resumed or killed. That may be asked on any thread.
+  std::function<bool()> while_paused() const {
+    return [was_paused = is_paused(), is_unchanged = pausing_.until_next_change()] {
+      return was_paused && is_unchanged();
+    };
+  }
 
   // Likewise, but a pause goes on. With null it keeps its rules, and only gets a link. After an error it has
   // the old ones.
@@ -100,9 +109,6 @@ class Sandbox {
   // Whether its agent is new enough. It must be running.
   async::Task<bool> has_level(uint32_t level);
 
-  // Unless its log has an entry. Never throws.
-  async::Task<> log_creation(const boost::json::object& arguments);
-
   async::Task<> store_precedents(std::vector<int64_t> hashes);
 
   // Joins a survey that is under way. It goes on when the time is up.
@@ -111,6 +117,7 @@ class Sandbox {
   const Record& record() const { return record_; }
   SandboxInfo info() const;  // Without usage.
   bool is_creating() const { return state_ == State::creating; }
+  bool has_calls() const { return activities_ > 0; }
   bool is_queued() const { return is_queued_; }
   bool waits_for_gpu() const { return is_creating() && record_.spec.gpu && !gpu; }
   bool record_is_stale() const { return !end_is_stored_ && !start_error_; }
@@ -127,7 +134,8 @@ class Sandbox {
   LayerBlame layers;
   SandboxLink link;
   Gpus::Lease gpu;
-  iam::Ledger::Charge charge;  // Until nothing is left of it.
+  iam::Ledger::Charge charge;              // Until nothing is left of it.
+  boost::json::object creation_arguments;  // For the first entry of its log.
   size_t gradings = 0;
   async::Turnstile uncharged_grading{1};
   // By id: those that its rules let it reach, which resume with it; and those whose rules have named it.
@@ -140,6 +148,7 @@ class Sandbox {
   async::Task<> wait_for_admission();
   async::Task<> start();
   async::Task<> await_boot();
+  async::Task<> log_creation();
   async::Task<> watch();
   async::Task<> end_if_idle();
   async::Clock::time_point last_call_of_users() const;
@@ -180,6 +189,8 @@ class Sandbox {
   bool is_checking_ = false;  // That the agent is not stuck, while something waits for it.
   bool is_queued_ = false;
   bool is_detached_ = false;
+  bool has_moved_in_ = false;
+  bool has_moved_out_ = false;
   bool end_is_stored_ = false;
 };
 

@@ -89,8 +89,15 @@ constexpr const char* kToFormat7 = R"(
   CREATE INDEX sandboxes_by_rollout ON sandboxes (rollout) WHERE rollout != '';
 )";
 
+// Both are JSON.
+constexpr const char* kToFormat8 = R"(
+  ALTER TABLE sandboxes ADD COLUMN movable TEXT NOT NULL DEFAULT 'false';
+  ALTER TABLE sandboxes ADD COLUMN node_labels TEXT NOT NULL DEFAULT '{}';
+)";
+
 // The format is that of the data directory's layout as well as of these tables.
-constexpr std::array kSteps{kSchema, kToFormat2, kToFormat3, kToFormat4, kToFormat5, kToFormat6, kToFormat7};
+constexpr std::array kSteps{kSchema,    kToFormat2, kToFormat3, kToFormat4,
+                            kToFormat5, kToFormat6, kToFormat7, kToFormat8};
 
 // A node that doesn't know a table is none the worse for it, so these need no new format.
 constexpr const char* kLaterTables = R"(

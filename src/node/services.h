@@ -63,6 +63,7 @@ struct Services {
   Portions exports_portions{8};
   async::Pool image_lookups{16};  // With a shared store, each may take seconds.
   async::Pool collections{1};
+  async::Pool moves{4};
   async::Pool tree_transfers{32};
   Portions tree_portions{32};
   size_t disk_reads_at_once = std::clamp<size_t>(2 * cores, 4, 32);  // For forks, packs and builds.

@@ -46,6 +46,14 @@ void require_key(std::string_view field, std::string_view key) {
   }
 }
 
+void require_labels(std::string_view field, const Strings& labels) {
+  require_at_most(field, labels.size(), kMaxLabels, "entries");
+  for (const auto& [key, value] : labels) {
+    require_key(field, key);
+    require_text(fmt::format("{}[{}]", field, quote(key)), value, kMaxLabelValueBytes);
+  }
+}
+
 // The kernel counts each string's pointer and NUL too.
 constexpr size_t cost_of(size_t bytes) { return bytes + sizeof(char*) + 1; }
 
@@ -159,11 +167,8 @@ void validate(const SandboxSpec& spec) {
     validate_absolute_path("each of protected_paths", path);
   validate_seconds("ttl_running_stop", spec.ttl_running_stop);
   if (spec.job) require_name("job", *spec.job, kMaxNameBytes);
-  require_at_most("labels", spec.labels.size(), kMaxLabels, "entries");
-  for (const auto& [key, value] : spec.labels) {
-    require_key("labels", key);
-    require_text(fmt::format("labels[{}]", quote(key)), value, kMaxLabelValueBytes);
-  }
+  require_labels("labels", spec.labels);
+  require_labels("node_labels", spec.node_labels);
 }
 
 void validate(const ForkSpec& spec) {

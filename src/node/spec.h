@@ -38,6 +38,8 @@ struct SandboxSpec {
   bool hide_protected_paths = false;
   std::optional<std::string> gpu;
   std::optional<backend::ComputerSpec> computer;  // Just for the backend "fullvm".
+  bool movable = false;  // A container may go to another node, at the cost of its processes.
+  Strings node_labels;   // That its node must have. A cluster sees to that.
 
   std::vector<std::string> images() const;  // Lowest first.
   backend::Limits limits() const;

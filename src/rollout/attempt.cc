@@ -77,23 +77,9 @@ void Attempt::keep_from_idling() {
   if (kept_) activity_.emplace(*kept_).quieten();
 }
 
-// The last node may have died between a sandbox's start and its first entry.
-Task<> Attempt::log_creations_of_survivors() {
-  for (const bool is_worker : {false, true}) {
-    const auto sandbox = shop_.node.find_live(is_worker ? worker_ : sandbox_);
-    if (!sandbox || sandbox->is_creating()) continue;
-    const std::shared_ptr<journal::Log> log = co_await shop_.services.logs.find(sandbox->record().id);
-    if (!log->is_empty()) continue;
-    const json::object& arguments = is_worker ? *record_.spec.worker : record_.spec.sandbox;
-    const node::Creation creation = co_await shop_.hands->plan(record_, arguments);
-    co_await sandbox->log_creation(creation.arguments);
-  }
-}
-
 // Room is taken for both at once, or sandboxes that wait for their workers could use a quota up.
 Task<> Attempt::try_to_start() {
   keep_from_idling();
-  if (record_.is_resumed) co_await log_creations_of_survivors();
   const std::string& where = worker_.empty() ? sandbox_ : worker_;
   if (shop_.node.find_live(where)) co_return;
   // What has become of its command is on record, or is the error of its sandbox's end.

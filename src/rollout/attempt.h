@@ -22,7 +22,6 @@ class Attempt {
 
  private:
   async::Task<> start_sandboxes();
-  async::Task<> log_creations_of_survivors();
   async::Task<> try_to_start();
   void keep_from_idling();
   async::Task<> await_job();

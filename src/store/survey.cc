@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "digest/sha256.h"
+#include "store/parcel_files.h"
 #include "store/record.h"
 
 namespace dsec::store {
@@ -74,6 +75,9 @@ Survey survey(Objects& objects, int64_t now, const std::stop_token& stop) {
   found.temporaries = list_hashed(objects, "tmp");
   std::erase_if(found.temporaries,
                 [&](const Listed& object) { return now <= object.written_at + kTemporaryLife; });
+  for (Listed& object : objects.list(kParcelsDirectory)) {
+    if (now > object.written_at + kParcelLife) found.temporaries.push_back(std::move(object));
+  }
   return found;
 }
 

@@ -33,7 +33,7 @@ struct Survey {
   Needs needs;
   std::vector<Dependent> records;  // Conversions, traces, and the index entries of names that moved or went.
   std::vector<Dependent> packs;
-  std::vector<Listed> temporaries;  // That no one is writing, as with uploads.
+  std::vector<Listed> temporaries;  // That no one is writing, as with uploads; and old parcels.
   std::vector<Upload> uploads;
 };
 

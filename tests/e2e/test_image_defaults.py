@@ -164,6 +164,8 @@ def test_records_of_format_1_are_taken_over(own_node):
                 "has_quotas_cores",
                 "rollout",
                 "is_worker",
+                "movable",
+                "node_labels",
                 *network,
             ):
                 database.execute(f"ALTER TABLE sandboxes DROP COLUMN {column}")

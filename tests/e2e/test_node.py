@@ -190,10 +190,10 @@ def test_a_data_directory_of_a_newer_format_is_refused_untouched(own_node):
             database.execute(f"PRAGMA user_version = {version}")
 
     own_node.terminate()
-    set_format(8)
-    with pytest.raises(NodeDidNotStart, match=r"format 8.*unreadable_data"):
+    set_format(9)
+    with pytest.raises(NodeDidNotStart, match=r"format 9.*unreadable_data"):
         own_node.start()
-    set_format(7)
+    set_format(8)
     with own_node.start().client() as client:
         assert sh(start_sandbox(client), "echo whole") == "whole\n"
 

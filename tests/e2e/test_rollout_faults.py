@@ -89,7 +89,7 @@ def test_a_node_that_stops_during_a_grading_grades_again(own_node):
         assert results_of(job)["one"].reward == 1
 
 
-def test_a_creation_that_the_node_died_before_logging_is_logged_by_the_next(own_node):
+def test_a_sandbox_that_outlives_its_node_has_its_creation_logged_once(own_node):
     worker = """
         wget -qO- $DSEC_MODEL_URL/a
         wget -qO- --post-data '{"reward": 1}' $DSEC_ENDPOINT/v1/report
@@ -101,12 +101,11 @@ def test_a_creation_that_the_node_died_before_logging_is_logged_by_the_next(own_
         sandbox = client.attach(started(job, "one").sandbox)
         (before,) = sandbox.log().entries
         own_node.kill()
-        (own_node.data_dir / "logs" / sandbox.id).unlink()
         own_node.start()
         model.go.set()
         assert results_of(job)["one"].reward == 1
-        after = sandbox.log().entries[0]
-    assert (after["operation"], after["arguments"]) == ("create", before["arguments"])
+        creations = [entry for entry in sandbox.log().entries if entry["operation"] == "create"]
+    assert creations == [before]
 
 
 def test_a_worker_whose_agent_did_not_outlast_a_pause_begins_again_also_after_a_restart(own_node):

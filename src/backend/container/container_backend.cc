@@ -16,6 +16,7 @@
 #include "backend/fncall/container_lane.h"
 #include "backend/vm/full_vm.h"
 #include "backend/vm/full_vms.h"
+#include "backend/vm/guest_parcel.h"
 #include "backend/vm/micro_vms.h"
 #include "base/error.h"
 #include "base/files.h"
@@ -44,6 +45,13 @@ class ContainerBackend : public Backend {
   void warm_up(const Origin& origin, const Limits& limits) override {
     image::require_fitting_images(*origin.stack, limits.computer.has_value());
     limits.computer ? void(disks_.read(*origin.stack)) : micro_vms_.warm_up(origin, limits);
+  }
+  boost::json::object save_guest(const Origin& origin, store::ParcelFiles& parcel) override {
+    return save_capture(*origin.capture, *origin.stack, parcel);
+  }
+  std::shared_ptr<const Capture> fetch_guest(const boost::json::object& saved, const image::Stack& stack,
+                                             const store::ParcelFiles& parcel) override {
+    return fetch_capture(launcher_, saved, stack, parcel);
   }
   image::Image import_disk(const std::string& name, const Reader& read, const image::Maker& maker) override {
     return full_vms_.import_disk(name, read, maker);

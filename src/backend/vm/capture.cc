@@ -18,17 +18,23 @@ void link_file(int from, const std::string& name, int into) {
 }
 
 Capture::Capture(int parent, int machine, bool is_template)
+    : Capture(parent, [&](int directory) {
+        for (const std::string& name : names_in(machine, kMostMachineFiles)) {
+          if (name != vm::kKernelFile && name != vm::kInitramfsFile) link_file(machine, name, directory);
+        }
+        if (is_template)
+          check(::renameat(directory, vm::kOwnState, directory, vm::kBaseState), "keep a template");
+      }) {}
+
+Capture::Capture(int parent, const std::function<void(int directory)>& fill)
     : parent_(parent), name_(random_hex(8)), directory_(ensure_directory_at(parent, name_, 0700)) {
   const OnFailure undo([&] { remove_tree_at(parent_, name_); });
-  for (const std::string& name : names_in(machine, kMostMachineFiles)) {
-    if (name == vm::kKernelFile || name == vm::kInitramfsFile) continue;
-    link_file(machine, name, directory_.get());
-    const Fd file = open_at(directory_.get(), name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK);
+  fill(directory_.get());
+  for (const std::string& name : names()) {
+    const Fd file = open(name);
     check(::fchown(file.get(), 0, 0), "seal a VM's " + name);
     check(::fchmod(file.get(), 0444), "seal a VM's " + name);
   }
-  if (is_template)
-    check(::renameat(directory_.get(), vm::kOwnState, directory_.get(), vm::kBaseState), "keep a template");
   files_ = describe_files();
 }
 
@@ -40,8 +46,10 @@ Capture::~Capture() {
 }
 
 void Capture::link_into(int machine) const {
-  for (const std::string& name : names_in(directory_.get())) link_file(directory_.get(), name, machine);
+  for (const std::string& name : names()) link_file(directory_.get(), name, machine);
 }
+
+std::vector<std::string> Capture::names() const { return names_in(directory_.get()); }
 
 Fd Capture::open(const std::string& name) const {
   return open_at(directory_.get(), name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK);
@@ -49,7 +57,7 @@ Fd Capture::open(const std::string& name) const {
 
 std::string Capture::describe_files() const {
   std::string text;
-  for (const std::string& name : names_in(directory_.get())) text += name + stamp_of(directory_.get(), name);
+  for (const std::string& name : names()) text += name + stamp_of(directory_.get(), name);
   return text;
 }
 

@@ -15,11 +15,13 @@ class Capture {
  public:
   // Of the keeper's directory `machine`, which is not trusted. `parent` must stay open.
   Capture(int parent, int machine, bool is_template);
+  Capture(int parent, const std::function<void(int directory)>& fill);  // Of the files that `fill` makes.
   Capture(const Capture&) = delete;
   Capture& operator=(const Capture&) = delete;
   ~Capture();
 
   void link_into(int machine) const;
+  std::vector<std::string> names() const;
   Fd open(const std::string& name) const;
   bool is_as_it_was() const;  // By its files' sizes and times.
 
@@ -27,7 +29,8 @@ class Capture {
   vm::Plan plan;
   std::vector<Fd> piece_files;
   std::shared_ptr<const cache::Reliance> reliance;
-  image::Hardware hardware;  // Of a full VM.
+  std::vector<std::shared_ptr<const void>> holds;  // Of pieces that were opened for this.
+  image::Hardware hardware;                        // Of a full VM.
 
  private:
   std::string describe_files() const;

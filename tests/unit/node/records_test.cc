@@ -1,5 +1,7 @@
 #include "node/records.h"
 
+#include <boost/json.hpp>
+
 #include "support/errors.h"
 #include "support/scratch.h"
 
@@ -24,9 +26,33 @@ Record full_record(const std::string& id) {
                  .job = "job '" + id,
                  .labels = {{"é", "\"\n"}},
                  .qos = "best_effort",
-                 .disk_limit_mb = 77};
+                 .disk_limit_mb = 77,
+                 .movable = true,
+                 .node_labels = {{"pool", "cloud"}}};
   record.inherit({{"A=1"}, "bob", "/app", {"init", "--"}, {"serve"}});
   return record;
+}
+
+TEST(Records, ARecordTravelsAsJsonToItsLastDigit) {
+  Record record = full_record("full");
+  record.created_at = 1798711091.2345679;
+  record.spec.cpu_cores_limit = 0.1 + 0.2;
+  record.spec.computer.emplace().display = "vga";
+  const Record carried = record_from_json(boost::json::parse(boost::json::serialize(record_to_json(record))));
+  EXPECT_EQ(carried.spec, record.spec);
+  EXPECT_EQ(carried.created_at, record.created_at);
+  EXPECT_EQ(carried.inherited, record.inherited);
+  EXPECT_EQ(record_from_json(record_to_json({})).spec, SandboxSpec());
+}
+
+TEST(Records, UsesOfImagesCountEachSandboxOnce) {
+  const test::Scratch scratch;
+  Records records(scratch / "db");
+  records.add({.id = "live", .image_digests = {"a", "b", "b"}});
+  records.add({.id = "ended", .image_digests = {"b"}});
+  records.add({.id = "cancelled"});
+  records.set_end("ended", {EndReason::requested});
+  EXPECT_THAT(records.image_uses(), ElementsAre(testing::Pair("b", 2), testing::Pair("a", 1)));
 }
 
 TEST(Records, EveryFieldSurvivesAReopening) {
