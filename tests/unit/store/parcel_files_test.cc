@@ -45,7 +45,7 @@ TEST_F(ParcelTest, HolesStayHoles) {
     read_full_at(copy.get(), bytes, at);
     EXPECT_EQ(bytes, "data");
   }
-  EXPECT_EQ(objects->list(kParcelsDirectory).size(), 4);
+  EXPECT_EQ(objects->list(kParcelsDirectory).size(), 5);  // Two of the places lie across parts.
 }
 
 TEST_F(ParcelTest, TheStoreCanNeitherReadNorChangeIt) {
