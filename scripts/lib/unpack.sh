@@ -32,3 +32,5 @@ unpack_docker() {
   unpack_programs build/tools/docker containerd containerd containerd-shim-runc-v2
   unpack_programs build/tools/docker docker.io docker-proxy dockerd
 }
+
+unpack_etcd() { [[ -x build/tools/etcd ]] || unpack_programs build/tools etcd-server etcd; }

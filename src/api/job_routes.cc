@@ -58,7 +58,8 @@ Task<> list_jobs(Context& context) {
   boost::json::object object;
   boost::json::array& list = object["jobs"].emplace_array();
   for (const JobPointer& job : jobs) {
-    if (!job->is_stored() || job->record().is_branch || !context.caller.may(Right::sandbox_read, {job->name().project, job->name().job}))
+    if (!job->is_stored() || job->record().is_branch ||
+        !context.caller.may(Right::sandbox_read, {job->name().project, job->name().job}))
       continue;
     const rollout::JobInfo info = co_await job->inspect();
     list.push_back(object_of(info));

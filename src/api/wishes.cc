@@ -9,7 +9,8 @@ namespace {
 
 std::optional<std::string> first_named_in(const node::SandboxSpec& spec) {
   for (const auto& [key, allows] : spec.network_rules) {
-    if (const net::Target target = net::parse_target(key); allows && target.kind == net::Target::Kind::sandbox)
+    if (const net::Target target = net::parse_target(key);
+        allows && target.kind == net::Target::Kind::sandbox)
       return target.subject;
   }
   return std::nullopt;
@@ -29,9 +30,11 @@ cluster::Wish wish_for(const std::string& project, const node::SandboxSpec& spec
 bool names_a_sandbox(const node::SandboxSpec& spec) { return spec.job && first_named_in(spec); }
 
 async::Task<std::optional<std::string>> find_node_of_named(async::Loop& loop, cluster::Watcher& watcher,
-                                                           const std::string& project, const node::SandboxSpec& spec) {
+                                                           const std::string& project,
+                                                           const node::SandboxSpec& spec) {
   co_await watcher.refresh();
-  const boost::json::object message{{"project", project}, {"job", spec.job.value()}, {"name", first_named_in(spec).value()}};
+  const boost::json::object message{
+      {"project", project}, {"job", spec.job.value()}, {"name", first_named_in(spec).value()}};
   const cluster::Question question{.target = "/link/named", .body = boost::json::serialize(message)};
   std::vector<std::shared_ptr<cluster::Link>> links;
   for (const auto& peer : watcher.peers()) {
@@ -39,7 +42,8 @@ async::Task<std::optional<std::string>> find_node_of_named(async::Loop& loop, cl
   }
   const std::vector<cluster::Outcome> outcomes = co_await cluster::ask_all(loop, links, question);
   for (const cluster::Outcome& outcome : outcomes) {
-    if (!outcome.failure && codec::field_or(outcome.answer.object(), "is_here", false)) co_return outcome.link->node();
+    if (!outcome.failure && codec::field_or(outcome.answer.object(), "is_here", false))
+      co_return outcome.link->node();
   }
   for (const cluster::Outcome& outcome : outcomes) {
     if (outcome.failure) throw Error(*outcome.failure);

@@ -17,6 +17,7 @@ void visit_errand(auto& errand, const auto& visit) {
   visit("digest", errand.digest);
   visit("birth", errand.birth);
   visit("home", errand.home_run);
+  visit("client", errand.is_clients);
   visit("part", errand.is_part);
 }
 

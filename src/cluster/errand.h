@@ -27,6 +27,7 @@ struct Errand {
   std::string birth;
   std::string home_run;
 
+  bool is_clients = false;  // A client has chosen its path, so that is none of the link's own.
   bool is_part = false;  // Another node has the same call, and puts it into the history.
 };
 

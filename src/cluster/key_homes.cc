@@ -26,13 +26,15 @@ std::string text_in(const boost::json::object& object, std::string_view name) {
 }  // namespace
 
 boost::json::object encode(const BindRequest& request) {
-  return {{"digest", request.digest},   {"proposed", request.proposed}, {"refuser", request.refuser},
-          {"refusal", request.refusal}, {"hold", request.hold},         {"replaces_lost", request.replaces_lost}};
+  return {{"digest", request.digest},   {"proposed", request.proposed},
+          {"refuser", request.refuser}, {"refusal", request.refusal},
+          {"hold", request.hold},       {"replaces_lost", request.replaces_lost}};
 }
 
 BindRequest decode_bind_request(const boost::json::object& object) {
-  return {text_in(object, "digest"),  text_in(object, "proposed"), text_in(object, "refuser"),
-          text_in(object, "refusal"), text_in(object, "hold"),     codec::field_or(object, "replaces_lost", false)};
+  return {text_in(object, "digest"),  text_in(object, "proposed"),
+          text_in(object, "refuser"), text_in(object, "refusal"),
+          text_in(object, "hold"),    codec::field_or(object, "replaces_lost", false)};
 }
 
 boost::json::object encode(const Binding& binding) {

@@ -10,10 +10,10 @@ namespace dsec::cluster {
 // A gateway's question to a key's home: on which node is it, or is it to be?
 struct BindRequest {
   std::string digest;
-  std::string proposed;  // For a key that is not bound. Empty only to look.
-  std::string refuser;   // The last that this caller was given, which has done nothing with it.
-  std::string refusal;   // And why.
-  std::string hold;      // That binding's `home_run`, if it was exclusive.
+  std::string proposed;        // For a key that is not bound. Empty only to look.
+  std::string refuser;         // The last that this caller was given, which has done nothing with it.
+  std::string refusal;         // And why.
+  std::string hold;            // That binding's `home_run`, if it was exclusive.
   bool replaces_lost = false;  // A binding to a node that is lost counts as none.
 };
 

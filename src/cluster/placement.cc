@@ -119,7 +119,8 @@ Placement::Field Placement::survey(const Peers& peers, const Wish& wish, bool in
 }
 
 bool Placement::is_possible(const Peers& peers, const Wish& wish) {
-  return std::ranges::any_of(peers, [&](const auto& peer) { return !peer->is_lost && could_hold(peer->member, wish); });
+  return std::ranges::any_of(
+      peers, [&](const auto& peer) { return !peer->is_lost && could_hold(peer->member, wish); });
 }
 
 void Placement::require_possible(const Peers& peers, const Wish& wish) {

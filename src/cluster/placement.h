@@ -34,8 +34,8 @@ class Placement {
   };
   static Field survey(const Peers& peers, const Wish& wish, bool in_burst_pool);
 
-  // Whether any node that is not lost could ever hold it. The second throws the reason: Code::unsupported, unless
-  // one that is lost could.
+  // Whether any node that is not lost could ever hold it. The second throws the reason: Code::unsupported,
+  // unless one that is lost could.
   static bool is_possible(const Peers& peers, const Wish& wish);
   static void require_possible(const Peers& peers, const Wish& wish);
 

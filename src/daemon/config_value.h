@@ -215,13 +215,16 @@ struct Value {
     return each([](const Value& item) { return parse_listen_url(item.link_url()).text(); });
   }
 
-  std::string key_prefix() const { return boost::algorithm::trim_right_copy_if(text(), boost::algorithm::is_any_of("/")); }
+  std::string key_prefix() const {
+    return boost::algorithm::trim_right_copy_if(text(), boost::algorithm::is_any_of("/"));
+  }
 
   std::map<std::string, std::string> node_labels() const {
     if (!node.is_table()) throw must_be(R"(a table, like { zone = "a" })");
     std::map<std::string, std::string> found;
     for (const auto& [key, item] : *node.as_table()) {
-      if (key == "node" || key == "pool") throw must_be("without node and pool, which every node has by itself");
+      if (key == "node" || key == "pool")
+        throw must_be("without node and pool, which every node has by itself");
       const std::string whole_name = fmt::format("{}.{}", name, key.str());
       found[std::string(key.str())] = Value{file, whole_name, item}.text();
     }

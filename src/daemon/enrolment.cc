@@ -23,7 +23,9 @@ constexpr uint64_t kFilesForEachIdleLink = 16;
 
 const cluster::Settings& checked_for_node(const Config& config) {
   if (config.store.url.empty())
-    throw BadConfig({Code::invalid_argument, "a cluster's nodes share their images, so this one needs --store, or url under [store]"});
+    throw BadConfig(
+        {Code::invalid_argument,
+         "a cluster's nodes share their images, so this one needs --store, or url under [store]"});
   return config.cluster;
 }
 
@@ -37,9 +39,11 @@ std::string address_to_advertise(const std::string& given, const std::string& li
   for (const auto& entry : boost::asio::ip::tcp::resolver(context).resolve(host, "0", error)) {
     const boost::asio::ip::address address = entry.endpoint().address();
     const bool is_served = !is_every_address || address.is_v6() == (listening == "::");
-    if (is_served && !address.is_unspecified() && !(is_guessed && address.is_loopback())) return address.to_string();
+    if (is_served && !address.is_unspecified() && !(is_guessed && address.is_loopback()))
+      return address.to_string();
   }
-  throw BadConfig({Code::invalid_argument, quote(host) + " has no address at which others could reach the link on " +
+  throw BadConfig({Code::invalid_argument, quote(host) +
+                                               " has no address at which others could reach the link on " +
                                                listening + "; give one with --advertise"});
 }
 
@@ -62,8 +66,10 @@ Enrolment::Enrolment(const Config& config)
 
 cluster::Member Enrolment::describe(const DataDirectory& data, uint64_t open_files) const {
   const cluster::Settings& settings = config_.cluster;
-  const uint64_t memory = config_.capacity.memory_mb > 0 ? config_.capacity.memory_mb * kMiB : backend::host_memory_bytes();
-  const uint64_t usual = std::max<uint64_t>(std::min(memory / kMemoryForEachSandbox, open_files / kFilesForEachSandbox), 1);
+  const uint64_t memory =
+      config_.capacity.memory_mb > 0 ? config_.capacity.memory_mb * kMiB : backend::host_memory_bytes();
+  const uint64_t usual =
+      std::max<uint64_t>(std::min(memory / kMemoryForEachSandbox, open_files / kFilesForEachSandbox), 1);
   cluster::Member self{.id = data.records.node_id(),
                        .address = address_to_advertise(settings.advertise, link.url.place),
                        .port = link.url.port,
@@ -93,14 +99,17 @@ std::optional<member::Joined> Enrolment::join(DataDirectory& data, uint64_t open
   const std::string own_records = config_.data_dir + "/iam.db";
   const bool was_member = exists_at(AT_FDCWD, id_file);
   joined.cluster_id = was_member ? std::string(trim(read_file_at(AT_FDCWD, id_file))) : random_hex(8);
-  // The first node brings the projects that it had on its own, and any node those of an etcd that has lost them.
-  const iam::Change records =
-      !was_member && exists_at(AT_FDCWD, own_records) ? iam::Database(own_records).load() : data.iam_records.load();
+  // The first node brings the projects that it had on its own, and any node those of an etcd that has lost
+  // them.
+  const iam::Change records = !was_member && exists_at(AT_FDCWD, own_records)
+                                  ? iam::Database(own_records).load()
+                                  : data.iam_records.load();
 
   const auto try_to_join = [&] {
     const std::string id = cluster::found_or_check_cluster(access.etcd, joined.cluster_id, records);
     if (was_member && id != joined.cluster_id)
-      throw Error(Code::invalid_argument, "this node is of another cluster; to move it to this one, remove " + id_file);
+      throw Error(Code::invalid_argument,
+                  "this node is of another cluster; to move it to this one, remove " + id_file);
     cluster::check_links(access.etcd, access.tls, joined.self);
     if (was_member) return;
     if (id != joined.cluster_id && !records.put.empty())

@@ -22,9 +22,11 @@ constexpr uint64_t kFilesForEachKeptLink = 4;
 
 // A gateway has no directory to keep a token or a certificate of its own making in.
 struct GatewayEntrances {
-  GatewayEntrances(const Config& config, std::optional<int> inherited_socket) try : inherited(inherited_socket.value_or(-1)) {
+  GatewayEntrances(const Config& config, std::optional<int> inherited_socket) try
+      : inherited(inherited_socket.value_or(-1)) {
     if (config.cluster.token_file.empty())
-      throw Error(Code::invalid_argument, "the config lacks token_file, under [cluster]: a file with the administrator's token");
+      throw Error(Code::invalid_argument,
+                  "the config lacks token_file, under [cluster]: a file with the administrator's token");
     token = read_admin_token(config.cluster.token_file);
     if (!config.tls_key.empty()) tls.emplace(config.tls_certificate, config.tls_key);
     if (inherited_socket) {
@@ -36,7 +38,8 @@ struct GatewayEntrances {
     for (const std::string& text : config.listen) {
       const ListenUrl& url = urls.emplace_back(parse_listen_url(text));
       if (url.scheme == ListenUrl::Scheme::local)
-        throw Error(Code::invalid_argument, "a gateway listens on TCP alone; give it --listen http(s)://HOST:PORT");
+        throw Error(Code::invalid_argument,
+                    "a gateway listens on TCP alone; give it --listen http(s)://HOST:PORT");
       if (url.scheme == ListenUrl::Scheme::https && !tls)
         throw Error(Code::invalid_argument, "for https a gateway needs certificate and key, under [tls]");
     }
@@ -50,10 +53,12 @@ struct GatewayEntrances {
     for (const ListenUrl& url : urls) {
       const TcpListener& listener = listeners.emplace_back(url);
       const bool has_tls = url.scheme == ListenUrl::Scheme::https;
-      for (const Fd& socket : listener.sockets) server.take_remote_clients(socket.get(), has_tls ? &*tls : nullptr);
+      for (const Fd& socket : listener.sockets)
+        server.take_remote_clients(socket.get(), has_tls ? &*tls : nullptr);
       spdlog::info("dsec {} is a gateway on {}", DSEC_VERSION, listener.url.text());
       if (!has_tls && !listener.is_loopback)
-        spdlog::warn("on {} tokens and all data cross the network unencrypted; prefer https://", listener.url.text());
+        spdlog::warn("on {} tokens and all data cross the network unencrypted; prefer https://",
+                     listener.url.text());
     }
   }
 
@@ -64,8 +69,9 @@ struct GatewayEntrances {
   std::list<TcpListener> listeners;
 };
 
-async::Task<> run_gateway_until_signal(async::Loop& loop, gateway::Gateway& gateway, GatewayEntrances& entrances,
-                                       http::Server& server, int signals, std::optional<Error>& failure) {
+async::Task<> run_gateway_until_signal(async::Loop& loop, gateway::Gateway& gateway,
+                                       GatewayEntrances& entrances, http::Server& server, int signals,
+                                       std::optional<Error>& failure) {
   for (bool is_ready = false; !is_ready && !wait_readable(signals, {});)
     is_ready = co_await gateway.get_ready(std::chrono::milliseconds(200));
   try {
@@ -94,8 +100,10 @@ void run_gateway(const Config& config, std::optional<int> listening_socket) {
   if (!ClusterAccess::keep_trying([&] { cluster::check_cluster(access.etcd); }, signals.get(), false)) return;
 
   async::Loop loop;
-  gateway::Gateway gateway(loop, config.cluster, entrances.token, access.etcd, access.tls, open_files / kFilesForEachKeptLink);
-  http::Server server(loop, std::bind_front(&gateway::Gateway::handle, &gateway), http_limits(config, open_files));
+  gateway::Gateway gateway(loop, config.cluster, entrances.token, access.etcd, access.tls,
+                           open_files / kFilesForEachKeptLink);
+  http::Server server(loop, std::bind_front(&gateway::Gateway::handle, &gateway),
+                      http_limits(config, open_files));
   std::optional<Error> failure;
   loop.run(run_gateway_until_signal(loop, gateway, entrances, server, signals.get(), failure));
   if (failure) throw Error(*failure);

@@ -72,7 +72,8 @@ Config configure(const Flags& flags) {
         {Code::invalid_argument, "[store] has an endpoint but no url, such as s3://BUCKET/PREFIX"});
   }
   if (config.burst_store.url.empty() && !config.burst_store.endpoint.empty())
-    throw BadConfig({Code::invalid_argument, "[burst] has an endpoint but no url, such as s3://BUCKET/PREFIX"});
+    throw BadConfig(
+        {Code::invalid_argument, "[burst] has an endpoint but no url, such as s3://BUCKET/PREFIX"});
   return config;
 }
 
@@ -94,9 +95,9 @@ int run(int argc, char** argv) {
   }
   for (CLI::App* command : {serving, joining}) {
     command
-        ->add_option(
-            "--listen", flags.listen,
-            "Where clients connect: unix://, http:// or https://; may be repeated (unix:///run/dsec/dsec.sock)")
+        ->add_option("--listen", flags.listen,
+                     "Where clients connect: unix://, http:// or https://; may be repeated "
+                     "(unix:///run/dsec/dsec.sock)")
         ->type_name("URL");
     command
         ->add_option_function<std::string>(
@@ -104,13 +105,17 @@ int run(int argc, char** argv) {
             "Where names without a registry are pulled from; '' for nowhere (docker.io)")
         ->type_name("HOST");
   }
-  joining->add_option("--advertise", flags.advertise, "Where gateways and other nodes reach it (the host's name)")
+  joining
+      ->add_option("--advertise", flags.advertise,
+                   "Where gateways and other nodes reach it (the host's name)")
       ->type_name("HOST");
-  relaying->add_option("--listen", flags.listen, "Where clients connect: http:// or https://; may be repeated")
+  relaying
+      ->add_option("--listen", flags.listen, "Where clients connect: http:// or https://; may be repeated")
       ->type_name("URL");
   relaying
       ->add_option_function<int>(
-          "--listen-fd", [&](int socket) { flags.listen_fd = socket; }, "A TCP socket that it has inherited, and that listens")
+          "--listen-fd", [&](int socket) { flags.listen_fd = socket; },
+          "A TCP socket that it has inherited, and that listens")
       ->type_name("N");
   examining->add_option("--sandboxes", flags.sandboxes, "Warn of limits that suffice for fewer (1000)")
       ->type_name("N")
@@ -133,7 +138,8 @@ int run(int argc, char** argv) {
 }  // namespace
 }  // namespace dsec::daemon
 
-// `dsec serve`, `node`, `gateway` and `doctor` run this program, so that client commands don't load its libraries.
+// `dsec serve`, `node`, `gateway` and `doctor` run this program, so that client commands don't load its
+// libraries.
 int main(int argc, char** argv) {
   ::signal(SIGPIPE, SIG_IGN);
   ::signal(SIGCHLD, SIG_DFL);

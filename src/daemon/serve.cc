@@ -56,8 +56,10 @@ async::Task<> report_on_store(node::Services& services, const store::Settings& s
 struct Link {
   Link(member::Joined joined, Enrolment& enrolment, api::Parts& parts, const http::Limits& limits)
       : membership(std::move(joined), enrolment.access.etcd, enrolment.access.tls, parts),
-        server(parts.services.loop, std::bind_front(&member::Membership::handle_linked, &membership), limits) {
-    for (const Fd& socket : enrolment.link.sockets) server.take_remote_clients(socket.get(), &enrolment.access.tls);
+        server(parts.services.loop, std::bind_front(&member::Membership::handle_linked, &membership),
+               limits) {
+    for (const Fd& socket : enrolment.link.sockets)
+      server.take_remote_clients(socket.get(), &enrolment.access.tls);
   }
 
   member::Membership membership;
@@ -107,7 +109,8 @@ void serve(const Config& config, Role role) {
   std::optional<Enrolment> enrolment;
   if (role == Role::in_cluster) enrolment.emplace(config);
   DataDirectory data(config, std::move(lock), enrolment.has_value());
-  const std::optional<member::Joined> joined = enrolment ? enrolment->join(data, open_files, signals.get()) : std::nullopt;
+  const std::optional<member::Joined> joined =
+      enrolment ? enrolment->join(data, open_files, signals.get()) : std::nullopt;
   if (enrolment && !joined) return;
 
   async::Loop loop;
@@ -137,7 +140,9 @@ void serve(const Config& config, Role role) {
   for (const std::string& url : entrances.open_to(server)) {
     spdlog::info("dsec {} is serving {} on {}", DSEC_VERSION, config.data_dir, url);
   }
-  if (joined) spdlog::info("it is the node {} of the {} pool, at {}", joined->self.id, joined->self.pool, joined->self.place());
+  if (joined)
+    spdlog::info("it is the node {} of the {} pool, at {}", joined->self.id, joined->self.pool,
+                 joined->self.place());
   for (const gpu::Device& device : data.gpus.devices) spdlog::info("it has the GPU {}", device.name);
   for (const std::string& problem : data.gpus.problems) spdlog::warn("GPUs: {}", problem);
   if (!config.store.url.empty()) {

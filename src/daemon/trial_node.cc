@@ -53,7 +53,7 @@ TrialNode::TrialNode(Config config)
       endpoint_(fmt::format("unix:///proc/{}/fd/{}/socket", ::getpid(), directory_.get())) {
   config_.listen = {endpoint_};
   config_.images.default_registry.clear();
-  node_ = start<Child>([&] { serve(config_); });
+  node_ = start<Child>([&] { serve(config_, Role::alone); });
   for (auto waited = 0ms; waited < kPatience && !wait_readable(node_.pidfd.get(), 10ms); waited += 10ms) {
     if (exists_at(directory_.get(), "socket") && call({"ls"}).exit_code == 0) return;
   }

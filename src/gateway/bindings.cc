@@ -8,7 +8,8 @@ constexpr std::chrono::seconds kHomesPatience(10);
 }  // namespace
 
 async::Task<> Binder::bind(const std::string& proposed, bool replaces_lost) {
-  const std::shared_ptr<cluster::Peer> home = hub_.watcher.find(hub_.homes.home_of(cluster::slot_of(request_.digest)));
+  const std::shared_ptr<cluster::Peer> home =
+      hub_.watcher.find(hub_.homes.home_of(cluster::slot_of(request_.digest)));
   if (!home) throw Error(Code::unavailable, "the cluster's main pool has no node");
   request_.proposed = proposed;
   request_.replaces_lost = replaces_lost;

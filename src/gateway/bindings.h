@@ -13,7 +13,8 @@ class Binder {
   // Binds it to `proposed`, unless it is bound already or that is empty. Throws Code::unavailable.
   async::Task<> bind(const std::string& proposed, bool replaces_lost = false);
 
-  // The node has done nothing, so the next bind() may choose another, if no other call has been given this one.
+  // The node has done nothing, so the next bind() may choose another, if no other call has been given this
+  // one.
   void give_back(const std::string& refusal);
 
   const cluster::Binding& binding() const { return binding_; }

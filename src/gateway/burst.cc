@@ -18,7 +18,8 @@ constexpr auto kCopyPatience = 6h;
 constexpr size_t kMostFindings = 65536;
 
 // Empty if it has none, or doesn't answer.
-Task<std::string> digest_at(Hub& hub, bool in_burst_pool, const std::string& project, const std::string& reference) {
+Task<std::string> digest_at(Hub& hub, bool in_burst_pool, const std::string& project,
+                            const std::string& reference) {
   std::vector<cluster::Peer*> peers;
   for (const auto& peer : hub.watcher.peers()) {
     if (peer->is_heard && peer->member.is_in_burst_pool() == in_burst_pool) peers.push_back(peer.get());
@@ -40,7 +41,8 @@ Task<std::string> digest_at(Hub& hub, bool in_burst_pool, const std::string& pro
 
 Task<> copy_image(Visit& visit, const std::string& reference, bool is_outward) {
   const std::shared_ptr<cluster::Peer> copier = co_await visit.hub.any_node();
-  const boost::json::object message{{"project", visit.caller.project()}, {"image", reference}, {"outward", is_outward}};
+  const boost::json::object message{
+      {"project", visit.caller.project()}, {"image", reference}, {"outward", is_outward}};
   co_await cluster::tell(copier->link, "copy", message, kCopyPatience);
   visit.question.errand.images_version = ++visit.hub.images_version;
 }
@@ -49,12 +51,14 @@ std::optional<std::string> text_in_body(const Visit& visit, std::string_view nam
   boost::json::error_code error;
   const boost::json::value body = boost::json::parse(without_bom(visit.question.body), error);
   const boost::json::value* const found = body.is_object() ? body.get_object().if_contains(name) : nullptr;
-  return found != nullptr && found->is_string() ? std::optional<std::string>(found->get_string()) : std::nullopt;
+  return found != nullptr && found->is_string() ? std::optional<std::string>(found->get_string())
+                                                : std::nullopt;
 }
 
 }  // namespace
 
-Task<bool> Burst::has_images(Hub& hub, const std::string& project, const std::vector<std::string>& references) {
+Task<bool> Burst::has_images(Hub& hub, const std::string& project,
+                             const std::vector<std::string>& references) {
   for (const std::string& reference : references) {
     if (findings_.size() >= kMostFindings) findings_.clear();
     std::shared_ptr<Finding>& known = findings_[project + ' ' + reference];

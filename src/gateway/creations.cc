@@ -24,7 +24,8 @@ constexpr size_t kMostOffers = 3;  // Then it waits on the node that seems best.
 constexpr size_t kMostTries = 12;
 constexpr int64_t kSmallJobsSandboxes = 32;
 
-// Sandboxes with names may come to need each other. While their job is small, that is worth more than balance.
+// Sandboxes with names may come to need each other. While their job is small, that is worth more than
+// balance.
 std::string node_for_named(const Hub& hub, const std::string& project, const node::SandboxSpec& spec) {
   if (!spec.job || !spec.labels.contains("name")) return {};
   const auto jobs = hub.quotas.ledger().usage_within(project).jobs;
@@ -114,7 +115,8 @@ class Placing {
     const auto burst_field = [&] {
       std::vector<Peer*> peers = Placement::survey(hub_.watcher.peers(), wish_, true).peers;
       std::erase_if(peers, [&](const Peer* peer) {
-        return shunned_.contains(peer->member.id) || (has_alternative && (peer->use() >= 1 || full_.contains(peer->member.id)));
+        return shunned_.contains(peer->member.id) ||
+               (has_alternative && (peer->use() >= 1 || full_.contains(peer->member.id)));
       });
       return peers;
     };
@@ -123,7 +125,8 @@ class Placing {
       const bool has_images = co_await hub_.burst.has_images(hub_, account_.owner.project, images);
       lacks_images_ = !has_images;
       terms_ = has_alternative ? Terms::offer : Terms::order;
-      if (Peer* const peer = has_images ? hub_.placement.choose(burst_field(), wish_) : nullptr) co_return peer;
+      if (Peer* const peer = has_images ? hub_.placement.choose(burst_field(), wish_) : nullptr)
+        co_return peer;
       main = Placement::survey(hub_.watcher.peers(), wish_, false);
     }
     co_return choose_in(std::move(main.peers));
@@ -142,12 +145,16 @@ class Placing {
     }
     if (lacks_images_) {
       cluster::Wish in_main_pool = wish_;
-      const bool may_be_there = in_main_pool.labels.emplace("pool", cluster::kMainPool).first->second == cluster::kMainPool;
+      const bool may_be_there =
+          in_main_pool.labels.emplace("pool", cluster::kMainPool).first->second == cluster::kMainPool;
       if (!may_be_there || !Placement::is_possible(hub_.watcher.peers(), in_main_pool)) {
-        throw Error(Code::unsupported, "only the burst pool could hold this, and its store lacks the images; see `dsec cluster fill`");
+        throw Error(
+            Code::unsupported,
+            "only the burst pool could hold this, and its store lacks the images; see `dsec cluster fill`");
       }
     }
-    throw last_refusal_.value_or(Error(Code::unavailable, "every node that could hold this is draining or out of reach"));
+    throw last_refusal_.value_or(
+        Error(Code::unavailable, "every node that could hold this is draining or out of reach"));
   }
 
   // A key that has its sandbox gives that, whatever stands in the way of a new one.
@@ -181,7 +188,8 @@ class Placing {
     withdraw();
     const std::string id = cluster::id_of(binding.birth, visit_.question.errand.digest);
     const std::shared_ptr<Peer> holder = hub_.watcher.find(hub_.roster.node_of(id));
-    if (!holder) throw Error(Code::sandbox_lost, "that key made sandbox " + id + ", whose node has left the cluster");
+    if (!holder)
+      throw Error(Code::sandbox_lost, "that key made sandbox " + id + ", whose node has left the cluster");
     if (!obstacle) ticket_.emplace(hub_.watcher, holder, std::move(claim_));
     co_return holder;
   }

@@ -54,7 +54,8 @@ Task<std::string> Gateway::identify(const http::Request& request) {
   const uint64_t before = lookups_begun_;
   const async::Turnstile::Place turn = co_await lookups_.enter();
   const std::string key = cluster::kRecordsVersionKey;
-  if (!roster_.is_current()) throw Error(Code::unavailable, "this token is not known here, and etcd is out of reach");
+  if (!roster_.is_current())
+    throw Error(Code::unavailable, "this token is not known here, and etcd is out of reach");
   if (lookups_begun_ == before) {
     ++lookups_begun_;
     co_await roster_.catch_up_with(key);

@@ -21,7 +21,8 @@ struct Part {
 };
 
 // The first node has checked the call, and has it in the history.
-Task<std::vector<Part>> gather_rest(Visit& visit, const cluster::Peer& first, const cluster::Answer& answer, const Matters& matters) {
+Task<std::vector<Part>> gather_rest(Visit& visit, const cluster::Peer& first, const cluster::Answer& answer,
+                                    const Matters& matters) {
   std::vector<Part> parts;
   parts.push_back({first.member.id, answer.object()});
   cluster::Peers peers;
@@ -57,7 +58,9 @@ json::array joined(std::vector<Part>& parts, std::string_view name) {
 }
 
 void sort_by(json::array& items, std::string_view name, bool is_descending = false) {
-  const auto key = [&](const json::value& item) { return codec::field_or<double>(item.as_object(), name, 0) * (is_descending ? -1 : 1); };
+  const auto key = [&](const json::value& item) {
+    return codec::field_or<double>(item.as_object(), name, 0) * (is_descending ? -1 : 1);
+  };
   std::vector<std::pair<double, size_t>> order;
   for (const json::value& item : items) order.emplace_back(key(item), order.size());
   std::ranges::sort(order);
@@ -81,7 +84,8 @@ Task<> send_sandboxes(Visit& visit, std::vector<Part>& parts) {
     for (json::value& info : part.object.at("sandboxes").as_array()) {
       const std::string_view holder = visit.hub.roster.node_of(info.at("id").as_string());
       if (holder != part.node && visit.hub.roster.find(holder) != nullptr) continue;
-      (visit.request().method == "GET" && !info.at("ended_at").is_null() ? ended : live).push_back(std::move(info));
+      (visit.request().method == "GET" && !info.at("ended_at").is_null() ? ended : live)
+          .push_back(std::move(info));
     }
   }
   sort_by(ended, "ended_at", true);
@@ -133,22 +137,29 @@ std::string project_named_by(const Visit& visit) try {
 }  // namespace
 
 Task<> list_sandboxes(Visit& visit) {
-  const Matters matters = [&](const cluster::Peer& peer) { return peer.may_hold(visit.caller.project(), visit.query("job")); };
+  const Matters matters = [&](const cluster::Peer& peer) {
+    return peer.may_hold(visit.caller.project(), visit.query("job"));
+  };
   std::vector<Part> parts = co_await gather(visit, matters);
   co_await send_sandboxes(visit, parts);
 }
 
 Task<> change_rest_of_job(Visit& visit, const cluster::Peer& lead, const cluster::Answer& answer) {
-  const Matters matters = [&](const cluster::Peer& peer) { return peer.may_hold(visit.caller.project(), visit.subject()); };
+  const Matters matters = [&](const cluster::Peer& peer) {
+    return peer.may_hold(visit.caller.project(), visit.subject());
+  };
   std::vector<Part> parts = co_await gather_rest(visit, lead, answer, matters);
   co_await send_sandboxes(visit, parts);
 }
 
 Task<> list_jobs(Visit& visit) {
-  const Matters matters = [](const cluster::Peer& peer) { return !peer.has_reported || !peer.report.jobs.empty(); };
+  const Matters matters = [](const cluster::Peer& peer) {
+    return !peer.has_reported || !peer.report.jobs.empty();
+  };
   std::vector<Part> parts = co_await gather(visit, matters);
   json::array jobs = joined(parts, "jobs");
-  std::ranges::sort(jobs, {}, [](const json::value& job) { return std::string_view(job.at("name").as_string()); });
+  std::ranges::sort(jobs, {},
+                    [](const json::value& job) { return std::string_view(job.at("name").as_string()); });
   co_await send_list(visit, "jobs", std::move(jobs));
 }
 
@@ -169,7 +180,8 @@ Task<> read_history(Visit& visit) {
   std::vector<Part> parts = co_await gather(visit, all);
   json::array calls = joined(parts, "calls");
   sort_by(calls, "number", true);
-  calls.resize(std::min(calls.size(), parse_number<size_t>(visit.query("limit").value_or("")).value_or(kUsualDeeds)));
+  calls.resize(
+      std::min(calls.size(), parse_number<size_t>(visit.query("limit").value_or("")).value_or(kUsualDeeds)));
   co_await send_list(visit, "calls", std::move(calls));
 }
 

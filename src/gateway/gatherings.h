@@ -2,8 +2,8 @@
 
 #include "gateway/visit.h"
 
-// The calls that many nodes answer a part of. One that may have a part, and is out of reach but not lost, fails
-// them: a list that lacks something must not look whole.
+// The calls that many nodes answer a part of. One that may have a part, and is out of reach but not lost,
+// fails them: a list that lacks something must not look whole.
 namespace dsec::gateway {
 
 async::Task<> list_sandboxes(Visit& visit);

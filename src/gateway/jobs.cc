@@ -24,7 +24,8 @@ Task<> ask_to_resign(std::shared_ptr<cluster::Link> link, boost::json::object me
 } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the job's next call asks again.
 }
 
-// By the nodes' reports, so that a job that runs needs no home. One that was lost may be back beside a later one.
+// By the nodes' reports, so that a job that runs needs no home. One that was lost may be back beside a later
+// one.
 Leads find_leads(Visit& visit, const std::string& digest) {
   Leads leads;
   cluster::Peers all;
@@ -43,7 +44,8 @@ Leads find_leads(Visit& visit, const std::string& digest) {
 }
 
 bool changes_sandboxes(const Visit& visit) {
-  return visit.is("POST", "v1/jobs/*/pause") || visit.is("POST", "v1/jobs/*/resume") || visit.is("POST", "v1/jobs/*/stop");
+  return visit.is("POST", "v1/jobs/*/pause") || visit.is("POST", "v1/jobs/*/resume") ||
+         visit.is("POST", "v1/jobs/*/stop");
 }
 
 // To a reader, a job on a new lead would look as if all its rollouts had ended.
@@ -53,8 +55,9 @@ bool begins_anew(const Visit& visit) {
 }
 
 Error lead_is_lost(const Visit& visit) {
-  return {Code::sandbox_lost, "the node that led the job " + quote(visit.subject()) +
-                                  " was lost; its results are safe, so attach again, and submit again what has none"};
+  return {Code::sandbox_lost,
+          "the node that led the job " + quote(visit.subject()) +
+              " was lost; its results are safe, so attach again, and submit again what has none"};
 }
 
 Task<std::optional<cluster::Answer>> give_to(Visit& visit, const Peer& lead) {
@@ -88,7 +91,8 @@ Task<> serve_job(Visit& visit) {
     }
     const std::optional<cluster::Answer> refusal = co_await give_to(visit, *lead);
     if (!refusal) co_return;
-    const bool is_about_fence = refusal->refusal == cluster::kLacksFence || refusal->refusal == cluster::kHasOtherFence;
+    const bool is_about_fence =
+        refusal->refusal == cluster::kLacksFence || refusal->refusal == cluster::kHasOtherFence;
     if (!is_about_fence || attempt == kMostBindings) refusal->require_success();
     binder.give_back(refusal->refusal);
     visit.question.errand = hub.errand();

@@ -34,7 +34,8 @@ json::array jobs_on(const cluster::Peer& peer) {
   json::array jobs;
   for (const auto& [job, count] : counts) {
     if (count > 0)
-      jobs.push_back({{"project", iam::shown(job.first)}, {"job", json::value_from(job.second)}, {"sandboxes", count}});
+      jobs.push_back(
+          {{"project", iam::shown(job.first)}, {"job", json::value_from(job.second)}, {"sandboxes", count}});
   }
   return jobs;
 }
@@ -70,7 +71,8 @@ struct PoolUse {
 
 Task<> list_nodes(Visit& visit) {
   co_await look_afresh(visit);
-  json::object object{{"gateways", std::max<size_t>(visit.hub.roster.gateways(), 1)}, {"etcd", visit.hub.roster.is_current()}};
+  json::object object{{"gateways", std::max<size_t>(visit.hub.roster.gateways(), 1)},
+                      {"etcd", visit.hub.roster.is_current()}};
   json::array& nodes = object["nodes"].emplace_array();
   for (const auto& peer : visit.hub.watcher.peers()) nodes.push_back(describe_node(*peer));
   co_await visit.reply.json(200, json::serialize(object));

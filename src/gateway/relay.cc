@@ -59,7 +59,8 @@ class Upload {
       const size_t count = co_await exchange_.read(buffer.room());
       goes_on = exchange_.has_unread_body();
       const std::string before = is_chunked && count > 0 ? fmt::format("{:x}\r\n", count) : "";
-      const std::string after = std::string(before.empty() ? "" : "\r\n") + (is_chunked && !goes_on ? "0\r\n\r\n" : "");
+      const std::string after =
+          std::string(before.empty() ? "" : "\r\n") + (is_chunked && !goes_on ? "0\r\n\r\n" : "");
       const bool is_taken = co_await call_.send(before, buffer.filled(count), after);
       if (!is_taken) co_return;
       buffer.note_read(count);
@@ -117,8 +118,8 @@ Task<std::optional<cluster::Answer>> relay(Visit& visit, const cluster::Peer& pe
   co_await read_small_body(visit);
   exchange.allow_stalls();  // The node decides how long this call may stand still.
   const bool is_whole = !exchange.has_unread_body();
-  const std::string head =
-      cluster::head_of(visit.question, *link, is_whole ? visit.question.body.size() : visit.request().body_size);
+  const std::string head = cluster::head_of(
+      visit.question, *link, is_whole ? visit.question.body.size() : visit.request().body_size);
 
   cluster::Call call(link);
   std::optional<async::Cancellation::Hook> hook(std::in_place, exchange.hangup(), [&call] { call.abort(); });

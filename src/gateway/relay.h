@@ -13,7 +13,7 @@ async::Task<std::optional<cluster::Answer>> relay(Visit& visit, const cluster::P
 async::Task<> relay_finally(Visit& visit, std::shared_ptr<cluster::Peer> peer);
 
 // Carries bytes both ways. Each direction ends on its own, and a reset passes.
-async::Task<> join(async::Loop& loop, async::Cancellation& hangup, async::Stream& client, std::string_view from_client,
-                   async::Stream& node, std::string_view from_node);
+async::Task<> join(async::Loop& loop, async::Cancellation& hangup, async::Stream& client,
+                   std::string_view from_client, async::Stream& node, std::string_view from_node);
 
 }  // namespace dsec::gateway

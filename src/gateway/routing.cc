@@ -48,7 +48,8 @@ Task<> to_node_of(Visit& visit, const std::string& id) {
       throw absence_of(*peer, "sandbox " + quote(id), failure);
     }
     if (!refusal) co_return;
-    if (refusal->refusal == cluster::kIsAnother && peer->is_lost) throw absence_of(*peer, "sandbox " + quote(id), async::client_hung_up());
+    if (refusal->refusal == cluster::kIsAnother && peer->is_lost)
+      throw absence_of(*peer, "sandbox " + quote(id), async::client_hung_up());
     const std::string key = cluster::kMovedKeys + id;
     if (refusal->refusal == cluster::kHasMoved && roster.is_current()) co_await roster.catch_up_with(key);
     if (roster.node_of(id) == peer->member.id || attempt == kMostForwardings) refusal->require_success();
@@ -99,11 +100,13 @@ Task<> manage(Visit& visit) {
   const bool is_about_node = visit.request().path[1] == "nodes" && visit.request().path.size() > 2;
   std::shared_ptr<Peer> peer = is_about_node ? visit.hub.watcher.find(visit.subject()) : nullptr;
   if (is_about_node && visit.subject() == "-" && visit.caller.may(iam::Right::node_manage, {}))
-    throw Error(Code::invalid_argument, "the node \"-\" is one that is asked directly; give a gateway a node's id");
+    throw Error(Code::invalid_argument,
+                "the node \"-\" is one that is asked directly; give a gateway a node's id");
   if (!peer || !peer->is_heard) peer = co_await visit.hub.any_node();
   const cluster::Answer answer = co_await cluster::ask(peer->link, visit.question);
   try {
-    const std::string key = is_about_node ? cluster::kDrainingKeys + visit.subject() : cluster::kRecordsVersionKey;
+    const std::string key =
+        is_about_node ? cluster::kDrainingKeys + visit.subject() : cluster::kRecordsVersionKey;
     if (answer.is_success()) co_await visit.hub.roster.catch_up_with(key);
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the change has been made all the same.
   }
@@ -141,21 +144,25 @@ Way find_way(const Visit& visit) {
   const std::vector<std::string>& path = visit.request().path;
   const std::string_view group = path.size() >= 2 && path[0] == "v1" ? std::string_view(path[1]) : "";
   if (group == "sandboxes" && path.size() > 2 && path.back() != "pack") return {.go = to_sandbox};
-  if (!visit.aimed_at.empty() && (group == "cache" || group == "fncall" || group == "gc")) return {.go = to_aimed_node};
+  if (!visit.aimed_at.empty() && (group == "cache" || group == "fncall" || group == "gc"))
+    return {.go = to_aimed_node};
   for (const Way& way : kWays) {
     if (visit.is(way.method, way.pattern)) return way;
   }
   if (group == "sandboxes" && path.size() > 2) return {.go = to_sandbox};
   // Who has no right in a job is refused by any node, and makes no binding.
-  if (group == "jobs" && path.size() > 2 && !visit.caller.rights_at({visit.caller.project(), path[2]}).empty())
+  if (group == "jobs" && path.size() > 2 &&
+      !visit.caller.rights_at({visit.caller.project(), path[2]}).empty())
     return {.go = serve_job};
-  const bool is_management = group == "projects" || group == "tokens" || group == "shares" || group == "nodes";
+  const bool is_management =
+      group == "projects" || group == "tokens" || group == "shares" || group == "nodes";
   return {.go = is_management && visit.request().method != "GET" ? manage : to_any_node};
 }
 
 // A node refuses the same, and puts that into the history.
 bool can_work_in_project(Visit& visit) try {
-  if (const std::string& project = visit.request().project; !project.empty()) visit.caller.work_in(iam::parse_path(project));
+  if (const std::string& project = visit.request().project; !project.empty())
+    visit.caller.work_in(iam::parse_path(project));
   return true;
 } catch (const Error&) {
   return false;
@@ -164,12 +171,14 @@ bool can_work_in_project(Visit& visit) try {
 }  // namespace
 
 Task<> route(Visit& visit) {
-  if (visit.request().path.size() == 1 && visit.request().path[0] == "healthz") co_return co_await to_node_of(visit, visit.sandbox);
+  if (visit.request().path.size() == 1 && visit.request().path[0] == "healthz")
+    co_return co_await to_node_of(visit, visit.sandbox);
   if (!can_work_in_project(visit)) co_return co_await to_any_node(visit);
   const Way way = find_way(visit);
   // Also after a failure, which may have come after the change.
   const auto note_change = [](Hub* hub) { ++hub->images_version; };
-  const std::unique_ptr<Hub, decltype(note_change)> changing(way.changes_images ? &visit.hub : nullptr, note_change);
+  const std::unique_ptr<Hub, decltype(note_change)> changing(way.changes_images ? &visit.hub : nullptr,
+                                                             note_change);
   co_await way.go(visit);
 }
 

@@ -24,7 +24,8 @@ class Tunnel {
         if (is_gone_[side] && is_drained_[side] && streams_[side]->is_broken()) abort();
       }
       changed_.clear();
-      const bool in_time = co_await changed_.wait(is_gone_[0] || is_gone_[1] ? kDrainPatience : async::kForever);
+      const bool in_time =
+          co_await changed_.wait(is_gone_[0] || is_gone_[1] ? kDrainPatience : async::kForever);
       if (!in_time) abort();
     }
     const bool is_broken = streams_[0]->is_broken() || streams_[1]->is_broken();
@@ -78,8 +79,8 @@ class Tunnel {
 
 }  // namespace
 
-Task<> join(async::Loop& loop, async::Cancellation& hangup, async::Stream& client, std::string_view from_client,
-            async::Stream& node, std::string_view from_node) {
+Task<> join(async::Loop& loop, async::Cancellation& hangup, async::Stream& client,
+            std::string_view from_client, async::Stream& node, std::string_view from_node) {
   Tunnel tunnel(client, node);
   const async::Cancellation::Hook hook(hangup, [&tunnel] { tunnel.abort(); });
   co_await tunnel.run(loop, from_client, from_node);

@@ -12,7 +12,7 @@ cluster::Errand Hub::errand() const {
   // Without etcd a node that is behind could never catch up.
   return {.gateway = watcher.id(),
           .records_version = roster.is_current() ? roster.records_version() : 0,
-          .images_version = images_version};
+          .images_version = images_version, .is_clients = true};
 }
 
 Task<std::shared_ptr<cluster::Peer>> Hub::any_node() {
@@ -23,15 +23,17 @@ Task<std::shared_ptr<cluster::Peer>> Hub::any_node() {
       if (peer->is_heard && !peer->member.is_in_burst_pool()) peers.push_back(peer.get());
     }
     // One that is drained is about to go, and its history with it.
-    if (std::ranges::any_of(peers, &cluster::Peer::takes_work)) std::erase_if(peers, std::not_fn(&cluster::Peer::takes_work));
-    if (const cluster::Peer* const peer = placement.choose_for_call(peers)) co_return watcher.find(peer->member.id);
+    if (std::ranges::any_of(peers, &cluster::Peer::takes_work))
+      std::erase_if(peers, std::not_fn(&cluster::Peer::takes_work));
+    if (const cluster::Peer* const peer = placement.choose_for_call(peers))
+      co_return watcher.find(peer->member.id);
   }
   throw Error(Code::unavailable, "no node of the cluster's main pool answers");
 }
 
 Task<std::shared_ptr<cluster::Peer>> Hub::node_for_project(const std::string& project) {
-  const cluster::Peer* const peer =
-      placement.choose_for_call(cluster::Placement::survey(watcher.peers(), {.project = project}, false).peers);
+  const cluster::Peer* const peer = placement.choose_for_call(
+      cluster::Placement::survey(watcher.peers(), {.project = project}, false).peers);
   if (peer != nullptr) co_return watcher.find(peer->member.id);
   co_return co_await any_node();
 }
@@ -39,17 +41,20 @@ Task<std::shared_ptr<cluster::Peer>> Hub::node_for_project(const std::string& pr
 Task<std::shared_ptr<cluster::Peer>> Hub::node_for(const cluster::Wish& wish) {
   for (int round = 0; round < 2; ++round) {
     if (round > 0) co_await watcher.refresh();
-    const cluster::Peer* const peer = placement.choose_for_call(cluster::Placement::survey(watcher.peers(), wish, false).peers);
+    const cluster::Peer* const peer =
+        placement.choose_for_call(cluster::Placement::survey(watcher.peers(), wish, false).peers);
     if (peer != nullptr) co_return watcher.find(peer->member.id);
     cluster::Placement::require_possible(watcher.peers(), wish);
   }
-  throw Error(Code::unavailable, "every node of the main pool that could run this is draining or out of reach");
+  throw Error(Code::unavailable,
+              "every node of the main pool that could run this is draining or out of reach");
 }
 
 Visit::Visit(Hub& hub, http::Exchange& exchange, api::Reply& reply, iam::Caller& caller)
     : hub(hub), exchange(exchange), reply(reply), caller(caller) {
   http::RequestHead head = exchange.head();
-  if (head.path.starts_with("/t/")) head.path.erase(0, std::min(head.path.find_first_of("/?", 3), head.path.size()));
+  if (head.path.starts_with("/t/"))
+    head.path.erase(0, std::min(head.path.find_first_of("/?", 3), head.path.size()));
   question = {.method = std::move(head.method),
               .target = head.path.starts_with('/') ? std::move(head.path) : '/' + head.path,
               .errand = hub.errand(),
@@ -58,22 +63,28 @@ Visit::Visit(Hub& hub, http::Exchange& exchange, api::Reply& reply, iam::Caller&
   for (const auto& [name, value] : head.headers) {
     if (boost::iequals(name, "Dsec-Node")) aimed_at = value;
     if (boost::iequals(name, "Dsec-Sandbox")) sandbox = value;
-    if (http::is_hop_header(name) || boost::iequals(name, "Authorization") || boost::iequals(name, "Dsec-Errand")) continue;
+    if (http::is_hop_header(name) || boost::iequals(name, "Authorization") ||
+        boost::iequals(name, "Dsec-Errand"))
+      continue;
     question.headers.append(name).append(": ").append(value) += "\r\n";
   }
   if (request().wants_tunnel) question.headers += "Connection: Upgrade\r\nUpgrade: tcp\r\n";
   // The node checks the token again, and ends the call when that ends. It doesn't know the administrator's.
-  if (!caller.is_administrator()) question.headers.append("Authorization: ").append(request().authorization) += "\r\n";
+  if (!caller.is_administrator())
+    question.headers.append("Authorization: ").append(request().authorization) += "\r\n";
 }
 
 bool Visit::is(std::string_view method, std::string_view pattern) const {
   return request().method == method &&
          std::ranges::equal(split(pattern, '/'), request().path,
-                            [](std::string_view wanted, const std::string& given) { return wanted == "*" || wanted == given; });
+                            [](std::string_view wanted, const std::string& given) {
+                              return wanted == "*" || wanted == given;
+                            });
 }
 
 std::optional<std::string> Visit::query(std::string_view name) const {
-  const auto found = std::ranges::find(request().query, name, [](const auto& item) -> std::string_view { return item.first; });
+  const auto found = std::ranges::find(request().query, name,
+                                       [](const auto& item) -> std::string_view { return item.first; });
   return found == request().query.end() ? std::nullopt : std::optional(found->second);
 }
 
@@ -88,7 +99,8 @@ Task<> Visit::answer_with(const cluster::Answer& answer) {
 
 Error absence_of(const cluster::Peer& peer, const std::string& what, const Error& failure) {
   if (!peer.is_lost) return failure;
-  return {Code::sandbox_lost, what + " was lost with its node " + peer.member.id + ", which has stopped answering"};
+  return {Code::sandbox_lost,
+          what + " was lost with its node " + peer.member.id + ", which has stopped answering"};
 }
 
 }  // namespace dsec::gateway

@@ -15,7 +15,8 @@ BurstStore::BurstStore(Common& common, store::Settings own, store::Settings burs
 
 void BurstStore::open() {
   if (burst_settings_.url.empty())
-    throw Error(Code::unsupported, "the node " + common_.self.id + " has no url under [burst], and so no such store");
+    throw Error(Code::unsupported,
+                "the node " + common_.self.id + " has no url under [burst], and so no such store");
   if (!own_) own_ = store::open_objects(own_settings_);
   if (!burst_) burst_ = store::open_objects(burst_settings_);
 }
@@ -46,7 +47,8 @@ Task<boost::json::object> BurstStore::fill(uint64_t most_bytes, async::Cancellat
   const async::Cancellation::Hook hook(cancellation, [&] { stop.request_stop(); });
   image::Filled filled;
   co_await copies_.run([&] {
-    filled = image::fill_store(own_, burst_, common_.self.id, uses, most_bytes, stop.get_token(), common_.data_dir);
+    filled = image::fill_store(own_, burst_, common_.self.id, uses, most_bytes, stop.get_token(),
+                               common_.data_dir);
   });
   boost::json::object answer{{"removed", boost::json::value_from(filled.removed)},
                              {"copied_bytes", filled.copied_bytes},

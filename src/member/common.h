@@ -24,8 +24,9 @@ struct Common {
   std::shared_ptr<cluster::Link> link_to(std::string_view node) const;  // Throws Code::not_found.
 
   // One of the link's own calls, to each other node that is not lost.
-  async::Task<std::vector<cluster::Outcome>> tell_others(const char* name, const boost::json::object& message,
-                                                         async::Duration patience = cluster::kUsualPatience) const;
+  async::Task<std::vector<cluster::Outcome>> tell_others(
+      const char* name, const boost::json::object& message,
+      async::Duration patience = cluster::kUsualPatience) const;
 };
 
 // Throws the first failure.

@@ -26,12 +26,14 @@ std::string text_of(const boost::json::object& message, std::string_view name) {
 
 Task<> Membership::prepare_for(const cluster::Errand& errand, http::Exchange& exchange) {
   if (errand.node != joined_.self.id)
-    throw refusal(exchange, cluster::kIsAnother, "the node " + joined_.self.id + " has the address of " + errand.node);
+    throw refusal(exchange, cluster::kIsAnother,
+                  "the node " + joined_.self.id + " has the address of " + errand.node);
   if (errand.records_version > roster_.records_version()) {
     // A token's rights may have been taken away, so it is not served from an older copy.
     const bool is_current = co_await roster_.reach(errand.records_version, kRecordsPatience);
     if (!is_current && !exchange.request().authorization.empty())
-      throw refusal(exchange, cluster::kIsBehind, "the node " + joined_.self.id + " can't learn of the latest tokens from etcd");
+      throw refusal(exchange, cluster::kIsBehind,
+                    "the node " + joined_.self.id + " can't learn of the latest tokens from etcd");
   }
   if (errand.images_version == 0) co_return;
   if (images_versions_.size() > kMostGatewaysKnown) images_versions_.clear();
@@ -46,7 +48,8 @@ Task<std::shared_ptr<void>> Membership::enter_sandbox(http::Exchange& exchange) 
   const std::vector<std::string>& path = exchange.request().path;
   if (path.size() < 3 || path[0] != "v1" || path[1] != "sandboxes") co_return nullptr;
   std::shared_ptr<void> entry = co_await mover_.enter(path[2]);
-  if (!entry) throw refusal(exchange, cluster::kHasMoved, "that sandbox is on another node, or on its way there");
+  if (!entry)
+    throw refusal(exchange, cluster::kHasMoved, "that sandbox is on another node, or on its way there");
   if (path.back() == "move") entry.reset();
   co_return entry;
 }
@@ -65,14 +68,15 @@ Task<> Membership::handle_own(std::string_view admin_token, http::Exchange& exch
 }
 
 Task<> Membership::handle_linked(http::Exchange& exchange) {
-  exchange.vouch_for_client();  // Its certificate has done that.
   api::Reply reply(exchange);
   std::optional<Error> failure;
   try {
     const http::Request& request = exchange.request();
+    exchange.vouch_for_client();  // It has come through TLS, and so has a certificate.
     const cluster::Errand errand = cluster::decode_errand(request.errand);
     co_await prepare_for(errand, exchange);
-    if (request.path.size() == 2 && request.path[0] == "link") co_return co_await answer_member(errand, exchange, reply);
+    if (request.path.size() == 2 && request.path[0] == "link" && !errand.is_clients)
+      co_return co_await answer_member(errand, exchange, reply);
     const std::shared_ptr<void> entry = co_await enter_sandbox(exchange);
     std::shared_ptr<void> arriving;
     if (!errand.digest.empty()) arriving = intake_.pass_fence(errand, exchange);
@@ -85,7 +89,8 @@ Task<> Membership::handle_linked(http::Exchange& exchange) {
   if (failure) co_await reply.fail(*failure);
 }
 
-Task<boost::json::object> Membership::answer_about_work(const std::string& name, const boost::json::object& message) {
+Task<boost::json::object> Membership::answer_about_work(const std::string& name,
+                                                        const boost::json::object& message) {
   node::Node& node = common_.parts.node;
   rollout::Service& rollouts = common_.parts.rollouts;
   const auto projects = codec::field_or<std::vector<std::string>>(message, "projects", {});
@@ -94,7 +99,10 @@ Task<boost::json::object> Membership::answer_about_work(const std::string& name,
   if (name == "place") {
     const std::string id = text_of(message, "id");
     const std::optional<iam::Place> place = co_await node.place_of(id);
-    if (place) answer = {{"project", place->project}, {"job", boost::json::value_from(place->job)}, {"rollout", place->rollout}};
+    if (place)
+      answer = {{"project", place->project},
+                {"job", boost::json::value_from(place->job)},
+                {"rollout", place->rollout}};
   } else if (name == "named") {
     answer["is_here"] = node.has_named(job.project, job.job, text_of(message, "name"));
   } else if (name == "holdings") {
@@ -114,7 +122,6 @@ Task<boost::json::object> Membership::answer_about_work(const std::string& name,
 }
 
 Task<> Membership::answer_member(const cluster::Errand& errand, http::Exchange& exchange, api::Reply& reply) {
-  if (!exchange.request().authorization.empty()) throw Error(Code::route_not_found, "that is no route for a token");
   const std::string& name = exchange.request().path[1];
   if (name == "lead") co_return co_await jobs_.serve_lead(exchange);
   const std::string text = co_await exchange.read_json(nullptr, kMostMessageBytes);

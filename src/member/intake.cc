@@ -38,16 +38,19 @@ std::optional<std::string> Intake::find_lack_of_room(const node::SandboxSpec& sp
   if (std::string hindrance = services.admission.hindrance(); !hindrance.empty()) return hindrance;
   if (std::cmp_greater_equal(common_.parts.node.live().size(), common_.self.capacity)) return "it is full";
   if (!spec.gpu) return std::nullopt;
-  const bool has_room = gpu::parse_mode(*spec.gpu) == gpu::Mode::shared
-                            ? free_gpus() > 0
-                            : std::ranges::any_of(services.gpus.uses(), [](const auto& use) { return use.holders() == 0; });
+  const bool has_room =
+      gpu::parse_mode(*spec.gpu) == gpu::Mode::shared
+          ? free_gpus() > 0
+          : std::ranges::any_of(services.gpus.uses(), [](const auto& use) { return use.holders() == 0; });
   return has_room ? std::nullopt : std::optional("no GPU is free");
 }
 
-std::shared_ptr<void> Intake::admit(node::Creation& creation, const cluster::Errand& errand, http::Exchange& exchange) {
+std::shared_ptr<void> Intake::admit(node::Creation& creation, const cluster::Errand& errand,
+                                    http::Exchange& exchange) {
   using Terms = cluster::Errand::Terms;
   const std::string node = "the node " + common_.self.id;
-  if (errand.terms != Terms::final && common_.is_draining()) throw refusal(exchange, cluster::kIsDraining, node + " is draining");
+  if (errand.terms != Terms::final && common_.is_draining())
+    throw refusal(exchange, cluster::kIsDraining, node + " is draining");
   if (const auto lack = errand.terms == Terms::offer ? find_lack_of_room(creation.spec) : std::nullopt)
     throw refusal(exchange, cluster::kIsFull, node + " has no room: " + *lack);
   creation.birth = errand.birth;
@@ -58,7 +61,8 @@ std::shared_ptr<void> Intake::admit(node::Creation& creation, const cluster::Err
   creation.room = common_.parts.services.iam.ledger().force({creation.owner, creation.spec.job},
                                                             common_.parts.node.need_for(creation));
   tickets_[errand.gateway].insert(errand.ticket);
-  return {nullptr, [this, gateway = errand.gateway, ticket = errand.ticket, began = async::Clock::now()](void* /*nothing*/) {
+  return {nullptr, [this, gateway = errand.gateway, ticket = errand.ticket,
+                    began = async::Clock::now()](void* /*nothing*/) {
             tickets_[gateway].erase(ticket);
             if (tickets_[gateway].empty()) tickets_.erase(gateway);
             note_start(async::Clock::now() - began);
@@ -72,7 +76,9 @@ void Intake::note_start(async::Duration took) {
 }
 
 double Intake::recent_start_seconds() const {
-  return start_seconds_ * std::exp2(-std::chrono::duration<double>(async::Clock::now() - started_at_).count() / kStartsHalfLife);
+  return start_seconds_ *
+         std::exp2(-std::chrono::duration<double>(async::Clock::now() - started_at_).count() /
+                   kStartsHalfLife);
 }
 
 void Intake::note_images(const node::SandboxSpec& spec) {
@@ -89,14 +95,15 @@ cluster::Report Intake::report(const cluster::Poll& poll, const std::string& gat
   node::Services& services = common_.parts.services;
   if (poll.elsewhere) services.iam.ledger().count_elsewhere(*poll.elsewhere);
   const auto& live = common_.parts.node.live();
-  cluster::Report report{.sandboxes = std::ssize(live),
-                         .starting = std::ranges::count_if(live, [](const auto& item) { return item.second->is_creating(); }),
-                         .memory = services.monitor.memory_in_use(),
-                         .cpu = services.monitor.cpu_in_use(),
-                         .free_gpus = free_gpus(),
-                         .is_hindered = !services.admission.hindrance().empty(),
-                         .start_seconds = recent_start_seconds(),
-                         .images_number = images_number_};
+  cluster::Report report{
+      .sandboxes = std::ssize(live),
+      .starting = std::ranges::count_if(live, [](const auto& item) { return item.second->is_creating(); }),
+      .memory = services.monitor.memory_in_use(),
+      .cpu = services.monitor.cpu_in_use(),
+      .free_gpus = free_gpus(),
+      .is_hindered = !services.admission.hindrance().empty(),
+      .start_seconds = recent_start_seconds(),
+      .images_number = images_number_};
   if (const auto own = tickets_.find(gateway); own != tickets_.end())
     report.tickets.assign(own->second.begin(), own->second.end());
   const uint64_t news = std::min<uint64_t>(images_number_ - poll.images_after, images_.size());

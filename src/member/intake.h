@@ -16,7 +16,8 @@ class Intake {
   // For a call with a binding. Until the result goes, a home that asks is told of its key.
   std::shared_ptr<void> pass_fence(const cluster::Errand& errand, http::Exchange& exchange);
 
-  std::shared_ptr<void> admit(node::Creation& creation, const cluster::Errand& errand, http::Exchange& exchange);
+  std::shared_ptr<void> admit(node::Creation& creation, const cluster::Errand& errand,
+                              http::Exchange& exchange);
   void note_images(const node::SandboxSpec& spec);
 
   cluster::Report report(const cluster::Poll& poll, const std::string& gateway);

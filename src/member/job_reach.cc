@@ -1,5 +1,7 @@
 #include "member/job_reach.h"
 
+#include <fmt/format.h>
+
 #include <boost/json/value_from.hpp>
 
 #include "api/wishes.h"
@@ -45,11 +47,14 @@ Task<JobReach::Berth> JobReach::place(const std::vector<node::Creation>& creatio
 JobReach::Standing JobReach::standing_of(const std::string& node) const {
   if (!common_.roster.is_current()) return Standing::present;
   const cluster::Member* const member = common_.roster.find(node);
-  return member == nullptr ? Standing::forgotten : member->is_present() ? Standing::present : Standing::lapsed;
+  return member == nullptr      ? Standing::forgotten
+         : member->is_present() ? Standing::present
+                                : Standing::lapsed;
 }
 
 Task<> JobReach::connect(const std::string& node, const rollout::JobRecord& job, const Session& session) {
-  if (common_.roster.find(node) == nullptr) throw Error(Code::unavailable, "the node " + node + " is not known");
+  if (common_.roster.find(node) == nullptr)
+    throw Error(Code::unavailable, "the node " + node + " is not known");
   const std::shared_ptr<cluster::Link> link = common_.link_to(node);
   const cluster::Question question{
       .method = "GET",
@@ -72,11 +77,11 @@ Task<> JobReach::connect(const std::string& node, const rollout::JobRecord& job,
 }
 
 Task<> JobReach::serve_lead(http::Exchange& exchange) {
-  const std::map<std::string, std::string> query(exchange.request().query.begin(), exchange.request().query.end());
+  const std::map<std::string, std::string> query(exchange.request().query.begin(),
+                                                 exchange.request().query.end());
   const rollout::JobName name{query.at("project"), query.at("job")};
-  const std::shared_ptr<rollout::Job> job =
-      co_await common_.parts.rollouts.branch_for(name, parse_number<double>(query.at("since")).value(),
-                                                 common_.settings.lost_after / 2);
+  const std::shared_ptr<rollout::Job> job = co_await common_.parts.rollouts.branch_for(
+      name, parse_number<double>(query.at("since")).value(), common_.settings.lost_after / 2);
   std::string read_beyond;
   async::Stream* const stream = co_await exchange.switch_protocol(read_beyond);
   co_await job->serve_lead(*stream);
@@ -90,18 +95,22 @@ Task<size_t> JobReach::order(const rollout::JobRecord& job, Order order) {
   const std::vector<cluster::Outcome> outcomes = co_await common_.tell_others("job", message);
   size_t sandboxes = 0;
   for (const cluster::Outcome& outcome : outcomes) {
-    if (!outcome.failure && outcome.answer.is_success()) sandboxes += field_or<size_t>(outcome.answer.object(), "sandboxes", 0);
+    if (!outcome.failure && outcome.answer.is_success())
+      sandboxes += field_or<size_t>(outcome.answer.object(), "sandboxes", 0);
   }
   co_return sandboxes;
 }
 
 Task<boost::json::object> JobReach::obey(const boost::json::object& message) {
   node::Node& node = common_.parts.node;
-  const rollout::JobName name{field_or<std::string>(message, "project", {}), field_or<std::string>(message, "job", {})};
+  const rollout::JobName name{field_or<std::string>(message, "project", {}),
+                              field_or<std::string>(message, "job", {})};
   if (auto former = field_or<std::vector<std::string>>(message, "former_leases", {}); !former.empty())
     former_leases_[name] = std::move(former);
   if (former_leases_.size() >= prune_at_) {
-    std::erase_if(former_leases_, [&](const auto& item) { return node.count({.project = item.first.project, .job = item.first.job}) == 0; });
+    std::erase_if(former_leases_, [&](const auto& item) {
+      return node.count({.project = item.first.project, .job = item.first.job}) == 0;
+    });
     prune_at_ = std::max(prune_at_, 2 * former_leases_.size());
   }
   // Those of rollouts follow the job's branch here.
@@ -111,7 +120,9 @@ Task<boost::json::object> JobReach::obey(const boost::json::object& message) {
   if (order == "stop") {
     for (const auto& sandbox : sandboxes) sandbox->end(node::EndReason::idle, "its job was abandoned");
   } else if (order == "pause" || order == "resume") {
-    const node::SandboxChange change = [&](node::Sandbox& sandbox) { return order == "pause" ? sandbox.pause() : sandbox.resume(); };
+    const node::SandboxChange change = [&](node::Sandbox& sandbox) {
+      return order == "pause" ? sandbox.pause() : sandbox.resume();
+    };
     co_await node::change_together(common_.loop(), sandboxes, change);
   }
   const boost::json::object answer{{"sandboxes", sandboxes.size()}};

@@ -13,7 +13,8 @@ class JobReach : public rollout::Elsewhere {
 
   async::Task<Berth> place(const std::vector<node::Creation>& creations) override;
   Standing standing_of(const std::string& node) const override;
-  async::Task<> connect(const std::string& node, const rollout::JobRecord& job, const Session& session) override;
+  async::Task<> connect(const std::string& node, const rollout::JobRecord& job,
+                        const Session& session) override;
   async::Task<size_t> order(const rollout::JobRecord& job, Order order) override;
   void note_images(const node::SandboxSpec& spec) override { intake_.note_images(spec); }
 

@@ -28,7 +28,8 @@ Membership::Membership(Joined joined, cluster::Etcd& etcd, const async::TlsConte
               [&iam = parts.services.iam](iam::Change change) { iam.follow(std::move(change)); }),
       presence_(etcd, roster_, joined_.self, joined_.settings.lost_after),
       links_(parts.services.loop, tls, joined_.most_idle_links),
-      common_{joined_.settings, joined_.self, joined_.data_dir, with_cluster(parts, this), roster_, presence_, links_},
+      common_{joined_.settings, joined_.self, joined_.data_dir, with_cluster(parts, this), roster_,
+              presence_,        links_},
       homes_(parts.services.loop, roster_, links_, joined_.self.id, joined_.settings.lost_after),
       burst_store_(common_, joined_.store, joined_.burst_store) {
   parts.services.is_in_cluster = true;
@@ -48,7 +49,8 @@ void Membership::begin_stopping() {
 
 // One that has been drained and has nothing left is not waited for.
 Task<> Membership::step_out() {
-  const bool is_done = common_.is_draining() && common_.parts.node.live().empty() && !common_.parts.rollouts.has_unfinished();
+  const bool is_done =
+      common_.is_draining() && common_.parts.node.live().empty() && !common_.parts.rollouts.has_unfinished();
   co_await roster_.calls().run([&] { is_done ? presence_.leave() : presence_.step_out(); });
   etcd_.stop();
 }
@@ -78,23 +80,27 @@ Task<node::Holdings> Membership::count_elsewhere(const std::vector<std::string>&
 
 Task<> Membership::forget_elsewhere(const std::vector<std::string>& projects) {
   const boost::json::object message{{"projects", boost::json::value_from(projects)}};
-  const std::vector<cluster::Outcome> outcomes = co_await common_.tell_others("forget", message, kForgettingPatience);
+  const std::vector<cluster::Outcome> outcomes =
+      co_await common_.tell_others("forget", message, kForgettingPatience);
   answers_of(outcomes);
 }
 
 std::string Membership::node_named(const std::string& text) const {
-  if (!roster_.is_current()) throw Error(Code::unavailable, "etcd is out of reach, and that must be written there");
+  if (!roster_.is_current())
+    throw Error(Code::unavailable, "etcd is out of reach, and that must be written there");
   if (text == "-") return joined_.self.id;
   if (roster_.find(text) == nullptr) throw Error(Code::not_found, "the cluster has no node " + quote(text));
   return text;
 }
 
-Task<boost::json::object> Membership::drain(const std::string& node, bool moves, async::Cancellation& cancellation) {
+Task<boost::json::object> Membership::drain(const std::string& node, bool moves,
+                                            async::Cancellation& cancellation) {
   const std::string id = node_named(node);
   const cluster::Etcd::Transaction draining{.writes = {{cluster::kDrainingKeys + id, ""}}};
   co_await roster_.commit(draining);
   if (moves && id != joined_.self.id)
-    throw Error(Code::unavailable, "the node " + id + " is drained, but only it can move its sandboxes, and was not reached");
+    throw Error(Code::unavailable,
+                "the node " + id + " is drained, but only it can move its sandboxes, and was not reached");
   boost::json::object report{{"moved", boost::json::array()}, {"stayed", boost::json::array()}};
   if (moves) report = co_await mover_.move_all(cancellation);
   report["node"] = id;
@@ -110,7 +116,8 @@ Task<> Membership::forget(const std::string& node) {
   const cluster::Etcd::Transaction transaction = forgetting(node_named(node));
   const bool is_done = co_await roster_.commit(transaction);
   if (!is_done)
-    throw Error(Code::invalid_argument, "the node " + quote(node) + " is not lost; drain it and stop it, and it leaves by itself");
+    throw Error(Code::invalid_argument,
+                "the node " + quote(node) + " is not lost; drain it and stop it, and it leaves by itself");
 }
 
 }  // namespace dsec::member

@@ -33,22 +33,26 @@ class Membership : public api::Cluster {
   void begin_stopping();
   async::Task<> step_out();  // Once it takes no more calls.
 
-  std::shared_ptr<void> admit(node::Creation& creation, const cluster::Errand& errand, http::Exchange& exchange) override {
+  std::shared_ptr<void> admit(node::Creation& creation, const cluster::Errand& errand,
+                              http::Exchange& exchange) override {
     return intake_.admit(creation, errand, exchange);
   }
   void require_lease(const rollout::JobName& job, std::string_view leases) const override {
     jobs_.require_lease(job, leases);
   }
-  async::Task<boost::json::object> move(const std::string& sandbox, const std::optional<std::string>& node) override {
+  async::Task<boost::json::object> move(const std::string& sandbox,
+                                        const std::optional<std::string>& node) override {
     return mover_.move(sandbox, node);
   }
-  async::Task<boost::json::object> fill_burst_store(uint64_t most_bytes, async::Cancellation& cancellation) override {
+  async::Task<boost::json::object> fill_burst_store(uint64_t most_bytes,
+                                                    async::Cancellation& cancellation) override {
     return burst_store_.fill(most_bytes, cancellation);
   }
   async::Task<std::optional<iam::Place>> place_elsewhere(const std::string& sandbox) override;
   async::Task<node::Holdings> count_elsewhere(const std::vector<std::string>& projects) override;
   async::Task<> forget_elsewhere(const std::vector<std::string>& projects) override;
-  async::Task<boost::json::object> drain(const std::string& node, bool moves, async::Cancellation& cancellation) override;
+  async::Task<boost::json::object> drain(const std::string& node, bool moves,
+                                         async::Cancellation& cancellation) override;
   async::Task<> undrain(const std::string& node) override;
   async::Task<> forget(const std::string& node) override;
 
@@ -59,7 +63,8 @@ class Membership : public api::Cluster {
   async::Task<> prepare_for(const cluster::Errand& errand, http::Exchange& exchange);
   async::Task<std::shared_ptr<void>> enter_sandbox(http::Exchange& exchange);
   async::Task<> answer_member(const cluster::Errand& errand, http::Exchange& exchange, api::Reply& reply);
-  async::Task<boost::json::object> answer_about_work(const std::string& name, const boost::json::object& message);
+  async::Task<boost::json::object> answer_about_work(const std::string& name,
+                                                     const boost::json::object& message);
 
   Joined joined_;
   cluster::Etcd& etcd_;

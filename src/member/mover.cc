@@ -30,7 +30,9 @@ constexpr const char* kResumesMark = "resume";
 }  // namespace
 
 Mover::Mover(Common& common, Scout& scout)
-    : common_(common), scout_(scout), marks_(ensure_directory_at(AT_FDCWD, common.data_dir + "/moves", 0700)) {
+    : common_(common),
+      scout_(scout),
+      marks_(ensure_directory_at(AT_FDCWD, common.data_dir + "/moves", 0700)) {
   for (const std::string& id : names_in(marks_.get())) {
     const auto move = moves_[id] = std::make_shared<Move>();
     move->resumes = read_file_at(marks_.get(), id) == kResumesMark;
@@ -58,13 +60,16 @@ Task<std::shared_ptr<void>> Mover::enter(const std::string& id) {
 // A client that was cut off from a container's command would otherwise come back, and start it again.
 Task<> Mover::require_idle(const std::string& id) {
   const std::shared_ptr<node::Sandbox> sandbox = co_await common_.parts.node.require_live(id);
-  if (const std::optional<Error> obstacle = common_.parts.node.why_immovable(*sandbox)) throw Error(*obstacle);
+  if (const std::optional<Error> obstacle = common_.parts.node.why_immovable(*sandbox))
+    throw Error(*obstacle);
   bool is_busy = calls_.contains(id) || sandbox->has_calls();
   if (const auto instance = sandbox->instance(); !is_busy && !instance->has_own_kernel()) {
-    const std::optional<wire::Status> status = co_await node::ping(common_.loop(), *instance, kAgentsPatience);
+    const std::optional<wire::Status> status =
+        co_await node::ping(common_.loop(), *instance, kAgentsPatience);
     is_busy = status && status->is_awaited;
   }
-  if (is_busy) throw Error(Code::invalid_argument, "sandbox " + id + " has a call in progress, so it can't move now");
+  if (is_busy)
+    throw Error(Code::invalid_argument, "sandbox " + id + " has a call in progress, so it can't move now");
 }
 
 Task<std::shared_ptr<Mover::Move>> Mover::begin(const std::string& id, bool resumes) {
@@ -73,7 +78,8 @@ Task<std::shared_ptr<Mover::Move>> Mover::begin(const std::string& id, bool resu
   move->resumes = resumes;
   try {
     co_await disk_.run([&] {
-      write_all(open_at(marks_.get(), id, O_WRONLY | O_CREAT | O_TRUNC, 0600).get(), resumes ? kResumesMark : "");
+      write_all(open_at(marks_.get(), id, O_WRONLY | O_CREAT | O_TRUNC, 0600).get(),
+                resumes ? kResumesMark : "");
     });
   } catch (const Error&) {
     moves_.erase(id);
@@ -83,10 +89,12 @@ Task<std::shared_ptr<Mover::Move>> Mover::begin(const std::string& id, bool resu
   co_return move;
 }
 
-Task<bool> Mover::offer(const std::string& id, const boost::json::object& manifest, const std::string& node, Move& move) {
+Task<bool> Mover::offer(const std::string& id, const boost::json::object& manifest, const std::string& node,
+                        Move& move) {
   const std::shared_ptr<node::Sandbox> sandbox = co_await common_.parts.node.require_live(id);
   const std::function<bool()> is_as_saved = sandbox->while_paused();
-  const boost::json::object answer = co_await cluster::tell(common_.link_to(node), "arrive", manifest, kArrivalPatience);
+  const boost::json::object answer =
+      co_await cluster::tell(common_.link_to(node), "arrive", manifest, kArrivalPatience);
   const cluster::Member* const self = common_.roster.find(common_.self.id);
   if (self == nullptr || !is_as_saved() || sandbox->record().end)
     throw Error(Code::unavailable, "sandbox " + id + " was resumed or stopped meanwhile");
@@ -100,7 +108,8 @@ Task<bool> Mover::offer(const std::string& id, const boost::json::object& manife
   co_return is_decided;
 }
 
-Task<std::string> Mover::hand_over(const std::string& id, const std::optional<std::string>& node, Move& move) {
+Task<std::string> Mover::hand_over(const std::string& id, const std::optional<std::string>& node,
+                                   Move& move) {
   co_await require_idle(id);
   const std::shared_ptr<node::Sandbox> sandbox = co_await common_.parts.node.require_live(id);
   cluster::Wish wish = api::wish_for(sandbox->record().owner.project, sandbox->record().spec);
@@ -126,7 +135,8 @@ Task<std::string> Mover::hand_over(const std::string& id, const std::optional<st
       const boost::json::object message{{"id", id}};
       co_await cluster::tell(common_.link_to(choice->node), "give-up", message, kAgentsPatience);
       avoided.insert(std::exchange(choice, std::nullopt)->node);
-      if (!move.is_in_doubt && avoided.size() <= kNodesToOffer) choice = co_await scout_.choose(wish, avoided);
+      if (!move.is_in_doubt && avoided.size() <= kNodesToOffer)
+        choice = co_await scout_.choose(wish, avoided);
     } catch (const Error&) {  // It gives up by itself, later.
       choice.reset();
     }
@@ -168,8 +178,8 @@ Task<boost::json::object> Mover::move(const std::string& id, const std::optional
   co_return answer.object();
 }
 
-Task<> Mover::move_each(std::vector<std::string>& ids, boost::json::object& report, async::Cancellation& cancellation,
-                        size_t& workers, async::Event& is_over) {
+Task<> Mover::move_each(std::vector<std::string>& ids, boost::json::object& report,
+                        async::Cancellation& cancellation, size_t& workers, async::Event& is_over) {
   const std::optional<std::string> any_node;
   while (!ids.empty() && !cancellation.is_requested()) {
     const std::string id = std::move(ids.back());
@@ -198,13 +208,15 @@ Task<boost::json::object> Mover::move_all(async::Cancellation& cancellation) {
   co_return report;
 }
 
-Task<boost::json::object> Mover::take(const boost::json::object& manifest, async::Cancellation& cancellation) {
+Task<boost::json::object> Mover::take(const boost::json::object& manifest,
+                                      async::Cancellation& cancellation) {
   const std::string id = node::record_in(manifest).id;
   if (common_.is_draining()) throw Error(Code::unavailable, "it is draining");
   // Or its roster could still say that the sandbox is its own, from before it gave that away.
   const std::string key = cluster::kMovedKeys + id;
   co_await common_.roster.catch_up_with(key);
-  if (common_.roster.node_of(id) == common_.self.id) throw Error(Code::unavailable, "etcd says that it has it already");
+  if (common_.roster.node_of(id) == common_.self.id)
+    throw Error(Code::unavailable, "etcd says that it has it already");
   const std::shared_ptr<Move> move = co_await begin(id, false);
   try {
     co_await common_.parts.node.arrive(manifest, cancellation);
@@ -214,7 +226,8 @@ Task<boost::json::object> Mover::take(const boost::json::object& manifest, async
   }
   common_.loop().spawn(await_decision(id, move));
   const cluster::Member* const self = common_.roster.find(common_.self.id);
-  const boost::json::object answer{{"announced", self != nullptr && self->is_present() ? self->announced : -1}};
+  const boost::json::object answer{
+      {"announced", self != nullptr && self->is_present() ? self->announced : -1}};
   co_return answer;
 }
 
@@ -245,7 +258,8 @@ Task<> Mover::settle(std::string id, std::shared_ptr<Move> move) {
       moves_.erase(id);
       break;
     } catch (const std::exception& error) {
-      if (!std::exchange(has_warned, true)) spdlog::warn("{} waits to learn whose it is: {}", id, error.what());
+      if (!std::exchange(has_warned, true))
+        spdlog::warn("{} waits to learn whose it is: {}", id, error.what());
     }
     co_await common_.is_stopping.wait(1s);
   }

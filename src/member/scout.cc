@@ -31,8 +31,8 @@ Task<> Scout::stop_when_unused(std::shared_ptr<cluster::Watcher> watcher) {
 Task<std::shared_ptr<cluster::Watcher>> Scout::watch() {
   used_at_ = async::Clock::now();
   if (!watcher_) {
-    watcher_ = std::make_shared<cluster::Watcher>(common_.loop(), common_.roster, common_.links, placement_, nullptr,
-                                                  common_.settings.lost_after);
+    watcher_ = std::make_shared<cluster::Watcher>(common_.loop(), common_.roster, common_.links, placement_,
+                                                  nullptr, common_.settings.lost_after);
     has_looked_ = false;
     common_.loop().spawn(run(watcher_));
     common_.loop().spawn(stop_when_unused(watcher_));

@@ -20,7 +20,8 @@ class Scout {
   // none ever could.
   async::Task<std::optional<Choice>> choose(cluster::Wish wish, const std::set<std::string>& avoided);
 
-  async::Task<std::optional<std::string>> node_of_named(const node::Record& asker);  // Of a peer in its rules.
+  async::Task<std::optional<std::string>> node_of_named(
+      const node::Record& asker);  // Of a peer in its rules.
 
  private:
   async::Task<std::shared_ptr<cluster::Watcher>> watch();

@@ -15,7 +15,9 @@ constexpr double kLostNodeIsKept = 30 * 24 * 3600;
 Task<> forward_own(Common& common, const Mover& mover) {
   Etcd::Transaction transaction;
   for (const auto& [id, sandbox] : common.parts.node.live()) {
-    if (cluster::birth_node_of(id) == common.self.id || mover.is_moving(id) || common.roster.moved().contains(id)) continue;
+    if (cluster::birth_node_of(id) == common.self.id || mover.is_moving(id) ||
+        common.roster.moved().contains(id))
+      continue;
     transaction.writes.push_back({cluster::kMovedKeys + id, common.self.id});
     if (transaction.writes.size() == Etcd::Transaction::kMostWrites) break;
   }
@@ -44,7 +46,8 @@ Task<> stop_forwarding_ended(Common& common, const Mover& mover, bool is_first_n
 Task<> forget_long_lost(Common& common) {
   std::vector<Etcd::Transaction> transactions;
   for (const auto& [id, member] : common.roster.members()) {
-    if (!member.is_present() && member.seen_at + kLostNodeIsKept < unix_now()) transactions.push_back(forgetting(id));
+    if (!member.is_present() && member.seen_at + kLostNodeIsKept < unix_now())
+      transactions.push_back(forgetting(id));
   }
   for (const Etcd::Transaction& transaction : transactions) co_await common.roster.commit(transaction);
 }
@@ -64,7 +67,8 @@ Task<> keep_etcd_tidy(Common& common, const Mover& mover) {
     }
     try {
       const auto& members = common.roster.members();
-      const auto first = std::ranges::find_if(members, [](const auto& item) { return item.second.is_present(); });
+      const auto first =
+          std::ranges::find_if(members, [](const auto& item) { return item.second.is_present(); });
       const bool is_first_node = first != members.end() && first->first == common.self.id;
       co_await forward_own(common, mover);
       co_await stop_forwarding_ended(common, mover, is_first_node);

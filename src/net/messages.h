@@ -51,7 +51,8 @@ async::Task<std::optional<RelayMessage>> receive_message(async::Stream& stream);
 class Batch {
  public:
   void add(RelayMessage::Kind kind, uint32_t number, std::string_view bytes);
-  async::Task<bool> send(async::Stream& stream, async::Duration patience = async::kForever);  // False when the peer has gone.
+  async::Task<bool> send(async::Stream& stream,
+                         async::Duration patience = async::kForever);  // False when the peer has gone.
 
  private:
   std::vector<std::pair<std::array<char, 9>, std::string_view>> messages_;

@@ -133,8 +133,8 @@ Task<std::shared_ptr<Sandbox>> Node::begin_arriving(const boost::json::object& m
   require_vacancy();
   co_await services_.logs.take_in(record.id, parcel.log.get());
   require_vacancy();
-  iam::Ledger::Charge charge =
-      services_.iam.ledger().force({record.owner, record.spec.job}, need_of(record, services_.gpus));
+  iam::Ledger::Charge charge = services_.iam.ledger().force({record.owner, record.spec.job},
+                                                            need_of(record, services_.gpus.sharers()));
   unstored_ends_.erase(record.id);
   const auto sandbox = keep(std::move(record), nullptr, parcel.origin, &parcel.past);
   sandbox->charge = std::move(charge);

@@ -62,7 +62,8 @@ class Node {
   std::shared_ptr<Sandbox> find_live(const std::string& id) const;
   std::vector<std::shared_ptr<Sandbox>> find_live(const Filter& filter) const;
   const std::map<std::string, std::shared_ptr<Sandbox>>& live() const { return live_; }
-  bool has_named(const std::string& project, const std::string& job, const std::string& name) const;  // As a rule would.
+  bool has_named(const std::string& project, const std::string& job,
+                 const std::string& name) const;  // As a rule would.
 
   // Where a sandbox is or was. The second is the error for an id that has none.
   async::Task<std::optional<iam::Place>> place_of(const std::string& id);

@@ -25,7 +25,8 @@ class Elsewhere {
 
   virtual Standing standing_of(const std::string& node) const = 0;
 
-  // Runs the session on a line to the job's branch there. Throws Code::lease_lost if the job has a newer lead.
+  // Runs the session on a line to the job's branch there. Throws Code::lease_lost if the job has a newer
+  // lead.
   virtual async::Task<> connect(const std::string& node, const JobRecord& job, const Session& session) = 0;
 
   // For the job's sandboxes that are of no rollout, and gives their number. Every order tells of its former

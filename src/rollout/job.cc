@@ -30,7 +30,8 @@ Job::Job(Workshop& shop, JobRecord record, bool is_stored)
       is_stored_(is_stored),
       is_applied_paused_(record_.is_paused()),
       partners_{std::make_shared<Stillness>(shop, record_.name, record_.is_paused())},
-      results_(shop, record_.name, [this](const std::string& tag) { return rollouts_.contains(tag); }), is_ordered_paused_(record_.is_paused()) {
+      results_(shop, record_.name, [this](const std::string& tag) { return rollouts_.contains(tag); }),
+      is_ordered_paused_(record_.is_paused()) {
   partners_.switchboard =
       std::make_shared<Switchboard>(shop.services.loop, partners_.stillness, !record_.is_paused());
   partners_.switchboard->on_trainer_change = [this] { tell_outposts(); };
@@ -125,8 +126,8 @@ Task<bool> Job::hears_from_trainer(const async::Cancellation& cancellation) {
   const Switchboard& switchboard = *partners_.switchboard;
   const uint64_t connection = switchboard.connection();
   const async::Clock::time_point asked_at = async::Clock::now();
-  while (switchboard.has_trainer() && switchboard.connection() == connection && !record_.has_lapsed && has_lead_a_trainer_ &&
-         !cancellation.is_requested()) {
+  while (switchboard.has_trainer() && switchboard.connection() == connection && !record_.has_lapsed &&
+         has_lead_a_trainer_ && !cancellation.is_requested()) {
     if (trainer_heard_at_ > asked_at) co_return true;
     co_await async::sleep_for(std::chrono::milliseconds(50));
   }
@@ -138,7 +139,9 @@ void Job::lapse() {
   const bool is_empty =
       rollouts_.empty() && shop_.node.count({.project = name().project, .job = name().job}) == 0;
   record_.is_leased = record_.has_lapsed = !is_empty;
-  if (!is_empty) spdlog::info("pausing the job {}, whose {} has gone", quote(name().job), record_.is_branch ? "lead" : "trainer");
+  if (!is_empty)
+    spdlog::info("pausing the job {}, whose {} has gone", quote(name().job),
+                 record_.is_branch ? "lead" : "trainer");
   follow_record();
   if (is_empty) order_later(Elsewhere::Order::pause);
 }

@@ -34,7 +34,9 @@ class Job : public std::enable_shared_from_this<Job> {
   void let_go();
   async::Task<> drop();  // With its rollouts, which get no result.
 
-  void require_lease(std::string_view leases) const { rollout::require_lease(name(), record_.former_leases, leases); }
+  void require_lease(std::string_view leases) const {
+    rollout::require_lease(name(), record_.former_leases, leases);
+  }
 
   // A new lease shuts the last one out, and ends a pause.
   async::Task<> attach(const Lease& lease, bool is_back);

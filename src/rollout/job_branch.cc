@@ -39,7 +39,8 @@ void Job::hear_lead(const boost::json::object& message) {
   if (const boost::json::value* const rollout = message.if_contains("run"))
     shop_.services.loop.spawn(take_posting(shared_from_this(), record_from(name(), rollout->as_object())));
   if (const boost::json::value* const only = message.if_contains("only")) {
-    const auto ids = boost::json::value_to<std::set<std::string>>(*only);
+    std::set<std::string_view> ids;
+    for (const boost::json::value& id : only->as_array()) ids.insert(id.as_string());
     for (const auto& [tag, rollout] : rollouts_) {
       if (!ids.contains(rollout->record().id)) rollout->drop();
     }
@@ -62,11 +63,14 @@ void Job::hear_lead(const boost::json::object& message) {
 void Job::tell_lead(const Rollout& rollout) const {
   const Status status = rollout.status();
   if (!record_.is_branch || !status.sandbox) return;
-  partners_.switchboard->tell(
-      {{"id", rollout.record().id}, {"sandbox", *status.sandbox}, {"worker", boost::json::value_from(status.worker)}});
+  partners_.switchboard->tell({{"id", rollout.record().id},
+                               {"sandbox", *status.sandbox},
+                               {"worker", boost::json::value_from(status.worker)}});
 }
 
-void Job::tell_lead_of_result(const std::string& id) const { partners_.switchboard->tell({{"id", id}, {"is_finished", true}}); }
+void Job::tell_lead_of_result(const std::string& id) const {
+  partners_.switchboard->tell({{"id", id}, {"is_finished", true}});
+}
 
 // After a failure the lead is hung up on, and so says it all again.
 Task<> Job::take_posting(std::shared_ptr<Job> self, Record record) try {
@@ -76,7 +80,8 @@ Task<> Job::take_posting(std::shared_ptr<Job> self, Record record) try {
     const std::shared_ptr<Rollout> known = self->rollouts_.at(tag);
     if (known->record().id == record.id) {
       const std::optional<std::vector<std::string>> names({record.spec.name});
-      const auto reason = record.ending ? codec::field_or<std::string>(record.ending->details, "reason", {}) : "";
+      const auto reason =
+          record.ending ? codec::field_or<std::string>(record.ending->details, "reason", {}) : "";
       if (record.ending) co_await self->cancel(names, reason);
       co_return self->tell_lead(*known);
     }
@@ -89,7 +94,8 @@ Task<> Job::take_posting(std::shared_ptr<Job> self, Record record) try {
   const JobRecord job = self->record_;
   bool is_finished = false;
   co_await shop.disk.run([&] {
-    is_finished = shop.database.fingerprint_of_retired(job.name, retired_name_of_posting(record.id)).has_value();
+    is_finished =
+        shop.database.fingerprint_of_retired(job.name, retired_name_of_posting(record.id)).has_value();
     if (!is_finished) shop.database.put(job, {&record, 1});
   });
   if (is_finished) co_return self->tell_lead_of_result(record.id);

@@ -32,7 +32,8 @@ void Job::order_later(Elsewhere::Order order) {
   if (is_lead() && !is_let_go()) shop_.services.loop.spawn(give_order(shared_from_this(), order));
 }
 
-// A pause is ordered for a job that has nothing here. Only the others can tell whether it has anything at all.
+// A pause is ordered for a job that has nothing here. Only the others can tell whether it has anything at
+// all.
 Task<> Job::give_order(std::shared_ptr<Job> self, Elsewhere::Order order) {
   using Order = Elsewhere::Order;
   const async::Turnstile::Place turn = co_await self->orders_.enter();
@@ -46,7 +47,8 @@ Task<> Job::give_order(std::shared_ptr<Job> self, Elsewhere::Order order) {
     const JobRecord told = record;
     const size_t sandboxes = co_await self->shop_.elsewhere->order(told, order);
     self->ordered_lease_ = told.lease.id;
-    if (order != Order::note) self->is_ordered_paused_ = order == Order::pause && (!is_probe || sandboxes > 0);
+    if (order != Order::note)
+      self->is_ordered_paused_ = order == Order::pause && (!is_probe || sandboxes > 0);
     if (!is_probe || sandboxes == 0) co_return;
     if (!record.is_leased) record.is_leased = record.has_lapsed = true;
     self->follow_record();

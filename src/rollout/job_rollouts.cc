@@ -37,7 +37,8 @@ Task<> Job::see_through(std::shared_ptr<Job> self, std::shared_ptr<Rollout> roll
   const std::string tag = Results::tag_of(rollout->record().spec.name);
   self->rollouts_.erase(tag);
   self->by_id_.erase(rollout->record().id);
-  if (has_result) self->record_.is_branch ? self->tell_lead_of_result(rollout->record().id) : self->results_.add(tag);
+  if (has_result)
+    self->record_.is_branch ? self->tell_lead_of_result(rollout->record().id) : self->results_.add(tag);
   pulse(self->rollout_has_ended_);
 }
 

@@ -33,7 +33,8 @@ bool Outpost::is_idle() const { return postings_.empty() && Clock::now() > idle_
 
 Task<> Outpost::run() {
   const Elsewhere::Session session = [this](async::Stream& stream) { return converse(stream); };
-  for (async::Duration pause = kFirstRedialPause; !is_let_go_.is_set(); pause = std::min(2 * pause, kLongestRedialPause)) {
+  for (async::Duration pause = kFirstRedialPause; !is_let_go_.is_set();
+       pause = std::min(2 * pause, kLongestRedialPause)) {
     bool is_replaced = false;
     try {
       co_await shop_.elsewhere->connect(node_, job_.record(), session);
@@ -42,7 +43,8 @@ Task<> Outpost::run() {
     } catch (const std::exception&) {
       is_replaced = current_error().code() == Code::lease_lost;
       const Elsewhere::Standing standing = shop_.elsewhere->standing_of(node_);
-      if (postings_.empty() && (standing == Elsewhere::Standing::forgotten || Clock::now() > idle_since_ + kLostBranchIsSought))
+      if (postings_.empty() &&
+          (standing == Elsewhere::Standing::forgotten || Clock::now() > idle_since_ + kLostBranchIsSought))
         break;
       for (const auto& [id, posting] : postings_) {
         if (standing == Elsewhere::Standing::present || posting->state == Posting::State::finished) continue;
@@ -95,7 +97,8 @@ Task<> Outpost::write(Line& line) {
         if (Clock::now() > line.heard_at + kBranchesLongestSilence) break;
         due = Clock::now() + kBetweenStates;
         tell_state();
-        if (is_idle() && !std::exchange(has_said_farewell_, true)) line.unsent.push_back({Message::Kind::farewell});
+        if (is_idle() && !std::exchange(has_said_farewell_, true))
+          line.unsent.push_back({Message::Kind::farewell});
       }
       line.has_work.clear();
       if (line.unsent.empty()) co_await line.has_work.wait(due - Clock::now());
@@ -117,7 +120,8 @@ void Outpost::hear(const boost::json::object& news) {
   const auto found = postings_.find(codec::field_or<std::string>(news, "id", {}));
   if (found == postings_.end() || found->second->state == Posting::State::finished) return;
   Posting& posting = *found->second;
-  posting.state = codec::field_or(news, "is_finished", false) ? Posting::State::finished : Posting::State::running;
+  posting.state =
+      codec::field_or(news, "is_finished", false) ? Posting::State::finished : Posting::State::running;
   posting.sandbox = codec::field_or(news, "sandbox", posting.sandbox);
   posting.worker = codec::field_or(news, "worker", posting.worker);
   posting.changed.set();
@@ -140,7 +144,8 @@ Task<> Outpost::converse(async::Stream& stream) {
       line->heard_at = Clock::now();
       if (message->kind == Message::Kind::heartbeat) hear(parse_from_branch(message->bytes));
       if (message->kind == Message::Kind::request) request = std::move(message->bytes);
-      if (message->kind == Message::Kind::data) take_call(line, message->number, request, std::move(message->bytes));
+      if (message->kind == Message::Kind::data)
+        take_call(line, message->number, request, std::move(message->bytes));
       if (message->kind == Message::Kind::withdrawal && line->calls.contains(message->number))
         switchboard->withdraw(line->calls.at(message->number));
     }
@@ -156,7 +161,8 @@ Task<> Outpost::converse(async::Stream& stream) {
   co_await line->is_writer_over.wait();
 }
 
-void Outpost::take_call(const std::shared_ptr<Line>& line, uint32_t number, const std::string& request, std::string body) {
+void Outpost::take_call(const std::shared_ptr<Line>& line, uint32_t number, const std::string& request,
+                        std::string body) {
   const auto call = line->calls[number] = std::make_shared<ModelCall>();
   call->request = parse_from_branch(request);
   call->body = std::move(body);
@@ -167,8 +173,8 @@ void Outpost::take_call(const std::shared_ptr<Line>& line, uint32_t number, cons
 }
 
 // A call that has to wait, or begin again, goes back to the branch, which must know that it was held up.
-Task<> Outpost::pass_reply_on(std::shared_ptr<Line> line, std::shared_ptr<Switchboard> switchboard, uint32_t number,
-                              std::shared_ptr<ModelCall> call) {
+Task<> Outpost::pass_reply_on(std::shared_ptr<Line> line, std::shared_ptr<Switchboard> switchboard,
+                              uint32_t number, std::shared_ptr<ModelCall> call) {
   const auto send = [&](Message::Kind kind, std::string bytes) {
     line->unsent.push_back({kind, number, std::move(bytes)});
     line->has_work.set();
@@ -181,8 +187,10 @@ Task<> Outpost::pass_reply_on(std::shared_ptr<Line> line, std::shared_ptr<Switch
       if (!call->is_answered) switchboard->withdraw(call);
       break;
     }
-    if (!call->head.empty() && !std::exchange(offer, call->offers)) send(Message::Kind::head, boost::json::serialize(call->head));
-    if (call->reply.size() > sent) send(Message::Kind::data, call->reply.substr(std::exchange(sent, call->reply.size())));
+    if (!call->head.empty() && !std::exchange(offer, call->offers))
+      send(Message::Kind::head, boost::json::serialize(call->head));
+    if (call->reply.size() > sent)
+      send(Message::Kind::data, call->reply.substr(std::exchange(sent, call->reply.size())));
     if (call->is_answered) {
       send(Message::Kind::end, call->extra.empty() ? "" : boost::json::serialize(call->extra));
       break;

@@ -25,8 +25,8 @@ struct Posting {
 // The lead's end of the line to a job's branch on one other node.
 //
 // To the branch it is a trainer, who passes model calls on to the real one. All else travels as the JSON of
-// heartbeats. On each new connection the lead says again what the branch is to have, so neither keeps more than
-// its rollouts, and either can restart.
+// heartbeats. On each new connection the lead says again what the branch is to have, so neither keeps more
+// than its rollouts, and either can restart.
 class Outpost : public std::enable_shared_from_this<Outpost> {
  public:
   Outpost(Workshop& shop, Job& job, std::string node) : shop_(shop), job_(job), node_(std::move(node)) {}
@@ -55,7 +55,8 @@ class Outpost : public std::enable_shared_from_this<Outpost> {
   async::Task<> converse(async::Stream& stream);
   async::Task<> write(Line& line);
   void hear(const boost::json::object& news);
-  void take_call(const std::shared_ptr<Line>& line, uint32_t number, const std::string& request, std::string body);
+  void take_call(const std::shared_ptr<Line>& line, uint32_t number, const std::string& request,
+                 std::string body);
   static async::Task<> pass_reply_on(std::shared_ptr<Line> line, std::shared_ptr<Switchboard> switchboard,
                                      uint32_t number, std::shared_ptr<ModelCall> call);
   void tell(boost::json::object message);

@@ -37,7 +37,8 @@ Rollout::~Rollout() {
 
 Status Rollout::status() const {
   Status status{record_.spec.name, record_.ending ? "running" : "queued", {}, {}, record_.spec.labels};
-  if (posting_ && posting_->sandbox) return {status.name, "running", posting_->sandbox, posting_->worker, status.labels};
+  if (posting_ && posting_->sandbox)
+    return {status.name, "running", posting_->sandbox, posting_->worker, status.labels};
   if (!attempt_) return status;
   const auto if_started = [&](const std::string& id) {
     const auto sandbox = shop_.node.find_live(id);
@@ -114,7 +115,8 @@ Task<> Rollout::make_attempts() {
       co_await store();
       co_await stop_sandboxes(record_.attempt - 1);
     }
-    Ending ending = co_await attempt_.emplace(shop_, job_, record_, *conversation_, cancellation_).run(std::move(room_), on_start);
+    Ending ending = co_await attempt_.emplace(shop_, job_, record_, *conversation_, cancellation_)
+                        .run(std::move(room_), on_start);
     if (record_.ending || is_let_go()) co_return;
     if (!ending.error || ending.error->code() != Code::preempted || record_.attempt > record_.spec.restarts) {
       record_.ending = std::move(ending);
@@ -146,7 +148,8 @@ Task<> Rollout::clear_away() try {
   co_await stop_sandboxes(record_.attempt);
   co_await shop_.disk.run([&] { shop_.database.discard(record_.id); });
 } catch (const std::exception& error) {
-  spdlog::warn("the rollout {} is dropped only until the next start: {}", quote(record_.spec.name), error.what());
+  spdlog::warn("the rollout {} is dropped only until the next start: {}", quote(record_.spec.name),
+               error.what());
 }
 
 Task<bool> Rollout::keep_trying(Task<> (Rollout::*step)()) {

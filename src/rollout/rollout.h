@@ -40,7 +40,11 @@ class Rollout {
 
   // Without the spec, which never changes.
   Record progress() const {
-    return {.id = record_.id, .attempt = record_.attempt, .report = record_.report, .ending = record_.ending, .node = record_.node};
+    return {.id = record_.id,
+            .attempt = record_.attempt,
+            .report = record_.report,
+            .ending = record_.ending,
+            .node = record_.node};
   }
 
  private:

@@ -28,7 +28,8 @@ Task<> Rollout::choose_node() {
   co_await job_.wait_while_paused(cancellation_);
   std::vector<node::Creation> creations;
   iam::Amounts need{};
-  for (const boost::json::object* const arguments : {&record_.spec.sandbox, record_.spec.worker ? &*record_.spec.worker : nullptr}) {
+  for (const boost::json::object* const arguments :
+       {&record_.spec.sandbox, record_.spec.worker ? &*record_.spec.worker : nullptr}) {
     if (arguments == nullptr || cancellation_.is_requested()) continue;
     node::Creation creation = co_await shop_.hands->plan(record_, *arguments);
     iam::add(need, shop_.node.need_for(creation));
@@ -51,7 +52,8 @@ Task<> Rollout::find_node() {
     try {
       if (!record_.ending && !is_let_go()) co_await choose_node();
     } catch (const Error& error) {
-      const bool may_pass = error.code() == Code::overloaded || (error.retryable() && async::Clock::now() < deadline);
+      const bool may_pass =
+          error.code() == Code::overloaded || (error.retryable() && async::Clock::now() < deadline);
       if (!may_pass && !record_.ending) record_.ending = Ending::failure(error);
     }
     if (is_let_go()) co_return;
@@ -68,7 +70,8 @@ Task<Posting::State> Rollout::follow_posting() {
     if (!is_let_go()) outpost->post(posting);
     posting.changed.set();
   });
-  while (!is_let_go() && (posting.state == Posting::State::queued || posting.state == Posting::State::running)) {
+  while (!is_let_go() &&
+         (posting.state == Posting::State::queued || posting.state == Posting::State::running)) {
     co_await posting.changed.wait();
     posting.changed.clear();
     if (posting.state == Posting::State::queued) continue;
@@ -100,11 +103,13 @@ Task<> Rollout::run_elsewhere() {
       has_run_elsewhere_ = state == Posting::State::finished;
       if (!has_run_elsewhere_) has_run_elsewhere_ = co_await is_result_stored();
     }
-    if (has_run_elsewhere_) co_return co_await shop_.disk.run([&] { shop_.database.retire(record_, record_.spec.name); });
+    if (has_run_elsewhere_)
+      co_return co_await shop_.disk.run([&] { shop_.database.retire(record_, record_.spec.name); });
 
     const Error loss(Code::sandbox_lost, "the node " + record_.node + " was lost with this rollout");
     const bool may_have_run = posting_->sandbox || record_.is_resumed;
-    if (!record_.ending && may_have_run && record_.attempt > record_.spec.restarts) record_.ending = Ending::failure(loss);
+    if (!record_.ending && may_have_run && record_.attempt > record_.spec.restarts)
+      record_.ending = Ending::failure(loss);
     if (!record_.ending) ++record_.attempt;
     record_.node = kUnplaced;
     posting_.reset();

@@ -4,10 +4,15 @@ With DSEC_TEST_BACKEND=microvm or fullvm only these files run, and wherever they
 a VM. A microVM has at least the 128 MiB that it needs. A full VM is a booted Debian disk with the agent and
 512 MiB, in place of any of the usual bases.
 
+With DSEC_TEST_CLUSTER=1 they run through a gateway, with those of ON_ANY_CLUSTER, and each node is a cluster
+of one. A larger number gives it siblings, and leaves only the latter, which look at no node from outside.
+
 `-m short` picks CI's selection. A test that is about a container's own means says so with `containers_only`,
-and one that needs what a whole system can't have with `not_full_vms`.
+one that needs what a whole system can't have with `not_full_vms`, and one about a node's own socket or
+images with `alone_only`.
 """
 
+import os
 from dataclasses import fields, replace
 
 import pytest
@@ -30,7 +35,24 @@ if BACKEND == "fullvm":
     FILES -= {f"test_{name}.py" for name in ("disk", "image_defaults", "pack", "protected_paths")}
 
 
+CLUSTER_SIZE = int(os.environ.get("DSEC_TEST_CLUSTER") or 0)
+ON_ANY_CLUSTER = {
+    f"test_{name}.py"
+    for name in "access_walk cli_rollouts model_calls preemption projects rollouts tokens".split()  # noqa: SIM905
+}
+
+
+def _select_for_cluster(items):
+    files = ON_ANY_CLUSTER | (FILES if CLUSTER_SIZE == 1 else set())
+    items[:] = [item for item in items if item.path.name in files]
+    for item in items:
+        if mark := item.get_closest_marker("alone_only"):
+            item.add_marker(pytest.mark.skip(f"not in a cluster: {mark.args[0]}"))
+
+
 def select(items):
+    if CLUSTER_SIZE:
+        _select_for_cluster(items)
     if BACKEND == "container":
         return
     items[:] = [item for item in items if item.path.name in FILES]

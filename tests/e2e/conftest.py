@@ -14,6 +14,7 @@ pytest.register_assert_rewrite("on_demand", "rolling", "support", "trees", "worl
 import conformance  # noqa: E402
 import full_vms  # noqa: E402
 from building import Builder  # noqa: E402
+from clusters import BehindGateway, Cluster  # noqa: E402
 from libdsec import DSecClient, DSecContainerRunArgs, DSecError, DSecFnCallArgs  # noqa: E402
 from microvms import QUICK, run_microvm  # noqa: E402
 from registry import Registry  # noqa: E402
@@ -32,6 +33,9 @@ _serial = itertools.count()
 
 
 conformance.swap_backend()
+if conformance.CLUSTER_SIZE:
+    BehindGateway.siblings = conformance.CLUSTER_SIZE - 1
+    Node = BehindGateway
 
 
 def _lend(node):
@@ -52,12 +56,20 @@ def pytest_collection_modifyitems(items):
         item.add_marker(pytest.mark.timeout((900 if is_long else 180) * SLOWDOWN))
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _gateways_token():
+    with ExitStack() as stack:
+        yield BehindGateway.set_up(stack) if conformance.CLUSTER_SIZE else None
+
+
 @pytest.fixture(autouse=True)
-def _no_outside_node(monkeypatch, tmp_path):
+def _no_outside_node(monkeypatch, tmp_path, _gateways_token):
     """No test may reach a real node through the caller's environment or the default endpoint."""
     monkeypatch.setenv("DSEC_ENDPOINT", f"unix://{tmp_path}/no-node")
     monkeypatch.delenv("DSEC_TOKEN", raising=False)
     monkeypatch.delenv("DSEC_PROJECT", raising=False)
+    if _gateways_token:
+        monkeypatch.setenv("DSEC_TOKEN", _gateways_token)
 
 
 @pytest.fixture(scope="session")
@@ -118,6 +130,29 @@ def own_node(new_node):
     node = new_node(tcp=["http", "https"])
     node.import_busybox()
     return node
+
+
+@pytest.fixture(scope="session")
+def _shared_cluster(_can_run_nodes):
+    with Cluster(0) as cluster:
+        for zone in "aab":
+            cluster.add_node(labels={"zone": zone}, vm="")
+        yield cluster
+
+
+@pytest.fixture
+def cluster(_shared_cluster):
+    """Two gateways and three nodes, in the zones a, a and b, with BUSYBOX. Tests share it."""
+    yield _shared_cluster
+    for node in _shared_cluster.nodes:
+        node.stop_sandboxes()
+
+
+@pytest.fixture
+def new_cluster(_can_run_nodes):
+    """Makes a Cluster, whose store has BUSYBOX once it has a node."""
+    with ExitStack() as clusters:
+        yield lambda *counts, **settings: clusters.enter_context(Cluster(*counts, **settings))
 
 
 @pytest.fixture(scope="session")

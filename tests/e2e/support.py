@@ -55,7 +55,7 @@ _NO_WAY_OUT = {
     for spelling in (name, name.upper())
 }
 _VM_DEFAULTS = {"ahead_mb": 0, "render_node": '"none"'}
-_SANITIZER_REPORT = re.compile(r"\w+Sanitizer|runtime error:")
+SANITIZER_REPORT = re.compile(r"\w+Sanitizer|runtime error:")
 
 
 def eventually(condition, seconds=15):
@@ -227,6 +227,8 @@ class Node:
     through all its restarts. `url` is the last of them, and `token` and `ca_file` let a client in.
     """
 
+    role = "serve"
+
     def __init__(self, *, config=None, vm=None, wrapper=(), env=None, tcp=()):
         # The path of a Unix socket holds only 107 bytes, which pytest's directories can exceed.
         self.home = Path(tempfile.mkdtemp(prefix="dsec-"))
@@ -248,27 +250,23 @@ class Node:
         self._has_served = False
         self._checked_ids = set()
 
+    def listen_urls(self):
+        return [self.endpoint, *self.urls.values()]
+
+    def whole_config(self):
+        if self.vm is None or self.program != DSEC:
+            return self.config
+        defaults = "".join(f"{key} = {value}\n" for key, value in _VM_DEFAULTS.items() if key not in self.vm)
+        return f'{self.config or ""}\n[vm]\naccel = "tcg"\nkernel = "{GUEST_KERNEL}"\n{self.vm}\n{defaults}'
+
     def launch(self):
         """Without waiting for it to serve."""
-        command = [
-            *self.wrapper,
-            self.program,
-            "serve",
-            "--data-dir",
-            self.data_dir,
-            "--listen",
-            self.endpoint,
-        ]
-        command += [f"--listen={url}" for url in self.urls.values()]
+        command = [*self.wrapper, self.program, self.role, "--data-dir", self.data_dir]
+        command += [f"--listen={url}" for url in self.listen_urls()]
         # Earlier releases have no such flag, and never pull.
         if self.program == DSEC and "default_registry" not in (self.config or ""):
             command += ["--default-registry", ""]
-        config = self.config
-        if self.vm is not None and self.program == DSEC:
-            config = f'{config or ""}\n[vm]\naccel = "tcg"\nkernel = "{GUEST_KERNEL}"\n{self.vm}\n'
-            config += "".join(
-                f"{key} = {value}\n" for key, value in _VM_DEFAULTS.items() if key not in self.vm
-            )
+        config = self.whole_config()
         if config is not None:
             (self.home / "config.toml").write_text(config)
             command += ["--config", self.home / "config.toml"]
@@ -312,7 +310,7 @@ class Node:
         self.kill()
         return self.start()
 
-    def close(self):
+    def close(self, before_removal=lambda: None):
         crashed = self.process is not None and self.process.poll() is not None
         try:
             if self._has_served:
@@ -326,9 +324,12 @@ class Node:
                 assert not any(root.exists() for root in cgroup_roots)
                 assert self.cache_processes() + self.gateway_processes() == []
             assert not crashed, self.log
-            assert not _SANITIZER_REPORT.search(self.log), self.log
+            assert not SANITIZER_REPORT.search(self.log), self.log
         finally:
-            shutil.rmtree(self.home)
+            try:
+                before_removal()
+            finally:
+                shutil.rmtree(self.home)
 
     @property
     def log(self):

@@ -80,7 +80,7 @@ def aim(operation_id, target):
     assert "{" in path or is_on_node or operation_id in OWN_ALONE | {*queries, *bodies}, "say how to aim it"
     names = {"id": target.sandbox, "name": target.job, "reference": image, "process": "1", "port": "1"}
     names |= {"project": target.project, "principal": target.principal, "token": target.token}
-    names |= {"rollout": target.rollout}
+    names |= {"rollout": target.rollout, "node": "0badc0de"}
     url = path.format_map({name: quote(value, safe="") for name, value in names.items()})
     return (
         method,

@@ -1,0 +1,148 @@
+"""One node leads a job, and its rollouts run on all. See also conformance.py."""
+
+from collections import Counter
+
+from libdsec import DSecError
+from rolling import Stuck, in_shell, results_of, shout, small
+from support import BUSYBOX, eventually, fails, sh
+
+
+def lead_of(cluster, job):
+    def leads(node):
+        with node.client() as direct:
+            return job.name in [each.name for each in direct.jobs()]
+
+    (lead,) = filter(leads, cluster.nodes)
+    return lead
+
+
+def node_in(sandbox_id):
+    return sandbox_id.split("-")[1]
+
+
+def test_a_jobs_rollouts_run_on_all_nodes_and_talk_to_one_trainer(cluster, unique):
+    job = cluster.admin.job(unique)
+    with Stuck() as model, job.attach(model, policy_version="v1"):
+        job.submit([in_shell(f"r{index}", f"ask word{index}") for index in range(24)])
+        model.await_calls(24)
+        assert {each.state for each in job.rollouts()} == {"running"}
+        model.go.set()
+        results = results_of(job)
+    assert {name: result.run.stdout for name, result in results.items()} == {
+        f"r{index}": f"WORD{index}" for index in range(24)
+    }
+    assert {(result.attempts, *result.policy_versions) for result in results.values()} == {(1, "v1")}
+    counts = Counter(node_in(result.sandboxes[0]) for result in results.values())
+    assert len(counts) == 3
+    assert max(counts.values()) <= 12, counts
+    assert [each.name for each in cluster.admin.jobs() if each.name == unique] == [unique]
+
+
+def test_rollouts_wait_for_a_quota_in_one_line(cluster, unique):
+    cluster.admin.projects.create(unique, max_sandboxes=4)
+    cluster.admin.images.share(BUSYBOX, unique)
+    client = cluster.client(token=cluster.admin.projects.create_token(unique).secret)
+    job = client.job("run")
+    with Stuck() as model, job.attach(model):
+        job.submit([in_shell(f"r{index}", "ask a") for index in range(9)])
+        model.await_calls(4)
+        eventually(lambda: client.projects.usage(unique).used.sandboxes == 4)
+        assert len(client.list()) == len(model.requests) == 4
+        model.go.set()
+        assert {result.status for result in results_of(job).values()} == {"completed"}
+    cluster.admin.projects.remove(unique, force=True)
+
+
+def test_a_rollout_that_no_node_could_hold_fails_with_the_reason(cluster, unique):
+    job = cluster.admin.job(unique)
+    job.submit([in_shell("b", ":", sandbox=small(node_labels={"zone": "b"}))])
+    job.submit([in_shell("c", ":", sandbox=small(node_labels={"zone": "c"}))])
+    results = results_of(job)
+    assert node_in(results["b"].sandboxes[0]) == cluster.nodes[2].id
+    assert (results["c"].error.code, results["c"].error.message) == (
+        "unsupported",
+        "no node has the labels 'pool=main' 'zone=c'",
+    )
+
+
+def test_a_trainers_going_pauses_its_sandboxes_on_every_node_and_its_successor_shuts_it_out(cluster, unique):
+    old, new = cluster.client(), cluster.client()
+    sandboxes = [cluster.start_on(node, old, job=unique) for node in cluster.nodes]
+
+    def states():
+        return {info.state for info in new.list(job=unique)}
+
+    with old.job(unique).attach():
+        pass
+    eventually(lambda: states() == {"paused"})
+    with old.job(unique).attach():
+        eventually(lambda: states() == {"running"})
+        with new.job(unique).attach():
+            for sandbox in sandboxes:
+                eventually(lambda sandbox=sandbox: not is_allowed(sandbox))
+                assert sh(new.attach(sandbox.id), "echo mine") == "mine\n"
+    new.job(unique).stop()
+
+
+def is_allowed(sandbox):
+    try:
+        return sandbox.run_shell(":").exit_code == 0
+    except DSecError as error:
+        return error.code != "lease_lost"
+
+
+def test_the_rollouts_of_a_lost_node_run_again_elsewhere(new_cluster):
+    cluster = new_cluster(3, 1, lost_after=3)
+    job = cluster.admin.job("run")
+    with Stuck() as model, job.attach(model):
+        job.submit([in_shell(f"r{index}", f"ask word{index}") for index in range(9)])
+        model.await_calls(9)
+        doomed = next(node for node in cluster.nodes if node is not lead_of(cluster, job))
+        there = {each.name for each in job.rollouts() if node_in(each.sandbox) == doomed.id}
+        assert there
+        cluster.network.cut(doomed.address)
+        model.await_calls(9 + len(there))
+        model.go.set()
+        results = results_of(job)
+        assert {name: (result.run.stdout, result.attempts) for name, result in results.items()} == {
+            f"r{index}": (f"WORD{index}", 2 if f"r{index}" in there else 1) for index in range(9)
+        }
+        cluster.network.heal(doomed.address)
+        eventually(lambda: not doomed.sandbox_dirs(), 30)
+        assert results_of(job) == results
+
+
+def test_the_loss_of_a_jobs_lead_is_told_and_its_results_are_safe(new_cluster):
+    cluster = new_cluster(3, 1, lost_after=3)
+    job = cluster.admin.job("run")
+    rollouts = [in_shell("early", "echo done"), *(in_shell(f"r{index}", "ask a") for index in range(6))]
+    with Stuck() as model, job.attach(model):
+        job.submit(rollouts)
+        model.await_calls(6)
+        early = next(iter(job.results()))
+        lead = lead_of(cluster, job)
+        cluster.network.cut(lead.address)
+        with fails("sandbox_lost", fault="platform", naming="submit again"):
+            list(job.results())
+    with job.attach(shout):
+        job.submit(rollouts)
+        results = results_of(job)
+        assert results.pop("early") == early
+        assert [result.run.stdout for result in results.values()] == ["A"] * 6
+        cluster.network.heal(lead.address)
+        cluster.await_state(lead, "ready")
+        eventually(lambda: job.info() and not any(node.sandbox_dirs() for node in cluster.nodes), 30)
+        assert len(results_of(job)) == 7
+
+
+def test_a_drained_node_gets_no_more_of_a_jobs_rollouts(cluster, unique):
+    job = cluster.admin.job(unique)
+    with job.attach(shout):
+        lead = lead_of(cluster, job)
+        cluster.admin.cluster.drain(lead.id)
+        try:
+            job.submit([in_shell(f"r{index}", "ask a") for index in range(8)])
+            assert lead.id not in {node_in(result.sandboxes[0]) for result in results_of(job).values()}
+        finally:
+            cluster.admin.cluster.undrain(lead.id)
+    cluster.await_state(lead, "ready")
