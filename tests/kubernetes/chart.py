@@ -51,8 +51,8 @@ def helm(*arguments, values=(), wrapper=(), kubeconfig=os.devnull):
             *wrapper,
             tool("helm"),
             *arguments,
-            "--values=-",
-            input=json.dumps(merged(LEAST, *values), ensure_ascii=False),
+            *([] if values is None else ["--values=-"]),
+            input=json.dumps(merged(LEAST, *values or ()), ensure_ascii=False),
             env={"PATH": os.environ["PATH"], "HOME": home, "KUBECONFIG": str(kubeconfig)},
         )
 

@@ -1,6 +1,6 @@
 """Stand-ins for a cluster's machines and their kubelets, which run the chart's pods under runc.
 
-A machine is a set of namespaces and cgroups. To its pods these are the host's, so they touch nothing of the real one.
+A machine is a set of namespaces and cgroups, which its pods take for the host's.
 """
 
 import json
@@ -11,6 +11,7 @@ import shlex
 import shutil
 import signal
 import subprocess
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -82,10 +83,6 @@ class Network:
         with log.open("a") as output:
             process = subprocess.Popen([*self.enter, *map(str, command)], stdout=output, stderr=output)
         self._processes.append(process)
-
-    def answers(self, url):
-        command = [*self.enter, tool("curl"), "--noproxy", "*", "-fsk", "--max-time", "5", url]
-        return subprocess.run(command, capture_output=True).returncode == 0
 
     def close(self):
         for process in self._processes:
@@ -281,6 +278,7 @@ class Pod:
         url = f"{probe.get('scheme', 'http').lower()}://{place}{probe['path']}"
 
         def is_ready():
+            time.sleep(0.2)
             assert self.process.poll() is None, self.log()
             with suppress(Failed):
                 return [

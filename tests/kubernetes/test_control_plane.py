@@ -19,7 +19,7 @@ TAINT = {"key": "dsec/pool", "value": "burst", "effect": "NoSchedule"}
 PLACE = {"nodeSelector": {"disk": "fast"}, "tolerations": [{"key": "spot", "operator": "Exists"}]}
 VARIANTS = {
     "least": [],
-    "autoscaled": [BURST, {"burst": {"autoscaling": {"tokenSecret": "scaler"}}}],
+    "autoscaled": [BURST, {"burst": {"move": True, "autoscaling": {"tokenSecret": "scaler"}}}],
     "fixed": FIXED_BURST,
     "plain": [{"gateway": {"tls": {"enabled": False}, "replicas": 1}, "etcd": {"replicas": 1}}],
     "own": [
@@ -130,6 +130,10 @@ class ControlPlane:
     def upgrade(self, namespace, *values):
         self.helm(namespace, "upgrade", values=values)
 
+    def uninstall(self, namespace):
+        options = {"values": None, "wrapper": self._network.enter, "kubeconfig": self._config}
+        helm("uninstall", "dsec", "-n", namespace, **options)
+
     def add_machine(self, name, pool, taints=()):
         labels = {"kubernetes.io/hostname": name, "kubernetes.io/os": "linux", "dsec/pool": pool}
         room = {"cpu": "64", "memory": "256Gi", "pods": "110"}
@@ -230,3 +234,7 @@ def test_an_upgrade_keeps_credentials_and_the_autoscalers_count(kubernetes):
 
     with pytest.raises(Failed, match="can't change after the install"):
         upgrade({"etcd": {"replicas": 5}})
+
+    kubernetes.uninstall("kept")
+    kubernetes.install("kept")
+    assert credentials()["token"] == first["token"]

@@ -2,7 +2,9 @@
 
 import json
 import os
+import secrets
 import shutil
+import subprocess
 from contextlib import ExitStack, closing
 
 import pytest
@@ -30,7 +32,7 @@ COUNT = "n=0; while :; do n=$((n + 1)); echo $n >/count.new; mv /count.new /coun
 
 @pytest.fixture(scope="module")
 def image(tmp_path_factory):
-    """A directory with its `rootfs` and `config.json`. skopeo checks the archive as a registry's client would."""
+    """A directory with its `rootfs` and `config.json`. skopeo checks the archive, as for a push."""
     if os.geteuid() != 0:
         pytest.skip("runc needs root")
     if not ARCHIVE.exists():
@@ -69,6 +71,9 @@ class Cluster:
     def node(self, machine, pool="main"):
         return self.pod(machine, "DaemonSet", pool).wait_until_ready()
 
+    def upgrade_image(self):
+        (self.image / "rootfs" / f"release-{secrets.token_hex(4)}").touch()
+
     def start(self):
         members = [self.machine() for _ in range(3)]
         for ordinal, machine in enumerate(members):
@@ -90,6 +95,9 @@ class Cluster:
         tar.write_bytes(tar_of(*busybox_members(), *more))
         with tar.open() as source:
             self.cli("image", "import", "-", name, stdin=source)
+
+    def nodes(self):
+        return json.loads(self.cli("cluster", "nodes", "--json"))
 
     def sh(self, sandbox, command):
         return self.cli("exec", sandbox, "--", "sh", "-c", command)
@@ -126,6 +134,7 @@ def test_sandboxes_outlive_their_nodes_container(cluster):
         cluster.cli("exec", "-d", sandbox, "--", "sh", "-c", COUNT)
         cluster.sh(sandbox, "until test -e /count; do sleep 0.1; done")
     cluster.cli("pause", paused)
+    assert cluster.sh(ruled, f"wget -qO- http://{SWITCH}") == "reached"
     roots = machine.host_path(f"{STATE}/roots")
 
     def count(sandbox):
@@ -135,7 +144,7 @@ def test_sandboxes_outlive_their_nodes_container(cluster):
         before = count(counting)
         node.signal(signal)
         assert node.remove() == code
-        (cluster.image / "rootfs/release").write_text(signal)  # An upgrade.
+        cluster.upgrade_image()
         node = cluster.node(machine)
         eventually(lambda: count(counting) > before + 10)  # noqa: B023
         assert json.loads(cluster.cli("inspect", paused))["state"] == "paused"
@@ -144,6 +153,8 @@ def test_sandboxes_outlive_their_nodes_container(cluster):
 
     # The first node's helpers still run, and so its copy of the image is there. The second's is not.
     assert len(list(roots.iterdir())) == 2
+    helper = run(*machine.enter, "pgrep", "--exact", "dsec-gateway").strip()
+    assert "ca-certificates.crt" in run(*machine.enter, "ls", f"/proc/{helper}/root/etc/ssl/certs")
     assert cluster.sh(counting, "tail -n1 /unread; md5sum </unread >/dev/null") == "end"
     cluster.cli("resume", paused)
     frozen_at = count(paused)
@@ -155,8 +166,71 @@ def test_sandboxes_outlive_their_nodes_container(cluster):
     assert list(sandboxes.glob(f"*/{counting}"))
 
 
+def test_the_programs_take_the_settings_for_ones_own_etcd_and_credentials(cluster):
+    endpoints = [f"https://{name}:2379" for name in cluster.network.hosts if "etcd" in name]
+    own = {
+        "credentials": {"existingSecret": "dsec-credentials"},
+        "etcd": {"endpoints": endpoints, "existingSecret": "dsec-credentials"},
+        "gateway": {"tls": {"enabled": False}, "settings": {"http": {"peer_timeout": 120}}},
+        "main": {"labels": {"rack": 'a"7'}, "projects": ["team"], "sandboxes": 77},
+        "burst": {"store": {"url": "s3://burst", "endpoint": "http://127.0.0.1:1", "region": "here"}},
+    }
+    cluster.objects |= render(VALUES, own)
+    cluster.pod(cluster.machine(), "Deployment", "gateway").wait_until_ready()
+    machine = cluster.machine()
+    cluster.node(machine)
+    (node,) = eventually(cluster.nodes)
+    assert (node["labels"], node["capacity"]) == ({"rack": 'a"7'}, 77)
+    assert machine.address in node["address"]
+
+
 def test_a_node_without_the_hosts_process_ids_is_refused(cluster):
     cluster.objects["DaemonSet", "dsec-main"]["spec"]["template"]["spec"]["hostPID"] = False
     pod = cluster.pod(cluster.machine(), "DaemonSet", "main")
     assert pod.remove() == 78
     assert "hostPID" in pod.log()
+
+
+def test_a_paused_microvm_resumes_once_its_qemus_image_is_gone(cluster):
+    if not (cluster.image / "rootfs/usr/bin/qemu-system-x86_64").exists():
+        pytest.skip("the image has no QEMU: run scripts/container-image --vm")
+    machine = cluster.machine()
+    node = cluster.node(machine)
+    cluster.import_busybox("busybox")
+    sandbox = cluster.cli("create", "busybox", "--backend", "microvm", "-m", "256m")
+    cluster.cli("exec", "-d", sandbox, "--", "sleep", "9999")
+    cluster.cli("pause", sandbox)
+    node.signal("KILL")
+    node.remove()
+    cluster.upgrade_image()
+    cluster.node(machine)
+    cluster.cli("resume", sandbox)
+    assert cluster.sh(sandbox, "pidof sleep")
+
+
+def test_a_burst_node_works_while_its_machine_is_held_and_is_let_go_when_empty(cluster):
+    def state():
+        return "".join(each["state"] for each in cluster.nodes())
+
+    machine = cluster.machine()
+    node = cluster.node(machine, "burst")
+    eventually(lambda: state() == "draining")
+    hold = cluster.pod(machine, "ReplicaSet", "hold")
+    eventually(lambda: state() == "ready")
+    cluster.import_busybox("busybox")
+    sandbox = cluster.cli("create", "busybox")
+
+    # An upgrade waits for nothing, and drains nothing.
+    node.signal("TERM")
+    assert node.remove() == 0
+    node = cluster.node(machine, "burst")
+    eventually(lambda: "undrained" in node.log() and state() == "ready")
+
+    hold.signal("TERM")
+    eventually(lambda: state() == "draining")
+    with pytest.raises(subprocess.TimeoutExpired):
+        hold.process.wait(10)
+    assert cluster.sh(sandbox, "echo alive") == "alive"
+    cluster.cli("stop", sandbox)
+    assert hold.remove() == 0
+    assert state() == "draining"
