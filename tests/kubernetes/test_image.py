@@ -99,6 +99,19 @@ class Cluster:
     def nodes(self):
         return json.loads(self.cli("cluster", "nodes", "--json"))
 
+    def ask_as_keda(self):
+        """How many burst machines are wanted, by what the chart tells KEDA."""
+        (trigger,) = self.objects["ScaledObject", "dsec-hold"]["spec"]["triggers"]
+        (source,) = self.objects["TriggerAuthentication", "dsec-hold"]["spec"]["secretTargetRef"]
+        secret = files_of(self.objects["Secret", source["name"]])
+        reply = run(
+            *(*self.network.enter, "curl", "-fsS", "--noproxy", "*", "--cacert", "/dev/stdin"),
+            *("--connect-to", f"::{self.gateway.machine.address}:", "--oauth2-bearer", secret[source["key"]]),
+            trigger["metadata"]["url"],
+            input=secret["ca.crt"],
+        )
+        return json.loads(reply)[trigger["metadata"]["valueLocation"]]
+
     def sh(self, sandbox, command):
         return self.cli("exec", sandbox, "--", "sh", "-c", command)
 
@@ -180,11 +193,16 @@ def test_the_programs_take_the_settings_for_ones_own_etcd_and_credentials(cluste
     machine = cluster.machine()
     cluster.node(machine)
     (node,) = eventually(cluster.nodes)
-    assert (node["labels"], node["capacity"]) == ({"rack": 'a"7'}, 77)
+    assert (node["labels"]["rack"], node["capacity"]) == ('a"7', 77)
     assert machine.address in node["address"]
 
 
-def test_a_node_without_the_hosts_process_ids_is_refused(cluster):
+def test_a_node_that_cannot_work_says_why(cluster):
+    cluster.objects |= render(VALUES, {"main": {"settings": {"cache": {"size": 1}}}})
+    pod = cluster.pod(cluster.machine(), "DaemonSet", "main")
+    assert pod.remove() == 78
+    assert "unknown key" in pod.log()
+
     cluster.objects["DaemonSet", "dsec-main"]["spec"]["template"]["spec"]["hostPID"] = False
     pod = cluster.pod(cluster.machine(), "DaemonSet", "main")
     assert pod.remove() == 78
@@ -210,15 +228,23 @@ def test_a_paused_microvm_resumes_once_its_qemus_image_is_gone(cluster):
 
 def test_a_burst_node_works_while_its_machine_is_held_and_is_let_go_when_empty(cluster):
     def state():
-        return "".join(each["state"] for each in cluster.nodes())
+        return "".join(each["state"] for each in cluster.nodes() if each["pool"] == "burst")
+
+    cluster.objects["Secret", "dsec-main"] = render(VALUES, {"main": {"sandboxes": 1}})["Secret", "dsec-main"]
+    cluster.node(cluster.machine())
+    cluster.import_busybox("busybox")
+    assert cluster.ask_as_keda() == 0
+    cluster.cli("create", "busybox")
+    eventually(lambda: cluster.ask_as_keda() > 0)
+    cluster.cli("cluster", "fill", "--size", "1g")
 
     machine = cluster.machine()
     node = cluster.node(machine, "burst")
     eventually(lambda: state() == "draining")
     hold = cluster.pod(machine, "ReplicaSet", "hold")
     eventually(lambda: state() == "ready")
-    cluster.import_busybox("busybox")
     sandbox = cluster.cli("create", "busybox")
+    assert node.exec("dsec", "ls", "-q").split() == [sandbox]
 
     # An upgrade waits for nothing, and drains nothing.
     node.signal("TERM")
