@@ -23,9 +23,25 @@ rollout::JobName job_named(const Context& context, Right right) {
   if (codec::as_text(context.subject).get_string() != context.subject)
     throw Error(Code::invalid_argument, "a job's name must be UTF-8");
   context.caller.require(right, {context.caller.project(), context.subject});
-  rollout::JobName name{context.caller.project(), context.subject};
-  if (context.errand != nullptr && !context.errand->digest.empty()) context.rollouts.take_lead(name);
-  return name;
+  return {context.caller.project(), context.subject};
+}
+
+// In a cluster a gateway has bound the job to this node, or knows that it leads it. Its own clients may not
+// make it a second lead.
+template <Task<> (*handle)(Context&)>
+Task<> on_lead(Context& context) {
+  const rollout::JobName name{context.caller.project(), context.subject};
+  const bool has_any_right = !context.caller.rights_at({name.project, name.job}).empty();
+  if (context.cluster != nullptr && has_any_right && !context.is_part_of_call() &&
+      !context.rollouts.leads(name)) {
+    if (context.errand == nullptr)
+      throw Error(Code::unsupported,
+                  "this node of the cluster doesn't lead that job; set DSEC_ENDPOINT to a gateway");
+    if (context.errand->digest.empty())
+      throw cluster::refusal(context.exchange, cluster::kHasMoved, "this node no longer leads that job");
+    if (codec::as_text(name.job).get_string() == name.job) co_await context.rollouts.take_lead(name);
+  }
+  co_await handle(context);
 }
 
 // For a call that a trainer who has been replaced may not make.
@@ -202,18 +218,22 @@ Task<> report(Context& context) {
 
 constexpr std::array kJobRoutes{
     Route{"GET", "v1/jobs", "", list_jobs, in_project(Right::sandbox_read)},
-    Route{"GET", "v1/jobs/*", "", inspect_job, in_project(Right::sandbox_read)},
-    Route{"POST", "v1/jobs/*/pause", "", pause_job<true>, in_project(Right::job_control), "job.pause"},
-    Route{"POST", "v1/jobs/*/resume", "", pause_job<false>, in_project(Right::job_control), "job.resume"},
-    Route{"POST", "v1/jobs/*/stop", "", stop_job, in_project(Right::job_control), "job.stop"},
-    Route{"GET", "v1/jobs/*/trainer", "lease seconds abandon_after resume", attach_trainer,
+    Route{"GET", "v1/jobs/*", "", on_lead<inspect_job>, in_project(Right::sandbox_read)},
+    Route{"POST", "v1/jobs/*/pause", "", on_lead<pause_job<true>>, in_project(Right::job_control),
+          "job.pause"},
+    Route{"POST", "v1/jobs/*/resume", "", on_lead<pause_job<false>>, in_project(Right::job_control),
+          "job.resume"},
+    Route{"POST", "v1/jobs/*/stop", "", on_lead<stop_job>, in_project(Right::job_control), "job.stop"},
+    Route{"GET", "v1/jobs/*/trainer", "lease seconds abandon_after resume", on_lead<attach_trainer>,
           in_project(Right::job_control)},
-    Route{"POST", "v1/jobs/*/rollouts", "", submit, in_project(Right::job_control)},
-    Route{"GET", "v1/jobs/*/rollouts", "", list_rollouts, in_project(Right::sandbox_read)},
-    Route{"GET", "v1/jobs/*/rollouts/*/trajectory", "", read_trajectory, in_project(Right::log_read)},
-    Route{"POST", "v1/jobs/*/cancel", "", cancel, in_project(Right::job_control), "job.cancel"},
-    Route{"GET", "v1/jobs/*/results", "cursor wait follow", read_results, in_project(Right::log_read)},
-    Route{"POST", "v1/jobs/*/acknowledge", "", acknowledge, in_project(Right::job_control)},
+    Route{"POST", "v1/jobs/*/rollouts", "", on_lead<submit>, in_project(Right::job_control)},
+    Route{"GET", "v1/jobs/*/rollouts", "", on_lead<list_rollouts>, in_project(Right::sandbox_read)},
+    Route{"GET", "v1/jobs/*/rollouts/*/trajectory", "", on_lead<read_trajectory>,
+          in_project(Right::log_read)},
+    Route{"POST", "v1/jobs/*/cancel", "", on_lead<cancel>, in_project(Right::job_control), "job.cancel"},
+    Route{"GET", "v1/jobs/*/results", "cursor wait follow", on_lead<read_results>,
+          in_project(Right::log_read)},
+    Route{"POST", "v1/jobs/*/acknowledge", "", on_lead<acknowledge>, in_project(Right::job_control)},
     Route{"POST", "v1/report", "", report, kOfWorker},
 };
 

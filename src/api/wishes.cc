@@ -38,7 +38,7 @@ async::Task<std::optional<std::string>> find_node_of_named(async::Loop& loop, cl
   const cluster::Question question{.target = "/link/named", .body = boost::json::serialize(message)};
   std::vector<std::shared_ptr<cluster::Link>> links;
   for (const auto& peer : watcher.peers()) {
-    if (!peer->is_lost && peer->may_hold(project, spec.job)) links.push_back(peer->link);
+    if (!peer->is_lost && peer->is_known_to_hold(project, spec.job)) links.push_back(peer->link);
   }
   const std::vector<cluster::Outcome> outcomes = co_await cluster::ask_all(loop, links, question);
   for (const cluster::Outcome& outcome : outcomes) {

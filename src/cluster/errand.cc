@@ -54,4 +54,9 @@ Errand decode_errand(std::string_view text) {
   return errand;
 }
 
+Error refusal(http::Exchange& exchange, const char* word, const std::string& why) {
+  exchange.set_head(503, {{kRefusalHeader, word}});
+  return {Code::unavailable, why};
+}
+
 }  // namespace dsec::cluster

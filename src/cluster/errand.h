@@ -4,6 +4,8 @@
 #include <string>
 #include <string_view>
 
+#include "http/exchange.h"
+
 namespace dsec::cluster {
 
 // What a member tells a node beside a request, in the header Dsec-Errand. No text has a space.
@@ -28,7 +30,7 @@ struct Errand {
   std::string home_run;
 
   bool is_clients = false;  // A client has chosen its path, so that is none of the link's own.
-  bool is_part = false;  // Another node has the same call, and puts it into the history.
+  bool is_part = false;     // Another node has the same call, and puts it into the history.
 };
 
 std::string encode(const Errand& errand);
@@ -43,5 +45,8 @@ inline constexpr const char* kHasMoved = "moved";
 inline constexpr const char* kIsBehind = "behind";
 inline constexpr const char* kLacksFence = "no-fence";  // See KeyHomes.
 inline constexpr const char* kHasOtherFence = "other-fence";
+
+// Marks the response so, and gives its error.
+Error refusal(http::Exchange& exchange, const char* word, const std::string& why);
 
 }  // namespace dsec::cluster

@@ -6,6 +6,7 @@
 #include <boost/json/parse.hpp>
 #include <boost/json/serialize.hpp>
 
+#include "base/clock.h"
 #include "cluster/questions.h"
 #include "cluster/shared_records.h"
 #include "codec/json.h"
@@ -68,7 +69,8 @@ std::string found_or_check_cluster(Etcd& etcd, const std::string& id, const iam:
   if (std::string known = check_cluster(etcd); !known.empty()) return known;
   std::vector<Etcd::Transaction> transactions = transactions_for(records);
   if (transactions.empty()) transactions.emplace_back();
-  const boost::json::object format{{"version", kFormat}, {"oldest_protocol", kProtocol}, {"id", id}};
+  const boost::json::object format{
+      {"version", kFormat}, {"oldest_protocol", kProtocol}, {"id", id}, {"founded_at", unix_now()}};
   transactions.front().unchanged.emplace_back(kFormatKey, 0);
   transactions.front().writes.push_back({kFormatKey, boost::json::serialize(format)});
   for (const Etcd::Transaction& transaction : transactions) {

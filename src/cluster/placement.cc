@@ -83,7 +83,14 @@ double Peer::load() const {
 }
 
 bool Peer::may_hold(const std::string& project, const std::optional<std::string>& job) const {
-  return !has_reported || !unreported.empty() || std::ranges::any_of(report.accounts, [&](const auto& item) {
+  const bool is_open = member.projects.empty() || std::ranges::any_of(member.projects, [&](const std::string& own) {
+    return iam::is_within(project, own) || iam::is_within(own, project);
+  });
+  return !has_reported || (is_open && !member.is_draining) || is_known_to_hold(project, job);
+}
+
+bool Peer::is_known_to_hold(const std::string& project, const std::optional<std::string>& job) const {
+  return !unreported.empty() || std::ranges::any_of(report.accounts, [&](const auto& item) {
     const iam::Ledger::Account& account = item.first;
     return job ? account.owner.project == project && account.job == job
                : iam::is_within(account.owner.project, project);

@@ -88,6 +88,7 @@ void Roster::follow_etcd(const std::stop_token& stop) {
 
 bool Roster::take(const Etcd::Pair& pair, iam::Change& change) try {
   const bool stands = !pair.is_deleted;
+  if (pair.key == kFormatKey) founding_ = pair.value;
   if (pair.key == kRecordsVersionKey) records_version_ = pair.modified;
   if (const auto key = after(kRecordKeys, pair.key))
     (stands ? change.put : change.removed).push_back(iam::parse_stored(*key, pair.value));
@@ -123,10 +124,18 @@ bool Roster::take(const Etcd::Pair& pair, iam::Change& change) try {
 }
 
 void Roster::replace(const Etcd::Listing& listing) {
-  members_.clear();
+  // In an etcd that has been restored, nodes and what has moved to them stand only once each has written
+  // that.
+  const Etcd::Pair* const format = format_among(listing.pairs);
+  const std::string founding = format != nullptr ? format->value : "";
+  if (founding_ == founding) {
+    members_.clear();
+    moved_.clear();
+  }
+  for (auto& [id, member] : members_) member.present_since = member.announced = 0;
+  ++listings_;
   draining_.clear();
   gateways_.clear();
-  moved_.clear();
   records_version_ = 0;
   iam::Change all;
   for (const bool wants_nodes : {true, false}) {

@@ -37,6 +37,7 @@ class Roster {
   std::string_view node_of(std::string_view sandbox) const;
 
   bool is_current() const { return is_current_; }
+  uint64_t listings() const { return listings_; }  // How often it has been read anew.
   int64_t revision() const { return revision_; }
   int64_t records_version() const { return records_version_; }
 
@@ -72,6 +73,8 @@ class Roster {
   std::set<std::string> draining_;  // A node that has left may come back, and is drained then too.
   std::set<std::string> gateways_;
   std::map<std::string, std::string, std::less<>> moved_;
+  std::string founding_;
+  uint64_t listings_ = 0;
   int64_t revision_ = 0;
   int64_t records_version_ = 0;
   bool is_current_ = false;

@@ -117,9 +117,11 @@ Task<> Watcher::poll(std::shared_ptr<Watched> watched, Question question, uint64
     watched->finished.insert(watched->finished.end(), finished.begin(), finished.end());
     if (std::exchange(peer.is_heard, false) && !is_stopped_) spdlog::warn("{}", error.what());
     // A node that is restarting refuses connections at once, and calls may find it back before a poll does.
-    link->is_silent = Clock::now() > watched->asked_at + kLongestDelay / 2 &&
-                      Clock::now() >= watched->heard_at + question.patience;
-    if (link->is_silent) link->cut();
+    const bool is_silent = Clock::now() > watched->asked_at + kLongestDelay / 2 &&
+                           Clock::now() >= watched->heard_at + question.patience;
+    if (!std::exchange(link->is_silent, is_silent) && is_silent)
+      spdlog::warn("cutting the calls to the node {}, which does not answer", peer.member.id);
+    if (is_silent) link->cut();
   }
   watched->is_asked = false;
   judge(*watched);

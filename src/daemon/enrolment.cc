@@ -98,7 +98,7 @@ std::optional<member::Joined> Enrolment::join(DataDirectory& data, uint64_t open
   const std::string id_file = config_.data_dir + "/cluster-id";
   const std::string own_records = config_.data_dir + "/iam.db";
   const bool was_member = exists_at(AT_FDCWD, id_file);
-  joined.cluster_id = was_member ? std::string(trim(read_file_at(AT_FDCWD, id_file))) : random_hex(8);
+  joined.cluster_id = was_member ? std::string(trim(read_file_at(AT_FDCWD, id_file))) : random_hex(16);
   // The first node brings the projects that it had on its own, and any node those of an etcd that has lost
   // them.
   const iam::Change records = !was_member && exists_at(AT_FDCWD, own_records)

@@ -71,7 +71,7 @@ Task<> BurstStore::copy(const std::string& project, const std::string& reference
     const image::Image image = co_await node::find_image(services, wanted.references.at(0));
     name = image.name;
   } else {
-    name = access.own(reference, iam::Right::image_write);
+    name = image::name_for_new_image(access.own(reference, iam::Right::image_write));
   }
   co_await copies_.run([&] {
     image::copy_image(is_outward ? own_ : burst_, is_outward ? burst_ : own_, common_.self.id, name,

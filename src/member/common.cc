@@ -39,9 +39,4 @@ std::vector<boost::json::object> answers_of(const std::vector<cluster::Outcome>&
   return answers;
 }
 
-Error refusal(http::Exchange& exchange, const char* word, const std::string& why) {
-  exchange.set_head(503, {{cluster::kRefusalHeader, word}});
-  return {Code::unavailable, why};
-}
-
 }  // namespace dsec::member

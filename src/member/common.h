@@ -32,7 +32,4 @@ struct Common {
 // Throws the first failure.
 std::vector<boost::json::object> answers_of(const std::vector<cluster::Outcome>& outcomes);
 
-// Marks the response as that of a node which has done nothing, and gives its error.
-Error refusal(http::Exchange& exchange, const char* word, const std::string& why);
-
 }  // namespace dsec::member

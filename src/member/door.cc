@@ -26,14 +26,14 @@ std::string text_of(const boost::json::object& message, std::string_view name) {
 
 Task<> Membership::prepare_for(const cluster::Errand& errand, http::Exchange& exchange) {
   if (errand.node != joined_.self.id)
-    throw refusal(exchange, cluster::kIsAnother,
-                  "the node " + joined_.self.id + " has the address of " + errand.node);
+    throw cluster::refusal(exchange, cluster::kIsAnother,
+                           "the node " + joined_.self.id + " has the address of " + errand.node);
   if (errand.records_version > roster_.records_version()) {
     // A token's rights may have been taken away, so it is not served from an older copy.
     const bool is_current = co_await roster_.reach(errand.records_version, kRecordsPatience);
     if (!is_current && !exchange.request().authorization.empty())
-      throw refusal(exchange, cluster::kIsBehind,
-                    "the node " + joined_.self.id + " can't learn of the latest tokens from etcd");
+      throw cluster::refusal(exchange, cluster::kIsBehind,
+                             "the node " + joined_.self.id + " can't learn of the latest tokens from etcd");
   }
   if (errand.images_version == 0) co_return;
   if (images_versions_.size() > kMostGatewaysKnown) images_versions_.clear();
@@ -49,7 +49,8 @@ Task<std::shared_ptr<void>> Membership::enter_sandbox(http::Exchange& exchange) 
   if (path.size() < 3 || path[0] != "v1" || path[1] != "sandboxes") co_return nullptr;
   std::shared_ptr<void> entry = co_await mover_.enter(path[2]);
   if (!entry)
-    throw refusal(exchange, cluster::kHasMoved, "that sandbox is on another node, or on its way there");
+    throw cluster::refusal(exchange, cluster::kHasMoved,
+                           "that sandbox is on another node, or on its way there");
   if (path.back() == "move") entry.reset();
   co_return entry;
 }

@@ -20,7 +20,7 @@ Intake::Intake(Common& common) : common_(common), images_number_(static_cast<uin
 
 std::shared_ptr<void> Intake::pass_fence(const cluster::Errand& errand, http::Exchange& exchange) {
   if (const char* const word = fences_.find_refusal(errand))
-    throw refusal(exchange, word, "the home of this key or job has changed");
+    throw cluster::refusal(exchange, word, "the home of this key or job has changed");
   const auto place = arriving_.insert(cluster::id_of(errand.birth, errand.digest));
   return {nullptr, [this, place](void* /*nothing*/) { arriving_.erase(place); }};
 }
@@ -50,9 +50,9 @@ std::shared_ptr<void> Intake::admit(node::Creation& creation, const cluster::Err
   using Terms = cluster::Errand::Terms;
   const std::string node = "the node " + common_.self.id;
   if (errand.terms != Terms::final && common_.is_draining())
-    throw refusal(exchange, cluster::kIsDraining, node + " is draining");
+    throw cluster::refusal(exchange, cluster::kIsDraining, node + " is draining");
   if (const auto lack = errand.terms == Terms::offer ? find_lack_of_room(creation.spec) : std::nullopt)
-    throw refusal(exchange, cluster::kIsFull, node + " has no room: " + *lack);
+    throw cluster::refusal(exchange, cluster::kIsFull, node + " has no room: " + *lack);
   creation.birth = errand.birth;
   note_images(creation.spec);
   if (errand.ticket == 0) return nullptr;

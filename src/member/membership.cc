@@ -34,7 +34,7 @@ Membership::Membership(Joined joined, cluster::Etcd& etcd, const async::TlsConte
       burst_store_(common_, joined_.store, joined_.burst_store) {
   parts.services.is_in_cluster = true;
   parts.services.iam.defer_to(records_);
-  parts.rollouts.reach(jobs_);
+  parts.rollouts.reach(jobs_, joined_.cluster_id);
   common_.loop().spawn(links_.close_idle_ones());
   common_.loop().spawn(keep_etcd_tidy(common_, mover_));
 }

@@ -113,8 +113,9 @@ Task<std::string> Mover::hand_over(const std::string& id, const std::optional<st
   co_await require_idle(id);
   const std::shared_ptr<node::Sandbox> sandbox = co_await common_.parts.node.require_live(id);
   cluster::Wish wish = api::wish_for(sandbox->record().owner.project, sandbox->record().spec);
-  if (node && !wish.labels.emplace("node", *node).second && wish.labels.at("node") != *node)
-    throw Error(Code::unsupported, "its node_labels name another node");
+  if (wish.labels.contains("node"))
+    throw Error(Code::unsupported, "the node_labels of " + id + " hold it to its node");
+  if (node) wish.labels["node"] = *node;
   std::set<std::string> avoided{common_.self.id};
   std::optional<Scout::Choice> choice = co_await scout_.choose(wish, avoided);
   if (!choice) throw Error(Code::unavailable, "no other node that could hold sandbox " + id + " takes work");

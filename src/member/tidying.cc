@@ -9,19 +9,20 @@ using async::Task;
 using cluster::Etcd;
 
 constexpr std::chrono::minutes kBetweenTidyings(10);
+constexpr std::chrono::seconds kBetweenLooksAtRoster(2);
 constexpr double kForwardedAfterEnd = 24 * 3600;
 constexpr double kLostNodeIsKept = 30 * 24 * 3600;
 
 Task<> forward_own(Common& common, const Mover& mover) {
-  Etcd::Transaction transaction;
+  std::vector<std::string> ids;
   for (const auto& [id, sandbox] : common.parts.node.live()) {
-    if (cluster::birth_node_of(id) == common.self.id || mover.is_moving(id) ||
-        common.roster.moved().contains(id))
-      continue;
-    transaction.writes.push_back({cluster::kMovedKeys + id, common.self.id});
-    if (transaction.writes.size() == Etcd::Transaction::kMostWrites) break;
+    if (cluster::birth_node_of(id) != common.self.id && !mover.is_moving(id)) ids.push_back(id);
   }
-  if (!transaction.writes.empty()) co_await common.roster.commit(transaction);
+  for (const std::string& id : ids) {
+    const Etcd::Transaction if_missing{.unchanged = {{cluster::kMovedKeys + id, 0}},
+                                       .writes = {{cluster::kMovedKeys + id, common.self.id}}};
+    co_await common.roster.commit(if_missing);
+  }
 }
 
 Task<> stop_forwarding_ended(Common& common, const Mover& mover, bool is_first_node) {
@@ -60,23 +61,25 @@ Etcd::Transaction forgetting(const std::string& node) {
 }
 
 Task<> keep_etcd_tidy(Common& common, const Mover& mover) {
-  while (!common.is_stopping.is_set()) {
-    if (!common.roster.is_current()) {
-      co_await common.is_stopping.wait(std::chrono::seconds(1));
-      continue;
-    }
+  uint64_t listings = 0;
+  for (async::Clock::time_point due; !common.is_stopping.is_set();) {
+    co_await common.is_stopping.wait(kBetweenLooksAtRoster);
+    const bool is_read_anew = listings != common.roster.listings();
+    if (!common.roster.is_current() || (!is_read_anew && async::Clock::now() < due)) continue;
+    due = async::Clock::now() + kBetweenTidyings;
     try {
       const auto& members = common.roster.members();
       const auto first =
           std::ranges::find_if(members, [](const auto& item) { return item.second.is_present(); });
       const bool is_first_node = first != members.end() && first->first == common.self.id;
-      co_await forward_own(common, mover);
+      const uint64_t seen = common.roster.listings();
+      if (is_read_anew) co_await forward_own(common, mover);
+      listings = seen;
       co_await stop_forwarding_ended(common, mover, is_first_node);
       if (is_first_node) co_await forget_long_lost(common);
     } catch (const std::exception& error) {
       spdlog::warn("etcd is tidied later: {}", error.what());
     }
-    co_await common.is_stopping.wait(kBetweenTidyings);
   }
 }
 

@@ -78,6 +78,7 @@ class Job : public std::enable_shared_from_this<Job> {
   // In a cluster, on its lead: see job_lead.cc.
   bool is_lead() const { return shop_.elsewhere != nullptr && !record_.is_branch; }
   std::shared_ptr<Outpost> outpost_at(const std::string& node);
+  async::Task<> take_backlog();
   async::Task<> resign();  // Its rollouts get no result.
   async::Turnstile placements{256};
 
@@ -101,6 +102,7 @@ class Job : public std::enable_shared_from_this<Job> {
   async::Task<> store();
   async::Task<> apply_pause();
   async::Task<> abandon();
+  async::Task<> begin(std::vector<Record> fresh);
   async::Task<std::optional<Status>> find_finished(const Record& wanted);
   static async::Task<> follow_in_background(std::shared_ptr<Job> self);
   static async::Task<> see_through(std::shared_ptr<Job> self, std::shared_ptr<Rollout> rollout);
@@ -132,6 +134,7 @@ class Job : public std::enable_shared_from_this<Job> {
   async::Turnstile orders_{1};
   bool is_ordered_paused_;
   std::string ordered_lease_;
+  bool has_backlog_ = is_stored_;
 
   // On a branch `heard_at_` is of its lead, and these are what that says.
   async::Clock::time_point trainer_heard_at_;

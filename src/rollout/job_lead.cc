@@ -57,6 +57,33 @@ Task<> Job::give_order(std::shared_ptr<Job> self, Elsewhere::Order order) {
   }
 }
 
+// Each begins a new attempt, since what became of the last is known only where that ran.
+Task<> Job::take_backlog() {
+  if (has_backlog_) co_return;
+  const async::Turnstile::Place turn = co_await submissions_.enter();
+  if (has_backlog_) co_return;
+  std::vector<Record> left = co_await shop_.backlog.value().of(name());
+  if (!left.empty()) co_await results_.look_at_store(false);
+  std::vector<Record> records;
+  for (Record& record : left) {
+    if (results_.has(Results::tag_of(record.spec.name))) {
+      co_await shop_.backlog.value().remove(record);
+      continue;
+    }
+    record.id = random_hex(12);
+    record.node = kUnplaced;
+    ++record.attempt;
+    records.push_back(std::move(record));
+  }
+  if (!records.empty()) {
+    spdlog::warn("taking over the job {} from a lost node, with {} rollouts", quote(name().job),
+                 records.size());
+    record_.led_since = unix_now();
+    co_await begin(std::move(records));
+  }
+  has_backlog_ = true;
+}
+
 Task<> Job::resign() {
   if (is_dropped_) co_return;
   spdlog::warn("giving up the job {}, which another node has led since this one was lost", quote(name().job));

@@ -63,6 +63,15 @@ Task<std::optional<Status>> Job::find_finished(const Record& wanted) {
       wanted.spec.name, results_.has(tags[0]) ? "finished" : "acknowledged", {}, {}, wanted.spec.labels};
 }
 
+Task<> Job::begin(std::vector<Record> fresh) {
+  if (is_let_go()) throw Error(Code::unavailable, "the node is stopping, or the project is being removed");
+  is_stored_ = true;
+  const JobRecord copy = record_;
+  co_await shop_.disk.run([&] { shop_.database.put(copy, fresh); });
+  for (Record& record : fresh) start(std::move(record));
+  if (is_let_go()) let_go();
+}
+
 Task<std::vector<Status>> Job::submit(std::vector<Spec> specs, const std::string& token) {
   const auto turn = co_await submissions_.enter();
   co_await results_.look_at_store(false);
@@ -97,12 +106,8 @@ Task<std::vector<Status>> Job::submit(std::vector<Spec> specs, const std::string
   if (shop_.unfinished + fresh.size() > kMostUnfinished ||
       shop_.unfinished_bytes + bytes > kMostUnfinishedBytes)
     throw Error(Code::overloaded, "the node has all the unfinished rollouts that it can hold");
-  if (is_let_go()) throw Error(Code::unavailable, "the node is stopping, or the project is being removed");
-  is_stored_ = true;
-  const JobRecord copy = record_;
-  co_await shop_.disk.run([&] { shop_.database.put(copy, fresh); });
-  for (Record& record : fresh) start(std::move(record));
-  if (is_let_go()) let_go();
+  if (is_lead()) co_await shop_.backlog.value().add(fresh);
+  co_await begin(std::move(fresh));
   co_return statuses;
 }
 

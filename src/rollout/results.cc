@@ -26,14 +26,6 @@ constexpr size_t kRemovalsAtOnce = 8;
 // A result is written after its trajectory and removed before it, so none is ever without.
 constexpr std::array kDirectories{"results", "trajectories"};
 
-std::string directory_of(const char* kind, const std::string& project) {
-  return fmt::format("{}/{}", kind, Results::tag_of(project));
-}
-
-std::string directory_of(const char* kind, const JobName& job) {
-  return directory_of(kind, job.project) + '/' + Results::tag_of(job.job);
-}
-
 // One that is damaged must not hide the others.
 std::optional<boost::json::object> parse_result(const std::string& key, const std::string& text) {
   boost::system::error_code ignored;
@@ -53,6 +45,14 @@ std::optional<boost::json::object> parse_result(const std::string& key, const st
 
 std::string Results::tag_of(const std::string& rollouts_name) {
   return sha256_hex(rollouts_name).substr(0, 32);
+}
+
+std::string Results::directory_of(const char* kind, const std::string& project) {
+  return fmt::format("{}/{}", kind, tag_of(project));
+}
+
+std::string Results::directory_of(const char* kind, const JobName& job) {
+  return directory_of(kind, job.project) + '/' + tag_of(job.job);
 }
 
 Task<> Results::put(const JobName& job, const std::string& tag, boost::json::object result, int trajectory) {
@@ -115,7 +115,7 @@ Task<size_t> Results::count_in(const std::string& project) {
 
 Task<> Results::remove_all_in(const std::string& project) {
   co_await writes_.run([&] {
-    for (const char* const kind : kDirectories) {
+    for (const char* const kind : {kBacklog, kDirectories[0], kDirectories[1]}) {
       const std::vector<store::Listed> listed = objects_->list(directory_of(kind, project));
       store::in_parallel(listed.size(), kRemovalsAtOnce,
                          [&](size_t index) { objects_->remove(listed[index].key); });

@@ -14,7 +14,11 @@ class Results {
  public:
   explicit Results(std::shared_ptr<store::Objects> objects) : objects_(std::move(objects)) {}
 
+  static constexpr const char* kBacklog = "backlog";
   static std::string tag_of(const std::string& rollouts_name);
+  static std::string directory_of(const char* kind, const std::string& project);
+  static std::string directory_of(const char* kind, const JobName& job);
+  const std::shared_ptr<store::Objects>& objects() const { return objects_; }
 
   async::Task<> put(const JobName& job, const std::string& tag, boost::json::object result, int trajectory);
   async::Task<> remove(const JobName& job, const std::vector<std::string>& tags);

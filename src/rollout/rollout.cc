@@ -140,6 +140,11 @@ Task<> Rollout::finish() {
   co_await stop_sandboxes(record_.attempt);
   if (is_let_go()) co_return;
   co_await publish(shop_, record_, *conversation_->log());
+  co_await retire();
+}
+
+Task<> Rollout::retire() {
+  if (job_.is_lead()) co_await shop_.backlog.value().remove(record_);
   const std::string name = job_.record().is_branch ? retired_name_of_posting(record_.id) : record_.spec.name;
   co_await shop_.disk.run([&] { shop_.database.retire(record_, name); });
 }

@@ -55,6 +55,7 @@ class Rollout {
   async::Task<> make_attempts();
   async::Task<> finish();
   async::Task<bool> keep_trying(async::Task<> (Rollout::*step)());
+  async::Task<> retire();
   async::Task<> clear_away();
 
   // In rollout_elsewhere.cc. The first returns when it has its result, or is to run here.

@@ -103,8 +103,7 @@ Task<> Rollout::run_elsewhere() {
       has_run_elsewhere_ = state == Posting::State::finished;
       if (!has_run_elsewhere_) has_run_elsewhere_ = co_await is_result_stored();
     }
-    if (has_run_elsewhere_)
-      co_return co_await shop_.disk.run([&] { shop_.database.retire(record_, record_.spec.name); });
+    if (has_run_elsewhere_) co_return co_await retire();
 
     const Error loss(Code::sandbox_lost, "the node " + record_.node + " was lost with this rollout");
     const bool may_have_run = posting_->sandbox || record_.is_resumed;

@@ -68,10 +68,7 @@ Task<> Service::supervise(std::shared_ptr<Job> job) {
 
 std::shared_ptr<Job> Service::get(const JobName& name) {
   node::validate_key(name.job, "job");
-  if (const auto found = jobs_.find(name); found != jobs_.end()) {
-    if (!found->second->record().is_branch) return found->second;
-    throw Error(Code::unsupported, "another node of the cluster leads that job; ask a gateway");
-  }
+  if (const auto found = jobs_.find(name); found != jobs_.end()) return found->second;
   if (const auto found = counts_.find(iam::top_of(name.project));
       found != counts_.end() && found->second >= kMostJobsOfTenant) {
     throw Error(
@@ -104,10 +101,22 @@ std::vector<std::pair<JobName, double>> Service::led_jobs() const {
   return led;
 }
 
-void Service::take_lead(const JobName& name) {
+void Service::reach(Elsewhere& elsewhere, const std::string& secret) {
+  shop_.elsewhere = &elsewhere;
+  shop_.backlog.emplace(shop_.results.objects(), secret);
+}
+
+bool Service::leads(const JobName& name) const {
+  const std::shared_ptr<Job> job = find(name);
+  return job && job->is_lead();
+}
+
+Task<> Service::take_lead(const JobName& name) {
   const auto found = jobs_.find(name);
   if (found != jobs_.end() && found->second->record().is_branch)
     shop_.services.loop.spawn(drop(jobs_.extract(found).mapped()));
+  const std::shared_ptr<Job> job = get(name);
+  co_await job->take_backlog();
 }
 
 Task<> Service::resign(const JobName& name, double if_led_before) {

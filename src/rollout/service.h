@@ -20,9 +20,10 @@ class Service {
   std::vector<std::shared_ptr<Job>> all_in(const std::string& project) const;
 
   // In a cluster. The first comes before start().
-  void reach(Elsewhere& elsewhere) { shop_.elsewhere = &elsewhere; }
+  void reach(Elsewhere& elsewhere, const std::string& secret);
   std::vector<std::pair<JobName, double>> led_jobs() const;  // And since when.
-  void take_lead(const JobName& name);                       // Its last lead is lost, or has forgotten it.
+  bool leads(const JobName& name) const;
+  async::Task<> take_lead(const JobName& name);  // With the rollouts of a last one, if that is lost.
   async::Task<> resign(const JobName& name, double if_led_before);
   // Throws Code::lease_lost if a later lead is known.
   async::Task<std::shared_ptr<Job>> branch_for(const JobName& name, double led_since, double patience);

@@ -3,6 +3,7 @@
 #include "http/exchange.h"
 #include "iam/caller.h"
 #include "node/node.h"
+#include "rollout/backlog.h"
 #include "rollout/database.h"
 #include "rollout/elsewhere.h"
 #include "rollout/results.h"
@@ -35,7 +36,8 @@ struct Workshop {
   Results results;
   journal::Logs model_logs;
   Hands* hands = nullptr;
-  Elsewhere* elsewhere = nullptr;  // Null for a node on its own.
+  Elsewhere* elsewhere = nullptr;  // Both are null for a node on its own.
+  std::optional<Backlog> backlog;
 
   async::Pool disk{1};    // The database's.
   async::Pool spools{4};  // For trajectories on their way to the store.

@@ -1,11 +1,9 @@
 #include "store/parcel_files.h"
 
-#include <openssl/evp.h>
 #include <sys/stat.h>
 #include <unistd.h>
 #include <zstd.h>
 
-#include <array>
 #include <boost/json.hpp>
 
 #include "base/error.h"
@@ -13,6 +11,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "digest/sha256.h"
+#include "store/cipher.h"
 #include "store/parallel.h"
 #include "store/record.h"
 
@@ -35,21 +34,6 @@ std::vector<uint64_t> parts_with_data(int file, uint64_t size) {
     parts.push_back(data / kParcelPartBytes);
   }
   return parts;
-}
-
-// Its own inverse. Each object has a key of its own, so the counter can begin at zero.
-void apply_cipher(const std::string& secret, const std::string& object_key, std::string& bytes) {
-  const std::string key = Sha256().add(secret).add(object_key).finish();
-  const std::array<unsigned char, 16> counter{};
-  const std::unique_ptr<EVP_CIPHER_CTX, decltype(&EVP_CIPHER_CTX_free)> context(EVP_CIPHER_CTX_new(),
-                                                                                EVP_CIPHER_CTX_free);
-  auto* const data = reinterpret_cast<unsigned char*>(bytes.data());
-  int size = static_cast<int>(bytes.size());
-  if (!context ||
-      EVP_EncryptInit_ex(context.get(), EVP_aes_256_ctr(), nullptr,
-                         reinterpret_cast<const unsigned char*>(key.data()), counter.data()) != 1 ||
-      EVP_EncryptUpdate(context.get(), data, &size, data, size) != 1)
-    throw Error(Code::internal, "OpenSSL can't apply AES");
 }
 
 std::string compress_part(std::string_view plain) {

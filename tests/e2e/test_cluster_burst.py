@@ -1,7 +1,7 @@
 """A second pool, with a store of its own, takes what the main one has no room for."""
 
-import json
 import os
+from dataclasses import asdict
 
 import pytest
 
@@ -67,7 +67,8 @@ def test_a_fill_takes_the_most_used_images_that_fit(pools, unique):
         import_into(admin, f"{unique}-{name}", member("noise", os.urandom(3 << 20)))
         for _ in range(uses):
             start(admin, f"{unique}-{name}").stop()
-    filled = json.loads(pools.cli("cluster", "fill", "--size", "4m", "--json").stdout)
+    assert f"{unique}-often" in pools.cli("cluster", "fill", "--size", "4m").stdout
+    filled = asdict(admin.cluster.fill(4))
     assert (filled["images"][0]["name"], filled["images"][0]["uses"]) == (f"{unique}-often:latest", 30)
     assert filled["size_bytes"] <= 4 << 20
     with pools.nodes[1].client() as cloud:

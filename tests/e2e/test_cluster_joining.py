@@ -68,12 +68,13 @@ def test_a_node_that_is_too_old_cannot_join_and_says_why(small, unique, format, 
 
 
 def test_a_copy_of_a_nodes_data_directory_cannot_join_beside_it(small):
+    sandbox = start(small.admin)
     twin = small.new_node()
     twin.data_dir.mkdir()
     for file in small.nodes[0].data_dir.glob("node.db*"):
         shutil.copy(file, twin.data_dir)
     assert "is a copy of its" in refusal_of(twin)
-    assert sh(start(small.admin), "echo well") == "well\n"
+    assert sh(sandbox, "echo well") == "well\n"
 
 
 def test_a_link_takes_only_the_clusters_certificates(small, strangers):
@@ -157,7 +158,7 @@ def test_the_script_starts_a_cluster_and_leaves_nothing(tmp_path):
 
     def host():
         return subprocess.check_output(
-            "ip -o link; ip route; ip netns; ss -Hltn | cut -c28-", shell=True, text=True
+            "ip -o link; ip route; ip netns; ss -Hltn | awk '{print $4}'", shell=True, text=True
         )
 
     def script(text):

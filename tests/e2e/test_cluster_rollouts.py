@@ -112,27 +112,29 @@ def test_the_rollouts_of_a_lost_node_run_again_elsewhere(new_cluster):
         assert results_of(job) == results
 
 
-def test_the_loss_of_a_jobs_lead_is_told_and_its_results_are_safe(new_cluster):
+def test_a_job_goes_on_under_a_new_lead_when_its_own_is_lost(new_cluster):
     cluster = new_cluster(3, 1, lost_after=3)
     job = cluster.admin.job("run")
-    rollouts = [in_shell("early", "echo done"), *(in_shell(f"r{index}", "ask a") for index in range(6))]
+    secretive = small(env={"KEY": "hush-hush"})
     with Stuck() as model, job.attach(model):
-        job.submit(rollouts)
+        job.submit([in_shell("early", "echo done"), *(in_shell(f"r{index}", "ask $KEY", sandbox=secretive) for index in range(6))])
         model.await_calls(6)
         early = next(iter(job.results()))
+        copies = [path.read_bytes() for path in (cluster.store / "backlog").rglob("*") if path.is_file()]
+        assert len(copies) == 6
+        assert not any(b"hush" in copy for copy in copies)
         lead = lead_of(cluster, job)
         cluster.network.cut(lead.address)
-        with fails("sandbox_lost", fault="platform", naming="submit again"):
-            list(job.results())
-    with job.attach(shout):
-        job.submit(rollouts)
+        model.await_calls(12)
+        model.go.set()
         results = results_of(job)
         assert results.pop("early") == early
-        assert [result.run.stdout for result in results.values()] == ["A"] * 6
+        assert [(result.run.stdout, result.attempts) for result in results.values()] == [("HUSH-HUSH", 2)] * 6
         cluster.network.heal(lead.address)
         cluster.await_state(lead, "ready")
-        eventually(lambda: job.info() and not any(node.sandbox_dirs() for node in cluster.nodes), 30)
-        assert len(results_of(job)) == 7
+        eventually(lambda: job.info() and not lead.sandbox_dirs(), 30)
+        assert results_of(job) == results | {"early": early}
+    assert not [path for path in (cluster.store / "backlog").rglob("*") if path.is_file()]
 
 
 def test_a_drained_node_gets_no_more_of_a_jobs_rollouts(cluster, unique):
