@@ -20,7 +20,8 @@ BURST = {"burst": {"enabled": True, "store": {"url": "s3://burst/dsec"}}}
 
 
 def tool(name):
-    path = shutil.which(name, path=f"{REPO}/build/tools/kubernetes/bin:{os.environ['PATH']}:/usr/sbin")
+    tools = REPO / "build/tools"
+    path = shutil.which(name, path=f"{tools}/kubernetes/bin:{tools}:{os.environ['PATH']}:/usr/sbin")
     return path or pytest.skip(f"there is no {name}: run scripts/setup --all")
 
 

@@ -63,16 +63,22 @@ priorityClassName: {{ quote . }}
 {{- end }}
 {{- end }}
 
-{{/* (list $ COMPONENT) */}}
+{{/* (list $ COMPONENT). A machine with no zone is left out of all spread constraints, so machines have an affinity. */}}
 {{- define "dsec.spread" -}}
+affinity:
+  podAntiAffinity:
+    preferredDuringSchedulingIgnoredDuringExecution:
+      - weight: 100
+        podAffinityTerm:
+          topologyKey: kubernetes.io/hostname
+          labelSelector:
+            matchLabels: {{- include "dsec.selector" . | nindent 14 }}
 topologySpreadConstraints:
-  {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
-  - topologyKey: {{ . }}
+  - topologyKey: topology.kubernetes.io/zone
     maxSkew: 1
     whenUnsatisfiable: ScheduleAnyway
     labelSelector:
-      matchLabels: {{- include "dsec.selector" $ | nindent 8 }}
-  {{- end }}
+      matchLabels: {{- include "dsec.selector" . | nindent 8 }}
 {{- end }}
 
 {{/* (list $ COMPONENT) */}}
