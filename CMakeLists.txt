@@ -52,4 +52,6 @@ foreach(folder base async sql digest codec journal iam tree tar wire agent spawn
   add_subdirectory(src/${folder})
 endforeach()
 
+add_subdirectory(bench/simulation)
+
 include(cmake/Install.cmake)

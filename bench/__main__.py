@@ -12,6 +12,7 @@ from examples.harness.node import BASE_TAR, Node, run_on_temporary_node
 from bench import (
     burst,
     classes,
+    cluster,
     composition,
     conversion,
     crowd,
@@ -58,6 +59,8 @@ MEASURES: dict[str, Callable[[Setting], Awaitable[Report]]] = {
     "pause": pausing.pause,
     "forward": throughput.forward,
     "network-rates": network.rates,
+    "cluster-command": cluster.command,
+    "cluster-placement": cluster.placement,
     "convert": conversion.convert,
     "burst": burst.burst,
     "layers": composition.layers,
@@ -76,6 +79,7 @@ IMAGE_MEASURES = ["convert", "burst", "layers", "fork", "verify", "build"]
 GROUPS = {
     "images": IMAGE_MEASURES,
     "microvms": [name for name in MEASURES if name.startswith("microvm-")],
+    "cluster": [name for name in MEASURES if name.startswith("cluster-")],
     "fullvms": [name for name in MEASURES if name.startswith("fullvm-")],
 }
 GROUPS["node"] = [name for name in MEASURES if all(name not in group for group in GROUPS.values())]
@@ -92,7 +96,7 @@ def parse_arguments() -> argparse.Namespace:
         "measures",
         nargs="*",
         metavar="MEASURE",
-        help="which to run, or `node`, `images`, `microvms` or `fullvms` (default: all)",
+        help="which to run, or `node`, `cluster`, `images`, `microvms` or `fullvms` (default: all)",
     )
     parser.add_argument("--rounds", type=int, default=300, help="samples of each timing (default 300)")
     parser.add_argument("--sandboxes", type=int, default=200, help="idle sandboxes (default 200)")

@@ -25,6 +25,9 @@ class Sizes:
     microvms: int = field(default=8, metadata={"help": "at once"})
     microvm_seconds: int = field(default=150, metadata={"help": "the length of a rollout in one"})
     microvm_files: int = field(default=10_000, metadata={"help": "the most that it reads of its image"})
+    nodes: int = field(default=160, metadata={"help": "simulated ones"})
+    cluster_live: int = field(default=380_000, metadata={"help": "sandboxes on those in the end"})
+    cluster_burst: int = field(default=32_000, metadata={"help": "the first and the last of them"})
 
 
 TINY = Sizes(
@@ -40,6 +43,9 @@ TINY = Sizes(
     microvms=2,
     microvm_seconds=4,
     microvm_files=10,
+    nodes=8,
+    cluster_live=3000,
+    cluster_burst=1000,
 )
 
 

@@ -54,6 +54,7 @@ struct Request {
   std::string certificate;  // With `key`, the PEM files by which the client proves who it is.
   std::string key;
   bool trusts_host_authorities = true;
+  bool says_what_it_accepts = true;
 };
 
 // No whole answer came. The message names the host, and nothing else of the URL.

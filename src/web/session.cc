@@ -25,9 +25,10 @@ Session::Session() {
   if (kStarted != CURLE_OK || !multi_ || !easy_) throw Error(Code::overloaded, "libcurl can't start");
 }
 
-void Session::set_headers(const std::vector<Header>& headers) {
-  headers_.reset();
-  for (const auto& [name, value] : headers) {
+void Session::set_headers(const Request& request) {
+  // With no value, this takes curl's own header away.
+  headers_.reset(request.says_what_it_accepts ? nullptr : curl_slist_append(nullptr, "Accept:"));
+  for (const auto& [name, value] : request.headers) {
     const std::string line = value.empty() ? name + ";" : name + ": " + value;
     if (line.find_first_of(std::string_view("\r\n\0", 3)) != std::string::npos) {
       throw Error(Code::invalid_argument, "the header " + quote(name) + " holds a control character");
@@ -58,7 +59,7 @@ std::string Session::prepare(const Request& request, uint64_t body_bytes) {
   set(CURLOPT_BUFFERSIZE, kBufferBytes);
   set(CURLOPT_UPLOAD_BUFFERSIZE, kBufferBytes);
   set(CURLOPT_CONNECTTIMEOUT_MS, static_cast<long>(request.connect_seconds * 1000) + 1);
-  set_headers(request.headers);
+  set_headers(request);
 
   if (!request.address.empty()) {
     detours_.reset(curl_slist_append(nullptr, ("::" + request.address + ":").c_str()));

@@ -29,7 +29,7 @@ class Session {
   std::string prepare(const Request& request, uint64_t body_bytes);
 
  private:
-  void set_headers(const std::vector<Header>& headers);
+  void set_headers(const Request& request);
 
   std::unique_ptr<CURLM, decltype(&curl_multi_cleanup)> multi_{nullptr, curl_multi_cleanup};
   std::unique_ptr<curl_slist, decltype(&curl_slist_free_all)> headers_{nullptr, curl_slist_free_all};

@@ -117,7 +117,12 @@ def test_a_job_goes_on_under_a_new_lead_when_its_own_is_lost(new_cluster):
     job = cluster.admin.job("run")
     secretive = small(env={"KEY": "hush-hush"})
     with Stuck() as model, job.attach(model):
-        job.submit([in_shell("early", "echo done"), *(in_shell(f"r{index}", "ask $KEY", sandbox=secretive) for index in range(6))])
+        job.submit(
+            [
+                in_shell("early", "echo done"),
+                *(in_shell(f"r{index}", "ask $KEY", sandbox=secretive) for index in range(6)),
+            ]
+        )
         model.await_calls(6)
         early = next(iter(job.results()))
         copies = [path.read_bytes() for path in (cluster.store / "backlog").rglob("*") if path.is_file()]

@@ -10,7 +10,7 @@ from support import BUSYBOX, MIB, REPO, busybox_members, fails, sh, tar_of
 
 pytestmark = pytest.mark.long
 
-RELEASES = ["adcd26c", "389f6fc", "d474f31", "02d1206", "76ef691", "d0370f9", "e75c902", "a958195"]
+RELEASES = ["adcd26c", "389f6fc", "d474f31", "02d1206", "76ef691", "d0370f9", "e75c902", "a958195", "6c27574"]
 
 
 @pytest.fixture(params=RELEASES)
