@@ -122,9 +122,7 @@ Task<> handle(Parts parts, std::string_view admin_token, http::Exchange& exchang
     try {
       caller.emplace(directory, token);
     } catch (const Error& error) {
-      // Some clients, such as verl, score a refusal and say nothing.
-      if (parts.services.iam.is_first_late_call(token))
-        spdlog::warn("refusing calls with {}: {}", token, error.what());
+      parts.services.iam.late_calls().note(token, error);
       throw;
     }
     exchange.vouch_for_client();

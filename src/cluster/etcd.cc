@@ -86,7 +86,7 @@ web::Request Etcd::request_to(const std::string& url, const char* path, const st
           .certificate = either(settings_.etcd_certificate, settings_.certificate),
           .key = either(settings_.etcd_key, settings_.key),
           .trusts_host_authorities = false,
- .says_what_it_accepts = false};  // Or etcd logs a warning for each call.
+          .says_what_it_accepts = false};  // Or etcd logs a warning for each call.
 }
 
 json::object Etcd::call(const char* path, const json::object& body, bool may_repeat) {

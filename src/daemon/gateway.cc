@@ -18,7 +18,6 @@ namespace dsec::daemon {
 namespace {
 
 constexpr std::chrono::seconds kGatewaysLongestStop(5);
-constexpr uint64_t kFilesForEachKeptLink = 4;
 
 // A gateway has no directory to keep a token or a certificate of its own making in.
 struct GatewayEntrances {
@@ -100,10 +99,12 @@ void run_gateway(const Config& config, std::optional<int> listening_socket) {
   if (!ClusterAccess::keep_trying([&] { cluster::check_cluster(access.etcd); }, signals.get(), false)) return;
 
   async::Loop loop;
-  gateway::Gateway gateway(loop, config.cluster, entrances.token, access.etcd, access.tls,
-                           open_files / kFilesForEachKeptLink);
-  http::Server server(loop, std::bind_front(&gateway::Gateway::handle, &gateway),
-                      http_limits(config, open_files));
+  // Each client may need a link. An eighth of the files is for idle links, and an eighth is kept free: a
+  // gateway that couldn't poll would take its nodes for lost.
+  http::Limits limits = http_limits(config, open_files);
+  limits.connections = open_files * 3 / 8;
+  gateway::Gateway gateway(loop, config.cluster, entrances.token, access.etcd, access.tls, open_files / 8);
+  http::Server server(loop, std::bind_front(&gateway::Gateway::handle, &gateway), limits);
   std::optional<Error> failure;
   loop.run(run_gateway_until_signal(loop, gateway, entrances, server, signals.get(), failure));
   if (failure) throw Error(*failure);

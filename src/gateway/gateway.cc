@@ -11,12 +11,18 @@ namespace dsec::gateway {
 
 using async::Task;
 
+constexpr std::chrono::seconds kTimeToTellOfLapse(3);
+
 Gateway::Gateway(async::Loop& loop, cluster::Settings settings, std::string admin_token, cluster::Etcd& etcd,
                  const async::TlsContext& tls, size_t most_idle_links)
     : settings_(std::move(settings)),
       admin_token_(std::move(admin_token)),
       etcd_(etcd),
-      roster_(loop, etcd, {}, directory_, [this](const iam::Change& change) { directory_.apply(change); }),
+      roster_(loop, etcd, {}, directory_,
+              [this](const iam::Change& change) {
+                directory_.apply(change);
+                open_calls_.note_change();
+              }),
       presence_(etcd, roster_, std::nullopt, settings_.lost_after),
       links_(loop, tls, most_idle_links),
       watcher_(loop, roster_, links_, placement_, &quotas_, settings_.lost_after),
@@ -24,6 +30,7 @@ Gateway::Gateway(async::Loop& loop, cluster::Settings settings, std::string admi
       hub_{loop, settings_, directory_, roster_, watcher_, placement_, quotas_, homes_, burst_} {
   loop.spawn(links_.close_idle_ones());
   loop.spawn(watcher_.run());
+  loop.spawn(open_calls_.watch(directory_));
 }
 
 Gateway::~Gateway() { etcd_.stop(); }
@@ -35,6 +42,7 @@ Task<bool> Gateway::get_ready(async::Duration patience) {
 }
 
 void Gateway::begin_stopping() {
+  open_calls_.stop();
   watcher_.stop();
   links_.stop();
 }
@@ -67,12 +75,13 @@ Task<> Gateway::answer(http::Exchange& exchange, api::Reply& reply, bool& is_unb
   const http::Request& request = exchange.request();
   const bool is_about_health = api::asks_for_health(request);
   std::optional<iam::Caller> caller;
+  std::string token;
   try {
-    std::string token;
     if (is_about_health) token = api::authenticate(request, admin_token_, directory_);  // It never waits.
     if (!is_about_health) token = co_await identify(request);
-    caller.emplace(directory_, std::move(token));
-  } catch (const Error&) {
+    caller.emplace(directory_, token);
+  } catch (const Error& error) {
+    if (!token.empty()) late_calls_.note(token, error);
     if (!is_about_health) throw;
   }
   if (!caller) co_return co_await api::tell_health(request, reply);
@@ -80,6 +89,18 @@ Task<> Gateway::answer(http::Exchange& exchange, api::Reply& reply, bool& is_unb
   Visit visit(hub_, exchange, reply, *caller);
   if (is_about_health && visit.sandbox.empty()) co_return co_await api::tell_health(request, reply);
   if (request.is_http_1_0) throw Error(Code::unsupported, "the node speaks HTTP/1.0 only for /healthz");
+  // The node ends such a call itself, and says why, unless it is without etcd or the client has stopped
+  // reading.
+  std::optional<async::Alarm> last_moment;
+  std::optional<iam::OpenCalls::Entry> entry;
+  if (!caller->is_administrator()) {
+    entry.emplace(open_calls_, *caller, [&](const Error&) {
+      last_moment.emplace(hub_.loop, async::Clock::now() + kTimeToTellOfLapse, [&exchange] {
+        exchange.hangup().request();
+        exchange.cut();
+      });
+    });
+  }
   try {
     co_await route(visit);
   } catch (const Error&) {

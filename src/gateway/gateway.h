@@ -2,6 +2,8 @@
 
 #include "cluster/presence.h"
 #include "gateway/burst.h"
+#include "iam/late_calls.h"
+#include "iam/open_calls.h"
 
 namespace dsec::gateway {
 
@@ -28,6 +30,8 @@ class Gateway {
   std::string admin_token_;
   cluster::Etcd& etcd_;
   iam::Directory directory_;
+  iam::OpenCalls open_calls_;
+  iam::LateCalls late_calls_;
   cluster::Roster roster_;
   cluster::Presence presence_;
   cluster::Links links_;

@@ -126,6 +126,7 @@ Task<std::optional<cluster::Answer>> relay(Visit& visit, const cluster::Peer& pe
   co_await call.connect();
   const bool is_sent = co_await call.send(head, visit.question.body);
   if (is_sent && is_whole) call.note_all_sent();
+  visit.has_spent_body = !is_whole;
   Upload upload(visit, call);
   if (!is_whole) visit.hub.loop.spawn(upload.run());
 
@@ -141,9 +142,11 @@ Task<std::optional<cluster::Answer>> relay(Visit& visit, const cluster::Peer& pe
   if (failure && upload.failure) throw Error(*upload.failure);
   if (failure) std::rethrow_exception(failure);
   if (refusal && !is_whole) refusal->require_success();
+  hook.reset();
+  // A node that wants no more of the body says so, and its client isn't waited for either.
+  if (exchange.has_unread_body() && call.header("Connection") == "close") exchange.hangup().request();
   if (status != 101) co_return refusal;
 
-  hook.reset();
   std::string from_client;
   std::string from_node;
   async::Stream& node = call.switch_protocol(from_node);

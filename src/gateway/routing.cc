@@ -20,8 +20,26 @@ using cluster::Peer;
 
 constexpr int kMostForwardings = 3;
 
+// A node that has just died is still heard until its next poll. True if another should have the call, which
+// `is_repeatable` if it changes nothing.
+Task<bool> try_on(Visit& visit, std::shared_ptr<Peer> peer, bool is_repeatable) {
+  try {
+    co_await relay_finally(visit, std::move(peer));
+    co_return false;
+  } catch (const cluster::LinkFailure& failure) {
+    if (visit.exchange.has_begun_response() || visit.exchange.hangup().is_requested() ||
+        (failure.was_sent && (!is_repeatable || visit.has_spent_body)))
+      throw;
+  }
+  co_await visit.hub.watcher.refresh();
+  co_return true;
+}
+
 Task<> to_any_node(Visit& visit) {
-  const std::shared_ptr<Peer> peer = co_await visit.hub.any_node();
+  std::shared_ptr<Peer> peer = co_await visit.hub.any_node();
+  const bool has_failed = co_await try_on(visit, peer, visit.request().method == "GET");
+  if (!has_failed) co_return;
+  peer = co_await visit.hub.any_node();
   co_await relay_finally(visit, peer);
 }
 
@@ -79,7 +97,10 @@ Task<> run_call(Visit& visit) {
     const boost::json::value body = boost::json::parse(without_bom(visit.question.body), error);
     wish.needs_gpu = body.is_object() && body.get_object().contains("gpu") && !body.at("gpu").is_null();
   }
-  const std::shared_ptr<Peer> peer = co_await visit.hub.node_for(wish);
+  std::shared_ptr<Peer> peer = co_await visit.hub.node_for(wish);
+  const bool has_failed = co_await try_on(visit, peer, true);  // It has no network, and leaves nothing.
+  if (!has_failed) co_return;
+  peer = co_await visit.hub.node_for(wish);
   co_await relay_finally(visit, peer);
 }
 
@@ -173,8 +194,10 @@ bool can_work_in_project(Visit& visit) try {
 Task<> route(Visit& visit) {
   if (visit.request().path.size() == 1 && visit.request().path[0] == "healthz")
     co_return co_await to_node_of(visit, visit.sandbox);
-  if (!can_work_in_project(visit)) co_return co_await to_any_node(visit);
+  const bool is_let_in = can_work_in_project(visit);
   const Way way = find_way(visit);
+  if (!is_let_in && way.go == to_sandbox) co_return co_await to_node_of(visit, visit.subject());
+  if (!is_let_in) co_return co_await to_any_node(visit);
   // Also after a failure, which may have come after the change.
   const auto note_change = [](Hub* hub) { ++hub->images_version; };
   const std::unique_ptr<Hub, decltype(note_change)> changing(way.changes_images ? &visit.hub : nullptr,

@@ -42,10 +42,11 @@ struct Visit {
   http::Exchange& exchange;
   api::Reply& reply;
   iam::Caller& caller;
-  cluster::Question question;  // What a node is asked. Its body is as much as has been read.
-  std::string aimed_at;        // "Dsec-Node"
-  std::string sandbox;         // "Dsec-Sandbox"
-  bool is_unbegun = false;     // A creation with a key has failed before any node had it.
+  cluster::Question question;   // What a node is asked. Its body is as much as has been read.
+  std::string aimed_at;         // "Dsec-Node"
+  std::string sandbox;          // "Dsec-Sandbox"
+  bool has_spent_body = false;  // It was passed on in pieces, which are not kept.
+  bool is_unbegun = false;      // A creation with a key has failed before any node had it.
 
   const http::Request& request() const { return exchange.request(); }
   bool is(std::string_view method, std::string_view pattern) const;  // A segment may be `*`.

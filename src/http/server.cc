@@ -75,6 +75,13 @@ Task<> Server::make_room_for_stranger() {
 }
 
 void Server::admit(int socket, const Listener& listener) {
+  const bool was_full = std::exchange(is_full_, clients_.size() >= service_.limits.connections);
+  if (is_full_) {
+    if (!was_full)
+      spdlog::warn("refusing connections: {} is the most that its limit on open files allows",
+                   clients_.size());
+    return Fd(socket).reset();
+  }
   try {
     clients_.emplace_back(loop_, socket);
   } catch (const std::exception& error) {

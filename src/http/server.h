@@ -48,6 +48,7 @@ class Server {
   async::Event client_left_;
   async::Event closing_;
   bool has_remote_listener_ = false;
+  bool is_full_ = false;
 };
 
 }  // namespace dsec::http

@@ -7,7 +7,6 @@ namespace {
 
 constexpr double kPruningInterval = 3600;
 constexpr double kRememberedAfterEnd = 7 * 24 * 3600;
-constexpr size_t kMostLateTokens = 4096;
 constexpr int kMostAttempts = 256;
 constexpr size_t kMostUnsaved = 4096;
 constexpr size_t kMostDeedTextBytes = 1024;
@@ -143,11 +142,6 @@ async::Task<> Service::record(Caller& caller, const std::optional<Error>& failur
   }
   deed.project = nearest_project(deed.project);
   co_await disk_.run([&] { database_.record(deed, deed.project); });
-}
-
-bool Service::is_first_late_call(const std::string& token) {
-  if (late_tokens_.size() == kMostLateTokens) late_tokens_.clear();
-  return late_tokens_.insert(token).second;
 }
 
 async::Task<std::vector<Deed>> Service::history(const std::string& project, int64_t before, int64_t most) {

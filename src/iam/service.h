@@ -6,6 +6,7 @@
 #include "async/pool.h"
 #include "async/turnstile.h"
 #include "iam/database.h"
+#include "iam/late_calls.h"
 #include "iam/ledger.h"
 #include "iam/open_calls.h"
 
@@ -48,7 +49,7 @@ class Service {
 
   async::Task<std::vector<Deed>> history(const std::string& project, int64_t before, int64_t most);
 
-  bool is_first_late_call(const std::string& token);  // Of one that has ended.
+  LateCalls& late_calls() { return late_calls_; }
 
   void stop() { open_calls_.stop(); }
 
@@ -73,7 +74,7 @@ class Service {
   async::Turnstile turns_{1};
   async::Pool disk_{1};
   std::deque<Write> unsaved_;  // In force, and to be stored before anything else.
-  std::set<std::string> late_tokens_;
+  LateCalls late_calls_;
   double prunes_at_ = 0;
 };
 

@@ -154,8 +154,9 @@ class Cluster(ExitStack):
             self.close()
             raise
 
-    def add_gateway(self):
-        gateway = Gateway(self.home, table("cluster", self.settings), self.network.hub.enter).start()
+    def add_gateway(self, wrapper=()):
+        enter = [*self.network.hub.enter, *wrapper]
+        gateway = Gateway(self.home, table("cluster", self.settings), enter).start()
         self._members.callback(gateway.terminate)
         self.gateways.append(gateway)
         return gateway
@@ -261,6 +262,10 @@ class BehindGateway(Member):
     @property
     def token(self):
         return self._token
+
+    @property
+    def entrance_log(self):
+        return "".join(gateway.log for gateway in self.gateways.values())
 
     def listen_urls(self):
         return [f"unix://{self.socket_path}"]

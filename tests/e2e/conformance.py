@@ -8,8 +8,8 @@ With DSEC_TEST_CLUSTER=1 they run through a gateway, with those of ON_ANY_CLUSTE
 of one. A larger number gives it siblings, and leaves only the latter, which look at no node from outside.
 
 `-m short` picks CI's selection. A test that is about a container's own means says so with `containers_only`,
-one that needs what a whole system can't have with `not_full_vms`, and one about a node's own socket or
-images with `alone_only`.
+one that needs what a whole system can't have with `not_full_vms`, one about a node's own socket or files
+with `alone_only`, and one that must know where its work runs with `one_node_only`.
 """
 
 import os
@@ -48,6 +48,8 @@ def _select_for_cluster(items):
     for item in items:
         if mark := item.get_closest_marker("alone_only"):
             item.add_marker(pytest.mark.skip(f"not in a cluster: {mark.args[0]}"))
+        if CLUSTER_SIZE > 1 and (mark := item.get_closest_marker("one_node_only")):
+            item.add_marker(pytest.mark.skip(f"not with several nodes: {mark.args[0]}"))
 
 
 def select(items):

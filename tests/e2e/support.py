@@ -337,6 +337,11 @@ class Node:
         return path.read_text(errors="replace") if path.exists() else ""
 
     @property
+    def entrance_log(self):
+        """Of whatever takes its clients' calls."""
+        return self.log
+
+    @property
     def token(self):
         return (self.data_dir / "admin.token").read_text().strip()
 

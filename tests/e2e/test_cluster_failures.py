@@ -4,9 +4,10 @@ import itertools
 import shutil
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
+from http.client import HTTPConnection
 
-from libdsec import DSecError
+from libdsec import DSecError, DSecSyncClient
 from support import BUSYBOX, SLOWDOWN, eventually, fails, sh, within
 from tenants import start
 
@@ -105,6 +106,33 @@ def test_a_node_that_restarts_loses_nothing(new_cluster):
             node.start()
             await_progress(workers)
     assert [start(cluster.admin, key=f"key-{index}").id for index in range(12)] == keyed
+
+
+def test_calls_for_any_node_pass_over_one_that_has_just_died(new_cluster):
+    cluster = new_cluster(2, gateways=1)
+    (gateway,) = cluster.gateways
+    cluster.nodes[1].kill()
+    assert {gateway.request("GET", "/v1/images", cluster.token).status for _ in range(20)} == {200}
+
+
+def test_a_full_gateway_closes_new_connections_and_keeps_its_nodes(new_cluster):
+    cluster = new_cluster(1, gateways=1)
+    small = cluster.add_gateway(wrapper=["prlimit", "--nofile=160:160"])
+    sandbox = start(cluster.client(small))
+    with ExitStack() as stack:
+        refused = 0
+        for _ in range(200):
+            connection = stack.enter_context(closing(HTTPConnection("127.0.0.1", small.port, timeout=30)))
+            try:
+                connection.request("GET", "/v1/nodes", headers={"Authorization": f"Bearer {cluster.token}"})
+                connection.getresponse().read()
+            except ConnectionError:
+                refused += 1
+        assert 140 <= refused < 200
+        assert sh(sandbox, "echo here") == "here\n"
+        with DSecSyncClient([small.url, cluster.gateways[0].url], token=cluster.token) as client:
+            assert len(client.list()) == 1
+    assert "refusing connections: 60 is the most" in small.log
 
 
 def test_a_dead_nodes_sandboxes_fail_as_lost_and_the_others_go_on(new_cluster):

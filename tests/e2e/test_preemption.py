@@ -178,6 +178,7 @@ def test_an_agents_own_timeout_does_not_cost_the_rollout(node, client, job, clie
     )
 
 
+@pytest.mark.one_node_only("it kills the node that the agent runs on")
 def test_an_agent_that_gives_up_while_the_node_is_away_runs_again(own_node):
     with own_node.client() as client, Stuck() as model:
         job = client.job("run")

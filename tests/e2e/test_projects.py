@@ -218,7 +218,9 @@ def test_the_history_says_who_did_what_and_when(own_node):
 
 
 def test_the_cli_covers_it_all(own_node):
-    def dsec(*words, token="", project="", code=0):
+    administrator = own_node.env.get("DSEC_TOKEN", "")
+
+    def dsec(*words, token=administrator, project="", code=0):
         result = own_node.cli(
             *words, env=own_node.env | {"DSEC_TOKEN": token, "DSEC_PROJECT": project}, text=True
         )

@@ -11,6 +11,7 @@ from support import BUSYBOX, after_mounting, eventually, fails, raw_request, rea
 from tenants import Tenants, start
 
 
+@pytest.mark.alone_only("a cluster has them in etcd")
 def test_tokens_are_stored_hashed_and_outlive_the_node(own_node):
     with Tenants(own_node, "lab") as tenants:
         projects = tenants.admin.projects
@@ -123,7 +124,7 @@ def test_a_token_lasts_no_longer_than_its_maker_unless_that_is_renewed(tenants):
     ends_at = projects.renew_token(maker.id, expires_in=500).expires_at
     rotated = projects.renew_token(maker.id, rotate=True)
     assert rotated.expires_at == ends_at < projects.renew_token(maker.id).expires_at < ends_at + 60
-    assert f"refusing calls with {made.id}: this token expired" in tenants.node.log
+    assert f"refusing calls with {made.id}: this token expired" in tenants.node.entrance_log
     assert tenants.client(made).list() == tenants.client(rotated).list() == []
     with fails("unauthenticated"):
         client.list()

@@ -42,7 +42,8 @@ TEST(Slots, MoveOnlyToANodeThatJoinsAndNeverToTheBurstPool) {
 
 TEST(Fences, RefuseWhatAnEarlierHomeHasBoundAndAnEarlierHomesQuestion) {
   const auto question = [](const char* home, int revision) {
-    return boost::json::object{{"slots", Slots().set(0xabc).to_string()}, {"home", home}, {"revision", revision}};
+    return boost::json::object{
+        {"slots", Slots().set(0xabc).to_string()}, {"home", home}, {"revision", revision}};
   };
   Fences fences;
   const Errand old{.digest = "abc1", .home_run = "old"};
@@ -65,7 +66,8 @@ TEST(Transactions, OfALargeRemovalStayWithinEtcdsLimitsAndEndWithTheProject) {
     change.removed.emplace_back(iam::Token{.id = std::to_string(number), .scope = {.project = "lab/team"}});
   const std::vector<Etcd::Transaction> transactions = transactions_for(change);
   ASSERT_EQ(transactions.size(), 3);
-  for (const Etcd::Transaction& each : transactions) EXPECT_LE(each.writes.size(), Etcd::Transaction::kMostWrites);
+  for (const Etcd::Transaction& each : transactions)
+    EXPECT_LE(each.writes.size(), Etcd::Transaction::kMostWrites);
   EXPECT_EQ(transactions.back().writes.back().key, "iam/project lab ");
 }
 
@@ -91,7 +93,8 @@ TEST(Quotas, AreNeverPassedByMoreThanATenthWhateverTheGatewaysSee) {
     while (gateways.size() < count) gateways.emplace_back(directory);
     int64_t live = 0;
     for (int step = 0; step < 20'000; ++step) {
-      Gateway& gateway = *std::next(gateways.begin(), static_cast<ptrdiff_t>(random() % (1 + random() % count)));
+      Gateway& gateway =
+          *std::next(gateways.begin(), static_cast<ptrdiff_t>(random() % (1 + random() % count)));
       if (random() % 20 == 0) {
         gateway.claims.clear();
         gateway.quotas.take_report({.report = {.accounts = {{account, {live}}}}});

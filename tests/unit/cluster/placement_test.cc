@@ -11,10 +11,13 @@ Peers ready_nodes(size_t count, int64_t capacity = 3200) {
   Peers peers;
   for (size_t number = 0; number < count; ++number) {
     const std::string id = "node" + std::to_string(number);
-    peers.push_back(std::make_shared<Peer>(Peer{
-        .member = {.id = id, .backends = {"container"}, .memory_mb = 1 << 20, .capacity = capacity, .present_since = 1},
-        .hash = stable_hash(id),
-        .is_heard = true}));
+    peers.push_back(std::make_shared<Peer>(Peer{.member = {.id = id,
+                                                           .backends = {"container"},
+                                                           .memory_mb = 1 << 20,
+                                                           .capacity = capacity,
+                                                           .present_since = 1},
+                                                .hash = stable_hash(id),
+                                                .is_heard = true}));
   }
   return peers;
 }
@@ -59,7 +62,8 @@ TEST(Placement, KeepsARareImageOnOneNodeWithoutUpsettingTheBalance) {
   for (size_t image = 0; image < 3000; ++image) {
     const Wish wish{.images = marks_of_images(std::to_string(image), {})};
     std::set<Peer*> used;
-    for (int use = 0; use < 3; ++use) ++(*used.insert(&place(placement, peers, wish)).first)->report.sandboxes;
+    for (int use = 0; use < 3; ++use)
+      ++(*used.insert(&place(placement, peers, wish)).first)->report.sandboxes;
     together += used.size() == 1 ? 1 : 0;
   }
   EXPECT_GT(together, 2700);
