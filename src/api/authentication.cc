@@ -36,7 +36,9 @@ std::string authenticate(const http::Request& request, std::string_view admin_to
   // By hashes, so that the time taken tells neither a secret's bytes nor its length.
   const std::string hash = sha256_hex(secret);
   if (const iam::Token* const token = directory.token_with_hash(hash)) return token->id;
-  if (CRYPTO_memcmp(hash.data(), sha256_hex(admin_token).data(), hash.size()) == 0) return {};
+  // A cluster's link has no administrator's token.
+  if (!admin_token.empty() && CRYPTO_memcmp(hash.data(), sha256_hex(admin_token).data(), hash.size()) == 0)
+    return {};
   throw refusal("the node does not know this token");
 }
 

@@ -26,15 +26,23 @@ std::string text_in(const boost::json::object& object, std::string_view name) {
 }  // namespace
 
 boost::json::object encode(const BindRequest& request) {
-  return {{"digest", request.digest},   {"proposed", request.proposed},
-          {"refuser", request.refuser}, {"refusal", request.refusal},
-          {"hold", request.hold},       {"replaces_lost", request.replaces_lost}};
+  return {{"digest", request.digest},
+          {"proposed", request.proposed},
+          {"refuser", request.refuser},
+          {"refusal", request.refusal},
+          {"hold", request.hold},
+          {"replaces_lost", request.replaces_lost},
+          {"home_since", request.home_since}};
 }
 
 BindRequest decode_bind_request(const boost::json::object& object) {
-  return {text_in(object, "digest"),  text_in(object, "proposed"),
-          text_in(object, "refuser"), text_in(object, "refusal"),
-          text_in(object, "hold"),    codec::field_or(object, "replaces_lost", false)};
+  return {text_in(object, "digest"),
+          text_in(object, "proposed"),
+          text_in(object, "refuser"),
+          text_in(object, "refusal"),
+          text_in(object, "hold"),
+          codec::field_or(object, "replaces_lost", false),
+          codec::field_or<int64_t>(object, "home_since", 0)};
 }
 
 boost::json::object encode(const Binding& binding) {
@@ -117,7 +125,8 @@ Task<> KeyHomes::keep_asking(std::string node) {
     } catch (const std::exception& error) {
       source.wanted |= slots;
       prunes_before_.reset();
-      if (source.awaited.any() && Clock::now() > heard_at + lost_after_) {
+      // While etcd is there, it says when a node is lost.
+      if (source.awaited.any() && !roster_.is_current() && Clock::now() > heard_at + lost_after_) {
         spdlog::warn("binding keys without knowing which the node {} has: {}", node, error.what());
         source.awaited.reset();
       }
@@ -171,8 +180,10 @@ Task<> KeyHomes::await_sources(size_t slot, const std::string& only) {
 
 Task<Binding> KeyHomes::bind(const BindRequest& request) {
   const size_t slot = slot_of(request.digest);
-  if (!own_[slot])
-    co_await roster_.reach(roster_.revision() + 1, kBetweenGatherings);  // The caller may be ahead.
+  if (!own_[slot] || present_since_ < request.home_since)  // The caller may be ahead.
+    co_await roster_.reach(std::max(roster_.revision() + 1, request.home_since), kBetweenGatherings);
+  if (present_since_ < request.home_since)
+    throw Error(Code::unavailable, "the node " + self_ + " has yet to learn that it was lost meanwhile");
   const bool is_about_fence = request.refusal == kLacksFence || request.refusal == kHasOtherFence;
   if (is_about_fence && own_[slot]) {
     const std::string holder(roster_.node_of(id_of(request.refuser, request.digest)));

@@ -15,6 +15,7 @@ struct BindRequest {
   std::string refusal;         // And why.
   std::string hold;            // That binding's `home_run`, if it was exclusive.
   bool replaces_lost = false;  // A binding to a node that is lost counts as none.
+  int64_t home_since = 0;      // Member::present_since, as the caller knows it.
 };
 
 struct Binding {

@@ -49,7 +49,7 @@ Task<Answer> ask(std::shared_ptr<Link> link, const Question& question) {
   const bool is_sent = co_await call.send(head, question.body);
   if (is_sent) call.note_all_sent();
   Answer answer;
-  answer.status = co_await call.read_status(false, question.patience);
+  answer.status = co_await call.read_status(question.method == "HEAD", question.patience);
   answer.content_type = call.header("Content-Type");
   answer.refusal = call.header(kRefusalHeader);
   answer.body = co_await call.read_whole_body(question.patience);

@@ -173,6 +173,7 @@ Task<> Watcher::run() {
   }
   is_round_over_.set();
   while (polls_ > 0) co_await async::sleep_for(kLeastBetweenRounds);
+  for (const auto& peer : peers_) peer->link->is_silent = false;  // Nobody would tell when that is over.
 }
 
 void Watcher::stop() {

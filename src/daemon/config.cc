@@ -141,11 +141,12 @@ std::string_view table_of(std::string_view name) {
 std::string_view nearest(std::string_view name, std::string_view (*part)(std::string_view)) {
   // Several tables have a key of one name.
   const auto score = [&](const Key& key) {
-    return std::tuple(unlikeness(leaf_of(name), part(key.name)), table_of(key.name) != table_of(name),
-                      table_of(key.name) == "cluster");
+    const auto distance = unlikeness(leaf_of(name), part(key.name));
+    const bool is_elsewhere = table_of(key.name) != table_of(name);
+    return std::tuple(distance >= 1, distance > 0, is_elsewhere, distance, table_of(key.name) == "cluster");
   };
   const Key& best = *std::ranges::min_element(kKeys, {}, score);
-  return std::get<0>(score(best)) < 1 ? best.name : "";
+  return std::get<0>(score(best)) ? "" : best.name;
 }
 
 std::string list_of_keys() { return fmt::format("the keys are {}", fmt::join(config_keys(), ", ")); }

@@ -13,6 +13,7 @@ async::Task<> Binder::bind(const std::string& proposed, bool replaces_lost) {
   if (!home) throw Error(Code::unavailable, "the cluster's main pool has no node");
   request_.proposed = proposed;
   request_.replaces_lost = replaces_lost;
+  request_.home_since = home->member.present_since;
   const boost::json::object message = encode(request_);
   request_ = {request_.digest};
   try {

@@ -80,7 +80,7 @@ Task<bool> Burst::has_images(Hub& hub, const std::string& project,
   co_return true;
 }
 
-Task<> provide_tests(Visit& visit) {
+Task<> provide_tests(Visit& visit, const cluster::Peer& peer) {
   co_await visit.read_body(api::kMostJsonBytes);
   const std::optional<std::string> tests = text_in_body(visit, "tests");
   if (!tests) co_return;
@@ -91,8 +91,11 @@ Task<> provide_tests(Visit& visit) {
   // With the caller's own rights, so that it copies nothing that it couldn't use. The node then says why not.
   cluster::Question question = visit.question;
   question.method = "GET";
-  question.target = "/v1/images/" + web::percent_encode(*tests);
   question.body.clear();
+  question.target = "/v1/sandboxes/" + web::percent_encode(visit.subject());
+  const cluster::Answer sandbox = co_await cluster::ask(peer.link, question);
+  if (sandbox.status == 404) co_return;
+  question.target = "/v1/images/" + web::percent_encode(*tests);
   const std::shared_ptr<cluster::Peer> keeper = co_await visit.hub.any_node();
   const cluster::Answer answer = co_await cluster::ask(keeper->link, question);
   if (answer.status >= 500) answer.require_success();

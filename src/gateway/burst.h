@@ -24,7 +24,7 @@ class Burst {
 
 // For a sandbox of that pool, which knows only its own store. The first copies the image of its tests there,
 // and the second brings the new image back before it answers.
-async::Task<> provide_tests(Visit& visit);
+async::Task<> provide_tests(Visit& visit, const cluster::Peer& peer);
 async::Task<> pack_in_burst_pool(Visit& visit, const cluster::Peer& peer);
 
 }  // namespace dsec::gateway

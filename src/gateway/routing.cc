@@ -59,7 +59,7 @@ Task<> to_node_of(Visit& visit, const std::string& id) {
     try {
       if (peer->member.is_in_burst_pool()) {
         if (visit.is("POST", "v1/sandboxes/*/pack")) co_return co_await pack_in_burst_pool(visit, *peer);
-        if (visit.is("POST", "v1/sandboxes/*/verify")) co_await provide_tests(visit);
+        if (visit.is("POST", "v1/sandboxes/*/verify")) co_await provide_tests(visit, *peer);
       }
       refusal = co_await relay(visit, *peer);
     } catch (const cluster::LinkFailure& failure) {
@@ -108,10 +108,17 @@ Task<> run_call(Visit& visit) {
 Task<> write_images(Visit& visit) {
   Hub& hub = visit.hub;
   const std::string& project = visit.caller.project();
+  const cluster::Wish wish{.project = project};
   std::shared_ptr<Peer> peer;
-  if (hub.directory.quota_of(visit.caller.as_owner())[iam::kStoredBytes] != iam::kUnlimited)
-    peer = hub.watcher.find(hub.homes.home_of(cluster::stable_hash(iam::top_of(project)) % cluster::kSlots));
-  if (!peer || !peer->is_heard) peer = co_await hub.node_for_project(project);
+  if (hub.directory.quota_of(visit.caller.as_owner())[iam::kStoredBytes] != iam::kUnlimited) {
+    const std::vector<Peer*> peers = cluster::Placement::survey(hub.watcher.peers(), wish, false).peers;
+    const auto rank = [&](const Peer* each) {
+      return cluster::stable_hash(std::string(iam::top_of(project)) + each->member.id);
+    };
+    if (!peers.empty()) peer = hub.watcher.find(std::ranges::max(peers, {}, rank)->member.id);
+  }
+  if (!peer && visit.is("POST", "v1/builds")) peer = co_await hub.node_for(wish);  // It runs commands.
+  if (!peer) peer = co_await hub.node_for_project(project);
   co_await relay_finally(visit, peer);
 }
 

@@ -12,7 +12,8 @@ cluster::Errand Hub::errand() const {
   // Without etcd a node that is behind could never catch up.
   return {.gateway = watcher.id(),
           .records_version = roster.is_current() ? roster.records_version() : 0,
-          .images_version = images_version, .is_clients = true};
+          .images_version = images_version,
+          .is_clients = true};
 }
 
 Task<std::shared_ptr<cluster::Peer>> Hub::any_node() {
@@ -52,6 +53,10 @@ Task<std::shared_ptr<cluster::Peer>> Hub::node_for(const cluster::Wish& wish) {
 
 Visit::Visit(Hub& hub, http::Exchange& exchange, api::Reply& reply, iam::Caller& caller)
     : hub(hub), exchange(exchange), reply(reply), caller(caller) {
+  // A node would read such a path in another way than the gateway has.
+  if (const auto& path = request().path;
+      !path.empty() && (path[0] == "t" || path[0] == "." || path[0].empty()))
+    throw Error(Code::route_not_found, "no route begins with " + quote('/' + path[0] + '/'));
   http::RequestHead head = exchange.head();
   if (head.path.starts_with("/t/"))
     head.path.erase(0, std::min(head.path.find_first_of("/?", 3), head.path.size()));

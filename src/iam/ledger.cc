@@ -142,6 +142,7 @@ void Ledger::serve_waiters() {
 
 void Ledger::count_elsewhere(Totals totals) {
   elsewhere_ = std::move(totals);
+  has_counted_elsewhere_ = true;
   serve_waiters();
 }
 

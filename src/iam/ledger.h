@@ -76,6 +76,7 @@ class Ledger {
   // quotas, and is no part of a Usage.
   using Totals = std::unordered_map<std::string, Amounts>;
   void count_elsewhere(Totals totals);
+  bool has_counted_elsewhere() const { return has_counted_elsewhere_; }
   const Totals& totals() const { return totals_; }  // Its own.
 
  private:
@@ -86,6 +87,7 @@ class Ledger {
   const Directory& directory_;
   std::map<Account, Amounts> accounts_;
   Totals totals_;
+  bool has_counted_elsewhere_ = false;
   Totals elsewhere_;
   std::map<Owner, std::list<Waiter*>> waiters_;
   std::list<std::string> closed_;

@@ -72,11 +72,14 @@ Task<> BurstStore::copy(const std::string& project, const std::string& reference
     name = image.name;
   } else {
     name = image::name_for_new_image(access.own(reference, iam::Right::image_write));
+    const iam::Owner owner{project};
+    co_await services.stored.require_room(owner);
   }
   co_await copies_.run([&] {
     image::copy_image(is_outward ? own_ : burst_, is_outward ? burst_ : own_, common_.self.id, name,
                       services.stopping.get_token(), common_.data_dir);
   });
+  if (!is_outward) services.stored.note_change_elsewhere();
 }
 
 }  // namespace dsec::member

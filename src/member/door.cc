@@ -44,10 +44,13 @@ Task<> Membership::prepare_for(const cluster::Errand& errand, http::Exchange& ex
   }
 }
 
-Task<std::shared_ptr<void>> Membership::enter_sandbox(http::Exchange& exchange) {
+// A creation is about the sandbox `keyed`, which its key may have made already.
+Task<std::shared_ptr<void>> Membership::enter_sandbox(http::Exchange& exchange, const std::string& keyed) {
   const std::vector<std::string>& path = exchange.request().path;
-  if (path.size() < 3 || path[0] != "v1" || path[1] != "sandboxes") co_return nullptr;
-  std::shared_ptr<void> entry = co_await mover_.enter(path[2]);
+  if (path.size() < 2 || path[0] != "v1" || path[1] != "sandboxes") co_return nullptr;
+  const std::string& id = path.size() > 2 ? path[2] : keyed;
+  if (id.empty()) co_return nullptr;
+  std::shared_ptr<void> entry = co_await mover_.enter(id);
   if (!entry)
     throw cluster::refusal(exchange, cluster::kHasMoved,
                            "that sandbox is on another node, or on its way there");
@@ -56,10 +59,11 @@ Task<std::shared_ptr<void>> Membership::enter_sandbox(http::Exchange& exchange) 
 }
 
 Task<> Membership::handle_own(std::string_view admin_token, http::Exchange& exchange) {
+  const std::string keyed;
   std::shared_ptr<void> entry;
   std::optional<Error> failure;
   try {
-    entry = co_await enter_sandbox(exchange);
+    entry = co_await enter_sandbox(exchange, keyed);
   } catch (const Error& error) {
     failure = error;
   }
@@ -78,7 +82,8 @@ Task<> Membership::handle_linked(http::Exchange& exchange) {
     co_await prepare_for(errand, exchange);
     if (request.path.size() == 2 && request.path[0] == "link" && !errand.is_clients)
       co_return co_await answer_member(errand, exchange, reply);
-    const std::shared_ptr<void> entry = co_await enter_sandbox(exchange);
+    const std::string keyed = errand.digest.empty() ? "" : cluster::id_of(errand.birth, errand.digest);
+    const std::shared_ptr<void> entry = co_await enter_sandbox(exchange, keyed);
     std::shared_ptr<void> arriving;
     if (!errand.digest.empty()) arriving = intake_.pass_fence(errand, exchange);
     api::Parts parts = common_.parts;

@@ -44,6 +44,14 @@ Task<JobReach::Berth> JobReach::place(const std::vector<node::Creation>& creatio
   co_return berth;
 }
 
+std::vector<std::string> JobReach::other_nodes() const {
+  std::vector<std::string> nodes;
+  for (const auto& [id, member] : common_.roster.members()) {
+    if (id != common_.self.id && member.pool == common_.self.pool) nodes.push_back(id);
+  }
+  return nodes;
+}
+
 JobReach::Standing JobReach::standing_of(const std::string& node) const {
   if (!common_.roster.is_current()) return Standing::present;
   const cluster::Member* const member = common_.roster.find(node);

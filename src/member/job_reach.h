@@ -12,6 +12,7 @@ class JobReach : public rollout::Elsewhere {
   JobReach(Common& common, Scout& scout, Intake& intake) : common_(common), scout_(scout), intake_(intake) {}
 
   async::Task<Berth> place(const std::vector<node::Creation>& creations) override;
+  std::vector<std::string> other_nodes() const override;
   Standing standing_of(const std::string& node) const override;
   async::Task<> connect(const std::string& node, const rollout::JobRecord& job,
                         const Session& session) override;

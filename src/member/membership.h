@@ -61,7 +61,7 @@ class Membership : public api::Cluster {
 
   // In door.cc.
   async::Task<> prepare_for(const cluster::Errand& errand, http::Exchange& exchange);
-  async::Task<std::shared_ptr<void>> enter_sandbox(http::Exchange& exchange);
+  async::Task<std::shared_ptr<void>> enter_sandbox(http::Exchange& exchange, const std::string& keyed);
   async::Task<> answer_member(const cluster::Errand& errand, http::Exchange& exchange, api::Reply& reply);
   async::Task<boost::json::object> answer_about_work(const std::string& name,
                                                      const boost::json::object& message);

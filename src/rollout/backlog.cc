@@ -43,24 +43,34 @@ Task<> Backlog::remove(const Record& record) {
   co_await calls_.run([&] { objects_->remove(backlog_key_of(record)); });
 }
 
+std::optional<Record> Backlog::read(const JobName& job, const std::string& key) {
+  std::optional<std::string> bytes = objects_->get(key, kMostBacklogBytes);
+  if (!bytes) return std::nullopt;
+  if (!bytes->starts_with(kBacklogFormat) && bytes->size() > 1 && (*bytes)[1] == ' ')
+    throw Error(Code::unreadable_data, key + " in the store is of a later format; use a newer dsec");
+  try {
+    const std::string head = bytes->substr(0, kBacklogHeadBytes);
+    store::apply_cipher(secret_, head, bytes->erase(0, kBacklogHeadBytes));
+    return record_from(job, boost::json::parse(*bytes, {}, {.max_depth = 64}).as_object());
+  } catch (const std::exception&) {
+    spdlog::warn("passing over the rollout {} in the store, which is damaged or of another cluster", key);
+    return std::nullopt;
+  }
+}
+
+Task<std::optional<Record>> Backlog::find(const Record& namesake) {
+  std::optional<Record> copy;
+  co_await calls_.run([&] { copy = read(namesake.job, backlog_key_of(namesake)); });
+  co_return copy;
+}
+
 Task<std::vector<Record>> Backlog::of(const JobName& job) {
   std::vector<Record> records;
   co_await calls_.run([&] {
     const std::vector<store::Listed> listed = objects_->list(Results::directory_of(Results::kBacklog, job));
     records.resize(listed.size());
     store::in_parallel(listed.size(), kCopiesAtOnce, [&](size_t index) {
-      const std::string& key = listed[index].key;
-      std::optional<std::string> bytes = objects_->get(key, kMostBacklogBytes);
-      if (!bytes) return;
-      if (!bytes->starts_with(kBacklogFormat) && bytes->size() > 1 && (*bytes)[1] == ' ')
-        throw Error(Code::unreadable_data, key + " in the store is of a later format; use a newer dsec");
-      try {
-        const std::string head = bytes->substr(0, kBacklogHeadBytes);
-        store::apply_cipher(secret_, head, bytes->erase(0, kBacklogHeadBytes));
-        records[index] = record_from(job, boost::json::parse(*bytes, {}, {.max_depth = 64}).as_object());
-      } catch (const std::exception&) {
-        spdlog::warn("passing over the rollout {} in the store, which is damaged or of another cluster", key);
-      }
+      records[index] = read(job, listed[index].key).value_or(Record());
     });
     std::erase_if(records, [](const Record& record) { return record.id.empty(); });
     std::ranges::sort(records, {}, &Record::submitted_at);

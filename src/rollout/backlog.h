@@ -19,9 +19,12 @@ class Backlog {
 
   async::Task<> add(std::span<const Record> records);
   async::Task<> remove(const Record& record);
+  async::Task<std::optional<Record>> find(const Record& namesake);
   async::Task<std::vector<Record>> of(const JobName& job);  // Oldest first.
 
  private:
+  std::optional<Record> read(const JobName& job, const std::string& key);
+
   std::shared_ptr<store::Objects> objects_;
   std::string secret_;
   async::Pool calls_{8};

@@ -23,6 +23,7 @@ class Elsewhere {
   virtual async::Task<Berth> place(const std::vector<node::Creation>& creations) = 0;
   virtual void note_images(const node::SandboxSpec& spec) = 0;  // That this node is about to run.
 
+  virtual std::vector<std::string> other_nodes() const = 0;  // Of its pool, with the lost ones.
   virtual Standing standing_of(const std::string& node) const = 0;
 
   // Runs the session on a line to the job's branch there. Throws Code::lease_lost if the job has a newer

@@ -80,6 +80,7 @@ class Job : public std::enable_shared_from_this<Job> {
   std::shared_ptr<Outpost> outpost_at(const std::string& node);
   async::Task<> take_backlog();
   async::Task<> resign();  // Its rollouts get no result.
+  void resign_later();     // For one of those to call.
   async::Turnstile placements{256};
 
   // And on a branch: see job_branch.cc. It pauses once its lead has been silent for `patience` seconds.
@@ -103,11 +104,13 @@ class Job : public std::enable_shared_from_this<Job> {
   async::Task<> apply_pause();
   async::Task<> abandon();
   async::Task<> begin(std::vector<Record> fresh);
+  async::Task<> begin_with_copies(std::vector<Record> fresh);
   async::Task<std::optional<Status>> find_finished(const Record& wanted);
   static async::Task<> follow_in_background(std::shared_ptr<Job> self);
   static async::Task<> see_through(std::shared_ptr<Job> self, std::shared_ptr<Rollout> rollout);
 
   static async::Task<> keep_outpost(std::shared_ptr<Job> self, std::string node);
+  static async::Task<> resign_in_background(std::shared_ptr<Job> self);
   void tell_outposts(bool has_heard_trainer = false);
   void order_later(Elsewhere::Order order);
   static async::Task<> give_order(std::shared_ptr<Job> self, Elsewhere::Order order);

@@ -57,6 +57,24 @@ Task<> Job::give_order(std::shared_ptr<Job> self, Elsewhere::Order order) {
   }
 }
 
+// Or the next lead would run what this one has refused.
+Task<> Job::begin_with_copies(std::vector<Record> fresh) {
+  Backlog& backlog = shop_.backlog.value();
+  std::vector<Record> namesakes;
+  namesakes.reserve(fresh.size());
+  for (const Record& record : fresh) namesakes.push_back({record.job, {.name = record.spec.name}});
+  std::exception_ptr failure;
+  try {
+    co_await backlog.add(fresh);
+    co_await begin(std::move(fresh));
+    co_return;
+  } catch (const std::exception&) {
+    failure = std::current_exception();
+  }
+  for (const Record& record : namesakes) co_await backlog.remove(record);
+  std::rethrow_exception(failure);
+}
+
 // Each begins a new attempt, since what became of the last is known only where that ran.
 Task<> Job::take_backlog() {
   if (has_backlog_) co_return;
@@ -79,10 +97,20 @@ Task<> Job::take_backlog() {
     spdlog::warn("taking over the job {} from a lost node, with {} rollouts", quote(name().job),
                  records.size());
     record_.led_since = unix_now();
+    co_await shop_.backlog.value().add(records);
     co_await begin(std::move(records));
+    // Each is told what it is to have, and so drops what the former lead gave it. That one gives the job up.
+    for (const std::string& node : shop_.elsewhere->other_nodes()) outpost_at(node);
   }
   has_backlog_ = true;
 }
+
+void Job::resign_later() {
+  for (const auto& [tag, rollout] : rollouts_) rollout->drop();
+  shop_.services.loop.spawn(resign_in_background(shared_from_this()));
+}
+
+Task<> Job::resign_in_background(std::shared_ptr<Job> self) { co_await self->resign(); }
 
 Task<> Job::resign() {
   if (is_dropped_) co_return;

@@ -106,8 +106,8 @@ Task<std::vector<Status>> Job::submit(std::vector<Spec> specs, const std::string
   if (shop_.unfinished + fresh.size() > kMostUnfinished ||
       shop_.unfinished_bytes + bytes > kMostUnfinishedBytes)
     throw Error(Code::overloaded, "the node has all the unfinished rollouts that it can hold");
-  if (is_lead()) co_await shop_.backlog.value().add(fresh);
-  co_await begin(std::move(fresh));
+  Task<> beginning = is_lead() ? begin_with_copies(std::move(fresh)) : begin(std::move(fresh));
+  co_await std::move(beginning);
   co_return statuses;
 }
 

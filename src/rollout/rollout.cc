@@ -138,8 +138,9 @@ Task<> Rollout::finish() {
   if (logs_.empty()) logs_ = co_await hold_logs(shop_, record_);
   if (record_.attempt > 1) co_await stop_sandboxes(record_.attempt - 1);
   co_await stop_sandboxes(record_.attempt);
+  const bool is_wanted = co_await may_publish();
   if (is_let_go()) co_return;
-  co_await publish(shop_, record_, *conversation_->log());
+  if (is_wanted) co_await publish(shop_, record_, *conversation_->log());
   co_await retire();
 }
 

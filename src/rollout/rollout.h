@@ -62,7 +62,9 @@ class Rollout {
   async::Task<> run_elsewhere();
   async::Task<> find_node();
   async::Task<> choose_node();
-  async::Task<Posting::State> follow_posting();
+  async::Task<> follow_posting();
+  async::Task<> renew_copy();
+  async::Task<bool> may_publish();
   async::Task<bool> is_result_stored();
 
   Workshop& shop_;

@@ -13,6 +13,7 @@ using async::Task;
 using namespace std::chrono_literals;
 
 constexpr auto kPlanningPatience = 5min;
+constexpr auto kUntilLeadCalls = 15s;
 constexpr auto kUntilReported = 1500ms;  // From a sandbox's start until every node's ledger has it.
 
 Task<> hold_until_reported(Workshop& shop, iam::Ledger::Charge room) {
@@ -38,10 +39,12 @@ Task<> Rollout::choose_node() {
   if (cancellation_.is_requested()) co_return;
   const iam::Ledger::Account account{creations.at(0).owner, record_.job.job};
   iam::Ledger& ledger = shop_.services.iam.ledger();
+  const bool has_quota = ledger.quota_of(account.owner) != iam::kNoQuota;
+  if (has_quota && !ledger.has_counted_elsewhere())
+    throw Error(Code::overloaded, "no gateway has said yet what the other nodes hold");
   iam::Ledger::Charge room = co_await ledger.await_room(account, need, cancellation_);
   if (cancellation_.is_requested()) co_return;
   Elsewhere::Berth berth = co_await shop_.elsewhere->place(creations);
-  const bool has_quota = ledger.quota_of(account.owner) != iam::kNoQuota;
   if (has_quota || berth.node.empty()) room_ = std::move(room);
   ticket_ = std::move(berth.ticket);
   record_.node = berth.node;
@@ -62,7 +65,7 @@ Task<> Rollout::find_node() {
   }
 }
 
-Task<Posting::State> Rollout::follow_posting() {
+Task<> Rollout::follow_posting() {
   const std::shared_ptr<Outpost> outpost = job_.outpost_at(record_.node);
   Posting& posting = posting_.emplace(record_);
   outpost->post(posting);
@@ -81,7 +84,6 @@ Task<Posting::State> Rollout::follow_posting() {
     room_.reset();
   }
   outpost->unpost(posting);
-  co_return posting.state;
 }
 
 // The node may have stored it just before it was lost.
@@ -91,18 +93,42 @@ Task<bool> Rollout::is_result_stored() {
   co_return found.at(0) && codec::field_or<std::string>(*found[0], "fingerprint", {}) == record_.fingerprint;
 }
 
+// A node that was given up for lost may come back with an attempt that another has replaced. The copy in the
+// store names the one that counts, and goes once there is a result.
+Task<bool> Rollout::may_publish() {
+  if (!shop_.backlog) co_return true;
+  const std::optional<Record> copy = co_await shop_.backlog->find(record_);
+  if (!copy) {
+    const bool is_stored = co_await is_result_stored();
+    // It may have been acknowledged. Then the job's lead has this one dropped as soon as it is in reach.
+    for (auto left = kUntilLeadCalls; !is_stored && !is_let_go() && left > 0s; --left)
+      co_await shop_.is_stopping.wait(1s);
+    co_return !is_stored;
+  }
+  if (record_.id == (job_.is_lead() ? copy->id : Posting{*copy}.id())) co_return true;
+  job_.is_lead() ? job_.resign_later() : drop();
+  co_return false;
+}
+
+Task<> Rollout::renew_copy() {
+  const std::optional<Record> copy = co_await shop_.backlog.value().find(record_);
+  if (copy && copy->id != record_.id) co_return job_.resign_later();
+  if (copy && copy->attempt != record_.attempt) co_await shop_.backlog.value().add({&record_, 1});
+}
+
 Task<> Rollout::run_elsewhere() {
   while (!record_.node.empty() && !is_let_go()) {
-    co_await find_node();
-    if (is_let_go()) co_return;
-    co_await store();
-    if (record_.node.empty()) break;
-    if (!posting_ || posting_->state != Posting::State::finished) {
-      const Posting::State state = co_await follow_posting();
+    if (!posting_) {
+      if (record_.attempt > 1) co_await renew_copy();
+      co_await find_node();
       if (is_let_go()) co_return;
-      has_run_elsewhere_ = state == Posting::State::finished;
-      if (!has_run_elsewhere_) has_run_elsewhere_ = co_await is_result_stored();
+      co_await store();
+      if (record_.node.empty()) break;
+      co_await follow_posting();
+      if (is_let_go()) co_return;
     }
+    has_run_elsewhere_ = posting_->state == Posting::State::finished;
+    if (!has_run_elsewhere_) has_run_elsewhere_ = co_await is_result_stored();
     if (has_run_elsewhere_) co_return co_await retire();
 
     const Error loss(Code::sandbox_lost, "the node " + record_.node + " was lost with this rollout");

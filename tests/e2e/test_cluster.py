@@ -257,6 +257,16 @@ def test_a_client_can_neither_reach_the_links_calls_nor_forge_an_errand(cluster,
     cluster.admin.projects.remove(unique)
 
 
+@pytest.mark.parametrize("infix", ["/t/", "/t/x", "/.", "/", "/%74/"])
+def test_a_path_means_the_same_to_a_gateway_and_a_node(cluster, unique, infix):
+    cluster.admin.projects.create(unique)
+    secret = cluster.admin.projects.create_token(unique).secret
+    reply = cluster.gateways[0].request("GET", f"/t/{secret}{infix}/v1/projects", secret)
+    assert reply.json()["error"]["code"] == "route_not_found"
+    assert cluster.gateways[0].request("HEAD", "/v1/projects", secret).status < 500
+    cluster.admin.projects.remove(unique, force=True)
+
+
 def test_the_cli_shows_the_nodes_and_runs_a_command(cluster):
     assert cluster.cli("run", BUSYBOX, "--", "echo", "hello").stdout == "hello\n"
     nodes = json.loads(cluster.cli("cluster", "nodes", "--json").stdout)

@@ -167,7 +167,7 @@ def test_a_node_that_is_cut_off_and_healed_loses_nothing_and_runs_nothing_twice(
         cluster.await_state(cut, "unreachable")
         await_progress([worker for worker in workers if worker.node != cut.id])
         assert {start(cluster.admin).info().node for _ in range(4)} == {cluster.nodes[1].id}
-        eventually(lambda: all("does not answer" in gateway.log for gateway in cluster.gateways), 30)
+        eventually(lambda: all("cutting the calls" in gateway.log for gateway in cluster.gateways), 30)
         with within(3), fails("unavailable", fault="platform", naming=cut.id):
             cluster.client(reconnect_timeout=0).list()
         cluster.network.heal(cut.address)

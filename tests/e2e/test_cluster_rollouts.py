@@ -1,5 +1,6 @@
 """One node leads a job, and its rollouts run on all. See also conformance.py."""
 
+import time
 from collections import Counter
 
 from libdsec import DSecError
@@ -91,6 +92,20 @@ def is_allowed(sandbox):
         return error.code != "lease_lost"
 
 
+def end_replaced_attempts(cluster, node):
+    """As a reboot would. It is cut off from its lead but not from the store, where it must change nothing."""
+
+    def stored():
+        return {path: path.read_bytes() for path in (cluster.store / "results").rglob("*") if path.is_file()}
+
+    before = stored()
+    with node.client() as direct:
+        for info in direct.list():
+            direct.attach(info.id).stop()
+    time.sleep(1.5)
+    assert stored() == before
+
+
 def test_the_rollouts_of_a_lost_node_run_again_elsewhere(new_cluster):
     cluster = new_cluster(3, 1, lost_after=3)
     job = cluster.admin.job("run")
@@ -107,6 +122,7 @@ def test_the_rollouts_of_a_lost_node_run_again_elsewhere(new_cluster):
         assert {name: (result.run.stdout, result.attempts) for name, result in results.items()} == {
             f"r{index}": (f"WORD{index}", 2 if f"r{index}" in there else 1) for index in range(9)
         }
+        end_replaced_attempts(cluster, doomed)
         cluster.network.heal(doomed.address)
         eventually(lambda: not doomed.sandbox_dirs(), 30)
         assert results_of(job) == results
@@ -135,11 +151,28 @@ def test_a_job_goes_on_under_a_new_lead_when_its_own_is_lost(new_cluster):
         results = results_of(job)
         assert results.pop("early") == early
         assert [(result.run.stdout, result.attempts) for result in results.values()] == [("HUSH-HUSH", 2)] * 6
+        eventually(lambda: not any(node.sandbox_dirs() for node in cluster.nodes if node is not lead))
         cluster.network.heal(lead.address)
         cluster.await_state(lead, "ready")
         eventually(lambda: job.info() and not lead.sandbox_dirs(), 30)
         assert results_of(job) == results | {"early": early}
     assert not [path for path in (cluster.store / "backlog").rglob("*") if path.is_file()]
+
+
+def test_a_lead_that_was_replaced_publishes_nothing(new_cluster):
+    cluster = new_cluster(2, 1, lost_after=3)
+    job = cluster.admin.job("run")
+    with Stuck() as model, job.attach(model):
+        job.submit([in_shell(f"r{index}", "ask a") for index in range(6)])
+        model.await_calls(6)
+        lead = lead_of(cluster, job)
+        cluster.network.cut(lead.address)
+        model.await_calls(12)
+        end_replaced_attempts(cluster, lead)
+        eventually(lambda: "giving up the job" in lead.log)
+        model.go.set()
+        assert [result.run.stdout for result in results_of(job).values()] == ["A"] * 6
+        cluster.network.heal(lead.address)
 
 
 def test_a_drained_node_gets_no_more_of_a_jobs_rollouts(cluster, unique):

@@ -174,7 +174,7 @@ def test_a_tokens_end_ends_its_open_streams(tenants, threads, over, end):
         return connection
 
     upload = begin("PUT", "file?path=/f", b"half", size=8)
-    unread = begin("POST", "exec/stream", b'{"command": "yes"}\n')
+    unread = begin("POST", "exec/stream", b'{"command": "yes"}\n', Connection="close")
     tunnel = begin("GET", "ports/80/tunnel", Upgrade="tcp")
     assert b" 101 " in tunnel.recv(1000)
     eventually(lambda: sleepers(own) == 2 and own.run_shell("pidof yes").exit_code == 0)

@@ -70,7 +70,7 @@ TEST(Config, AnUnknownKeyIsGivenTheNearestValidOne) {
 }
 
 TEST(Config, AKeyThatIsNearNoneIsGivenThemAll) {
-  EXPECT_TRUE(refuses("token = 'x'", "unknown key 'token'; the keys are data_dir, listen, "));
+  EXPECT_TRUE(refuses("password = 'x'", "unknown key 'password'; the keys are data_dir, listen, "));
   EXPECT_TRUE(refuses("[ssl]", "unknown table 'ssl'; the keys are "));
 }
 
