@@ -61,6 +61,7 @@ MEASURES: dict[str, Callable[[Setting], Awaitable[Report]]] = {
     "network-rates": network.rates,
     "cluster-command": cluster.command,
     "cluster-placement": cluster.placement,
+    "cluster-placement-p384": cluster.placement_with_p384,
     "convert": conversion.convert,
     "burst": burst.burst,
     "layers": composition.layers,

@@ -56,12 +56,12 @@ def on_cores(cores: list[int]) -> list[str]:
 
 
 @contextmanager
-def front(setting: Setting, cores: list[int]) -> Iterator[Front]:
-    """etcd, and a gateway on those cores."""
+def front(setting: Setting, cores: list[int], groups: str = "X25519") -> Iterator[Front]:
+    """etcd, and a gateway on those cores. Hosts differ in their key exchange; X25519 is OpenSSL's own choice."""
     with ExitStack() as stack:
         home = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=setting.scratch)))
         credentials = Credentials(home / "credentials")
-        settings = credentials.settings() | {"etcd": [ETCD_URL]}
+        settings = credentials.settings() | {"etcd": [ETCD_URL], "tls_groups": groups}
         (home / "gateway.toml").write_text(table("cluster", settings))
         etcd = start(etcd_command(home / "etcd", credentials, ETCD_URL, 2380), home / "log")
         gateway, port = start_gateway([*on_cores(cores), PROGRAM], home / "gateway.toml", home / "log")
@@ -79,12 +79,12 @@ async def await_nodes(client: DSecClient, count: int) -> None:
     raise SystemExit("the cluster's nodes did not come up")
 
 
-async def placement(setting: Setting) -> Report:
+async def placement(setting: Setting, groups: str = "X25519") -> Report:
     """One gateway core fills SIMULATED nodes, and then takes a burst."""
     sizes, (own, *others) = setting.sizes, sorted(os.sched_getaffinity(0))
     simulation: list[str | Path] = [*on_cores(others or [own]), SIMULATION]
     rows: dict[str, dict[str, float]] = {}
-    with front(setting, [own]) as cluster:
+    with front(setting, [own], groups) as cluster:
         files = cluster.credentials
 
         async def measure(name: str, count: int, connections: int, *flags: str) -> None:
@@ -130,8 +130,13 @@ async def placement(setting: Setting) -> Report:
         "fullest over mean": max(by_chance.values()) * sizes.nodes / sizes.cluster_burst
     }
     return Report(
-        f"Keyed creations on {sizes.nodes} SIMULATED nodes, through one real gateway on one core", rows
+        f"Keyed creations on {sizes.nodes} SIMULATED nodes, through one real gateway on one core, with {groups}",
+        rows,
     )
+
+
+async def placement_with_p384(setting: Setting) -> Report:
+    return await placement(setting, "P-384")
 
 
 async def command(setting: Setting) -> Report:

@@ -1,5 +1,6 @@
 #include "async/tls.h"
 
+#include <netinet/in.h>
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 #include <openssl/x509v3.h>
@@ -7,6 +8,7 @@
 #include <algorithm>
 #include <array>
 #include <climits>
+#include <map>
 #include <new>
 #include <system_error>
 
@@ -25,10 +27,67 @@ Error bad_file(const std::string& what) {
   return {Code::invalid_argument, reason != nullptr ? what + ": " + reason : what};
 }
 
+constexpr size_t kMostSessions = 4096;
+constexpr long kResumableSeconds = 600;  // Then the certificates are checked again.
+
+using Session =
+    std::unique_ptr<SSL_SESSION, decltype([](SSL_SESSION* session) { SSL_SESSION_free(session); })>;
+
+// A client's last full handshake with each address. Connections get copies, since OpenSSL spoils the session
+// of one that is cut off.
+using Sessions = std::map<std::string, Session>;
+
+Sessions* sessions_of(SSL_CTX* context) { return static_cast<Sessions*>(SSL_CTX_get_app_data(context)); }
+
+void free_context(SSL_CTX* context) {
+  delete sessions_of(context);
+  SSL_CTX_free(context);
+}
+
+// Unlike getpeername, this answers while the socket is still connecting. It takes no more than the address's
+// size.
+std::string peer_of(int socket) {
+  int family = 0;
+  socklen_t size = sizeof family;
+  ::getsockopt(socket, SOL_SOCKET, SO_DOMAIN, &family, &size);
+  size = family == AF_INET ? sizeof(sockaddr_in) : sizeof(sockaddr_in6);
+  std::string address(size, '\0');
+  ::getsockopt(socket, SOL_SOCKET, SO_PEERNAME, address.data(), &size);
+  return address;
+}
+
+int keep_session(SSL* connection, SSL_SESSION* session) {
+  if (SSL_is_server(connection) == 1 || SSL_session_reused(connection) == 1) return 0;
+  Sessions& sessions = *sessions_of(SSL_get_SSL_CTX(connection));
+  if (sessions.size() >= kMostSessions) sessions.clear();
+  sessions[peer_of(SSL_get_fd(connection))].reset(SSL_SESSION_dup(session));
+  return 0;
+}
+
+// A cluster's members open thousands of connections to each other in a burst.
+void allow_resumption(SSL_CTX* context) {
+  static constexpr std::array<unsigned char, 4> kPurpose{'d', 's', 'e', 'c'};
+  SSL_CTX_set_app_data(context, new Sessions);
+  SSL_CTX_set_session_id_context(context, kPurpose.data(), kPurpose.size());
+  SSL_CTX_clear_options(context, SSL_OP_NO_TICKET);
+  SSL_CTX_set_num_tickets(context, 1);
+  SSL_CTX_set_timeout(context, kResumableSeconds);
+  SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_CLIENT | SSL_SESS_CACHE_NO_INTERNAL);
+  SSL_CTX_sess_set_new_cb(context, keep_session);
+}
+
+void offer_session(SSL* connection) {
+  const Sessions* const sessions = sessions_of(SSL_get_SSL_CTX(connection));
+  if (sessions == nullptr) return;
+  const auto found = sessions->find(peer_of(SSL_get_fd(connection)));
+  if (found != sessions->end() && found->second)
+    SSL_set_session(connection, Session(SSL_SESSION_dup(found->second.get())).get());
+}
+
 }  // namespace
 
 TlsContext::TlsContext(const std::string& certificate_chain, const std::string& key)
-    : context_(SSL_CTX_new(TLS_method()), SSL_CTX_free) {
+    : context_(SSL_CTX_new(TLS_method()), free_context) {
   SSL_CTX* const context = context_.get();
   if (context == nullptr) throw std::bad_alloc();
   SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION);
@@ -61,6 +120,7 @@ void TlsContext::require_peers_of(const std::string& authorities) {
   SSL_CTX_set_min_proto_version(context, TLS1_3_VERSION);
   SSL_CTX_set_verify(context, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, nullptr);
   SSL_CTX_set_mode(context, SSL_MODE_NO_AUTO_CHAIN);  // Or each handshake would verify its own once more.
+  allow_resumption(context);
 
   STACK_OF(X509)* chain = nullptr;
   SSL_CTX_get0_chain_certs(context, &chain);
@@ -78,10 +138,17 @@ void TlsContext::require_peers_of(const std::string& authorities) {
   }
 }
 
+void TlsContext::use_groups(const std::string& names) {
+  if (SSL_CTX_set1_groups_list(context_.get(), names.c_str()) == 1) return;
+  ERR_clear_error();
+  throw Error(Code::invalid_argument, "tls_groups must be names that OpenSSL knows, such as X25519:P-256");
+}
+
 TlsSession::TlsSession(const TlsContext& context, int socket, Side side)
     : session_(SSL_new(context.context_.get()), SSL_free) {
   if (!session_ || SSL_set_fd(session_.get(), socket) != 1) throw std::bad_alloc();
   side == Side::server ? SSL_set_accept_state(session_.get()) : SSL_set_connect_state(session_.get());
+  if (side == Side::client) offer_session(session_.get());
 }
 
 template <typename Call>

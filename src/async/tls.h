@@ -30,6 +30,9 @@ class TlsContext {
   // as above, also if its own is not such a one.
   void require_peers_of(const std::string& authorities);
 
+  // For the key exchange, as OpenSSL names them, in place of the host's choice.
+  void use_groups(const std::string& names);
+
  private:
   friend class TlsSession;
   std::unique_ptr<ssl_ctx_st, void (*)(ssl_ctx_st*)> context_;

@@ -6,6 +6,7 @@
 
 #include <boost/asio/ip/tcp.hpp>
 
+#include "async/alarm.h"
 #include "http/message_reader.h"
 #include "http/tcp_peer.h"
 
@@ -17,8 +18,9 @@ using async::Task;
 using namespace std::chrono_literals;
 
 constexpr auto kHandshakePatience = 10s;  // A node whose loop is busy takes its connections late.
+constexpr auto kLongestTurn = 100ms;
 constexpr auto kProbesPatience = 2s;
-constexpr auto kLongestIdle = 20s;
+constexpr auto kLongestIdle = 60s;
 constexpr auto kLinksPeerTimeout = 60s;
 constexpr size_t kIdleBufferBytes = 4 * kKiB;
 constexpr size_t kMostAnswerBytes = kGiB;
@@ -26,8 +28,14 @@ constexpr size_t kMostAnswerBytes = kGiB;
 }  // namespace
 
 struct LinkConnection {
-  LinkConnection(async::Loop& loop, Fd socket) : stream(loop, std::move(socket)) {}
+  LinkConnection(async::Loop& loop, Fd socket, size_t& all) : count(all), stream(loop, std::move(socket)) {
+    ++count;
+  }
+  LinkConnection(const LinkConnection&) = delete;
+  LinkConnection& operator=(const LinkConnection&) = delete;
+  ~LinkConnection() { --count; }
 
+  size_t& count;
   async::Stream stream;
   boost::beast::flat_buffer received;
   Clock::time_point idle_since;
@@ -45,7 +53,7 @@ Fd begin_connecting(const std::string& address, uint16_t port) {
 Link::Link(Links& all, const Member& member)
     : all_(all), node_(member.id), address_(member.address), port_(member.port), place_(member.place()) {}
 
-Link::~Link() { all_.idle_ -= idle_.size(); }
+Link::~Link() = default;
 
 void Link::cut() {
   for (LinkConnection* const connection : busy_) connection->stream.abort();
@@ -53,7 +61,7 @@ void Link::cut() {
 }
 
 void Link::close_idle(Clock::time_point if_since) {
-  for (; !idle_.empty() && idle_.front()->idle_since < if_since; idle_.pop_front()) --all_.idle_;
+  while (!idle_.empty() && idle_.front()->idle_since < if_since) idle_.pop_front();
 }
 
 // One that the node has closed must not be given a request, of which nobody could then say whether it ran.
@@ -61,18 +69,16 @@ std::unique_ptr<LinkConnection> Link::take_idle() {
   while (!idle_.empty()) {
     std::unique_ptr<LinkConnection> connection = std::move(idle_.back());
     idle_.pop_back();
-    --all_.idle_;
     if (connection->stream.is_quiet()) return connection;
   }
   return nullptr;
 }
 
 void Link::keep_idle(std::unique_ptr<LinkConnection> connection) {
-  if (all_.idle_ >= all_.most_idle_ || all_.is_stopped_.is_set()) return;
+  if (all_.connections_ > all_.most_ || all_.is_stopped_.is_set()) return;
   if (connection->received.capacity() > kIdleBufferBytes) connection->received.shrink_to_fit();
   connection->idle_since = Clock::now();
   idle_.push_back(std::move(connection));
-  ++all_.idle_;
 }
 
 std::shared_ptr<Link> Links::to(const Member& member) {
@@ -80,6 +86,14 @@ std::shared_ptr<Link> Links::to(const Member& member) {
   if (link && link->address_ == member.address && link->port_ == member.port) return link;
   if (link) link->cut();
   return link = std::make_shared<Link>(*this, member);
+}
+
+void Links::make_room() {
+  if (connections_ < most_) return;
+  Link& richest = *std::ranges::max_element(links_, {}, [](const auto& item) {
+                     return item.second->idle_.size();
+                   })->second;
+  if (!richest.idle_.empty()) richest.idle_.pop_front();
 }
 
 Task<> Links::close_idle_ones() {
@@ -128,18 +142,24 @@ Task<> Call::connect(bool is_probe) {
     return is_aborted_ || link_->all_.is_stopped_.is_set() || (link_->is_silent && !is_probe);
   };
   if (is_barred()) throw failure("does not answer");
-  async::Turnstile::Place turn;
+  std::array<async::Turnstile::Place, 2> turns;
+  const std::array turnstiles{&link_->handshakes_, &link_->all_.handshakes_};
   connection_ = link_->take_idle();
-  if (!connection_ && !is_probe) {
-    turn = co_await link_->handshakes_.enter();
+  for (size_t index = 0; index < turns.size() && !connection_ && !is_probe; ++index) {
+    turns[index] = co_await turnstiles[index]->enter();
     if (is_barred()) throw failure("does not answer");
     connection_ = link_->take_idle();
   }
   if (connection_) co_return void(link_->busy_.insert(connection_.get()));
 
+  // A node that doesn't answer must not hold up the others.
+  const async::Alarm giving_way(link_->all_.loop_, Clock::now() + kLongestTurn,
+                                [&turns] { turns[1].reset(); });
+  link_->all_.make_room();
   Fd socket = begin_connecting(link_->address_, link_->port_);
   if (!socket) throw failure(system_error("is out of reach").what());
-  connection_ = std::make_unique<LinkConnection>(link_->all_.loop_, std::move(socket));
+  connection_ =
+      std::make_unique<LinkConnection>(link_->all_.loop_, std::move(socket), link_->all_.connections_);
   link_->busy_.insert(connection_.get());
   const Clock::time_point deadline = Clock::now() + (is_probe ? kProbesPatience : kHandshakePatience);
   bool is_linked = false;

@@ -52,14 +52,14 @@ class Link {
   std::string place_;
   std::list<std::unique_ptr<LinkConnection>> idle_;  // The longest idle first.
   std::set<LinkConnection*> busy_;
-  async::Turnstile handshakes_{8};  // Most of a burst then gets a connection that has come free.
+  async::Turnstile handshakes_{2};  // Most of a burst then gets a connection that has come free.
 };
 
 // It lives on the loop's thread, and must outlive its links.
 class Links {
  public:
-  Links(async::Loop& loop, const async::TlsContext& tls, size_t most_idle)
-      : loop_(loop), tls_(tls), most_idle_(most_idle) {}
+  // Past `most` connections, none is kept for a later call.
+  Links(async::Loop& loop, const async::TlsContext& tls, size_t most) : loop_(loop), tls_(tls), most_(most) {}
 
   std::shared_ptr<Link> to(const Member& member);
 
@@ -70,10 +70,14 @@ class Links {
   friend class Call;
   friend class Link;
 
+  void make_room();
+
   async::Loop& loop_;
   const async::TlsContext& tls_;
-  size_t most_idle_;
-  size_t idle_ = 0;
+  size_t most_;
+  size_t connections_ = 0;
+  async::Turnstile handshakes_{
+      8};  // Each costs as much as many calls, and polls must get through beside them.
   async::Event is_stopped_;
   std::map<std::string, std::shared_ptr<Link>> links_;
 };

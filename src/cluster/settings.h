@@ -21,6 +21,7 @@ struct Settings {
   std::string etcd_certificate;
   std::string etcd_key;
   double lost_after = 30;
+  std::string tls_groups;
 
   // A gateway's.
   std::string token_file;

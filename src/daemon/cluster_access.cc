@@ -25,6 +25,7 @@ async::TlsContext identity_in(const cluster::Settings& settings) try {
   }
   async::TlsContext tls(settings.certificate, settings.key);
   tls.require_peers_of(settings.ca_file);
+  if (!settings.tls_groups.empty()) tls.use_groups(settings.tls_groups);
   return tls;
 } catch (const Error& error) {
   throw BadConfig(error.within("can't join the cluster"));

@@ -114,6 +114,7 @@ constexpr std::array kKeys{
         set_in<&Config::cluster, &cluster::Settings::lost_after, &Value::lease_seconds>},
     Key{"cluster.token_file", set_in<&Config::cluster, &cluster::Settings::token_file, &Value::path>},
     Key{"cluster.burst_above", set_in<&Config::cluster, &cluster::Settings::burst_above, &Value::percent>},
+    Key{"cluster.tls_groups", set_in<&Config::cluster, &cluster::Settings::tls_groups, &Value::text>},
     Key{"cluster.link", set_in<&Config::cluster, &cluster::Settings::link, &Value::link_url>},
     Key{"cluster.advertise", set_in<&Config::cluster, &cluster::Settings::advertise, &Value::text>},
     Key{"cluster.pool", set_in<&Config::cluster, &cluster::Settings::pool, &Value::pool>},

@@ -19,7 +19,7 @@ namespace {
 
 constexpr uint64_t kMemoryForEachSandbox = 32 * kMiB;
 constexpr uint64_t kFilesForEachSandbox = 4;
-constexpr uint64_t kFilesForEachIdleLink = 16;
+constexpr uint64_t kFilesForEachKeptLink = 16;
 
 const cluster::Settings& checked_for_node(const Config& config) {
   if (config.store.url.empty())
@@ -94,7 +94,7 @@ std::optional<member::Joined> Enrolment::join(DataDirectory& data, uint64_t open
                         .data_dir = config_.data_dir,
                         .store = config_.store,
                         .burst_store = config_.burst_store,
-                        .most_idle_links = open_files / kFilesForEachIdleLink};
+                        .most_links = open_files / kFilesForEachKeptLink};
   const std::string id_file = config_.data_dir + "/cluster-id";
   const std::string own_records = config_.data_dir + "/iam.db";
   const bool was_member = exists_at(AT_FDCWD, id_file);

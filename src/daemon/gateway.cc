@@ -99,11 +99,11 @@ void run_gateway(const Config& config, std::optional<int> listening_socket) {
   if (!ClusterAccess::keep_trying([&] { cluster::check_cluster(access.etcd); }, signals.get(), false)) return;
 
   async::Loop loop;
-  // Each client may need a link. An eighth of the files is for idle links, and an eighth is kept free: a
+  // Each client may need a link, and those have half of the files. An eighth is kept free: a
   // gateway that couldn't poll would take its nodes for lost.
   http::Limits limits = http_limits(config, open_files);
   limits.connections = open_files * 3 / 8;
-  gateway::Gateway gateway(loop, config.cluster, entrances.token, access.etcd, access.tls, open_files / 8);
+  gateway::Gateway gateway(loop, config.cluster, entrances.token, access.etcd, access.tls, open_files / 2);
   http::Server server(loop, std::bind_front(&gateway::Gateway::handle, &gateway), limits);
   std::optional<Error> failure;
   loop.run(run_gateway_until_signal(loop, gateway, entrances, server, signals.get(), failure));

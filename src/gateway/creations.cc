@@ -170,6 +170,7 @@ class Placing {
     }
     // It counts from now, or all that wait for their homes would choose the same node.
     if (peer) ticket_.emplace(hub_.watcher, peer, std::move(claim_));
+    if (peer) hub_.placement.note_images(*peer, wish_.images);
     if (!binder_) co_return peer;
     const std::string proposed = peer ? peer->member.id : "";
     try {
@@ -204,7 +205,6 @@ class Placing {
     cluster::Errand& errand = visit_.question.errand;
     errand.ticket = ticket_ ? ticket_->number() : 0;
     errand.terms = terms_;
-    hub_.placement.note_images(*peer, wish_.images);
     std::string word;
     try {
       const std::optional<cluster::Answer> refusal = co_await relay(visit_, *peer);

@@ -14,7 +14,7 @@ using async::Task;
 constexpr std::chrono::seconds kTimeToTellOfLapse(3);
 
 Gateway::Gateway(async::Loop& loop, cluster::Settings settings, std::string admin_token, cluster::Etcd& etcd,
-                 const async::TlsContext& tls, size_t most_idle_links)
+                 const async::TlsContext& tls, size_t most_links)
     : settings_(std::move(settings)),
       admin_token_(std::move(admin_token)),
       etcd_(etcd),
@@ -24,7 +24,7 @@ Gateway::Gateway(async::Loop& loop, cluster::Settings settings, std::string admi
                 open_calls_.note_change();
               }),
       presence_(etcd, roster_, std::nullopt, settings_.lost_after),
-      links_(loop, tls, most_idle_links),
+      links_(loop, tls, most_links),
       watcher_(loop, roster_, links_, placement_, &quotas_, settings_.lost_after),
       subscription_(roster_.subscribe([this] { homes_.update(roster_.members()); })),
       hub_{loop, settings_, directory_, roster_, watcher_, placement_, quotas_, homes_, burst_} {

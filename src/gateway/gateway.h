@@ -11,7 +11,7 @@ class Gateway {
  public:
   // `etcd` and `tls` must outlive it.
   Gateway(async::Loop& loop, cluster::Settings settings, std::string admin_token, cluster::Etcd& etcd,
-          const async::TlsContext& tls, size_t most_idle_links);
+          const async::TlsContext& tls, size_t most_links);
   Gateway(const Gateway&) = delete;
   Gateway& operator=(const Gateway&) = delete;
   ~Gateway();

@@ -27,7 +27,7 @@ Membership::Membership(Joined joined, cluster::Etcd& etcd, const async::TlsConte
       roster_(parts.services.loop, etcd, joined_.cluster_id, parts.services.iam.directory(),
               [&iam = parts.services.iam](iam::Change change) { iam.follow(std::move(change)); }),
       presence_(etcd, roster_, joined_.self, joined_.settings.lost_after),
-      links_(parts.services.loop, tls, joined_.most_idle_links),
+      links_(parts.services.loop, tls, joined_.most_links),
       common_{joined_.settings, joined_.self, joined_.data_dir, with_cluster(parts, this), roster_,
               presence_,        links_},
       homes_(parts.services.loop, roster_, links_, joined_.self.id, joined_.settings.lost_after),

@@ -16,7 +16,7 @@ struct Joined {
   std::string data_dir;
   store::Settings store;
   store::Settings burst_store;
-  size_t most_idle_links = 0;
+  size_t most_links = 0;
 };
 
 // All that makes a node one of a cluster.

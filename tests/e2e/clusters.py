@@ -121,6 +121,11 @@ class Member(Node):
         store = "" if "[store]" in config else table("store", {"url": self.store})
         return f"{config}\n{store}{table('cluster', self.settings)}{self.tables}"
 
+    def client_options(self, over="unix"):
+        return {"token": self.token} | super().client_options(
+            over
+        )  # Not the gateways', from the environment.
+
     @property
     def id(self):
         return self.log.rpartition("it is the node ")[2].split()[0]

@@ -262,7 +262,7 @@ def test_a_path_means_the_same_to_a_gateway_and_a_node(cluster, unique, infix):
     cluster.admin.projects.create(unique)
     secret = cluster.admin.projects.create_token(unique).secret
     reply = cluster.gateways[0].request("GET", f"/t/{secret}{infix}/v1/projects", secret)
-    assert reply.json()["error"]["code"] == "route_not_found"
+    assert reply.json()["code"] == "route_not_found"
     assert cluster.gateways[0].request("HEAD", "/v1/projects", secret).status < 500
     cluster.admin.projects.remove(unique, force=True)
 

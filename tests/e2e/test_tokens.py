@@ -211,6 +211,7 @@ def test_a_forwarded_socket_ends_with_its_token(tenants):
             connection.recv(1)
 
 
+@pytest.mark.alone_only("a cluster has them in etcd")
 def test_a_token_is_revoked_on_a_full_disk_too(new_node):
     node = new_node(start=False)
     node.data_dir.mkdir()
@@ -228,6 +229,7 @@ def test_a_token_is_revoked_on_a_full_disk_too(new_node):
         assert admin.projects.history()[1].detail.startswith("tokens ended: 1")
 
 
+@pytest.mark.one_node_only("it configures one")
 def test_an_agent_manages_its_project_from_inside_a_sandbox(new_node, world):
     node = new_node(start=False, tcp="http", **world.node_options())
     port = node.address("http")[1]
