@@ -1,4 +1,4 @@
-"""The real gateway: in front of simulated nodes for its rate and its balance, and of a real one for its delay."""
+"""The real gateway: its rate and balance with simulated nodes, and its delay with a real one."""
 
 import asyncio
 import json
@@ -57,7 +57,7 @@ def on_cores(cores: list[int]) -> list[str]:
 
 @contextmanager
 def front(setting: Setting, cores: list[int], groups: str = "X25519") -> Iterator[Front]:
-    """etcd, and a gateway on those cores. Hosts differ in their key exchange; X25519 is OpenSSL's own choice."""
+    """etcd, and a gateway on those cores. Hosts differ in their key exchange, so it is named."""
     with ExitStack() as stack:
         home = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=setting.scratch)))
         credentials = Credentials(home / "credentials")
@@ -130,7 +130,7 @@ async def placement(setting: Setting, groups: str = "X25519") -> Report:
         "fullest over mean": max(by_chance.values()) * sizes.nodes / sizes.cluster_burst
     }
     return Report(
-        f"Keyed creations on {sizes.nodes} SIMULATED nodes, through one real gateway on one core, with {groups}",
+        f"Keyed creations on {sizes.nodes} SIMULATED nodes, through a gateway on one core, with {groups}",
         rows,
     )
 

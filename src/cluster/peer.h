@@ -29,8 +29,8 @@ struct Peer {
   double use() const;   // Of whatever it has the least left of. 1 is full.
   double load() const;  // To compare nodes by. Unlike use(), it grows with every sandbox.
 
-  // Whether it has sandboxes in or under that project, or else of just that job. The first goes by its last report,
-  // and the second also counts what another gateway may have placed since.
+  // Whether it has sandboxes in or under that project, or else of just that job. The first goes by its last
+  // report, and the second also counts what another gateway may have placed since.
   bool is_known_to_hold(const std::string& project, const std::optional<std::string>& job) const;
   bool may_hold(const std::string& project, const std::optional<std::string>& job) const;
 };

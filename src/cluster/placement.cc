@@ -83,9 +83,10 @@ double Peer::load() const {
 }
 
 bool Peer::may_hold(const std::string& project, const std::optional<std::string>& job) const {
-  const bool is_open = member.projects.empty() || std::ranges::any_of(member.projects, [&](const std::string& own) {
-    return iam::is_within(project, own) || iam::is_within(own, project);
-  });
+  const bool is_open =
+      member.projects.empty() || std::ranges::any_of(member.projects, [&](const std::string& own) {
+        return iam::is_within(project, own) || iam::is_within(own, project);
+      });
   return !has_reported || (is_open && !member.is_draining) || is_known_to_hold(project, job);
 }
 

@@ -153,9 +153,7 @@ Task<> change_rest_of_job(Visit& visit, const cluster::Peer& lead, const cluster
 }
 
 Task<> list_jobs(Visit& visit) {
-  const Matters matters = [](const cluster::Peer& peer) {
-    return !peer.member.is_in_burst_pool();
-  };
+  const Matters matters = [](const cluster::Peer& peer) { return !peer.member.is_in_burst_pool(); };
   std::vector<Part> parts = co_await gather(visit, matters);
   json::array jobs = joined(parts, "jobs");
   std::ranges::sort(jobs, {},

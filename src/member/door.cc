@@ -82,6 +82,7 @@ Task<> Membership::handle_linked(http::Exchange& exchange) {
     co_await prepare_for(errand, exchange);
     if (request.path.size() == 2 && request.path[0] == "link" && !errand.is_clients)
       co_return co_await answer_member(errand, exchange, reply);
+    if (!request.leases.empty()) co_await jobs_.recall_leases();
     const std::string keyed = errand.digest.empty() ? "" : cluster::id_of(errand.birth, errand.digest);
     const std::shared_ptr<void> entry = co_await enter_sandbox(exchange, keyed);
     std::shared_ptr<void> arriving;
@@ -119,6 +120,8 @@ Task<boost::json::object> Membership::answer_about_work(const std::string& name,
     co_await node.forget_project(projects.at(0));
   } else if (name == "resign") {
     co_await rollouts.resign(job, codec::field_or<double>(message, "since", 0));
+  } else if (name == "leases") {
+    answer = jobs_.list_leases();
   } else if (name == "job") {
     answer = co_await jobs_.obey(message);
   } else {

@@ -109,12 +109,43 @@ Task<size_t> JobReach::order(const rollout::JobRecord& job, Order order) {
   co_return sandboxes;
 }
 
-Task<boost::json::object> JobReach::obey(const boost::json::object& message) {
-  node::Node& node = common_.parts.node;
-  const rollout::JobName name{field_or<std::string>(message, "project", {}),
-                              field_or<std::string>(message, "job", {})};
+rollout::JobName JobReach::note_leases(const boost::json::object& message) {
+  rollout::JobName name{field_or<std::string>(message, "project", {}),
+                        field_or<std::string>(message, "job", {})};
   if (auto former = field_or<std::vector<std::string>>(message, "former_leases", {}); !former.empty())
     former_leases_[name] = std::move(former);
+  return name;
+}
+
+boost::json::object JobReach::list_leases() const {
+  boost::json::array jobs;
+  for (const auto& [name, since] : common_.parts.rollouts.led_jobs()) {
+    const std::vector<std::string>& former = common_.parts.rollouts.find(name)->record().former_leases;
+    if (!former.empty())
+      jobs.push_back(
+          {{"project", name.project}, {"job", name.job}, {"former_leases", boost::json::value_from(former)}});
+  }
+  return {{"jobs", std::move(jobs)}};
+}
+
+Task<> JobReach::recall_leases() {
+  if (has_recalled_ || common_.roster.members().empty()) co_return;
+  const async::Turnstile::Place turn = co_await recalls_.enter();
+  if (has_recalled_) co_return;
+  const boost::json::object nothing;
+  const std::vector<cluster::Outcome> outcomes =
+      co_await common_.tell_others("leases", nothing, kLeadsPatience);
+  has_recalled_ = true;
+  for (const cluster::Outcome& outcome : outcomes) {
+    if (outcome.failure || !outcome.answer.is_success()) continue;
+    const boost::json::object answer = outcome.answer.object();
+    for (const boost::json::value& job : answer.at("jobs").as_array()) note_leases(job.as_object());
+  }
+}
+
+Task<boost::json::object> JobReach::obey(const boost::json::object& message) {
+  node::Node& node = common_.parts.node;
+  const rollout::JobName name = note_leases(message);
   if (former_leases_.size() >= prune_at_) {
     std::erase_if(former_leases_, [&](const auto& item) {
       return node.count({.project = item.first.project, .job = item.first.job}) == 0;

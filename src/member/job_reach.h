@@ -23,12 +23,20 @@ class JobReach : public rollout::Elsewhere {
   async::Task<boost::json::object> obey(const boost::json::object& message);
   void require_lease(const rollout::JobName& job, std::string_view leases) const;
 
+  // Former leases are kept only by a job's lead, so a node that has started asks the others for them, once.
+  async::Task<> recall_leases();
+  boost::json::object list_leases() const;
+
  private:
+  rollout::JobName note_leases(const boost::json::object& message);
+
   Common& common_;
   Scout& scout_;
   Intake& intake_;
   std::map<rollout::JobName, std::vector<std::string>> former_leases_;  // Of jobs that have sandboxes here.
   size_t prune_at_ = 1024;
+  async::Turnstile recalls_{1};
+  bool has_recalled_ = false;
 };
 
 }  // namespace dsec::member

@@ -5,7 +5,7 @@ from collections import Counter
 
 from libdsec import DSecError
 from rolling import Stuck, in_shell, results_of, shout, small
-from support import BUSYBOX, eventually, fails, sh
+from support import BUSYBOX, eventually, sh
 
 
 def lead_of(cluster, job):

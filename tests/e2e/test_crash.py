@@ -48,7 +48,8 @@ def victim(new_node):
     node = new_node(wrapper=["prlimit", f"--rttime={MARK}"], config="[container]\nloop_devices = true\n")
     node.import_busybox()
     yield node
-    eventually(lambda: marked_processes() == ["dsec-daemon", "dsec-spawner"])
+    cache = ["dsec-cache"] if node.role == "node" else []  # A cluster's images are in a shared store.
+    eventually(lambda: marked_processes() == [*cache, "dsec-daemon", "dsec-spawner"])
     assert node.sandbox_dirs() == set()
     roots = [link.readlink() for link in node.data_view.glob("cgroups/*")]
     assert [group for root in roots for group in root.glob("sb-*")] == []
