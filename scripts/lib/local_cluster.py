@@ -12,7 +12,16 @@ import sys
 import time
 from pathlib import Path
 
-from cluster_parts import HUB, MOST_HOSTS, Credentials, Network, etcd_command, start, start_gateway, table
+from scripts.lib.cluster_parts import (
+    HUB,
+    MOST_HOSTS,
+    Credentials,
+    Network,
+    etcd_command,
+    start,
+    start_gateway,
+    table,
+)
 
 BUILD = Path(os.environ.get("DSEC_BUILD_DIR") or "build").resolve()
 HOME = Path(os.environ.get("DSEC_CLUSTER_DIR") or "build/cluster").resolve()

@@ -54,6 +54,10 @@ Task<> output(Context& context) {
   reply.stream_as(kFramesType);
   context.exchange.allow_stalls();
   const auto call = co_await context.call();
+  if (dismiss_while_paused(*call, context.part, spec)) {
+    co_await reply.preface(to_json(spec.offsets));
+    co_return co_await reply.finish("{}");
+  }
   const wire::Offsets offsets = co_await begin_reading(*call, context.part, spec);
   co_await reply.preface(to_json(offsets));
   const auto exit = co_await relay_output(*call, wire::kUnlimited, reply.data(), reply.error_output());

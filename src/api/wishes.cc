@@ -2,6 +2,7 @@
 
 #include <boost/json/serialize.hpp>
 
+#include "base/text.h"
 #include "codec/json.h"
 
 namespace dsec::api {
@@ -9,9 +10,12 @@ namespace {
 
 std::optional<std::string> first_named_in(const node::SandboxSpec& spec) {
   for (const auto& [key, allows] : spec.network_rules) {
-    if (const net::Target target = net::parse_target(key);
-        allows && target.kind == net::Target::Kind::sandbox)
-      return target.subject;
+    try {
+      const net::Target target = net::parse_target(key);
+      if (allows && target.kind == net::Target::Kind::sandbox) return target.subject;
+    } catch (const Error& error) {
+      throw error.within("the network rule " + quote(key));
+    }
   }
   return std::nullopt;
 }

@@ -258,7 +258,7 @@ Task<> create_sandbox(Visit& visit) {
   try {
     co_await placing.run();
   } catch (const Error&) {
-    visit.is_unbegun = placing.has_key() && !placing.may_have_begun();
+    if (placing.has_key() && !placing.may_have_begun()) visit.outcome = Visit::Outcome::unbegun;
     throw;
   }
 }

@@ -71,7 +71,7 @@ Task<std::string> Gateway::identify(const http::Request& request) {
   co_return api::authenticate(request, admin_token_, directory_);
 }
 
-Task<> Gateway::answer(http::Exchange& exchange, api::Reply& reply, bool& is_unbegun) {
+Task<> Gateway::answer(http::Exchange& exchange, api::Reply& reply, Visit::Outcome& outcome) {
   const http::Request& request = exchange.request();
   const bool is_about_health = api::asks_for_health(request);
   std::optional<iam::Caller> caller;
@@ -104,27 +104,30 @@ Task<> Gateway::answer(http::Exchange& exchange, api::Reply& reply, bool& is_unb
   try {
     co_await route(visit);
   } catch (const Error&) {
-    is_unbegun = visit.is_unbegun;
+    outcome = visit.outcome;
     throw;
   }
 }
 
 Task<> Gateway::handle(http::Exchange& exchange) {
   api::Reply reply(exchange);
-  bool is_unbegun = false;
+  Visit::Outcome outcome = Visit::Outcome::unknown;
   std::optional<Error> failure;
   try {
-    co_await answer(exchange, reply, is_unbegun);
+    co_await answer(exchange, reply, outcome);
   } catch (const std::exception&) {
     failure = current_error();
   }
   if (!failure) co_return;
   if (failure->code() == Code::internal) spdlog::warn("internal: {}", failure->what());
   if (exchange.has_begun_response()) co_return exchange.cut();
-  // The gateway is well, so its client needn't go to another.
+  // The gateway is well, so its client needn't go to another. A call that was cut off had been going on, and
+  // its client's patience begins anew, as after any broken connection.
   http::Headers headers;
-  if (failure->code() == Code::unavailable) headers.emplace_back("Retry-After", "1");
-  if (failure->code() == Code::unavailable && is_unbegun) headers.emplace_back("Dsec-Unbegun", "1");
+  if (failure->code() == Code::unavailable && outcome != Visit::Outcome::cut_off) {
+    headers.emplace_back("Retry-After", "1");
+    if (outcome == Visit::Outcome::unbegun) headers.emplace_back("Dsec-Unbegun", "1");
+  }
   exchange.set_head(503, std::move(headers));
   co_await reply.fail(*failure);
 }

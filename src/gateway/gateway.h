@@ -24,7 +24,7 @@ class Gateway {
 
  private:
   async::Task<std::string> identify(const http::Request& request);
-  async::Task<> answer(http::Exchange& exchange, api::Reply& reply, bool& is_unbegun);
+  async::Task<> answer(http::Exchange& exchange, api::Reply& reply, Visit::Outcome& outcome);
 
   cluster::Settings settings_;
   std::string admin_token_;

@@ -19,6 +19,8 @@ using async::Task;
 using cluster::Peer;
 
 constexpr int kMostForwardings = 3;
+constexpr std::chrono::seconds kUploadsPatience(30);
+constexpr std::chrono::milliseconds kBetweenKnocks(200);
 
 // A node that has just died is still heard until its next poll. True if another should have the call, which
 // `is_repeatable` if it changes nothing.
@@ -52,7 +54,9 @@ Task<> update_quotas_for(Visit& visit) {
 
 Task<> to_node_of(Visit& visit, const std::string& id) {
   cluster::Roster& roster = visit.hub.roster;
-  for (int attempt = 1;; ++attempt) {
+  const async::Clock::time_point deadline = async::Clock::now() + kUploadsPatience;
+  for (int forwardings = 0;;) {
+    bool is_away = false;
     const std::shared_ptr<Peer> peer = visit.hub.watcher.find(roster.node_of(id));
     if (!peer) co_return co_await to_any_node(visit);
     std::optional<cluster::Answer> refusal;
@@ -63,14 +67,25 @@ Task<> to_node_of(Visit& visit, const std::string& id) {
       }
       refusal = co_await relay(visit, *peer);
     } catch (const cluster::LinkFailure& failure) {
-      throw absence_of(*peer, "sandbox " + quote(id), failure);
+      // A body that comes in pieces may be one that its client can't send again.
+      if (failure.was_sent || !visit.exchange.has_unread_body() || peer->is_lost ||
+          visit.exchange.hangup().is_requested() || async::Clock::now() > deadline) {
+        visit.outcome = failure.was_sent ? Visit::Outcome::cut_off : Visit::Outcome::unknown;
+        throw absence_of(*peer, "sandbox " + quote(id), failure);
+      }
+      is_away = true;
+    }
+    if (is_away) {
+      co_await async::sleep_for(kBetweenKnocks);
+      continue;
     }
     if (!refusal) co_return;
     if (refusal->refusal == cluster::kIsAnother && peer->is_lost)
       throw absence_of(*peer, "sandbox " + quote(id), async::client_hung_up());
     const std::string key = cluster::kMovedKeys + id;
     if (refusal->refusal == cluster::kHasMoved && roster.is_current()) co_await roster.catch_up_with(key);
-    if (roster.node_of(id) == peer->member.id || attempt == kMostForwardings) refusal->require_success();
+    if (roster.node_of(id) == peer->member.id || ++forwardings == kMostForwardings)
+      refusal->require_success();
   }
 }
 

@@ -46,7 +46,9 @@ struct Visit {
   std::string aimed_at;         // "Dsec-Node"
   std::string sandbox;          // "Dsec-Sandbox"
   bool has_spent_body = false;  // It was passed on in pieces, which are not kept.
-  bool is_unbegun = false;      // A creation with a key has failed before any node had it.
+
+  // Of a call that fails: a creation with a key before any node had it, or any call after a node had.
+  enum class Outcome { unknown, unbegun, cut_off } outcome = Outcome::unknown;
 
   const http::Request& request() const { return exchange.request(); }
   bool is(std::string_view method, std::string_view pattern) const;  // A segment may be `*`.

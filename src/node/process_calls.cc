@@ -90,6 +90,15 @@ Task<> write_input(Call& call, const std::string& id, const WriteSpec& spec, asy
   co_await call.exchange(input, call.agent().send_all(input), call.await_done());
 }
 
+bool dismiss_while_paused(Call& call, const std::string& id, const ReadSpec& spec) {
+  constexpr uint64_t kPastAllOutput = uint64_t{1} << 53;
+  if (!call.sandbox().is_paused() || !spec.reader || spec.follows ||
+      std::min(spec.offsets.output, spec.offsets.error_output) < kPastAllOutput)
+    return false;
+  call.if_caller_leaves({id, Action::dismiss, name_or_random("reader", spec.reader)});
+  return true;
+}
+
 Task<wire::Offsets> begin_reading(Call& call, const std::string& id, const ReadSpec& spec) {
   validate(spec.patience);
   const std::string reader = name_or_random("reader", spec.reader);

@@ -22,6 +22,10 @@ async::Task<> signal_process(Call& call, const std::string& id, int64_t number,
 async::Task<> resize_terminal(Call& call, const std::string& id, const TerminalSize& size);
 async::Task<> write_input(Call& call, const std::string& id, const WriteSpec& spec, async::Input& input);
 
+// A read past all output only takes a reader's place, which is how a client leaves a stream over TCP. True if
+// this is one, and it has been done without waking the sandbox.
+bool dismiss_while_paused(Call& call, const std::string& id, const ReadSpec& spec);
+
 // Returns where the output begins. relay_output() then gives it, and the exit if the process has ended.
 async::Task<wire::Offsets> begin_reading(Call& call, const std::string& id, const ReadSpec& spec);
 async::Task<std::optional<wire::Exit>> relay_output(Call& call, uint64_t max_output, async::Output& output,

@@ -7,7 +7,7 @@ from base64 import b64decode
 import pytest
 
 from libdsec import DSecContainerRunArgs
-from support import BUSYBOX, MIB, eventually, fails, sh, start_inner_server
+from support import BUSYBOX, MIB, eventually, fails, raw_request, sh, start_inner_server
 from tenants import start
 
 
@@ -151,8 +151,9 @@ def test_a_keyed_command_outlives_its_client_and_the_node(own_node, how):
         early = sandbox.run_shell("echo $RANDOM", key="early")
         body = json.dumps({"command": command, "key": "slow", "env": {}}).encode()
         with own_node.connect() as connection:
-            head = f"POST /v1/sandboxes/{sandbox.id}/exec HTTP/1.1\r\nContent-Length: {len(body)}\r\n\r\n"
-            connection.sendall(head.encode() + body)
+            connection.sendall(
+                raw_request("POST", f"/v1/sandboxes/{sandbox.id}/exec", body, token=own_node.token)
+            )
             eventually(lambda: is_running(sandbox))
         getattr(own_node, how)()
         own_node.start()

@@ -88,6 +88,7 @@ def test_an_address_that_the_host_gains_is_closed_at_once(ruled, world):
         world.host.run(f"ip address del {SHARED}/32 dev lo")
 
 
+@pytest.mark.alone_only("it listens on TCP itself")
 def test_the_nodes_own_api_is_closed(new_node, world):
     node = new_node(start=False, **world.node_options())
     node.urls["http"] = "http://0.0.0.0:7070"

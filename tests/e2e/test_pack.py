@@ -210,6 +210,7 @@ def test_another_node_of_the_store_runs_it(store):
         assert sh(client.run_container(DSecContainerRunArgs(name)), "cat /bin/w /c") == "wchanged\n"
 
 
+@pytest.mark.alone_only("a cluster's node has no images of its own")
 def test_a_base_that_only_the_node_has_goes_to_the_store_too(directory_store):
     maker = directory_store.node(start=False)
     shared, maker.config = maker.config, None

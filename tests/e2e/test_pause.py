@@ -121,6 +121,20 @@ def test_a_server_that_is_paused_is_not_blamed_for_its_silence(create):
             asking.result()
 
 
+def test_leaving_a_stream_over_tcp_leaves_it_paused(node, sandbox):
+    with node.client("http") as client:
+        process = client.attach(sandbox.id).spawn(
+            "echo first; until [ -e /go ]; do sleep 0.05; done; seq 4000000"
+        )
+        for _ in process.stream():
+            sandbox.pause()
+            break
+        time.sleep(0.3)
+        assert sandbox.info().state == "paused"
+        sandbox.write_file("/go", "")
+        eventually(lambda: process.info().exit)  # No reader holds it back.
+
+
 def test_nor_is_a_process_or_a_websocket(sandbox):
     start_inner_server(sandbox)
     process = sandbox.spawn("sleep 999")

@@ -312,6 +312,7 @@ def test_a_websocket_that_the_network_resets_is_the_platform_s_fault(node, serve
             websocket.receive()
 
 
+@pytest.mark.alone_only("it uses the node's socket")
 async def test_a_websocket_is_relayed_through_a_unix_proxy_and_a_restart_is_not_the_sandbox_s_fault(new_node):
     node = new_node()
     with node.client() as local:

@@ -162,12 +162,13 @@ def test_output_streams_as_it_comes_and_from_any_offset(shared_sandbox):
     assert [(o.stream, o.offset, o.data) for o in process.stream(999, 1)] == [("stderr", 1, b"RR")]
 
 
-def test_a_slow_reader_holds_the_process_back_and_loses_nothing(sandbox):
+def test_a_slow_reader_holds_the_process_back_and_loses_nothing(node, sandbox):
+    in_transit = (40 if node.role == "node" else 12) * MIB  # A gateway has two more sockets with buffers.
     process = sandbox.spawn("seq 8000000")
     digest, size = hashlib.md5(), 0
     for output in process.stream():
         if not size:
-            assert settled_size(process) < 12 * MIB
+            assert settled_size(process) < in_transit
         assert output.offset == size
         digest.update(output.data)
         size += len(output.data)

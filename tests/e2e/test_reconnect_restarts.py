@@ -147,6 +147,7 @@ def test_the_time_to_give_up_starts_anew_with_each_outage(own_node, threads):
 
 # The refused connection may still await the node's end of TLS when its client's loop closes.
 @pytest.mark.filterwarnings("ignore:unclosed:ResourceWarning")
+@pytest.mark.alone_only("a gateway answers for a node that is away")
 def test_some_failures_are_not_worth_waiting_for(own_node):
     def list_with(over, **options):
         with own_node.client(over, **options) as client:
@@ -172,6 +173,7 @@ def test_some_failures_are_not_worth_waiting_for(own_node):
     gc.collect()
 
 
+@pytest.mark.alone_only("it removes the node's credentials")
 def test_a_node_that_comes_back_as_another_is_not_waited_for(own_node):
     with own_node.client("http") as plain, own_node.client("https") as secure:
         assert plain.list() == secure.list() == []
@@ -219,7 +221,7 @@ async def test_ports_go_on_across_a_restart(own_node, over):
             old.sendall(b"watch\n")
             assert old.recv(1) == b"!"
             own_node.kill()
-            if over == "unix":
+            if over == "unix" and own_node.role != "node":
                 await websocket.send("still here")
                 assert await websocket.receive() == "still here"
                 assert not select.select([old], [], [], 0.1)[0]
