@@ -3151,8 +3151,9 @@ components:
     Drained:
       type: object
       additionalProperties: false
-      required: [node, moved, stayed]
+      required: [node, moved, stayed, rollouts]
       properties:
+        rollouts: { type: integer, description: The unfinished ones that it runs or leads. }
         node: { type: string }
         moved: { type: array, items: { $ref: "#/components/schemas/Moved" } }
         stayed: { type: array, items: { $ref: "#/components/schemas/Stayed" } }

@@ -16,11 +16,13 @@ _GRACE_SECONDS = 30.0
 
 @contextmanager
 def unless_stopped() -> Iterator[None]:
-    """For ending something that has gone with its sandbox if that was stopped, or has rebooted."""
+    """For ending something that has gone with its sandbox if that was stopped, has rebooted or has moved."""
     try:
         yield
     except DSecError as error:
-        if error.code != "sandbox_stopped" and (error.code, error.fault) != ("process_not_found", "sandbox"):
+        if error.code != "sandbox_stopped" and (
+            error.code != "process_not_found" or error.fault == "request"
+        ):
             raise
 
 

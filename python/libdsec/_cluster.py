@@ -68,6 +68,7 @@ class Drained:
     node: str
     moved: list[Moved]
     stayed: list[Stayed]
+    rollouts: int  # The unfinished ones that it runs or leads.
 
 
 @dataclass(frozen=True, slots=True)

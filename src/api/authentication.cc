@@ -15,7 +15,7 @@ Error refusal(std::string why) {
       Code::unauthenticated,
       why.append(
           "; set DSEC_TOKEN to one from `dsec token create`, or to what admin.token in its data directory "
-          "holds, or put /t/TOKEN before the path")};
+          "holds (at a gateway, its token_file), or put /t/TOKEN before the path")};
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 
 #include <boost/json/parse.hpp>
 #include <boost/json/serialize.hpp>
+#include <set>
 
 #include "base/clock.h"
 #include "cluster/questions.h"
@@ -35,7 +36,8 @@ std::string id_in_format(const std::string& text) {
 }
 
 async::Task<> greet(Links& links, const Member& member, std::optional<Error>& failure) {
-  const Question question{.method = "GET", .target = "/healthz", .patience = kGreetingPatience};
+  const Question question{
+      .method = "GET", .target = "/healthz", .patience = kGreetingPatience, .is_probe = true};
   try {
     const Answer answer = co_await ask(links.to(member), question);
     answer.require_success();
@@ -79,30 +81,40 @@ std::string found_or_check_cluster(Etcd& etcd, const std::string& id, const iam:
   return check_cluster(etcd);
 }
 
-void check_links(Etcd& etcd, const async::TlsContext& tls, const Member& self) {
+std::optional<std::string> check_links(Etcd& etcd, const async::TlsContext& tls, const Member& self) {
   require_reachable(self);
-  const Etcd::Listing alive = etcd.list(kAliveKeys);
+  std::set<std::string> alive;
+  for (const Etcd::Pair& pair : etcd.list(kAliveKeys).pairs) alive.insert(pair.key.substr(kAliveKeys.size()));
   async::Loop loop;
   Links links(loop, tls, 0);
-  const auto greeted = [&](const std::string& id) -> std::optional<Error> {
-    const std::optional<Etcd::Pair> stored = etcd.get(kNodeKeys + id);
-    std::optional<Error> failure = Error(Code::unavailable, "it is not asked");
-    if (!stored) return failure;
-    const Member other = decode_member(stored->value);
-    if (other.place() != self.place()) loop.run(greet(links, other, failure));
+  const auto greeted = [&](const Member& other) {
+    std::optional<Error> failure;
+    loop.run(greet(links, other, failure));
     return failure;
   };
-  if (!greeted(self.id)) {
-    throw Error(Code::invalid_argument, "another node of the cluster has the id " + self.id +
-                                            ", so this data directory is a copy of its");
+  std::vector<Member> others;
+  for (const Etcd::Pair& pair : etcd.list(kNodeKeys).pairs) {
+    Member other = decode_member(pair.value);
+    const bool has_id = other.id == self.id;
+    const bool has_place = other.place() == self.place();
+    if (has_id && !has_place && !greeted(other)) {
+      throw Error(Code::invalid_argument, "another node of the cluster has the id " + self.id +
+                                              ", so this data directory is a copy of its");
+    }
+    if (has_id || !alive.contains(other.id)) continue;
+    if (has_place && !greeted(other))
+      throw Error(Code::invalid_argument, self.place() + " is the address of the node " + other.id);
+    if (!has_place) others.push_back(std::move(other));
   }
+  std::ranges::stable_partition(others, [&](const Member& other) { return other.pool == self.pool; });
   std::optional<Error> distrust;
-  for (const Etcd::Pair& pair : std::span(alive.pairs).first(std::min(alive.pairs.size(), kMembersToGreet))) {
-    const std::optional<Error> failure = greeted(pair.key.substr(kAliveKeys.size()));
-    if (!failure) return;
+  for (const Member& other : std::span(others).first(std::min(others.size(), kMembersToGreet))) {
+    const std::optional<Error> failure = greeted(other);
+    if (!failure) return other.pool == self.pool ? std::optional(other.id) : std::nullopt;
     if (failure->code() == Code::unauthenticated) distrust = failure;
   }
   if (distrust) throw distrust->within("its certificate and the other nodes' are not of one authority");
+  return std::nullopt;
 }
 
 }  // namespace dsec::cluster

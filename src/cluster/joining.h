@@ -16,7 +16,7 @@ std::string check_cluster(Etcd& etcd);
 std::string found_or_check_cluster(Etcd& etcd, const std::string& id, const iam::Change& records);
 
 // That the others could reach this node, which is listening, that they take its certificate, and that none
-// has its id.
-void check_links(Etcd& etcd, const async::TlsContext& tls, const Member& self);
+// has its id or address. Gives a node of its pool that answers, if there is one.
+std::optional<std::string> check_links(Etcd& etcd, const async::TlsContext& tls, const Member& self);
 
 }  // namespace dsec::cluster

@@ -44,7 +44,7 @@ std::string address_to_advertise(const std::string& given, const std::string& li
   }
   throw BadConfig({Code::invalid_argument, quote(host) +
                                                " has no address at which others could reach the link on " +
-                                               listening + "; give one with --advertise"});
+                                               listening + "; give one with --advertise, without a port"});
 }
 
 std::vector<std::string> backends_of(const backend::VmSettings& settings) {
@@ -57,6 +57,24 @@ std::vector<std::string> backends_of(const backend::VmSettings& settings) {
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): `dsec doctor` says what it lacks.
   }
   return backends;
+}
+
+// Each node leaves a mark in its store, and looks for another's. A store that is away must not keep it from
+// starting.
+void check_store(store::Settings settings, const std::string& self,
+                 const std::optional<std::string>& sibling) try {
+  constexpr std::string_view kMark = "1\n";
+  settings.patience = 2;
+  const std::shared_ptr<store::Objects> objects = store::open_objects(settings);
+  if (sibling && !objects->get("members/" + *sibling, kKiB)) {
+    throw Error(Code::invalid_argument,
+                settings.url + " is not the store of the node " + *sibling +
+                    ", which is of the same pool; to change stores, stop all its nodes first");
+  }
+  objects->put("members/" + self, kMark);
+} catch (const Error& error) {
+  if (error.code() == Code::invalid_argument) throw;
+  spdlog::warn("can't tell whether the store is its pool's: {}", error.what());
 }
 
 }  // namespace
@@ -110,7 +128,8 @@ std::optional<member::Joined> Enrolment::join(DataDirectory& data, uint64_t open
     if (was_member && id != joined.cluster_id)
       throw Error(Code::invalid_argument,
                   "this node is of another cluster; to move it to this one, remove " + id_file);
-    cluster::check_links(access.etcd, access.tls, joined.self);
+    const std::optional<std::string> sibling = cluster::check_links(access.etcd, access.tls, joined.self);
+    check_store(config_.store, joined.self.id, sibling);
     if (was_member) return;
     if (id != joined.cluster_id && !records.put.empty())
       spdlog::warn("the projects and tokens that this node had count for nothing in the cluster");

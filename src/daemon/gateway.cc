@@ -26,6 +26,8 @@ struct GatewayEntrances {
     if (config.cluster.token_file.empty())
       throw Error(Code::invalid_argument,
                   "the config lacks token_file, under [cluster]: a file with the administrator's token");
+    if (::access(config.cluster.token_file.c_str(), R_OK) < 0)
+      throw Error(Code::invalid_argument, system_error("read " + config.cluster.token_file).what());
     token = read_admin_token(config.cluster.token_file);
     if (!config.tls_key.empty()) tls.emplace(config.tls_certificate, config.tls_key);
     if (inherited_socket) {

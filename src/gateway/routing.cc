@@ -54,9 +54,7 @@ Task<> update_quotas_for(Visit& visit) {
 
 Task<> to_node_of(Visit& visit, const std::string& id) {
   cluster::Roster& roster = visit.hub.roster;
-  const async::Clock::time_point deadline = async::Clock::now() + kUploadsPatience;
-  for (int forwardings = 0;;) {
-    bool is_away = false;
+  for (int attempt = 1;; ++attempt) {
     const std::shared_ptr<Peer> peer = visit.hub.watcher.find(roster.node_of(id));
     if (!peer) co_return co_await to_any_node(visit);
     std::optional<cluster::Answer> refusal;
@@ -67,25 +65,15 @@ Task<> to_node_of(Visit& visit, const std::string& id) {
       }
       refusal = co_await relay(visit, *peer);
     } catch (const cluster::LinkFailure& failure) {
-      // A body that comes in pieces may be one that its client can't send again.
-      if (failure.was_sent || !visit.exchange.has_unread_body() || peer->is_lost ||
-          visit.exchange.hangup().is_requested() || async::Clock::now() > deadline) {
-        visit.outcome = failure.was_sent ? Visit::Outcome::cut_off : Visit::Outcome::unknown;
-        throw absence_of(*peer, "sandbox " + quote(id), failure);
-      }
-      is_away = true;
-    }
-    if (is_away) {
-      co_await async::sleep_for(kBetweenKnocks);
-      continue;
+      if (failure.was_sent) visit.outcome = Visit::Outcome::cut_off;
+      throw absence_of(*peer, "sandbox " + quote(id), failure);
     }
     if (!refusal) co_return;
     if (refusal->refusal == cluster::kIsAnother && peer->is_lost)
       throw absence_of(*peer, "sandbox " + quote(id), async::client_hung_up());
     const std::string key = cluster::kMovedKeys + id;
     if (refusal->refusal == cluster::kHasMoved && roster.is_current()) co_await roster.catch_up_with(key);
-    if (roster.node_of(id) == peer->member.id || ++forwardings == kMostForwardings)
-      refusal->require_success();
+    if (roster.node_of(id) == peer->member.id || attempt == kMostForwardings) refusal->require_success();
   }
 }
 
@@ -224,7 +212,17 @@ Task<> route(Visit& visit) {
   const auto note_change = [](Hub* hub) { ++hub->images_version; };
   const std::unique_ptr<Hub, decltype(note_change)> changing(way.changes_images ? &visit.hub : nullptr,
                                                              note_change);
-  co_await way.go(visit);
+  // A body that is still to come may be one that its client can't send again, so that waits here.
+  for (const async::Clock::time_point deadline = async::Clock::now() + kUploadsPatience;;) {
+    try {
+      co_return co_await way.go(visit);
+    } catch (const Error& error) {
+      if (error.code() != Code::unavailable || !visit.exchange.has_unread_body() || visit.has_spent_body ||
+          visit.exchange.hangup().is_requested() || async::Clock::now() > deadline)
+        throw;
+    }
+    co_await async::sleep_for(kBetweenKnocks);
+  }
 }
 
 }  // namespace dsec::gateway

@@ -1,5 +1,7 @@
 #include "member/membership.h"
 
+#include <spdlog/spdlog.h>
+
 #include <boost/json/value_from.hpp>
 
 #include "base/text.h"
@@ -19,13 +21,19 @@ api::Parts with_cluster(api::Parts& parts, api::Cluster* cluster) {
   return parts;
 }
 
+Task<> forget_former_project(node::Node& node, std::string path) try {
+  co_await node.forget_project(path);
+} catch (const std::exception& error) {
+  spdlog::warn("the records of the former project {} are left: {}", quote(path), error.what());
+}
+
 }  // namespace
 
 Membership::Membership(Joined joined, cluster::Etcd& etcd, const async::TlsContext& tls, api::Parts& parts)
     : joined_(std::move(joined)),
       etcd_(etcd),
       roster_(parts.services.loop, etcd, joined_.cluster_id, parts.services.iam.directory(),
-              [&iam = parts.services.iam](iam::Change change) { iam.follow(std::move(change)); }),
+              [this](iam::Change change) { follow(std::move(change)); }),
       presence_(etcd, roster_, joined_.self, joined_.settings.lost_after),
       links_(parts.services.loop, tls, joined_.most_links),
       common_{joined_.settings, joined_.self, joined_.data_dir, with_cluster(parts, this), roster_,
@@ -41,6 +49,34 @@ Membership::Membership(Joined joined, cluster::Etcd& etcd, const async::TlsConte
 
 Membership::~Membership() { etcd_.stop(); }
 
+// A project may have been removed while this node was lost. What it has of that must not fall to a later one
+// of the same path.
+void Membership::follow(iam::Change change) {
+  iam::Service& iam = common_.parts.services.iam;
+  node::Node& node = common_.parts.node;
+  std::vector<std::string> paths;
+  for (const iam::Record& record : change.put) {
+    const auto* const project = std::get_if<iam::Project>(&record);
+    if (project == nullptr || project->path.empty()) continue;
+    const iam::Project* const known = iam.directory().all<iam::Project>().find(project->path);
+    const auto is_older = [&](const auto& sandbox) {
+      return sandbox->record().created_at < project->created_at;
+    };
+    if (known != nullptr
+            ? known->id != project->id
+            : std::ranges::any_of(node.find_live(node::Filter{.project = project->path}), is_older))
+      paths.push_back(project->path);
+  }
+  for (const std::string& path : paths) {
+    spdlog::warn("removing what is left here of the former project {}", quote(path));
+    common_.parts.rollouts.drop_jobs_in(path);
+    for (const auto& sandbox : node.find_live(node::Filter{.project = path, .with_subprojects = true}))
+      sandbox->end(node::EndReason::requested, "its project was removed");
+    common_.loop().spawn(forget_former_project(node, path));
+  }
+  iam.follow(std::move(change));
+}
+
 void Membership::begin_stopping() {
   common_.is_stopping.set();
   homes_.stop();
@@ -50,7 +86,7 @@ void Membership::begin_stopping() {
 // One that has been drained and has nothing left is not waited for.
 Task<> Membership::step_out() {
   const bool is_done =
-      common_.is_draining() && common_.parts.node.live().empty() && !common_.parts.rollouts.has_unfinished();
+      common_.is_draining() && common_.parts.node.live().empty() && common_.parts.rollouts.unfinished() == 0;
   co_await roster_.calls().run([&] { is_done ? presence_.leave() : presence_.step_out(); });
   etcd_.stop();
 }
@@ -98,12 +134,14 @@ Task<boost::json::object> Membership::drain(const std::string& node, bool moves,
   const std::string id = node_named(node);
   const cluster::Etcd::Transaction draining{.writes = {{cluster::kDrainingKeys + id, ""}}};
   co_await roster_.commit(draining);
+  const cluster::Member* const member = roster_.find(id);
   if (moves && id != joined_.self.id)
-    throw Error(Code::unavailable,
+    throw Error(member != nullptr && member->is_present() ? Code::unavailable : Code::sandbox_lost,
                 "the node " + id + " is drained, but only it can move its sandboxes, and was not reached");
   boost::json::object report{{"moved", boost::json::array()}, {"stayed", boost::json::array()}};
   if (moves) report = co_await mover_.move_all(cancellation);
   report["node"] = id;
+  report["rollouts"] = id == joined_.self.id ? common_.parts.rollouts.unfinished() : 0;
   co_return report;
 }
 
@@ -116,8 +154,9 @@ Task<> Membership::forget(const std::string& node) {
   const cluster::Etcd::Transaction transaction = forgetting(node_named(node));
   const bool is_done = co_await roster_.commit(transaction);
   if (!is_done)
-    throw Error(Code::invalid_argument,
-                "the node " + quote(node) + " is not lost; drain it and stop it, and it leaves by itself");
+    throw Error(Code::invalid_argument, "the node " + quote(node) +
+                                            " is not lost. Drain it and stop it, and it leaves by itself; if "
+                                            "it was stopped without that, it is lost after five minutes");
 }
 
 }  // namespace dsec::member

@@ -57,6 +57,7 @@ class Membership : public api::Cluster {
   async::Task<> forget(const std::string& node) override;
 
  private:
+  void follow(iam::Change change);
   std::string node_named(const std::string& text) const;
 
   // In door.cc.

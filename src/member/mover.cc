@@ -153,6 +153,10 @@ Task<std::string> Mover::hand_over(const std::string& id, const std::optional<st
 
 Task<boost::json::object> Mover::move(const std::string& id, const std::optional<std::string>& node) {
   if (node && *node != common_.self.id) common_.link_to(*node);
+  if (const cluster::Member* const to =
+          node && *node != common_.self.id ? common_.roster.find(*node) : nullptr;
+      to != nullptr && (to->is_draining || !to->is_present()))
+    throw Error(Code::invalid_argument, "the node " + *node + (to->is_draining ? " is drained" : " is lost"));
   if (node == common_.self.id) {
     const node::SandboxInfo info = co_await common_.parts.node.inspect(id);
     co_return boost::json::parse(api::to_json(info)).as_object();

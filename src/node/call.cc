@@ -255,6 +255,10 @@ Task<> Call::fail(const Error& error) {
   }
   check_protection(*sandbox_, attempt_, error);
   check_guest(*sandbox_, attempt_, error);
+  if (error.code() == Code::process_not_found && sandbox_->has_moved_in() &&
+      sandbox_->record().spec.backend == "container")
+    throw error.within("a container's processes end when it moves to another node")
+        .blamed_on(Fault::platform);
   const std::optional<Fault> certain = certain_fault(attempt_, error);
   if (certain == Fault::platform && error.fault() != Fault::platform)
     throw Error(Code::internal, error.what(), error.os_error());

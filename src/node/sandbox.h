@@ -67,6 +67,7 @@ class Sandbox {
   async::Task<> pause();
   async::Task<> freeze();  // A pause that leaves its memory where it is.
   async::Task<> resume();
+  bool has_moved_in() const { return has_moved_in_; }
   bool is_paused() const { return pausing_.is_paused(); }
   std::optional<async::Duration> since_pause() const { return pausing_.since_pause(); }
 

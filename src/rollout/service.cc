@@ -136,6 +136,13 @@ Task<std::shared_ptr<Job>> Service::branch_for(const JobName& name, double led_s
   co_return job;
 }
 
+void Service::drop_jobs_in(const std::string& project) {
+  for (const auto& job : all_in(project)) {
+    jobs_.erase(job->name());
+    job->resign_later();
+  }
+}
+
 size_t Service::count_unfinished(const std::vector<std::string>& projects) const {
   size_t count = 0;
   for (const std::string& project : projects) {

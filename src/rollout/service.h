@@ -27,7 +27,8 @@ class Service {
   async::Task<> resign(const JobName& name, double if_led_before);
   // Throws Code::lease_lost if a later lead is known.
   async::Task<std::shared_ptr<Job>> branch_for(const JobName& name, double led_since, double patience);
-  bool has_unfinished() const { return shop_.unfinished > 0; }
+  size_t unfinished() const { return shop_.unfinished; }
+  void drop_jobs_in(const std::string& project);  // Their results stay.
   size_t count_unfinished(const std::vector<std::string>& projects) const;
 
   // These take a project and all those under it. The first counts results too.

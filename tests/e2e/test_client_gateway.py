@@ -34,10 +34,10 @@ class Gateway(StandIn):
         self.handle = handle
         return bodies
 
-    def cli(self, *arguments):
+    def cli(self, *arguments, code=0):
         env = {"DSEC_ENDPOINT": self.endpoint}
         result = subprocess.run([DSEC, *arguments], env=env, capture_output=True, text=True, timeout=30)
-        assert (result.returncode, result.stderr) == (0, "")
+        assert (result.returncode, result.stderr) == (code, "")
         return result.stdout
 
 
@@ -128,9 +128,11 @@ def test_answers_about_the_cluster_are_read(gateway, client):
     assert client.cluster.nodes().nodes[0].jobs == [NodeJob("/", None, 1)]
     assert gateway.cli("cluster", "nodes").splitlines()[1].split()[:2] == ["n1", "ready"]
 
-    bodies = gateway.answers(answer({"node": "n1", "moved": [], "stayed": [{"sandbox": "s", "reason": "r"}]}))
+    bodies = gateway.answers(
+        answer({"node": "n1", "moved": [], "stayed": [{"sandbox": "s", "reason": "r"}], "rollouts": 2})
+    )
     assert client.cluster.drain("n1").stayed == [Stayed("s", "r")]
-    assert "stayed: r" in gateway.cli("cluster", "drain", "-", "--move")
+    assert "stayed: r" in gateway.cli("cluster", "drain", "-", "--move", code=1)
     assert [json.loads(body)["move"] for body in bodies] == [False, True]
     assert gateway.calls[-1].target == "/v1/nodes/-/drain"
 

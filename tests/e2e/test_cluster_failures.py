@@ -189,6 +189,28 @@ def test_a_node_that_was_given_up_for_lost_comes_back_with_its_sandboxes_and_key
     assert [start(cluster.admin, key=f"key-{index}").id for index in range(12)] == meanwhile
 
 
+def test_a_new_project_gets_nothing_that_a_lost_node_had_of_a_former_one(new_cluster):
+    cluster = new_cluster(2, 1, lost_after=LOST_AFTER)
+    projects, dead = cluster.admin.projects, cluster.nodes[0]
+
+    def new_project():
+        projects.create("lab")
+        cluster.admin.images.share(BUSYBOX, "lab")
+        return cluster.client(token=projects.create_token("lab").secret)
+
+    old = cluster.start_on(dead, new_project())
+    dead.kill()
+    cluster.await_state(dead, "lost")
+    projects.remove("lab")
+    lab = new_project()
+    dead.start()
+    cluster.await_state(dead, "ready")
+    eventually(lambda: lab.list(all=True) == [] and not dead.sandbox_dirs())
+    with fails("sandbox_not_found"):
+        lab.attach(old.id)
+    assert sh(cluster.start_on(dead, lab), "echo new") == "new\n"
+
+
 def test_keys_keep_their_sandboxes_as_nodes_join(new_cluster):
     cluster = new_cluster(1)
     keyed = [start(cluster.admin, key=f"key-{index}").id for index in range(20)]

@@ -42,6 +42,9 @@ def test_a_node_with_a_wrong_credential_cannot_join_and_says_why(small, stranger
         ({f"etcd_{name}": value for name, value in theirs.items()}, "etcd has refused this certificate"),
         (theirs | {"ca_file": strangers.ca_file} | for_etcd, "not of one authority"),
         ({"advertise": "203.0.113.9"}, "not reachable at 203.0.113.9"),
+        ({"advertise": small.nodes[0].address}, f"is the address of the node {small.nodes[0].id}"),
+        ({"config": table("store", {"url": small.home / "another"})}, "is not the store of the node"),
+        ({"tls_groups": "none-such"}, "tls_groups must be"),
     ]:
         log = refusal_of(small.new_node(**settings))
         assert "can't join the cluster" in log

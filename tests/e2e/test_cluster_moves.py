@@ -44,6 +44,15 @@ def test_a_container_keeps_its_id_disk_log_and_keys(cluster, unique):
     assert parcels_in(cluster) == []
 
 
+def test_a_moved_containers_shell_is_lost_by_the_platforms_fault(cluster):
+    sandbox = start(cluster.admin, movable=True)
+    with sandbox.open_shell() as shell:
+        cluster.admin.cluster.move(sandbox.id)
+        with fails("process_not_found", fault="platform", naming="moves to another node"):
+            shell.run("true")
+        shell.close()
+
+
 def there_and_back(cluster, sandbox):
     sandbox.spawn("i=0; while :; do i=$((i+1)); echo $i >> /count; sleep 0.2; done")
     state = "cat /proc/sys/kernel/random/boot_id /dev/shm/memory /disk"

@@ -291,7 +291,7 @@ def test_a_caller_that_hangs_up_leaves_no_grader(node, client, box):
     before = node.sandbox_dirs()
     body = b'{"command": "sleep 999"}'
     with node.connect() as connection:
-        connection.sendall(raw_request("POST", f"/v1/sandboxes/{box.id}/verify", body))
+        connection.sendall(raw_request("POST", f"/v1/sandboxes/{box.id}/verify", body, token=node.token))
         eventually(lambda: node.sandbox_dirs() - before)
         assert len(client.list(labels={"dsec.verify": box.id})) == 1
     eventually(lambda: not node.sandbox_dirs() - before)
