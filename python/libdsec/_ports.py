@@ -114,6 +114,8 @@ class Ports:
 
     async def _check_server(self) -> None:
         """One attempt. It fails with whatever else than the code inside may have broken a server there."""
+        if await self._transport.call_once("GET", self._target, lambda info: info["state"]) == "paused":
+            return  # The next would resume it.
         await self._check_alive()
         try:
             await self._transport.call_once("GET", f"{self._target}/reads", dict)

@@ -106,8 +106,7 @@ async::Task<Change> Service::commit_to_authority(Caller& caller, const std::func
     const std::string filed_under = nearest_project(deed.project);
     try {
       co_await disk_.run([&] { database_.record(deed, filed_under); });
-    } catch (
-        const Error&) {  // NOLINT(bugprone-empty-catch): the change is in force, so it must not seem refused.
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): it is in force, and must not seem refused.
     }
     co_return change;
   }
