@@ -60,7 +60,8 @@ int drain_node(const Client& client, const ClusterOptions& options) {
   for (const json::value& each : drained.at("stayed").as_array())
     rows.push_back({text_at(each, "sandbox"), "stayed: " + text_at(each, "reason")});
   const int64_t rollouts = drained.at("rollouts").to_number<int64_t>();
-  if (rollouts > 0) rows.push_back({"rollouts", std::to_string(rollouts) + " that it runs or leads are unfinished"});
+  if (rollouts > 0)
+    rows.push_back({"rollouts", std::to_string(rollouts) + " that it runs or leads are unfinished"});
   print(options.list.json ? format_json(drained) : format_table(rows));
   return options.moves && (rollouts > 0 || !drained.at("stayed").as_array().empty()) ? 1 : 0;
 }
