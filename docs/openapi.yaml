@@ -3153,10 +3153,10 @@ components:
       additionalProperties: false
       required: [node, moved, stayed, rollouts]
       properties:
-        rollouts: { type: integer, description: The unfinished ones that it runs or leads. }
         node: { type: string }
         moved: { type: array, items: { $ref: "#/components/schemas/Moved" } }
         stayed: { type: array, items: { $ref: "#/components/schemas/Stayed" } }
+        rollouts: { type: integer, description: The unfinished ones that it runs or leads. }
 
     Moved:
       type: object

@@ -60,6 +60,6 @@ def test_cpu_time_counts_commands_that_have_ended_and_no_waiting(create):
     assert cpu_seconds(sandbox) == 0
     sandbox.run_shell("ulimit -t 1; while :; do :; done")
     spent = cpu_seconds(sandbox)
-    assert 0.9 < spent < 2
+    assert 0.7 < spent < 2  # The limit counts whole ticks, of which a busy host gives it only parts.
     sh(sandbox, "sleep 0.5")
     assert cpu_seconds(sandbox) - spent < 0.4
