@@ -69,8 +69,8 @@ info:
     ## Clusters
 
     A cluster's gateways keep no state, so any call or repeat may go to any of them. One that can't reach a
-    sandbox's node answers 503 `unavailable` with the header `Retry-After`, and cuts the connection if the node
-    goes in mid-call. Back off and repeat, as after a lost connection. The gateway's own `/healthz` stays fine,
+    sandbox's node answers 503 `unavailable` with the header `Retry-After`. If the node goes in mid-call, the
+    503 lacks that header, or the connection is cut. Back off and repeat, as after a lost connection. The gateway's own `/healthz` stays fine,
     and another gateway would do no better. A dead node's sandboxes give `sandbox_lost`.
 
     Such an answer to a creation may have the header `Dsec-Unbegun: 1`: this try made nothing, because the home

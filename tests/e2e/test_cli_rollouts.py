@@ -80,8 +80,9 @@ def test_a_log_that_is_cut_off_is_an_error(node, create, cutting):
 
 def test_a_log_is_replayed(node, unique, tmp_path):
     id = out(node, "create", BUSYBOX, "--job", unique, "-e", "WORD=one").strip()
-    out(node, "exec", id, "sh", "-c", r"printf 'same\n\033[2J\302\233%s\n' $WORD")
-    out(node, "exec", id, "sh", "-c", "test $WORD = one")
+    # Each awaits the end of its stdin, or the log might lack that.
+    out(node, "exec", id, "sh", "-c", r"cat; printf 'same\n\033[2J\302\233%s\n' $WORD")
+    out(node, "exec", id, "sh", "-c", "cat; test $WORD = one")
     out(node, "stop", id)
     log = out(node, "log", id)
     assert log.isascii()
