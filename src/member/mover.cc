@@ -27,6 +27,11 @@ constexpr auto kSettlingPatience = 10s;
 constexpr auto kAgentsPatience = 3s;
 constexpr const char* kResumesMark = "resume";
 
+int64_t announcement_of_holder(const cluster::Roster& roster, const std::string& id) {
+  const cluster::Member* const holder = roster.find(roster.node_of(id));
+  return holder != nullptr ? holder->announced : 0;
+}
+
 }  // namespace
 
 Mover::Mover(Common& common, Scout& scout)
@@ -222,6 +227,9 @@ Task<boost::json::object> Mover::take(const boost::json::object& manifest,
   co_await common_.roster.catch_up_with(key);
   if (common_.roster.node_of(id) == common_.self.id)
     throw Error(Code::unavailable, "etcd says that it has it already");
+  const std::string givers_key = cluster::kAliveKeys + std::string(common_.roster.node_of(id));
+  co_await common_.roster.catch_up_with(givers_key);
+  const int64_t givers_start = announcement_of_holder(common_.roster, id);
   const std::shared_ptr<Move> move = co_await begin(id, false);
   try {
     co_await common_.parts.node.arrive(manifest, cancellation);
@@ -229,7 +237,7 @@ Task<boost::json::object> Mover::take(const boost::json::object& manifest,
     common_.loop().spawn(settle(id, move));
     throw;
   }
-  common_.loop().spawn(await_decision(id, move));
+  common_.loop().spawn(await_decision(id, move, givers_start));
   const cluster::Member* const self = common_.roster.find(common_.self.id);
   const boost::json::object answer{
       {"announced", self != nullptr && self->is_present() ? self->announced : -1}};
@@ -240,10 +248,12 @@ void Mover::give_up(const std::string& id) {
   if (is_moving(id)) moves_.at(id)->is_given_up = true;
 }
 
-Task<> Mover::await_decision(std::string id, std::shared_ptr<Move> move) {
+// A giver that has restarted, or is lost, will not decide any more.
+Task<> Mover::await_decision(std::string id, std::shared_ptr<Move> move, int64_t givers_start) {
   const Clock::time_point deadline = Clock::now() + kDecisionPatience;
   const auto is_own = [&] { return common_.roster.node_of(id) == common_.self.id; };
-  while (!is_own() && !move->is_given_up && Clock::now() < deadline && !common_.is_stopping.is_set())
+  while (!is_own() && !move->is_given_up && announcement_of_holder(common_.roster, id) == givers_start &&
+         Clock::now() < deadline && !common_.is_stopping.is_set())
     co_await common_.roster.reach(common_.roster.revision() + 1, 200ms);
   move->is_in_doubt = !is_own();
   co_await settle(id, move);

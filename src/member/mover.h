@@ -43,7 +43,7 @@ class Mover {
                                      Move& move);
   async::Task<bool> offer(const std::string& id, const boost::json::object& manifest, const std::string& node,
                           Move& move);
-  async::Task<> await_decision(std::string id, std::shared_ptr<Move> move);
+  async::Task<> await_decision(std::string id, std::shared_ptr<Move> move, int64_t givers_start);
   async::Task<> settle(std::string id, std::shared_ptr<Move> move);
   async::Task<> move_each(std::vector<std::string>& ids, boost::json::object& report,
                           async::Cancellation& cancellation, size_t& workers, async::Event& is_over);
