@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "codec/json.h"
+#include "net/cutoff.h"
 
 namespace dsec::api {
 namespace {
@@ -11,6 +12,7 @@ namespace {
 std::optional<std::string> first_named_in(const node::SandboxSpec& spec) {
   for (const auto& [key, allows] : spec.network_rules) {
     try {
+      if (net::parse_hiding(key)) continue;
       const net::Target target = net::parse_target(key);
       if (allows && target.kind == net::Target::Kind::sandbox) return target.subject;
     } catch (const Error& error) {

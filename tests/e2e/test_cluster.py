@@ -202,6 +202,11 @@ def test_sandboxes_that_name_each_other_share_a_node(cluster, unique):
     named[0].set_network_rules({f"sandbox:n{index}": True for index in range(1, 8)})
 
 
+def test_a_jobs_sandbox_may_have_rules_that_hide_packages(cluster, unique):
+    rules = {"pypi": True, "pypi:requests": False, "pypi:>2024-03-01": False}
+    assert start(cluster.admin, job=unique, network_rules=rules).info().network_rules == rules
+
+
 def test_a_project_has_nodes_of_its_own_and_shares_the_others_when_those_are_full(new_cluster):
     cluster = new_cluster(1, 1)
     own = cluster.add_node(projects=["Lab"], sandboxes=4)
