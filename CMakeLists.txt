@@ -2,7 +2,8 @@ cmake_minimum_required(VERSION 3.25)
 project(dsec VERSION 0.1.0 LANGUAGES CXX)
 
 option(DSEC_TESTS "Build the unit tests" OFF)
-option(DSEC_SANITIZE "Build with ASan and UBSan" OFF)
+option(DSEC_SANITIZE "Build with sanitizers" OFF)
+set(DSEC_SANITIZERS address,undefined CACHE STRING "Which ones")
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -19,8 +20,8 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-subobject
 add_compile_definitions(DSEC_VERSION="${PROJECT_VERSION}" _GLIBCXX_ASSERTIONS)
 add_link_options(-Wl,--as-needed -Wl,-z,relro,-z,now)
 if(DSEC_SANITIZE)
-  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
-  add_link_options(-fsanitize=address,undefined)
+  add_compile_options(-fsanitize=${DSEC_SANITIZERS} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${DSEC_SANITIZERS})
 endif()
 
 find_package(Boost 1.81 CONFIG REQUIRED COMPONENTS json url)
@@ -38,6 +39,7 @@ find_package(tomlplusplus CONFIG REQUIRED)
 pkg_check_modules(fuse3 REQUIRED IMPORTED_TARGET fuse3)
 pkg_check_modules(libseccomp REQUIRED libseccomp)
 pkg_check_modules(network REQUIRED IMPORTED_TARGET libbpf>=1.1 libmnl ldns)
+pkg_check_modules(prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-core)
 pkg_check_modules(libsystemd REQUIRED IMPORTED_TARGET libsystemd)
 pkg_check_modules(yaml REQUIRED IMPORTED_TARGET yaml-cpp)
 
@@ -47,11 +49,12 @@ if(DSEC_TESTS)
   enable_testing()
 endif()
 
-foreach(folder base async sql digest codec journal iam tree tar wire agent spawner trunk guest vm http web logins store image cache oci net gpu
-        backend node fncall reward rollout dockerfile check builder cluster api member gateway daemon cli)
+foreach(folder base async sql digest codec telemetry journal iam tree tar wire agent spawner trunk guest vm http web logins store image cache oci net gpu
+        backend node fncall reward rollout dockerfile check builder cluster api member gateway foreign docker e2b daemon cli)
   add_subdirectory(src/${folder})
 endforeach()
 
 add_subdirectory(bench/simulation)
+add_subdirectory(tests/fuzz)
 
 include(cmake/Install.cmake)

@@ -1,3 +1,9 @@
+if(DSEC_SANITIZE AND DSEC_SANITIZERS STREQUAL thread)
+  add_library(dsec_tsan OBJECT ${PROJECT_SOURCE_DIR}/tests/unit/support/tsan.cc)
+  target_compile_options(dsec_tsan PRIVATE -fno-sanitize=all)
+  link_libraries(dsec_tsan)
+endif()
+
 # Each folder of src/ is one library. It sees only its own headers and those of the folders that it
 # links, so an include that points up the architecture fails to compile.
 #
@@ -34,8 +40,8 @@ function(dsec_folder)
   endif()
 endfunction()
 
-# A program that needs no library of the host or of an image. ASan can't be linked statically, so the
-# sanitized build compiles the program's folders again, with UBSan alone.
+# A program that needs no library of the host or of an image. ASan and TSan can't be linked statically, so a
+# sanitized build compiles the program's folders again, with UBSan at most.
 function(dsec_static_program name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "MAIN" "FOLDERS")
   add_executable(${name} ${arg_MAIN})
@@ -52,7 +58,7 @@ function(dsec_static_program name)
     endif()
   endforeach()
   if(DSEC_SANITIZE)
-    target_compile_options(${name} PRIVATE -fno-sanitize=address -fsanitize-undefined-trap-on-error)
+    target_compile_options(${name} PRIVATE -fno-sanitize=address,thread -fsanitize-undefined-trap-on-error)
     target_link_options(${name} PRIVATE -fno-sanitize=all)
   endif()
 endfunction()

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <csignal>
 
 #include "agent/launch.h"
 #include "base/process.h"
@@ -42,21 +43,30 @@ size_t record_from(int pipe, size_t held, size_t piece, Process& process, size_t
 }  // namespace
 
 Command::Command(std::shared_ptr<Process> process, const wire::Run& run, Facilities& facilities)
-    : process_(std::move(process)), recipient_(process_.get()), facilities_(facilities) {
+    : process_(std::move(process)),
+      recipient_(process_.get()),
+      facilities_(facilities),
+      linger_(run.rows > 0 ? 0 : run.linger_us),
+      revival_(run.revives ? std::make_unique<wire::Run>(run) : nullptr) {
   try {
-    oom_before_ = facilities_.oom.counts();
-    const int network = facilities_.network.hold();
-    Wiring wiring = make_wiring(run, facilities_.drains.null());
-    group_ = facilities_.groups.acquire();
-    Launched launched = launch(run, wiring.theirs, facilities_.groups, group_, network);
-    pid_ = launched.pid;
-    failure_ = std::move(launched.failure);
-    ends_ = std::move(wiring.ours);
-    process_->input = std::move(ends_.input);
-    process_->begin(pid_);
+    start(run);
   } catch (const std::exception&) {
     fail(current_error());
   }
+}
+
+void Command::start(const wire::Run& run) {
+  oom_before_ = facilities_.oom.counts();
+  const int network = facilities_.network.hold();
+  Wiring wiring = make_wiring(run, facilities_.drains.null());
+  if (group_.empty()) group_ = facilities_.groups.acquire();
+  Launched launched = launch(run, wiring.theirs, facilities_.groups, group_, network);
+  pid_ = launched.pid;
+  status_.reset();
+  failure_ = std::move(launched.failure);
+  ends_ = std::move(wiring.ours);
+  process_->input = std::move(ends_.input);
+  process_->begin(pid_);
 }
 
 void Command::watch(PollSet& polls) {
@@ -67,7 +77,8 @@ void Command::watch(PollSet& polls) {
   }
   // An awaited command's caller hears of a bad start with its end, which spares a turn.
   if (process_->kind() != wire::ProcessKind::command) polls.watch(failure_.get(), POLLIN);
-  process_->watch(polls);
+  if (!lingers_until_) return process_->watch(polls);
+  polls.wake_at(process_->was_killed_on_request() ? Clock::now() : *lingers_until_);
 }
 
 void Command::reaped(pid_t pid, int status) {
@@ -100,7 +111,7 @@ void Command::step(const PollSet& polls) {
       ends_.outputs.at(stream).reset();
     }
   }
-  if (status_ && !killed_at_) return conclude();
+  if (status_ && !killed_at_) return follow_exit();
   if (!process_->update_doom()) return;
 
   if (!killed_at_) killed_at_ = Clock::now();
@@ -108,6 +119,26 @@ void Command::step(const PollSet& polls) {
   facilities_.groups.kill(group_);
   if ((status_ && facilities_.groups.is_empty(group_)) || Clock::now() > *killed_at_ + kKillPatience)
     conclude();
+}
+
+// Its timeout no longer counts. A script that writes through `tee` has exited before its last lines come.
+void Command::follow_exit() {
+  if (revive()) return;
+  if (!lingers_until_) lingers_until_ = Clock::now() + linger_;
+  const bool may_get_more =
+      std::ranges::any_of(ends_.outputs, [](const Fd& output) { return output.get() >= 0; });
+  if (!may_get_more || Clock::now() >= *lingers_until_ || process_->was_killed_on_request()) conclude();
+}
+
+bool Command::revive() {
+  const int status = status_.value();
+  constexpr std::array kSentToEnd{SIGHUP, SIGINT, SIGKILL, SIGTERM};
+  if (!revival_ || !WIFSIGNALED(status) || std::ranges::count(kSentToEnd, WTERMSIG(status)) == 0 ||
+      process_->was_signalled_on_request() || process_->was_killed_on_request())
+    return false;
+  redirect_output(recipient_);
+  start(*revival_);
+  return true;
 }
 
 void Command::check_start() {

@@ -22,8 +22,8 @@ struct Facilities {
   Network network;
 };
 
-// A program, from the fork to its end, which comes when it exits and not when its pipes close. All
-// that happens is written to its Process, a failure to start too.
+// A program, from the fork to its end, which comes when it exits, and waits for its pipes only if it lingers.
+// All that happens is written to its Process, a failure to start too.
 class Command {
  public:
   Command(std::shared_ptr<Process> process, const wire::Run& run, Facilities& facilities);
@@ -47,6 +47,9 @@ class Command {
   int script() const { return ends_.script.get(); }
 
  private:
+  void start(const wire::Run& run);
+  void follow_exit();
+  bool revive();
   void step(const PollSet& polls);
   void check_start();
   void take_output(size_t stream);
@@ -63,6 +66,9 @@ class Command {
   OomLedger::Counts oom_before_;
   std::optional<Clock::time_point> killed_at_;
   std::optional<int> status_;
+  std::chrono::microseconds linger_;
+  std::optional<Clock::time_point> lingers_until_;
+  std::unique_ptr<const wire::Run> revival_;
 };
 
 }  // namespace dsec::agent

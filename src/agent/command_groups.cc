@@ -59,6 +59,11 @@ bool CommandGroups::purge(const std::string& group) {
   return true;
 }
 
+bool CommandGroups::purge_all() {
+  const std::vector<std::string> groups = occupied_;
+  return std::ranges::count_if(groups, [this](const std::string& group) { return !purge(group); }) == 0;
+}
+
 std::vector<pid_t> CommandGroups::members(const std::string& group) const {
   return cgroup_members(kParent, group);
 }

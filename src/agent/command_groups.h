@@ -38,6 +38,7 @@ class CommandGroups {
 
   // For a group that was given up with processes in it: one round of killing. True when none is left.
   bool purge(const std::string& group);
+  bool purge_all();
 
  private:
   bool v1_;

@@ -1,15 +1,18 @@
 #include "agent/file_calls.h"
 
 #include <fcntl.h>
+#include <sys/fsuid.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <array>
 #include <climits>
 
+#include "agent/file_changes.h"
 #include "agent/paths.h"
 #include "agent/privileges.h"
 #include "agent/surroundings.h"
+#include "base/capabilities.h"
 #include "base/files.h"
 #include "base/on_failure.h"
 #include "base/sockets.h"
@@ -143,9 +146,10 @@ void read_tree(int socket, const std::string& path) {
   sender->finish();
 }
 
-void write_tree(int socket, const std::string& path) {
-  make_directories(path);
-  const auto extractor = tree::make_extractor(open_path(path, O_PATH | O_DIRECTORY));
+void write_tree(int socket, const wire::FileRequest& request) {
+  make_directories(request.path);
+  const auto extractor = tree::make_extractor(open_path(request.path, O_PATH | O_DIRECTORY),
+                                              {.keeps_owners = request.keeps_owners});
   wire::receive_tree([socket] { return next_frame(socket); }, *extractor);
 }
 
@@ -164,12 +168,24 @@ void prepare(const wire::FileRequest& request) {
   }
 }
 
+// Root's rights, but what it makes is the user's from the start. A chown could be led to another file.
+void make_as(const std::string& user) {
+  const Account account = find_account(open_path("/", O_PATH).get(), user);
+  become("root");
+  ::setfsgid(account.gid);
+  ::setfsuid(account.uid);
+  hold_only(kCommandCapabilities | kShieldCapability);
+  forbid_tracing();
+}
+
 void dispatch(int socket, Type type, const wire::FileRequest& request) {
   switch (type) {
     case Type::read_tree:
       return read_tree(socket, request.path);
     case Type::list_dir:
       return list_dir(socket, request.path);
+    case Type::change_file:
+      return wire::send(socket, Type::done, change_file(request) ? "changed" : "");
     case Type::read_file:
       read_file(socket, request);
       break;
@@ -177,7 +193,7 @@ void dispatch(int socket, Type type, const wire::FileRequest& request) {
       write_file(socket, request);
       break;
     case Type::write_tree:
-      write_tree(socket, request.path);
+      write_tree(socket, request);
       break;
     case Type::stat:
       stat_path(socket, request.path);
@@ -194,7 +210,8 @@ void dispatch(int socket, Type type, const wire::FileRequest& request) {
 }  // namespace
 
 void serve_file_call(int socket, Type type, const wire::FileRequest& request) {
-  if (type != Type::prepare) become(request.user);
+  if (type != Type::prepare && request.hands_over) make_as(request.user);
+  if (type != Type::prepare && !request.hands_over) become(request.user);
   try {
     dispatch(socket, type, request);
   } catch (const Error& error) {

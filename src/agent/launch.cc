@@ -84,8 +84,10 @@ Error failure_within_limits() {
 }
 
 [[noreturn]] void become_command(wire::Run run) {
-  // A guest has one for all its commands, in which Docker can make its groups.
-  if (!has_own_kernel()) check(::unshare(CLONE_NEWCGROUP), "make a cgroup namespace");
+  // A guest has one for all its commands, in which Docker can make its groups. A sandbox with nested
+  // namespaces may make none: see spawner/container_init.cc.
+  if (!has_own_kernel() && ::unshare(CLONE_NEWCGROUP) < 0 && errno != ENOSPC)
+    throw system_error("make a cgroup namespace");
   drop_agent_privileges();
   // When the host itself runs out of memory, commands go before the node and the agents.
   write_control_at(AT_FDCWD, "/proc/self/oom_score_adj", "1000");

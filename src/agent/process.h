@@ -38,6 +38,7 @@ class Process {
   bool has_ended() const { return info_.has_ended; }
   const wire::Exit& exit() const { return info_.exit; }
   const std::optional<Error>& failure() const { return failure_; }  // Stands in place of the exit.
+  bool was_signalled_on_request() const { return !signals_.empty(); }
   bool was_killed_on_request() const { return doom_ == Doom::request; }
   const OutputLog& log(size_t stream) const { return logs_.at(stream); }
   wire::ProcessInfo describe() const;

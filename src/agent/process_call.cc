@@ -72,6 +72,9 @@ void ProcessCall::begin_control(const wire::Control& control) {
     case wait:
       goal_ = Goal::end;
       return process_->note_wanted();
+    case outlive:
+      goal_ = Goal::sweep;
+      return;
     case kill:
       goal_ = Goal::purge;
       return process_->kill();
@@ -99,7 +102,8 @@ void ProcessCall::watch(PollSet& polls) const {
   const bool writes = connection_.has_queued() || (is_active && reader_ && reader_->has_more());
   polls.watch(connection_.fd(), static_cast<short>((reads ? POLLIN : 0) | (writes ? POLLOUT : 0)));
   if (is_active && writer_) writer_->watch(polls);
-  if (goal_ == Goal::purge) polls.wake_at(Clock::now() + kKillInterval);
+  if (goal_ == Goal::purge || (goal_ == Goal::sweep && process_->has_ended()))
+    polls.wake_at(Clock::now() + kKillInterval);
 }
 
 void ProcessCall::advance(const PollSet& polls) {
@@ -125,10 +129,11 @@ void ProcessCall::step() {
     if (reader_->is_done()) send_end();
   } else if (writer_) {
     if (writer_->is_done()) reply(Type::done);
-  } else if (goal_ == Goal::purge) {
+  } else if (goal_ == Goal::purge || goal_ == Goal::sweep) {
     if (!process.has_ended()) return;
     if (!purge_deadline_) purge_deadline_ = Clock::now() + kKillPatience;
-    if (runners_.purge(process) || Clock::now() > *purge_deadline_) {
+    const bool is_clear = goal_ == Goal::sweep ? runners_.purge_all() : runners_.purge(process);
+    if (is_clear || Clock::now() > *purge_deadline_) {
       reply(Type::process, wire::encode(process.describe()));
     }
   } else if (goal_ == Goal::state || process.has_ended() || (goal_ == Goal::start && process.has_started())) {

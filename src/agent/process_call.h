@@ -20,11 +20,11 @@ class ProcessCall {
   void watch(PollSet& polls) const;
   void advance(const PollSet& polls);
   void refuse(const Error& error) { reply(wire::Type::failure, wire::encode_failure(error)); }
-  bool only_watches() const { return goal_ == Goal::output || goal_ == Goal::end; }
+  bool only_watches() const { return goal_ == Goal::output || goal_ == Goal::end || goal_ == Goal::sweep; }
   bool is_over() const { return !connection_.is_open(); }
 
  private:
-  enum class Goal { result, output, input, start, state, end, purge, reached };
+  enum class Goal { result, output, input, start, state, end, purge, sweep, reached };
 
   void begin(const wire::Frame& request);
   void begin_run(wire::Run run);

@@ -22,6 +22,9 @@ class ProcessTable {
   std::vector<wire::ProcessInfo> list() const;                 // Oldest first.
   wire::Status status() const;
 
+  void kill_all() const {
+    for (const auto& process : running_) process->kill();
+  }
   void note_node_is_here();
   void note_predecessor() { has_predecessor_ = true; }
   void watch(PollSet& polls) const;

@@ -40,6 +40,11 @@ void Runners::run_in_shell(const std::shared_ptr<Process>& process, const wire::
 
 bool Runners::purge(const Process& process) { return facilities_.groups.purge(process.leftovers); }
 
+bool Runners::purge_all() {
+  table_.kill_all();
+  return facilities_.groups.purge_all() && commands_.empty() && shells_.empty();
+}
+
 void Runners::enlist_all() const {
   for (const Command& command : commands_) command.enlist();
   for (const Shell& shell : shells_) shell.enlist();

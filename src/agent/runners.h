@@ -22,6 +22,7 @@ class Runners {
 
   // One round of killing what an ended process left running. True when none of that is left.
   bool purge(const Process& process);
+  bool purge_all();  // The same for all processes, ended or not.
 
   // So that a freeze finds the commands that are only just starting, too.
   void enlist_all() const;

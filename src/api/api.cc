@@ -7,7 +7,6 @@
 #include "api/health.h"
 #include "api/mismatch.h"
 #include "api/recorder.h"
-#include "base/text.h"
 #include "cluster/errand.h"
 
 namespace dsec::api {
@@ -15,27 +14,19 @@ namespace {
 
 using async::Task;
 
-bool path_matches(const Route& route, const std::vector<std::string>& path, Context& context) {
-  size_t stars = 0;
-  const bool matches = std::ranges::equal(split(route.path, '/'), path,
-                                          [&](std::string_view wanted, const std::string& given) {
-                                            if (wanted == "*")
-                                              (stars++ == 0 ? context.subject : context.part) = given;
-                                            return wanted == "*" || wanted == given;
-                                          });
-  if (stars == 0) context.subject.clear();
-  return matches;
-}
-
 const Route& find_route(const http::Request& request, Context& context) {
   if (request.is_http_1_0) throw Error(Code::unsupported, "the node speaks HTTP/1.0 only for /healthz");
-  std::vector<std::string_view> methods;
-  for (const Route& route : all_routes()) {
-    if (!path_matches(route, request.path, context)) continue;
-    if (route.method == request.method) return route;
-    methods.push_back(route.method);
+  const Route* const route = route_for(request);
+  if (route == nullptr) {
+    std::vector<std::string_view> methods;
+    for (const Route& other : all_routes()) {
+      if (request.has_path(other.path)) methods.push_back(other.method);
+    }
+    throw no_route(request, methods);
   }
-  throw no_route(request, methods);
+  if (const std::string* const subject = request.segment_at_star(route->path)) context.subject = *subject;
+  if (const std::string* const part = request.segment_at_star(route->path, 1)) context.part = *part;
+  return *route;
 }
 
 Task<> record(Context& context, const std::optional<Error>& failure) {
@@ -75,6 +66,7 @@ Task<> answer(Parts parts, http::Exchange& exchange,
 
 Task<std::optional<Error>> dispatch(Parts parts, iam::Caller& caller, http::Exchange& exchange,
                                     Reply& reply) {
+  const async::Clock::time_point began = async::Clock::now();
   node::ImageAccess images(parts.services, caller);
   Context context{parts, exchange, reply, caller, images};
   const Route& route = find_route(exchange.request(), context);
@@ -93,8 +85,8 @@ Task<std::optional<Error>> dispatch(Parts parts, iam::Caller& caller, http::Exch
     failure = guard.lapse().value_or(current_error());
   }
   if (!caller.deed.action.empty() && !parts.is_part_of_call()) co_await record(context, failure);
-  if (failure && failure->fault() == Fault::platform && failure->code() != Code::unavailable)
-    spdlog::warn("{}: {}", name_of(failure->code()), failure->what());
+  parts.services.telemetry.note({exchange.request().id, route.method, route.path, context.subject,
+                                 iam::actor_of(caller.chain().principals), began, failure});
   co_return failure;
 }
 
@@ -104,14 +96,22 @@ std::span<const Route> all_routes() {
   static const std::vector<Route> all = [] {
     std::vector<Route> routes;
     for (const auto some :
-         {command_routes(), process_routes(), file_routes(), port_routes(), sandbox_routes(), job_routes(),
-          log_routes(), screen_routes(), image_routes(), build_routes(), cache_routes(), pull_routes(),
-          reward_routes(), fncall_routes(), sandbox_fusion_routes(), project_routes(), policy_routes(),
-          token_routes(), cluster_routes()})
+         {command_routes(),        process_routes(), file_routes(),   port_routes(),   sandbox_routes(),
+          course_routes(),         job_routes(),     log_routes(),    screen_routes(), image_routes(),
+          build_routes(),          cache_routes(),   pull_routes(),   reward_routes(), fncall_routes(),
+          sandbox_fusion_routes(), project_routes(), policy_routes(), token_routes(),  cluster_routes(),
+          monitoring_routes(),     search_routes(),  fork_routes(),   export_routes()})
       routes.insert(routes.end(), some.begin(), some.end());
     return routes;
   }();
   return all;
+}
+
+const Route* route_for(const http::Request& request) {
+  const auto found = std::ranges::find_if(all_routes(), [&](const Route& route) {
+    return route.method == request.method && request.has_path(route.path);
+  });
+  return found == all_routes().end() ? nullptr : &*found;
 }
 
 Task<> handle(Parts parts, std::string_view admin_token, http::Exchange& exchange) {

@@ -2,8 +2,9 @@
 
 #include <array>
 
-#include "api/route.h"
+#include "api/iam_messages.h"
 #include "cache/ledger.h"
+#include "node/image_calls.h"
 
 namespace dsec::api {
 namespace {
@@ -25,6 +26,22 @@ async::Task<> inspect_cache(Context& context) {
   co_await context.reply.json(200, text);
 }
 
+async::Task<> measure_image(Context& context) {
+  const node::WantedImages wanted = co_await context.images.find_one(context.subject);
+  const image::Image image = co_await node::find_image(context.services, wanted.references[0]);
+  const std::vector<uint64_t> bytes = co_await node::measure_layers(context.services, image);
+  boost::json::object object;
+  boost::json::object& here = object["nodes"].emplace_array().emplace_back(nullptr).emplace_object();
+  here["node"] = context.services.records.node_id();
+  boost::json::array& layers = here["layers"].emplace_array();
+  for (const image::LayerInfo& layer : image.layers) {
+    layers.push_back({{"digest", layer.digest},
+                      {"data_bytes", layer.data_bytes},
+                      {"cached_bytes", bytes.at(layers.size())}});
+  }
+  co_await send_object(context, 200, object);
+}
+
 async::Task<> check_reads(Context& context) {
   const auto call = co_await context.call();
   call->sandbox().layers.check_since_first_command();
@@ -32,7 +49,8 @@ async::Task<> check_reads(Context& context) {
 }
 
 constexpr std::array kCacheRoutes{
-    Route{"GET", "v1/cache", "", inspect_cache, kOnNode},
+    Route{"GET", "v1/cache", "", inspect_cache, kToWatchNode},
+    Route{"GET", "v1/images/*/cache", "", measure_image, in_project(Right::image_read)},
     Route{"GET", "v1/sandboxes/*/reads", "", check_reads, on_sandbox(Right::sandbox_exec)},
 };
 

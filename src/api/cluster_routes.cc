@@ -69,8 +69,8 @@ Task<> fill_burst_store(Context& context) {
 }
 
 constexpr std::array kClusterRoutes{
-    Route{"GET", "v1/nodes", "", refer_to_gateway, kOnNode},
-    Route{"GET", "v1/use", "", refer_to_gateway, kOnNode},
+    Route{"GET", "v1/nodes", "", refer_to_gateway, kToWatchNode},
+    Route{"GET", "v1/use", "", refer_to_gateway, kToWatchNode},
     Route{"POST", "v1/nodes/*/drain", "", drain_node, kOnNode, "node.drain"},
     Route{"POST", "v1/nodes/*/undrain", "", change_node<&Cluster::undrain>, kOnNode, "node.undrain"},
     Route{"DELETE", "v1/nodes/*", "", change_node<&Cluster::forget>, kOnNode, "node.forget"},

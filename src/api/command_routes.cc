@@ -1,11 +1,11 @@
 #include <array>
 
 #include "api/body.h"
-#include "api/fields.h"
 #include "api/messages.h"
 #include "api/route.h"
 #include "base/text.h"
 #include "codec/base64.h"
+#include "codec/fields.h"
 #include "node/commands.h"
 
 // The routes that start something in a sandbox.
@@ -92,13 +92,8 @@ CommandSpec parse_streamed(const Context& context, std::string_view text) {
 CommandSpec parse_spawned(const Context& context, std::string_view text) {
   Fields fields(text);
   CommandSpec spec = take_command(context, fields, ProcessKind::spawned);
-  bool has_terminal = false;
-  node::TerminalSize size;
-  fields.take("tty", has_terminal);
-  fields.take("rows", size.rows);
-  fields.take("columns", size.columns);
+  take_streams(fields, spec);
   fields.require_no_others();
-  if (has_terminal) spec.terminal = size;
   return spec;
 }
 

@@ -28,6 +28,8 @@ async::Task<node::Creation> plan_creation(iam::Caller& caller, node::ImageAccess
   const iam::Place place{caller.project(), creation.spec.job};
   caller.require(Right::sandbox_create, place);
   require_right_to(creation.spec.network_rules, caller, place);
+  if (creation.course.deadline && creation.course.deadline->pauses)
+    caller.require(Right::sandbox_pause, place);
   validate(creation.spec);
   const std::vector<std::string> references = creation.spec.images();
   creation.images = co_await images.find(references);

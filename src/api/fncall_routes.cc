@@ -2,12 +2,13 @@
 #include <boost/json/serialize.hpp>
 #include <boost/json/value_from.hpp>
 
-#include "api/fields.h"
 #include "api/messages.h"
 #include "api/route.h"
 #include "base/text.h"
 #include "codec/base64.h"
+#include "codec/fields.h"
 #include "fncall/service.h"
+#include "tree/path.h"
 
 namespace dsec::api {
 namespace {
@@ -52,6 +53,7 @@ fncall::CallSpec parse_call(std::string_view text, bool is_batch) {
   fields.require("code", spec.code);
   fields.take("language", spec.language);
   fields.take("image", spec.image);
+  if (spec.image) node::require_at_most("image", spec.image->size(), tree::kLongestPath, "bytes");
   fields.take("files", spec.files);
   for (auto& [path, bytes] : spec.files) bytes = codec::decode_base64("files[" + quote(path) + "]", bytes);
   fields.take("fetch_files", spec.fetch_files);
@@ -173,7 +175,7 @@ Task<> fncall_info(Context& context) {
 
 constexpr std::array kFnCallRoutes{
     Route{"POST", "v1/fncall", "", run_fncall, in_project(Right::fncall_run)},
-    Route{"GET", "v1/fncall", "", fncall_info, kOnNode},
+    Route{"GET", "v1/fncall", "", fncall_info, kToWatchNode},
     Route{"POST", "v1/fncall/batch", "", run_fncall_batch, in_project(Right::fncall_run)},
 };
 

@@ -2,8 +2,8 @@
 
 #include <boost/json/object.hpp>
 
-#include "api/fields.h"
 #include "api/route.h"
+#include "codec/fields.h"
 
 // The JSON of projects, policies and tokens.
 namespace dsec::api {

@@ -35,6 +35,15 @@ Task<> inspect_image(Context& context) {
   co_await context.reply.json(200, to_json(image, context.caller.project()));
 }
 
+Task<> add_name(Context& context) {
+  const std::string name = context.required_query("name");
+  const node::WantedImages wanted = co_await context.images.find_one(context.subject);
+  const node::NewImage made = co_await context.images.make(name);
+  const image::Image image = co_await node::name_image(context.services, wanted.references[0], made);
+  context.caller.deed.detail = image.digest + " as " + name;
+  co_await context.reply.json(201, to_json(image, context.caller.project()));
+}
+
 Task<> remove(Context& context) {
   const std::string stored = context.images.own(context.subject, Right::image_remove);
   const image::Image image = co_await node::remove_image(context.services, stored);
@@ -61,6 +70,7 @@ constexpr std::array kImageRoutes{
           "image.import"},
     Route{"GET", "v1/images/*", "", inspect_image, in_project(Right::image_read)},
     Route{"DELETE", "v1/images/*", "", remove, in_project(Right::image_remove), "image.remove"},
+    Route{"POST", "v1/images/*/names", "name", add_name, in_project(Right::image_write), "image.name"},
     Route{"POST", "v1/gc", "dry_run", collect, kOnNode, "image.gc"},
 };
 

@@ -3,11 +3,11 @@
 #include <boost/json/value_from.hpp>
 
 #include "api/body.h"
-#include "api/fields.h"
 #include "api/messages.h"
 #include "api/rollout_messages.h"
 #include "base/text.h"
 #include "cluster/errand.h"
+#include "codec/fields.h"
 #include "rollout/service.h"
 
 namespace dsec::api {
@@ -114,7 +114,8 @@ Task<> stop_job(Context& context) {
   const auto stopping = context.node.find_live(sandboxes);
   const std::string reason = "a client stopped its job";
   if (job) co_await job->stop(reason);
-  const auto infos = co_await context.node.stop_each(stopping, reason);
+  const std::string message = context.signed_for(reason, name.project);
+  const auto infos = co_await context.node.stop_each(stopping, message);
   co_await context.reply.json(200, to_json(infos));
 }
 

@@ -14,9 +14,9 @@ Task<> read_log(Context& context) {
   context.stream_as_asked(kLinesType);
   const bool is_there = co_await context.services.logs.send(context.subject, context.reply.data());
   if (!is_there) {
-    throw Error(Code::not_found,
-                "sandbox " + context.subject +
-                    " has no log: it never ran, or has ended too long ago for the node's [log] settings");
+    throw Error(Code::not_found, "sandbox " + context.subject +
+                                     " has no log: it never ran, ran only while the node's disk was full, or "
+                                     "has ended too long ago for the node's [log] settings");
   }
   co_await context.reply.finish();
 }

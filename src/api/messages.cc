@@ -5,8 +5,8 @@
 #include <boost/json/serialize.hpp>
 #include <boost/json/value_from.hpp>
 
-#include "api/fields.h"
 #include "codec/base64.h"
+#include "codec/fields.h"
 #include "image/reference.h"
 
 namespace dsec::api {
@@ -22,6 +22,16 @@ constexpr auto kFileTypes = std::to_array<const char*>(
 template <typename Value>
 json::value or_null(const std::optional<Value>& value) {
   return value ? json::value_from(*value) : nullptr;
+}
+
+json::object object_of(const node::MainRun& run) {
+  return {{"run", run.number},
+          {"process", run.process()},
+          {"pid", run.pid > 0 ? json::value(run.pid) : nullptr},
+          {"started_at", run.started_at},
+          {"ended_at", or_null(run.ended_at)},
+          {"exit", run.exit ? json::value(api::object_of(*run.exit)) : nullptr},
+          {"error", run.error ? json::value(codec::object_of(*run.error)) : nullptr}};
 }
 
 json::object object_of(const node::SandboxInfo& info) {
@@ -82,6 +92,16 @@ json::object object_of(const node::SandboxInfo& info) {
   object["movable"] = spec.movable;
   object["node_labels"] = json::value_from(spec.node_labels);
   object["node"] = info.node;
+  object["nested_namespaces"] = spec.nested_namespaces;
+  object["stops_with_main"] = spec.stops_with_main;
+  object["output_grace"] = spec.output_grace;
+  object["calls"] = info.calls;
+  const auto& [notes, deadline, main] = record.course;
+  object["notes"] = json::value_from(notes);
+  object["deadline"] = deadline ? json::value(deadline->at) : nullptr;
+  object["at_deadline"] = deadline && deadline->pauses ? "pause" : "stop";
+  object["main"] = main ? json::value(object_of(*main)) : nullptr;
+  object["start"] = record.start ? json::value(record.start->to_json()) : nullptr;
   return object;
 }
 
@@ -169,72 +189,6 @@ json::object object_of_files(const std::map<std::string, std::string>& files) {
   return object;
 }
 
-node::Creation parse_sandbox_request(std::string_view text) {
-  Fields fields(text);
-  node::Creation request;
-  node::SandboxSpec& spec = request.spec;
-  fields.take("backend", spec.backend);
-  fields.take("container_image", spec.container_image);
-  if (spec.backend == "fullvm") {
-    fields.take("disk_image", spec.container_image);
-    backend::ComputerSpec::visit_fields(spec.computer.emplace(),
-                                        [&](const char* name, auto& field) { fields.take(name, field); });
-    request.timeout += 2 * spec.computer->boot_timeout;
-  }
-  fields.take("workspace", spec.workspace);
-  fields.take("toolkits", spec.toolkits);
-  fields.take("memory_limit_mb", spec.memory_limit_mb);
-  fields.take("cpu_cores_limit", spec.cpu_cores_limit);
-  fields.take("disk_limit_mb", spec.disk_limit_mb);
-  fields.take("pids_limit", spec.pids_limit);
-  fields.take("init_user", spec.init_user);
-  fields.take("env", spec.env);
-  fields.take("workdir", spec.workdir);
-  fields.take("ttl_running_stop", spec.ttl_running_stop);
-  fields.take("job", spec.job);
-  fields.take("labels", spec.labels);
-  fields.take("qos", spec.qos);
-  fields.take("key", request.key);
-  fields.take("timeout", request.timeout);
-  fields.take("network_rules", spec.network_rules);
-  fields.take("protected_paths", spec.protected_paths);
-  fields.take("hide_protected_paths", spec.hide_protected_paths);
-  fields.take("gpu", spec.gpu);
-  fields.take("movable", spec.movable);
-  fields.take("node_labels", spec.node_labels);
-  fields.require_no_others();
-  return request;
-}
-
-void take_command_fields(Fields& fields, node::CommandSpec& command) {
-  fields.take("command", command.command);
-  fields.take("argv", command.argv);
-  fields.take("timeout", command.timeout);
-  fields.take("env", command.env);
-  fields.take("cwd", command.cwd);
-  fields.take("user", command.user);
-  fields.take("max_output", command.max_output);
-}
-
-reward::VerifySpec parse_verification(std::string_view text, std::optional<std::string>& tests) {
-  Fields fields(text);
-  reward::VerifySpec spec;
-  node::CommandSpec& command = spec.command;
-  take_command_fields(fields, command);
-  fields.take("tests", tests);
-  fields.take("keep", spec.keep);
-  fields.take("network_rules", spec.network_rules);
-  fields.take("steering", spec.steering);
-  fields.take("drop_steering", spec.drop_steering);
-  fields.take("fetch", spec.fetch);
-  fields.take("max_files", spec.max_files);
-  fields.take("max_size", spec.max_size);
-  fields.require_no_others();
-  command.max_output = command.max_output.value_or(kMaxCollectedBytes);
-  if (command.max_output <= kMaxCollectedBytes) return spec;
-  throw Error(Code::invalid_argument, "max_output is at most 16777216 here");
-}
-
 std::string to_json(const Error& error) { return json::serialize(codec::object_of(error)); }
 
 std::string to_json(const node::SandboxInfo& info) { return json::serialize(object_of(info)); }
@@ -256,6 +210,20 @@ std::string to_json(const store::Collected& collected) {
                    {"bytes", collected.bytes},
                    {"spared_bytes", collected.spared_bytes},
                    {"holders", json::array(collected.holders.begin(), collected.holders.end())}});
+}
+
+std::string to_json(const node::ChangedFiles& files) {
+  json::object object;
+  json::array& changes = object["changes"].emplace_array();
+  for (const auto& [path, each] : files.by_path) {
+    changes.push_back(
+        {{"path", as_text('/' + path)},
+         {"change", each.change},
+         {"type", each.kind ? as_text(kFileTypes.at(static_cast<size_t>(*each.kind))) : nullptr},
+         {"size", each.size}});
+  }
+  object["truncated"] = files.is_truncated;
+  return json::serialize(object);
 }
 
 std::string to_json(const tree::Entry& entry) { return json::serialize(object_of(entry)); }

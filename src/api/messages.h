@@ -6,9 +6,10 @@
 #include <string_view>
 #include <vector>
 
-#include "api/fields.h"
+#include "codec/fields.h"
 #include "codec/json.h"
 #include "image/store.h"
+#include "node/audit/changed_files.h"
 #include "node/node.h"
 #include "oci/pull_request.h"
 #include "reward/verify.h"
@@ -19,6 +20,7 @@
 namespace dsec::api {
 
 using codec::as_text;
+using codec::Fields;
 
 inline constexpr int64_t kMaxCollectedBytes = 16 * kMiB;  // Of each output, in a reply that is no stream.
 
@@ -31,6 +33,9 @@ reward::VerifySpec parse_verification(std::string_view text, std::optional<std::
 // Those of a command that a grading and a rollout have too.
 void take_command_fields(Fields& fields, node::CommandSpec& command);
 
+void take_streams(Fields& fields, node::CommandSpec& spawned);
+std::optional<node::Deadline> take_deadline(Fields& fields);
+
 std::string to_json(const Error& error);
 std::string to_json(const node::SandboxInfo& info);
 std::string to_json(const std::vector<node::SandboxInfo>& infos);
@@ -40,6 +45,7 @@ std::string to_json(const std::vector<image::Image>& images, const std::string& 
 std::string to_json(const oci::Pulled& pulled, const std::string& viewer);
 
 std::string to_json(const store::Collected& collected);
+std::string to_json(const node::ChangedFiles& files);
 std::string to_json(const tree::Entry& entry);
 std::string to_json(const std::vector<tree::Entry>& entries);
 std::string to_json(const wire::ProcessInfo& info);

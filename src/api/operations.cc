@@ -16,6 +16,7 @@ constexpr std::array kLogged{
     Logged{"exec", "POST", "/exec", Body::json, joins, kCollectedType},
     Logged{"spawn", "POST", "/processes", Body::json, joins},
     Logged{"open_shell", "POST", "/shells", Body::json, joins},
+    Logged{"start_main", "POST", "/main", Body::json, is_unknown},
     Logged{"wait", "GET", "/processes/*", Body::none, takes_no_key},
     Logged{"kill", "DELETE", "/processes/*", Body::none, runs_again},
     Logged{"read_output", "GET", "/processes/*/output", Body::none, takes_no_key, kFramesType},
@@ -29,11 +30,17 @@ constexpr std::array kLogged{
     Logged{"lend_file", "GET", "/loan", Body::none, takes_no_key},
     Logged{"stat", "GET", "/stat", Body::none, runs_again},
     Logged{"list_dir", "GET", "/dir", Body::none, runs_again},
+    Logged{"make_dir", "PUT", "/dir", Body::none, runs_again},
+    Logged{"remove", "DELETE", "/file", Body::none, runs_again},
+    Logged{"rename", "POST", "/rename", Body::none, is_unknown},
+    Logged{"watch", "PUT", "/watches/*", Body::none, runs_again},
+    Logged{"unwatch", "DELETE", "/watches/*", Body::none, is_unknown},
     Logged{"request", "POST", "/ports/*/request", Body::json_line, is_unknown, kFramesType},
     Logged{"connect", "GET", "/ports/*/tunnel", Body::none, takes_no_key},
     Logged{"screenshot", "GET", "/screen", Body::none, runs_again, "image/png"},
     Logged{"input", "POST", "/input", Body::json, is_unknown},
     Logged{"set_network_rules", "PUT", "/network/rules", Body::json, runs_again},
+    Logged{"set_deadline", "PUT", "/deadline", Body::json, runs_again},
     Logged{"verify", "POST", "/verify", Body::json, runs_again, kCollectedType},
     Logged{"pack_diff", "POST", "/pack", Body::json, runs_again},
     Logged{"fork", "POST", "/fork", Body::json, takes_no_key},  // Its own key makes the forks' ids.
@@ -66,6 +73,7 @@ const Route& route_of(const Logged& logged) {
 
 std::string_view part_of(const Logged& logged) {
   if (logged.path.starts_with("/processes/")) return "process";
+  if (logged.path.starts_with("/watches/")) return "watch";
   return logged.path.starts_with("/ports/") ? "port" : "";
 }
 

@@ -3,10 +3,10 @@
 #include <boost/json/value.hpp>
 
 #include "api/body.h"
-#include "api/fields.h"
 #include "api/route.h"
 #include "api/run_id.h"
 #include "base/text.h"
+#include "codec/fields.h"
 #include "node/port_request.h"
 #include "node/port_tunnel.h"
 #include "node/ports.h"

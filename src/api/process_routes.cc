@@ -1,10 +1,10 @@
 #include <array>
 
 #include "api/body.h"
-#include "api/fields.h"
 #include "api/messages.h"
 #include "api/route.h"
 #include "base/text.h"
+#include "codec/fields.h"
 #include "node/process_calls.h"
 
 // The routes for a process that has been started.

@@ -118,15 +118,6 @@ Task<> report_usage(Context& context) {
   co_await send_object(context, 200, object);
 }
 
-int64_t number_in_query(const Context& context, const char* name, int64_t otherwise, int64_t most) {
-  const std::optional<std::string> text = context.query(name);
-  const std::optional<int64_t> number = text ? parse_number<int64_t>(*text) : otherwise;
-  if (!number)
-    throw Error(Code::invalid_argument, std::string(name) + " must be a whole number, not " + quote(*text));
-  node::require_range<int64_t>(name, *number, 1, most);
-  return *number;
-}
-
 json::object describe_history(const std::vector<iam::Deed>& deeds) {
   json::object object;
   json::array& calls = object["calls"].emplace_array();
@@ -146,8 +137,8 @@ json::object describe_history(const std::vector<iam::Deed>& deeds) {
 
 Task<> read_history(Context& context) {
   const std::string project = readable_project(context, context.subject);
-  const int64_t before = number_in_query(context, "before", INT64_MAX, INT64_MAX);
-  const int64_t most = number_in_query(context, "limit", 100, kMostDeeds);
+  const int64_t before = context.number("before", INT64_MAX, 1, INT64_MAX);
+  const int64_t most = context.number("limit", 100, 1, kMostDeeds);
   const std::vector<iam::Deed> deeds = co_await context.services.iam.history(project, before, most);
   const json::object object = describe_history(deeds);
   co_await send_object(context, 200, object);

@@ -2,11 +2,11 @@
 #include <boost/json/serialize.hpp>
 
 #include "api/body.h"
-#include "api/fields.h"
 #include "api/messages.h"
 #include "api/registry_messages.h"
 #include "api/route.h"
 #include "base/text.h"
+#include "codec/fields.h"
 #include "node/pulls.h"
 #include "oci/names.h"
 

@@ -1,13 +1,13 @@
 #include "api/recorder.h"
 
 #include <array>
-#include <boost/json/parse.hpp>
 
 #include "api/exchanges.h"
 #include "api/messages.h"
 #include "base/text.h"
 #include "codec/base64.h"
 #include "codec/json.h"
+#include "codec/request_json.h"
 #include "digest/sha256.h"
 #include "node/process_calls.h"
 
@@ -20,6 +20,8 @@ using async::Task;
 constexpr auto kTransportNames =
     std::to_array<std::string_view>({"key", "id", "resume", "stdin_offset", "patience", "on_hangup", "reader",
                                      "writer", "offset", "offer", "accountable"});
+
+constexpr size_t kSmallInput = 64 * kKiB;
 
 class TappedOutput : public async::Output {
  public:
@@ -53,9 +55,11 @@ class Recording {
   void describe() {
     operation_ = {.name = std::string(logged_.name), .at = unix_now()};
     boost::json::object& arguments = operation_.arguments;
-    boost::system::error_code ignored;
-    if (auto body = boost::json::parse(without_bom(text_), ignored); body.is_object())
-      arguments = std::move(codec::without_infinities(std::move(body)).get_object());
+    try {
+      if (auto body = text_.empty() ? nullptr : codec::parse_request_json(text_); body.is_object())
+        arguments = std::move(codec::without_infinities(std::move(body)).get_object());
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
+    }
     for (const auto& [name, value] : exchange_.request().query) {
       if (name == "key" && !arguments[name].is_null())
         throw Error(Code::invalid_argument, "the key is given twice");
@@ -91,15 +95,28 @@ class Recording {
       operation_.call = sha256_hex(name + operation_.name + codec::canonical(arguments)).substr(0, 24);
   }
 
-  Task<> read_rest(uint64_t most) {
-    if (exchange_.request().body_size > most + text_.size() + 1) throw too_much_input();
+  Task<> read_more() {
+    const size_t size = input_.size();
+    input_.resize(size + std::clamp<size_t>(size, 4 * kKiB, 256 * kKiB));
+    const size_t count = co_await exchange_.read(std::span(input_).subspan(size));
+    input_.resize(size + count);
+  }
+
+  // Room is taken for all of it at once, or calls that each had a part could wait for each other.
+  Task<node::InputRoom::Share> read_keyed_input() {
+    constexpr uint64_t kMost = journal::kMostKeyedBytes;
+    const std::optional<uint64_t> announced = exchange_.request().body_size;
+    if (announced > kMost + text_.size() + 1) throw too_much_input();
+    node::InputRoom::Share share;
     while (exchange_.has_unread_body()) {
-      const size_t size = input_.size();
-      if (size > most) throw too_much_input();
-      input_.resize(size + std::clamp<size_t>(size, 4 * kKiB, 256 * kKiB));
-      const size_t count = co_await exchange_.read(std::span(input_).subspan(size));
-      input_.resize(size + count);
+      co_await read_more();
+      if (input_.size() > kMost) throw too_much_input();
+      if (share.place || input_.size() <= kSmallInput) continue;
+      share = co_await context_.services.keyed_inputs.take(context_.place.project, exchange_.hangup(),
+                                                           announced.value_or(kMost));
     }
+    share.shrink(input_.size());
+    co_return share;
   }
 
   Task<> handle_with(http::Exchange& exchange, Reply& reply, std::optional<std::string> keyed_id) {
@@ -140,7 +157,7 @@ class Recording {
 
   Task<> run_once() {
     node::validate_key(*operation_.key);
-    co_await read_rest(journal::kMostKeyedBytes);
+    const node::InputRoom::Share room = co_await read_keyed_input();
     if (!input_.empty()) operation_.input = journal::Bytes::of(input_);
     operation_.fingerprint = operation_.take_fingerprint();
     const journal::Log::Work each = [this](bool is_repeat, journal::Outcome& outcome,
@@ -193,8 +210,9 @@ class Recording {
 
   Task<> run_and_record() {
     // A command may end without having read its stdin, which should be on record all the same.
-    if (logged_.name == "exec" && exchange_.request().body_size.value_or(UINT64_MAX) <= 64 * kKiB)
-      co_await read_rest(UINT32_MAX);
+    if (logged_.name == "exec" && exchange_.request().body_size.value_or(UINT64_MAX) <= kSmallInput) {
+      while (exchange_.has_unread_body()) co_await read_more();
+    }
     began_at_ = operation_.at;
     operation_.input.kept.resize(std::min(operation_.input.kept.size(), journal::kMostKeptBytes));
     number_ = log_->begin(std::move(operation_));

@@ -2,13 +2,12 @@
 
 #include <fmt/format.h>
 
-#include <boost/json/parse.hpp>
-
 #include "api/operations.h"
 #include "api/performer.h"
 #include "async/alarm.h"
 #include "base/text.h"
 #include "codec/json.h"
+#include "codec/request_json.h"
 #include "journal/lines.h"
 
 namespace dsec::api {
@@ -17,6 +16,7 @@ namespace {
 using async::Task;
 
 constexpr size_t kLongestLine = 256 * kMiB;
+constexpr size_t kShortLine = kMiB;
 constexpr size_t kMostDifferences = 100;
 constexpr size_t kShownBytes = 4 * kKiB;
 constexpr size_t kShownBefore = 256;
@@ -28,28 +28,37 @@ constexpr std::array kComparedFields{"exit_code", "outcome",     "truncated",  "
 
 class LineReader {
  public:
-  explicit LineReader(async::Input& input) : input_(input) {}
+  explicit LineReader(Context& context) : context_(context) {}
 
+  // A long line has room in the node until the next is asked for.
   Task<std::optional<std::string>> next() {
+    if (const node::InputRoom::Share last = std::move(room_); last.place)
+      text_.erase(0, std::exchange(begin_, 0)).shrink_to_fit();
     for (size_t searched = begin_;;) {
       const size_t end = text_.find('\n', searched);
       if (end != std::string::npos || is_over_) {
         if (begin_ >= text_.size()) co_return std::nullopt;
         const size_t from = std::exchange(begin_, std::min(end, text_.size()) + 1);
+        room_.shrink(text_.size());
         co_return text_.substr(from, begin_ - 1 - from);
       }
       text_.erase(0, std::exchange(begin_, 0));
       searched = text_.size();
       if (searched > kLongestLine) throw Error(Code::limit_exceeded, "a line of a log holds at most 256 MiB");
+      if (searched > kShortLine && !room_.place) {
+        room_ = co_await context_.services.replayed_lines.take(context_.place.project,
+                                                               context_.exchange.hangup(), kLongestLine);
+      }
       text_.resize(searched + 256 * kKiB);
-      const size_t count = co_await input_.read(std::span(text_).subspan(searched));
+      const size_t count = co_await context_.exchange.read(std::span(text_).subspan(searched));
       text_.resize(searched + count);
       is_over_ = count == 0;
     }
   }
 
  private:
-  async::Input& input_;
+  Context& context_;
+  node::InputRoom::Share room_;
   std::string text_;
   size_t begin_ = 0;
   bool is_over_ = false;
@@ -112,7 +121,8 @@ std::optional<boost::json::object> compare(const std::string& operation, const j
     const boost::json::value wanted = comparable(result_in(expected));
     boost::json::value found = comparable(result_in(actual));
     for (const auto& [name, value] : wanted.get_object()) {
-      if (found.get_object()[name] != value) return difference(name, value, found.get_object()[name]);
+      if (codec::canonical(found.get_object()[name]) != codec::canonical(value))
+        return difference(name, value, found.get_object()[name]);
     }
   }
   if (operation == "download" || operation == "screenshot") return std::nullopt;  // They have times in them.
@@ -126,7 +136,7 @@ std::optional<boost::json::object> compare(const std::string& operation, const j
 bool is_passed_over(const journal::Entry& entry) {
   const journal::Operation& operation = entry.operation;
   for (const char* const name :
-       {"create", "stop", "pause", "resume", "fork", "pack_diff", "model_call", "connect"}) {
+       {"create", "stop", "pause", "resume", "fork", "pack_diff", "model_call", "connect", "set_deadline"}) {
     if (operation.name == name) return true;
   }
   const auto is = [&](const char* name, const char* value) {
@@ -150,7 +160,7 @@ class Replay {
   Replay(Context& context, bool goes_on) : context_(context), goes_on_(goes_on) {}
 
   Task<boost::json::object> run() {
-    LineReader lines(context_.exchange);
+    LineReader lines(context_);
     while (differences_.empty() || (goes_on_ && differences_.size() < kMostDifferences)) {
       const std::optional<std::string> line = co_await lines.next();
       if (!line) break;
@@ -172,9 +182,8 @@ class Replay {
 
  private:
   journal::Entry parse(const std::string& line) const try {
-    boost::system::error_code ignored;
     journal::Entry entry =
-        journal::entry_from(boost::json::parse(without_bom(line), ignored, {}, {.max_depth = 64}));
+        journal::entry_from(codec::parse_request_json(line, "the entry", {.values = 4'000'000, .depth = 64}));
     const std::string& name = entry.operation.name;
     if (find_logged(name) == nullptr && name != "dropped" && !is_passed_over(entry))
       throw Error(Code::invalid_argument, "there is no operation " + quote(name));

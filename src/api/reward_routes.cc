@@ -3,9 +3,9 @@
 #include <boost/json/value.hpp>
 
 #include "api/body.h"
-#include "api/fields.h"
 #include "api/guard.h"
 #include "api/messages.h"
+#include "codec/fields.h"
 #include "reward/verify.h"
 
 namespace dsec::api {

@@ -5,11 +5,11 @@
 #include <cmath>
 
 #include "api/creations.h"
-#include "api/fields.h"
 #include "api/guard.h"
 #include "api/messages.h"
 #include "base/text.h"
 #include "codec/base64.h"
+#include "codec/fields.h"
 #include "codec/json.h"
 
 namespace dsec::api {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "api/reply.h"
+#include "codec/fields.h"
 #include "http/exchange.h"
 #include "node/image_access.h"
 #include "node/node.h"
@@ -59,8 +60,11 @@ struct Context : Parts {
   std::string required_query(std::string_view name) const;
   bool flag(std::string_view name, bool otherwise) const;
   std::optional<uint64_t> bytes(std::string_view name) const;
+  int64_t number(const char* name, int64_t otherwise, int64_t least, int64_t most) const;
   std::string project_named(std::string_view text) const;   // "-" is the caller's.
   void stream_as_asked(std::string_view plain_type) const;  // In frames, if the request accepts those.
+  // With the caller and the request, for readers in that project. They don't learn principals of others.
+  std::string signed_for(std::string_view message, const std::string& project) const;
   wire::Offsets offsets() const {
     return {bytes("stdout_offset").value_or(0), bytes("stderr_offset").value_or(0)};
   }
@@ -69,6 +73,7 @@ struct Context : Parts {
   async::Task<std::unique_ptr<node::Call>> call() const { return node.call(subject, exchange.hangup()); }
 };
 
+using codec::Fields;
 using iam::Right;
 
 // What a caller must have before a route's handler runs. It has no default, so no route is without.
@@ -91,6 +96,7 @@ struct Need {
 constexpr Need on_sandbox(Right right) { return {Need::On::sandbox, right}; }
 constexpr Need in_project(Right right) { return {Need::On::project, right}; }
 inline constexpr Need kOnNode{Need::On::node, Right::node_manage};
+inline constexpr Need kToWatchNode{Need::On::node, Right::node_read};
 inline constexpr Need kByItsSubject{Need::On::subject, {}};
 inline constexpr Need kOfWorker{Need::On::worker, {}};
 
@@ -104,17 +110,23 @@ struct Route {
 };
 
 std::span<const Route> all_routes();
+const Route* route_for(const http::Request& request);  // Null if there is none.
 
 std::span<const Route> cluster_routes();
+std::span<const Route> monitoring_routes();
+std::span<const Route> search_routes();
 std::span<const Route> project_routes();
 std::span<const Route> policy_routes();
 std::span<const Route> token_routes();
 std::span<const Route> image_routes();
 std::span<const Route> build_routes();
+std::span<const Route> fork_routes();
+std::span<const Route> export_routes();
 std::span<const Route> cache_routes();
 std::span<const Route> pull_routes();
 std::span<const Route> reward_routes();
 std::span<const Route> sandbox_routes();
+std::span<const Route> course_routes();
 std::span<const Route> job_routes();
 std::span<const Route> log_routes();
 std::span<const Route> screen_routes();

@@ -1,13 +1,15 @@
+#include <fmt/ranges.h>
+
 #include <array>
 #include <boost/json/serialize.hpp>
 
 #include "api/body.h"
 #include "api/cluster.h"
 #include "api/creations.h"
-#include "api/fields.h"
 #include "api/guard.h"
 #include "api/messages.h"
 #include "base/text.h"
+#include "codec/fields.h"
 
 namespace dsec::api {
 namespace {
@@ -16,7 +18,8 @@ using async::Task;
 
 node::Filter filter_of(const Context& context) {
   node::Filter filter{.project = context.caller.project(), .job = context.query("job")};
-  filter.with_subprojects = !filter.job;  // Their jobs of that name are other jobs.
+  // Their jobs of that name are other jobs.
+  filter.with_subprojects = !filter.job && context.flag("subprojects", true);
   for (const auto& [name, label] : context.exchange.request().query) {
     if (name != "label") continue;
     const size_t equals = label.find('=');
@@ -38,7 +41,9 @@ Task<> list_sandboxes(Context& context) {
 
 Task<> create(Context& context) {
   const std::string text = co_await read_json(context.exchange);
+  const node::Start start(context.exchange.request().id);
   node::Creation creation = co_await plan_creation(context.caller, context.images, text);
+  creation.start = start;
   require_lease(context, {creation.owner.project, creation.spec.job});
   std::shared_ptr<void> counted;
   if (context.errand != nullptr)
@@ -53,7 +58,8 @@ Task<> inspect_sandbox(Context& context) {
 }
 
 Task<> stop(Context& context) {
-  const auto info = co_await context.node.stop(context.subject);
+  const std::string why = context.signed_for("a client asked for it", context.place.project);
+  const auto info = co_await context.node.stop(context.subject, why);
   co_await context.reply.json(200, to_json(info));
 }
 
@@ -82,6 +88,14 @@ Task<> read_console(Context& context) {
   co_await context.reply.json(200, text);
 }
 
+Task<> list_changes(Context& context) {
+  const int64_t most = context.number("limit", 1000, 1, 10'000);
+  const auto sandbox = co_await context.node.require_live(context.subject);
+  const node::ChangedFiles files =
+      co_await node::list_changed_files(context.services, *sandbox, most, context.exchange.hangup());
+  co_await context.reply.json(200, to_json(files));
+}
+
 template <node::Node::Change how>
 Task<> change(Context& context) {
   const auto info = co_await context.node.change(context.subject, how);
@@ -89,7 +103,8 @@ Task<> change(Context& context) {
 }
 
 constexpr std::array kSandboxRoutes{
-    Route{"GET", "v1/sandboxes", "job label all", list_sandboxes, in_project(Right::sandbox_read)},
+    Route{"GET", "v1/sandboxes", "job label all subprojects", list_sandboxes,
+          in_project(Right::sandbox_read)},
     Route{"POST", "v1/sandboxes", "", create, in_project(Right::sandbox_create)},
     Route{"GET", "v1/sandboxes/*", "", inspect_sandbox, on_sandbox(Right::sandbox_read)},
     Route{"DELETE", "v1/sandboxes/*", "", stop, on_sandbox(Right::sandbox_stop)},
@@ -97,6 +112,7 @@ constexpr std::array kSandboxRoutes{
           on_sandbox(Right::sandbox_pause)},
     Route{"POST", "v1/sandboxes/*/resume", "", change<&node::Sandbox::resume>,
           on_sandbox(Right::sandbox_pause)},
+    Route{"GET", "v1/sandboxes/*/changes", "limit", list_changes, on_sandbox(Right::sandbox_download)},
     Route{"GET", "v1/sandboxes/*/console", "", read_console, on_sandbox(Right::log_read)},
     Route{"PUT", "v1/sandboxes/*/network/rules", "", set_network_rules, on_sandbox(Right::sandbox_network)},
     Route{"GET", "v1/sandboxes/*/network/refusals", "", network_refusals, on_sandbox(Right::log_read)},

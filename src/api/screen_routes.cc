@@ -1,8 +1,8 @@
 #include <array>
 
 #include "api/body.h"
-#include "api/fields.h"
 #include "api/route.h"
+#include "codec/fields.h"
 #include "node/screen.h"
 
 namespace dsec::api {

@@ -2,27 +2,10 @@
 
 #include <boost/json/serialize.hpp>
 
-#include "base/text.h"
 #include "codec/json.h"
-#include "net/cutoff.h"
+#include "net/grant.h"
 
 namespace dsec::api {
-namespace {
-
-std::optional<std::string> first_named_in(const node::SandboxSpec& spec) {
-  for (const auto& [key, allows] : spec.network_rules) {
-    try {
-      if (net::parse_hiding(key)) continue;
-      const net::Target target = net::parse_target(key);
-      if (allows && target.kind == net::Target::Kind::sandbox) return target.subject;
-    } catch (const Error& error) {
-      throw error.within("the network rule " + quote(key));
-    }
-  }
-  return std::nullopt;
-}
-
-}  // namespace
 
 cluster::Wish wish_for(const std::string& project, const node::SandboxSpec& spec) {
   return {.project = project,
@@ -33,14 +16,17 @@ cluster::Wish wish_for(const std::string& project, const node::SandboxSpec& spec
           .images = cluster::marks_of_images(spec.container_image, spec.workspace)};
 }
 
-bool names_a_sandbox(const node::SandboxSpec& spec) { return spec.job && first_named_in(spec); }
+bool names_a_sandbox(const node::SandboxSpec& spec) {
+  return spec.job && net::first_sandbox_named(spec.network_rules);
+}
 
 async::Task<std::optional<std::string>> find_node_of_named(async::Loop& loop, cluster::Watcher& watcher,
                                                            const std::string& project,
                                                            const node::SandboxSpec& spec) {
   co_await watcher.refresh();
-  const boost::json::object message{
-      {"project", project}, {"job", spec.job.value()}, {"name", first_named_in(spec).value()}};
+  const boost::json::object message{{"project", project},
+                                    {"job", spec.job.value()},
+                                    {"name", net::first_sandbox_named(spec.network_rules).value()}};
   const cluster::Question question{.target = "/link/named", .body = boost::json::serialize(message)};
   std::vector<std::shared_ptr<cluster::Link>> links;
   for (const auto& peer : watcher.peers()) {

@@ -2,6 +2,7 @@
 
 #include <poll.h>
 #include <sys/epoll.h>
+#include <sys/eventfd.h>
 #include <sys/socket.h>
 
 #include <algorithm>
@@ -126,6 +127,13 @@ Task<> Stream::offer_descriptor(int fd) {
   check(::getsockopt(socket_.get(), SOL_SOCKET, SO_DOMAIN, &family, &size), "identify a socket");
   if (family == AF_UNIX) co_return send_packet(socket_.get(), byte[0], std::span(&fd, 1));
   co_await write(byte);
+}
+
+// unix(7): ancillary data is a barrier. A reader that asks for none never gets the descriptor.
+Task<> Stream::write_fence(char byte) {
+  const Fd nothing(check(::eventfd(0, EFD_CLOEXEC), "make a descriptor"));
+  const int fd = nothing.get();
+  co_return send_packet(socket_.get(), {&byte, 1}, std::span(&fd, 1));
 }
 
 Task<> Stream::finish_writing(Duration patience) {

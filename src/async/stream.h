@@ -38,6 +38,9 @@ class Stream {
   // sent.
   Task<> offer_descriptor(int fd);
 
+  // One byte, after which the peer's read returns, whatever else has arrived. For a Unix socket.
+  Task<> write_fence(char byte);
+
   // Tells the peer that no more will come. Reading goes on.
   Task<> finish_writing(Duration patience = kForever);
 

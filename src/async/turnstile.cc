@@ -3,28 +3,33 @@
 namespace dsec::async {
 
 Task<Turnstile::Place> Turnstile::enter() {
-  if (free_ > 0) {
-    --free_;
-  } else {
-    Event turn;
-    queue_.push_back(&turn);
-    co_await turn.wait();
-  }
-  co_return Place(this);
+  Cancellation never;
+  co_return co_await enter(never);
 }
 
-Task<Turnstile::Place> Turnstile::enter(Cancellation& cancellation) {
-  if (free_ > 0) co_return co_await enter();
-  Event turn;
-  bool has_left = false;
-  const auto place = queue_.insert(queue_.end(), &turn);
-  const Cancellation::Hook hook(cancellation, [&] {
-    has_left = !turn.is_set();
-    if (has_left) queue_.erase(place);
-    turn.set();
-  });
-  co_await turn.wait();
-  co_return Place(has_left ? nullptr : this);
+Task<Turnstile::Place> Turnstile::enter(Cancellation& cancellation, size_t places) {
+  Turnstile* entered = this;
+  if (queue_.empty() && places <= free_) {
+    free_ -= places;
+  } else {
+    Waiter waiter{places};
+    const auto position = queue_.insert(queue_.end(), &waiter);
+    const Cancellation::Hook hook(cancellation, [&] {
+      if (waiter.turn.is_set()) return;
+      entered = nullptr;
+      queue_.erase(position);
+      waiter.turn.set();
+      give_back(0);  // Those behind it may want less.
+    });
+    co_await waiter.turn.wait();
+  }
+  co_return Place(entered, Leave{places});
+}
+
+void Turnstile::shrink(Place& place, size_t places) {
+  if (!place) return;
+  size_t& held = place.get_deleter().places;
+  if (places < held) place->give_back(std::exchange(held, places) - places);
 }
 
 Task<> Turnstile::yield() {
@@ -32,12 +37,12 @@ Task<> Turnstile::yield() {
   co_await async::yield();
 }
 
-void Turnstile::Leave::operator()(Turnstile* turnstile) const {
-  if (turnstile->queue_.empty()) {
-    ++turnstile->free_;
-  } else {
-    turnstile->queue_.front()->set();
-    turnstile->queue_.pop_front();
+void Turnstile::give_back(size_t places) {
+  free_ += places;
+  while (!queue_.empty() && queue_.front()->places <= free_) {
+    free_ -= queue_.front()->places;
+    queue_.front()->turn.set();
+    queue_.pop_front();
   }
 }
 

@@ -12,7 +12,7 @@ dsec_folder(
           sandbox_parts.cc vm/capture.cc vm/disk_reader.cc vm/full_vm.cc vm/full_vms.cc vm/guest_call.cc
           vm/guest_kernel.cc vm/guest_parcel.cc vm/hardware.cc vm/launcher.cc vm/micro_vms.cc vm/outline.cc vm/spares.cc
           vm/vm_instance.cc vm/window.cc
-  USES dsec_cache dsec_gpu dsec_image dsec_net dsec_spawner dsec_tar dsec_vm dsec_wire PkgConfig::libsystemd fmt::fmt)
+  USES dsec_tar dsec_cache dsec_gpu dsec_image dsec_net dsec_spawner dsec_tar dsec_vm dsec_wire PkgConfig::libsystemd fmt::fmt)
 
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS fncall/warm_python.py)
 file(READ fncall/warm_python.py warm_python)

@@ -59,6 +59,7 @@ struct Limits {
   std::vector<std::string> protected_paths;
   bool hides_protected_paths = false;
   const gpu::Device* gpu = nullptr;
+  bool nests = false;  // Its commands may make user namespaces.
 
   // No kill frees /dev/shm, so this leaves the memory for a command that does, and for a guest's kernel.
   uint64_t shm_bytes() const {
@@ -270,6 +271,7 @@ class Backend {
 
   // Null on a node with no shared store. Doesn't block.
   virtual const cache::Counters* cache_counters() const = 0;
+  virtual uint64_t bytes_in_cache(const store::Pack& pack) const = 0;
 };
 
 }  // namespace dsec::backend

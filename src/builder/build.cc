@@ -11,6 +11,8 @@
 #include "dockerfile/mounts.h"
 #include "node/requests.h"
 #include "oci/platform.h"
+#include "tree/path.h"
+#include "tree/patterns.h"
 
 namespace dsec::builder {
 namespace {
@@ -50,16 +52,21 @@ std::optional<size_t> find_named(const dockerfile::Recipe& recipe, const std::st
 // An ARG with no value takes that of the one before the first FROM.
 void declare(Stage& stage, const Instruction& instruction, char escape, const BuildSpec& spec,
              const node::Strings& globals) {
-  node::Strings variables = stage.variables();
+  const node::Strings& variables = stage.variables.all();
+  Growth growth;
   for (const auto& [written, otherwise] : assignments_of(instruction, escape)) {
-    const std::string name = dockerfile::expand(written, escape, look_up_in(variables));
+    const std::string name = growth.count(dockerfile::expand(written, escape, look_up_in(variables)));
     std::optional<std::string> value = look_up_in(spec.arguments)(name);
     if (!value)
       value = otherwise ? dockerfile::expand(*otherwise, escape, look_up_in(variables))
                         : look_up_in(globals)(name);
-    if (value) stage.arguments[name] = variables[name] = *value;
+    if (value) stage.variables.set(name, growth.count(*value));
   }
-  node::validate(node::SandboxSpec{.container_image = "any", .env = variables});
+}
+
+void require_few_extras(const Stage& stage) {
+  if (json::serialize(stage.extras).size() > image::kMostExtrasBytes)
+    throw Error(Code::limit_exceeded, "labels, ports and the like take at most 256 KiB together");
 }
 
 Error at_line(const Instruction& instruction) {
@@ -68,7 +75,7 @@ Error at_line(const Instruction& instruction) {
 
 // A stage with nothing but the arguments that come before the first FROM.
 Stage globals_of(const dockerfile::Recipe& recipe, const BuildSpec& spec) {
-  Stage globals{.arguments = platform_arguments()};
+  Stage globals{.variables = Variables(platform_arguments())};
   for (const Instruction& argument : recipe.arguments) {
     try {
       declare(globals, argument, recipe.escape, spec, {});
@@ -77,6 +84,24 @@ Stage globals_of(const dockerfile::Recipe& recipe, const BuildSpec& spec) {
     }
   }
   return globals;
+}
+
+dockerfile::Recipe read_recipe(Files& context, const std::string& path) {
+  const std::string text = context.view.read_start(path, 2 * kMiB);  // More than the parser takes.
+  if (text.empty()) throw mistake("the Dockerfile " + quote(path) + " is not in the context, or is empty");
+  return dockerfile::parse_recipe(text);
+}
+
+// Docker's clients send these two for the server to read, even where they are to be left out.
+void hide_ignored(Workshop& workshop, Files& context, const std::string& dockerfile_path) {
+  const auto ignored = tree::Patterns::of_ignore_file(context.view.read_start(".dockerignore", kMiB));
+  std::set<std::string> hidden{tree::normal_path(dockerfile_path), ".dockerignore"};
+  std::erase_if(hidden, [&](const std::string& path) { return !ignored.covers(path); });
+  if (hidden.empty()) return;
+  context.mask = workshop.store().snapshots().take([&](tree::Sink& sink) {
+    for (const std::string& path : hidden) sink.begin({.path = path, .role = tree::Role::whiteout});
+  });
+  context.view = workshop.store().view({context.snapshot->volume, context.mask->volume});
 }
 
 class Build {
@@ -129,7 +154,9 @@ class Build {
       if (!image.platform.empty()) stage.platform = image.platform;
       if (!image.extras.empty()) stage.extras = json::parse(image.extras).as_object();
     }
-    if (!stage.variables().contains("PATH")) stage.defaults.set_variable("PATH", node::kDefaultPath);
+    if (!node::variables_of(stage.defaults).contains("PATH"))
+      stage.defaults.set_variable("PATH", node::kDefaultPath);
+    stage.variables = Variables(node::variables_of(stage.defaults));
     return images_.emplace(reference, std::move(stage)).first->second;
   }
 
@@ -174,11 +201,9 @@ class Build {
     if (name == "RUN") return apply_run(step);
     if (name == "COPY" || name == "ADD") return apply_copy(step);
     if (name == "WORKDIR") return apply_workdir(step);
-    name == "ARG" ? declare(stage, instruction, recipe_.escape, workshop_.spec, globals_.arguments)
+    name == "ARG" ? declare(stage, instruction, recipe_.escape, workshop_.spec, globals_.variables.all())
                   : apply_setting(step);
-    node::validate(node::SandboxSpec{.container_image = "any", .env = stage.variables()});
-    if (json::serialize(stage.extras).size() > image::kMostExtrasBytes)
-      throw Error(Code::limit_exceeded, "labels, ports and the like take at most 256 KiB together");
+    require_few_extras(stage);
     workshop_.report("done");
   }
 
@@ -203,7 +228,7 @@ std::vector<std::string> bases_of(const dockerfile::Recipe& recipe, const BuildS
   std::vector<std::string> bases;
   const auto add = [&](const std::string& written, size_t index, const Instruction& instruction) {
     try {
-      std::string name = dockerfile::expand(written, recipe.escape, look_up_in(globals.arguments));
+      std::string name = dockerfile::expand(written, recipe.escape, look_up_in(globals.variables.all()));
       const bool is_stage = find_named(recipe, name, index) || parse_number<size_t>(name);
       if (!name.empty() && name != "scratch" && !is_stage && bases.size() < kMostBases &&
           std::ranges::count(bases, name) == 0)
@@ -227,15 +252,24 @@ std::vector<std::string> bases_of(const dockerfile::Recipe& recipe, const BuildS
   return bases;
 }
 
-image::Image run_build(Workshop& workshop, const dockerfile::Recipe& recipe, size_t target,
-                       const image::Source& context) {
+image::Image run_build(Workshop& workshop, const image::Source& context) {
+  const BuildSpec& spec = workshop.spec;
+  dockerfile::Recipe recipe;
+  // A mistake in a text is told before the upload.
+  if (!spec.dockerfile_path) target_of(recipe = dockerfile::parse_recipe(spec.dockerfile), spec);
   Files files = workshop.files_of(context);
+  if (spec.dockerfile_path) {
+    recipe = read_recipe(files, *spec.dockerfile_path);
+    hide_ignored(workshop, files, *spec.dockerfile_path);
+  }
   Build build(workshop, recipe, files);
-  Stage stage = build.stage(target);
+  Stage stage = build.stage(target_of(recipe, spec));
   for (const auto& [name, value] : workshop.spec.labels) {
     json::value& labels = stage.extras["Labels"];
     (labels.is_object() ? labels.get_object() : labels.emplace_object())[name] = value;
   }
+  require_few_extras(stage);
+  node::setting_of(stage.defaults);  // It throws unless a sandbox could start with them.
   const image::Heritage heritage{.defaults = stage.defaults,
                                  .platform = stage.platform,
                                  .extras = stage.extras.empty() ? "" : json::serialize(stage.extras)};

@@ -12,7 +12,6 @@ std::vector<std::string> bases_of(const dockerfile::Recipe& recipe,
                                   const BuildSpec& spec);  // The images that FROM and --from name.
 
 // Builds that stage and those that it needs, and names the image. Blocks.
-image::Image run_build(Workshop& workshop, const dockerfile::Recipe& recipe, size_t target,
-                       const image::Source& context);
+image::Image run_build(Workshop& workshop, const image::Source& context);
 
 }  // namespace dsec::builder

@@ -25,6 +25,8 @@ class AsPlainFiles : public tree::Relay {
 
 void validate(const BuildSpec& spec) {
   for (const node::NewImage& made : spec.images) image::name_for_new_image(made.name);
+  if (spec.dockerfile_path && !spec.dockerfile.empty())
+    throw Error(Code::invalid_argument, "give either dockerfile or dockerfile_path");
   if (spec.step_timeout) node::validate_seconds("step_timeout", *spec.step_timeout);
   node::SandboxSpec sandbox = spec.sandbox;
   sandbox.container_image = spec.images[0].name;
@@ -62,8 +64,7 @@ Task<image::Image> Builds::build(const BuildSpec& spec, async::Input* context, c
   const std::function<void()> work = [&] {
     try {
       workshop.check();
-      const dockerfile::Recipe recipe = dockerfile::parse_recipe(spec.dockerfile);
-      image = run_build(workshop, recipe, target_of(recipe, spec), spec.maker.bounded(upload));
+      image = run_build(workshop, spec.maker.bounded(upload));
     } catch (const Error&) {
       workshop.check();
       throw;

@@ -51,9 +51,10 @@ class Copy {
         continue;
       }
       if (words[index] == "<<" || words[index] == "<<-") ++index;
-      add_ready({piece_of(heredoc->name, heredoc->expands ? dockerfile::expand_heredoc(
-                                                                heredoc->content, look_up_in(step.variables))
-                                                          : heredoc->content)});
+      std::string content = heredoc->content;
+      if (heredoc->expands)
+        content = dockerfile::expand_heredoc(content, look_up_in(step.stage.variables.all()));
+      add_ready({piece_of(heredoc->name, step.growth.count(std::move(content)))});
       ++heredoc;
     }
   }

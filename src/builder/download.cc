@@ -75,11 +75,15 @@ std::string fetch(const Workshop& workshop, const web::Url& url, int file, tree:
   web::Response response = request(client, workshop, url);
   entry.mtime_seconds =
       web::parse_http_date(response.header("Last-Modified").value_or("")).value_or(std::time(nullptr));
+  const auto require_within_limit = [](uint64_t bytes) {
+    if (bytes > kMostBytes) throw Error(Code::limit_exceeded, "a download has at most 64 GiB");
+  };
+  require_within_limit(parse_number<uint64_t>(response.header("Content-Length").value_or("")).value_or(0));
   Sha256 hash;
   std::string buffer(256 * kKiB, '\0');
   while (const size_t size = response.read(buffer)) {
     entry.size += size;
-    if (entry.size > kMostBytes) throw Error(Code::limit_exceeded, "a download has at most 64 GiB");
+    require_within_limit(entry.size);
     hash.add({buffer.data(), size});
     write_all(file, {buffer.data(), size});
   }

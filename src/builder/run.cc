@@ -73,7 +73,7 @@ class Run {
     sandbox_.init_user = setting.user;
     sandbox_.workdir = setting.workdir;
     if (step.flag("network") == "none") sandbox_.network_rules.clear();
-    command_.env = step.variables;
+    command_.env = step.stage.variables.all();
     set_command();
 
     add_ingredients({setting.user, setting.workdir});

@@ -19,16 +19,20 @@ json::object& table(Step& step, const char* name) {
   return value.is_object() ? value.get_object() : value.emplace_object();
 }
 
+// All its words are expanded with the variables that it began with.
 void assign(Step& step) {
+  std::vector<std::pair<std::string, std::string>> pairs;
   for (const auto& assignment : assignments_of(step.instruction, step.escape)) {
-    const std::string name = step.expand(assignment.name);
-    const std::string value = step.expand(assignment.value.value());
+    std::string name = step.expand(assignment.name);
     if (name.empty()) throw mistake("a name is empty");
+    pairs.emplace_back(std::move(name), step.expand(assignment.value.value()));
+  }
+  for (const auto& [name, value] : pairs) {
     if (step.instruction.name == "LABEL") {
       table(step, "Labels")[name] = value;
     } else {
+      step.stage.variables.set(name, value);
       step.stage.defaults.set_variable(name, value);
-      step.stage.arguments.erase(name);
     }
   }
 }

@@ -15,8 +15,9 @@ namespace dsec::builder {
 
 struct BuildSpec {
   std::string dockerfile;
-  std::vector<node::NewImage> images;  // At least one.
-  std::optional<std::string> target;   // The last stage by default.
+  std::optional<std::string> dockerfile_path;  // In the context, in place of that text.
+  std::vector<node::NewImage> images;          // At least one.
+  std::optional<std::string> target;           // The last stage by default.
   node::Strings arguments;
   node::Strings labels;
   node::Strings secrets;

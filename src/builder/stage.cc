@@ -20,10 +20,15 @@ Ingredients Stage::digests() const {
   return all;
 }
 
-node::Strings Stage::variables() const {
-  node::Strings all = arguments;
-  all.merge(node::setting_of(defaults).env);  // This keeps what is there.
-  return all;
+Variables::Variables(node::Strings first) : all_(std::move(first)) {
+  for (const auto& [name, value] : all_) cost_ += node::cost_of_variable(name, value);
+}
+
+void Variables::set(const std::string& name, const std::string& value) {
+  if (const auto old = all_.find(name); old != all_.end()) cost_ -= node::cost_of_variable(name, old->second);
+  cost_ += node::cost_of_variable(name, value);
+  node::validate_variable(name, value, cost_);
+  all_[name] = value;
 }
 
 std::vector<std::string> Stage::in_shell(const std::string& command) const {
@@ -47,6 +52,13 @@ dockerfile::Variables look_up_in(const node::Strings& variables) {
     const auto found = variables.find(name);
     return found == variables.end() ? std::nullopt : std::optional(found->second);
   };
+}
+
+std::string Growth::count(std::string expanded) {
+  constexpr size_t kMostExpandedBytes = size_t{4} << 20;
+  bytes_ += expanded.size();
+  if (bytes_ > kMostExpandedBytes) throw dockerfile::mistake("the instruction grows past 4 MiB");
+  return expanded;
 }
 
 std::optional<std::string> Step::flag(std::string_view name) const {

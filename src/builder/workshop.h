@@ -18,6 +18,7 @@ struct Files {
   std::shared_ptr<const image::Stack> stack;  // Null for the context.
   std::shared_ptr<const image::Snapshot> snapshot;
   image::View view;
+  std::shared_ptr<const image::Snapshot> mask;
 };
 
 // All that a step's result depends on, in order.

@@ -35,6 +35,9 @@ struct Sources {
 class OpenPack {
  public:
   OpenPack(Sources& sources, store::Pack pack);
+  OpenPack(const OpenPack&) = delete;
+  OpenPack& operator=(const OpenPack&) = delete;
+  ~OpenPack() { sources_.neighbours.forget(pack_.id); }
 
   const store::Pack& pack() const { return pack_; }
   void note_is_disk() { is_disk_ = true; }

@@ -64,6 +64,20 @@ uint64_t limit_in_bytes(const std::string& data_dir, uint64_t size_mb) {
   return disk.f_blocks * disk.f_frsize / 4;
 }
 
+uint64_t bytes_in_cache(const std::string& data_dir, const store::Pack& pack) {
+  const Fd file(
+      ::open((data_dir + kCache + kLayout + "/" + pack.id).c_str(), O_RDONLY | O_NOATIME | O_CLOEXEC));
+  const auto end = static_cast<off_t>(pack.bytes);
+  uint64_t bytes = 0;
+  for (off_t at = ::lseek(file.get(), 0, SEEK_DATA); at >= 0 && at < end;) {
+    const off_t hole = ::lseek(file.get(), at, SEEK_HOLE);
+    if (hole <= at) break;
+    bytes += std::min(hole, end) - at;
+    at = ::lseek(file.get(), hole, SEEK_DATA);
+  }
+  return bytes;
+}
+
 PackFiles::PackFiles(const std::string& data_dir, Counters& counters)
     : directory_(data_dir + kCache + kLayout), counters_(counters) {}
 

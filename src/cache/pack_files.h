@@ -50,6 +50,9 @@ class PackFiles {
   Counters& counters_;
 };
 
+// How much of the pack's own bytes the cache has.
+uint64_t bytes_in_cache(const std::string& data_dir, const store::Pack& pack);
+
 // What the cache and the images' metadata may take together if `size_mb` is 0: a share of their disk.
 uint64_t limit_in_bytes(const std::string& data_dir, uint64_t size_mb);
 

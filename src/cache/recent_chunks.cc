@@ -26,6 +26,13 @@ Chunk RecentChunks::take(const std::string& pack_id, uint64_t index) {
   return found == places_.end() ? nullptr : drop(found->second);
 }
 
+void RecentChunks::forget(const std::string& pack_id) {
+  const std::lock_guard lock(mutex_);
+  for (auto next = entries_.begin(); next != entries_.end();) {
+    if (const auto entry = next++; entry->first.second == pack_id) drop(entry);
+  }
+}
+
 void RecentChunks::clear() {
   const std::lock_guard lock(mutex_);
   while (!entries_.empty()) drop(entries_.begin());

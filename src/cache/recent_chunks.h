@@ -19,6 +19,7 @@ class RecentChunks {
   Chunk find(const std::string& pack_id, uint64_t index);  // Null if it is not here.
   Chunk keep(const std::string& pack_id, uint64_t index, std::string contents);
   Chunk take(const std::string& pack_id, uint64_t index);  // As find(), and it is here no more.
+  void forget(const std::string& pack_id);
   void clear();
 
  private:

@@ -44,7 +44,7 @@ constexpr uint64_t kManyLayers = 64;
 
 void confine() {
   write_control_at(AT_FDCWD, "/proc/self/oom_score_adj", "1000");
-#ifndef __SANITIZE_ADDRESS__
+#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
   const rlimit memory{4 * kGiB, 4 * kGiB};
   check(::setrlimit(RLIMIT_DATA, &memory), "limit memory");
 #endif

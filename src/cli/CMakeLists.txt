@@ -5,7 +5,7 @@ dsec_folder(
           input_file.cc input_window.cc interruptions.cc job_arguments.cc jobs.cc logs.cc
           management_arguments.cc network.cc outgoing.cc output.cc processes.cc projects.cc pull.cc
           pull_list.cc puller.cc reconnect.cc relay.cc removal.cc replay.cc requests.cc results.cc rights.cc
-          sandboxes.cc screen.cc session.cc submit.cc terminal.cc tls.cc uploads.cc
+          sandboxes.cc screen.cc session.cc submit.cc terminal.cc tls.cc top.cc top_view.cc uploads.cc
   USES dsec_logins dsec_tar Boost::json Boost::url CLI11::CLI11 fmt::fmt-header-only Threads::Threads)
 target_include_directories(dsec_cli SYSTEM PRIVATE ${OPENSSL_INCLUDE_DIR})  # tls.cc loads the library.
 

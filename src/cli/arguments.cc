@@ -13,6 +13,7 @@
 #include "cli/flags.h"
 #include "cli/job_arguments.h"
 #include "cli/management_arguments.h"
+#include "cli/top.h"
 
 namespace dsec::cli {
 namespace {
@@ -102,6 +103,7 @@ class Parser {
         *app_.add_subcommand("network", "Manage what a sandbox may reach")->require_subcommand(0, 1));
     add_management_commands(app_, image, action_);
     add_cluster_commands(app_, action_);
+    add_top_command(app_, action_);
   }
 
   Action parse(Words words) {

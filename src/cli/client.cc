@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <boost/algorithm/string/trim.hpp>
-#include <boost/archive/iterators/binary_from_base64.hpp>
-#include <boost/archive/iterators/transform_width.hpp>
 #include <boost/endian/conversion.hpp>
 #include <boost/json/parse.hpp>
 #include <boost/json/serialize.hpp>
@@ -13,6 +11,7 @@
 #include <boost/url/rfc/unreserved_chars.hpp>
 #include <cstdlib>
 
+#include "base/base64.h"
 #include "base/error.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -54,14 +53,6 @@ json::value parse_answer(std::string_view text) {
   return answer;
 }
 
-std::string from_base64(std::string_view text) {
-  using namespace boost::archive::iterators;
-  using Bytes = transform_width<binary_from_base64<std::string_view::iterator>, 8, 6>;
-  std::string bytes(text.substr(0, text.find('=')).size() * 6 / 8, '\0');
-  std::copy_n(Bytes(text.begin()), bytes.size(), bytes.begin());
-  return bytes;
-}
-
 Error parse_error(std::string_view text) {
   const json::object error = parse_answer(text).as_object();
   if (!error.contains("code") || !error.contains("message")) throw not_from_a_node(text);
@@ -73,7 +64,8 @@ Error parse_error(std::string_view text) {
   const Error told =
       code ? Error(*code, message, os_error) : Error(Code::internal, name + ": " + message, os_error);
   const json::value* const screenshot = error.if_contains("screenshot");
-  return screenshot != nullptr ? told.with_screenshot(from_base64(screenshot->as_string())) : told;
+  return screenshot != nullptr ? told.with_screenshot(from_base64(screenshot->as_string()).value_or(""))
+                               : told;
 }
 
 void add_common_headers(Request& request, const Endpoint& endpoint) {

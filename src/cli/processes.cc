@@ -1,9 +1,8 @@
 #include <fmt/format.h>
 
-#include <boost/algorithm/string/case_conv.hpp>
 #include <csignal>
-#include <cstring>
 
+#include "base/signals.h"
 #include "base/text.h"
 #include "cli/answers.h"
 #include "cli/commands.h"
@@ -32,12 +31,7 @@ Row process_row(const json::value& process) {
 }
 
 int parse_signal(const std::string& word) {
-  std::string name = boost::algorithm::to_upper_copy(word);
-  if (name.starts_with("SIG")) name.erase(0, 3);
-  for (int number = 1; number < NSIG; ++number) {
-    const char* const known = ::sigabbrev_np(number);
-    if (word == std::to_string(number) || (known != nullptr && name == known)) return number;
-  }
+  if (const std::optional<int> number = signal_named(word)) return *number;
   throw Error(Code::invalid_argument,
               quote(word) + " is no signal; give a name such as TERM, or a number from 1 to 64");
 }

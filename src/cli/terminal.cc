@@ -27,6 +27,14 @@ void TerminalModes::make_raw() const {
 }
 
 // This fails only once the terminal has gone.
+void TerminalModes::take_single_keys() const {
+  termios modes = saved_;
+  modes.c_lflag &= ~static_cast<tcflag_t>(ICANON | ECHO);
+  modes.c_cc[VMIN] = 1;
+  modes.c_cc[VTIME] = 0;
+  ::tcsetattr(STDIN_FILENO, TCSANOW, &modes);
+}
+
 void TerminalModes::restore() const { ::tcsetattr(STDIN_FILENO, TCSANOW, &saved_); }
 
 }  // namespace dsec::cli

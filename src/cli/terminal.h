@@ -15,7 +15,8 @@ class TerminalModes {
  public:
   TerminalModes();
 
-  void make_raw() const;  // Every key then goes to the sandbox, Ctrl-C too.
+  void make_raw() const;          // Every key then goes to the sandbox, Ctrl-C too.
+  void take_single_keys() const;  // With no echo. Ctrl-C is still a signal.
   void restore() const;
 
  private:

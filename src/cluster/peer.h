@@ -24,6 +24,11 @@ struct Peer {
   std::map<uint64_t, std::shared_ptr<Claim>> unreported;
 
   bool takes_work() const { return is_heard && member.is_present() && !member.is_draining; }
+  const char* state() const {
+    if (is_lost) return "lost";
+    if (!is_heard || !member.is_present()) return "unreachable";
+    return member.is_draining ? "draining" : "ready";
+  }
   int64_t sandboxes() const { return report.sandboxes + std::ssize(unreported); }
 
   double use() const;   // Of whatever it has the least left of. 1 is full.

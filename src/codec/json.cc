@@ -104,6 +104,12 @@ std::string to_line(const json::object& object) {
   return line += '\n';
 }
 
+std::string to_plain_json(const json::value& value) {
+  std::string text;
+  write_plainly(text, value);
+  return text;
+}
+
 json::value without_infinities(json::value value) {
   if (value.is_double() && !std::isfinite(value.get_double())) return nullptr;
   if (json::array* const array = value.if_array()) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <boost/json/parse_options.hpp>
 #include <boost/json/value.hpp>
 #include <boost/json/value_to.hpp>
 #include <string>
@@ -9,6 +10,9 @@
 
 // The forms that bytes and errors have in JSON, in replies and on the disk alike.
 namespace dsec::codec {
+
+// For what dsec has written around a request's values, which may be as deep as Boost allows by default.
+inline constexpr boost::json::parse_options kDeepJson{.max_depth = 64};
 
 // JSON holds only UTF-8; names in a sandbox can be any bytes.
 boost::json::value as_text(std::string_view bytes);
@@ -23,6 +27,7 @@ Error error_from(const boost::json::value& stored);  // Without its screenshot.
 // For people too: with no 8.64E4 for 86400, and no character that a terminal obeys, or that Python's
 // splitlines() takes for a line's end.
 std::string to_line(const boost::json::object& object);
+std::string to_plain_json(const boost::json::value& value);  // The same with no newline.
 
 // The same for values that differ only in the order of their fields, in fields that are null, or as 1
 // and 1.0.

@@ -8,6 +8,8 @@
 #include "backend/vm/settings.h"
 #include "base/error.h"
 #include "cluster/settings.h"
+#include "docker/settings.h"
+#include "e2b/settings.h"
 #include "fncall/languages.h"
 #include "gpu/inventory.h"
 #include "journal/logs.h"
@@ -15,6 +17,7 @@
 #include "node/capacity/settings.h"
 #include "oci/settings.h"
 #include "store/objects.h"
+#include "telemetry/settings.h"
 
 namespace dsec::daemon {
 
@@ -34,11 +37,15 @@ struct Config {
   net::Settings network;
   fncall::Settings fncall;
   journal::Settings log;
+  telemetry::LogSettings logging;
   gpu::Settings gpu;
   backend::VmSettings vm;
   cluster::Settings cluster;
   store::Settings burst_store;
+  docker::Settings docker;
+  e2b::Settings e2b;
   bool loop_devices = false;
+  bool nested_namespaces = true;
   std::string tls_certificate;  // Both or neither.
   std::string tls_key;
   double header_timeout = 30;  // Seconds.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <arpa/inet.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 #include <toml++/toml.h>
@@ -78,6 +79,7 @@ struct Value {
   uint64_t count() const { return whole_number(""); }
   uint64_t cores() const { return whole_number("", 1, 4096); }
   uint64_t long_seconds() const { return whole_number(" of seconds", 0); }
+  uint64_t seconds_within_year() const { return whole_number(" of seconds", 0, int64_t{365} * 24 * 3600); }
   uint64_t mebibytes() const { return whole_number(" of MiB"); }
   uint64_t mebibytes_or_none() const { return whole_number(" of MiB", 0); }
   uint64_t memory_limit() const { return whole_number(" of MiB", 16, 1 << 24); }
@@ -88,11 +90,28 @@ struct Value {
     throw must_be(fmt::format("\"{}\"", fmt::join(choices, "\" or \"")));
   }
   std::string accelerator() const { return one_of({"kvm", "tcg", "auto"}); }
+  std::string log_format() const { return one_of({"text", "json"}); }
+  std::string log_level() const { return one_of({"debug", "info", "warning", "error"}); }
   std::string layers_device() const { return one_of({"pmem", "blk"}); }
 
   std::string render_node() const {
     if (text() == "none" || text() == "auto" || text().starts_with("/dev/")) return text();
     throw must_be(R"(a path under /dev, "auto" or "none")");
+  }
+
+  std::string ipv4_address_or_none() const {
+    in_addr ignored{};
+    if (text() == "none" || ::inet_pton(AF_INET, text().c_str(), &ignored) == 1) return text();
+    throw must_be(R"(an IPv4 address, such as "0.0.0.0", or "none")");
+  }
+
+  net::Rules network_rules() const {
+    if (!node.is_table())
+      throw must_be(R"(a table of rules, such as { pypi = true, "*.example.com" = true })");
+    net::Rules rules;
+    for (const auto& [rule, allows] : *node.as_table())
+      rules[std::string(rule.str())] = Value{file, name, allows}.flag();
+    return rules;
   }
 
   std::string cgroup_path() const {

@@ -50,6 +50,7 @@ DataDirectory::DataDirectory(const Config& config, Fd held_lock, bool is_in_clus
                                                        .node_id = records.node_id(),
                                                        .cgroup_parent = config.cgroup_parent,
                                                        .force_loop_devices = config.loop_devices,
+                                                       .allows_nesting = config.nested_namespaces,
                                                        .store = config.store,
                                                        .cache_bytes = cache_bytes - cache_bytes / 8,
                                                        .gpu_driver = gpus.driver,

@@ -11,6 +11,7 @@
 #include "daemon/commands.h"
 #include "daemon/credentials.h"
 #include "daemon/process.h"
+#include "daemon/reception.h"
 #include "daemon/tcp_listener.h"
 #include "http/server.h"
 
@@ -63,6 +64,16 @@ struct GatewayEntrances {
     }
   }
 
+  // The first socket's, as bytes.
+  std::string address() const {
+    std::string bytes(sizeof(sockaddr_storage), '\0');
+    socklen_t size = bytes.size();
+    const int socket = inherited ? inherited.get() : listeners.front().sockets.at(0).get();
+    check(::getsockname(socket, reinterpret_cast<sockaddr*>(bytes.data()), &size),
+          "learn a socket's address");
+    return bytes;
+  }
+
   Fd inherited;
   std::string token;
   std::optional<async::TlsContext> tls;
@@ -71,12 +82,13 @@ struct GatewayEntrances {
 };
 
 async::Task<> run_gateway_until_signal(async::Loop& loop, gateway::Gateway& gateway,
-                                       GatewayEntrances& entrances, http::Server& server, int signals,
-                                       std::optional<Error>& failure) {
+                                       GatewayEntrances& entrances, Reception& reception,
+                                       http::Server& server, int signals, std::optional<Error>& failure) {
   for (bool is_ready = false; !is_ready && !wait_readable(signals, {});)
     is_ready = co_await gateway.get_ready(std::chrono::milliseconds(200));
   try {
     entrances.open_to(server);
+    reception.open(entrances.address());
     ::sd_notify(0, "READY=1");
     co_await await_signal(loop, signals);
   } catch (const Error& error) {
@@ -86,6 +98,7 @@ async::Task<> run_gateway_until_signal(async::Loop& loop, gateway::Gateway& gate
   end_within(kGatewaysLongestStop);
   // First, so that clients are cut off and go to another gateway, and aren't told that the nodes have gone.
   server.hang_up();
+  reception.close();
   gateway.begin_stopping();
   co_await server.close();
   co_await gateway.leave();
@@ -100,15 +113,18 @@ void run_gateway(const Config& config, std::optional<int> listening_socket) {
   ClusterAccess access(config.cluster);
   if (!ClusterAccess::keep_trying([&] { cluster::check_cluster(access.etcd); }, signals.get(), false)) return;
 
+  telemetry::Telemetry telemetry(config.logging, "dsec_gateway_");
   async::Loop loop;
   // Each client may need a link, and those have half of the files. An eighth is kept free: a
   // gateway that couldn't poll would take its nodes for lost.
   http::Limits limits = http_limits(config, open_files);
   limits.connections = open_files * 3 / 8;
-  gateway::Gateway gateway(loop, config.cluster, entrances.token, access.etcd, access.tls, open_files / 2);
-  http::Server server(loop, std::bind_front(&gateway::Gateway::handle, &gateway), limits);
+  gateway::Gateway gateway(loop, config.cluster, entrances.token, access.etcd, access.tls, open_files / 2,
+                           telemetry);
+  Reception reception({loop, std::bind_front(&gateway::Gateway::handle, &gateway)}, config);
+  http::Server server(loop, std::bind_front(&Reception::handle, &reception), limits);
   std::optional<Error> failure;
-  loop.run(run_gateway_until_signal(loop, gateway, entrances, server, signals.get(), failure));
+  loop.run(run_gateway_until_signal(loop, gateway, entrances, reception, server, signals.get(), failure));
   if (failure) throw Error(*failure);
 }
 

@@ -1,6 +1,5 @@
 #include <fcntl.h>
-#include <spdlog/sinks/stdout_color_sinks.h>
-#include <spdlog/spdlog.h>
+#include <fmt/format.h>
 #include <sys/stat.h>
 #include <sysexits.h>
 #include <unistd.h>
@@ -12,6 +11,7 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "daemon/commands.h"
+#include "telemetry/log.h"
 
 namespace dsec::daemon {
 namespace {
@@ -23,6 +23,8 @@ struct Flags {
   std::string store;
   std::optional<std::string> default_registry;
   std::string advertise;
+  std::string log_format;
+  std::string log_level;
   std::optional<int> listen_fd;
   uint64_t sandboxes = 1000;
   bool json = false;
@@ -48,6 +50,8 @@ Config configure(const Flags& flags) {
   if (!flags.data_dir.empty()) config.data_dir = flags.data_dir;
   if (!flags.listen.empty()) config.listen = flags.listen;
   if (!flags.advertise.empty()) config.cluster.advertise = flags.advertise;
+  if (!flags.log_format.empty()) config.logging.format = flags.log_format;
+  if (!flags.log_level.empty()) config.logging.level = flags.log_level;
   if (const auto& registry = flags.default_registry) {
     config.images.default_registry = registry->empty() ? "" : oci::parse_registry(*registry);
   }
@@ -105,6 +109,13 @@ int run(int argc, char** argv) {
             "Where names without a registry are pulled from; '' for nowhere (docker.io)")
         ->type_name("HOST");
   }
+  for (CLI::App* command : {serving, joining, relaying}) {
+    command->add_option("--log-format", flags.log_format, "Of its log, on stderr (text)")
+        ->transform(CLI::IsMember({"text", "json"}, CLI::ignore_case));
+    command
+        ->add_option("--log-level", flags.log_level, "The least that is logged; debug has every call (info)")
+        ->transform(CLI::IsMember({"debug", "info", "warning", "error"}, CLI::ignore_case));
+  }
   joining
       ->add_option("--advertise", flags.advertise,
                    "Where gateways and other nodes reach it (the host's name)")
@@ -125,6 +136,7 @@ int run(int argc, char** argv) {
   CLI11_PARSE(app, argc, argv);
 
   const Config config = configure(flags);
+  telemetry::set_up_log(config.logging);
   if (examining->parsed())
     return doctor(config, flags.sandboxes, flags.json, flags.try_kvm) ? EXIT_SUCCESS : EXIT_FAILURE;
   if (relaying->parsed()) {
@@ -144,8 +156,6 @@ int main(int argc, char** argv) {
   ::signal(SIGPIPE, SIG_IGN);
   ::signal(SIGCHLD, SIG_DFL);
   ::umask(022);
-  spdlog::set_default_logger(spdlog::stderr_color_mt("dsec"));
-  spdlog::set_pattern("%Y-%m-%dT%H:%M:%S.%e%z %^%l%$ %v");
   try {
     return dsec::daemon::run(argc, argv);
   } catch (const std::exception& failure) {

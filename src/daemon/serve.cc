@@ -16,6 +16,7 @@
 #include "daemon/entrances.h"
 #include "daemon/host_checks.h"
 #include "daemon/process.h"
+#include "daemon/reception.h"
 #include "fncall/service.h"
 #include "http/server.h"
 #include "node/node.h"
@@ -66,14 +67,15 @@ struct Link {
   http::Server server;
 };
 
-async::Task<> run_until_signal(api::Parts parts, int signals, http::Server& server, std::optional<Link>& link,
-                               const store::Settings& store) {
+async::Task<> run_until_signal(api::Parts parts, int signals, Reception& reception, http::Server& server,
+                               std::optional<Link>& link, const store::Settings& store) {
   node::Services& services = parts.services;
   co_await await_signal(services.loop, signals);
   ::sd_notify(0, "STOPPING=1");
   spdlog::info("stopping; sandboxes run on until the next start");
   if (!store.url.empty()) end_within(kLongestStop);
   parts.node.begin_stopping();
+  reception.close();
   co_await parts.rollouts.stop();
   if (link) {
     link->server.hang_up();
@@ -113,6 +115,7 @@ void serve(const Config& config, Role role) {
       enrolment ? enrolment->join(data, open_files, signals.get()) : std::nullopt;
   if (enrolment && !joined) return;
 
+  telemetry::Telemetry telemetry(config.logging, "dsec_");
   async::Loop loop;
   node::GatewayKeeper gateway(
       loop, {config.data_dir, config.network, [&](pid_t pid) { data.backend->place_helper(pid); }});
@@ -121,7 +124,7 @@ void serve(const Config& config, Role role) {
   journal::Logs logs(loop, config.data_dir + "/logs", config.log);
   node::Services services{
       loop,           data.records, data.images, *data.backend, config.images, config.capacity,
-      config.network, gateway,      gpus,        iam,           logs};
+      config.network, gateway,      gpus,        iam,           logs,          telemetry};
   node::Node node(services);
   builder::Builds builds(node, services, config.data_dir);
   fncall::Service fncall(services, config.fncall);
@@ -136,7 +139,9 @@ void serve(const Config& config, Role role) {
     const std::string& token = entrances.admin_token();
     return link ? link->membership.handle_own(token, exchange) : api::handle(parts, token, exchange);
   };
-  http::Server server(loop, handle, http_limits(config, open_files));
+  Reception reception({loop, handle}, config);
+  http::Server server(loop, std::bind_front(&Reception::handle, &reception), http_limits(config, open_files));
+  reception.open(config.data_dir);
   for (const std::string& url : entrances.open_to(server)) {
     spdlog::info("dsec {} is serving {} on {}", DSEC_VERSION, config.data_dir, url);
   }
@@ -150,7 +155,7 @@ void serve(const Config& config, Role role) {
     loop.spawn(report_on_store(services, config.store));
   }
   ::sd_notify(0, "READY=1");
-  loop.run(run_until_signal(parts, signals.get(), server, link, config.store));
+  loop.run(run_until_signal(parts, signals.get(), reception, server, link, config.store));
 }
 
 }  // namespace dsec::daemon

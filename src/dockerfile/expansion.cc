@@ -3,6 +3,7 @@
 #include <fnmatch.h>
 
 #include <cctype>
+#include <clocale>
 
 #include "base/text.h"
 #include "base/units.h"
@@ -15,8 +16,16 @@ constexpr size_t kLongestResult = kMiB;
 constexpr size_t kDeepestNesting = 32;
 constexpr size_t kLongestMatched = 256;  // Every part of it is tried.
 
+// By characters and not by bytes, or a result could be no UTF-8, which an image's config must be.
 bool fits(const std::string& pattern, const std::string& value, size_t at, size_t size) {
-  return ::fnmatch(pattern.c_str(), value.substr(at, size).c_str(), 0) == 0;
+  const auto is_within_character = [&](size_t place) { return (value[place] & 0xc0) == 0x80; };
+  if (is_within_character(at) || is_within_character(at + size)) return false;
+  static const auto kUtf8 = ::newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr);
+  const std::string part = value.substr(at, size);
+  const auto previous = ::uselocale(kUtf8);
+  const bool is_match = ::fnmatch(pattern.c_str(), part.c_str(), 0) == 0;
+  ::uselocale(previous);
+  return is_match;
 }
 
 std::string cut(const std::string& value, const std::string& pattern, bool from_start, bool is_greedy) {

@@ -139,6 +139,10 @@ Recipe parse_recipe(std::string_view text) {
   for (Instruction& instruction : syntax.instructions) {
     try {
       if (is_expanded(instruction)) variables += std::ranges::count(instruction.text, '$');
+      for (const Heredoc& heredoc : instruction.heredocs) {
+        if (is_expanded(instruction) && heredoc.expands)
+          variables += std::ranges::count(heredoc.content, '$');
+      }
       if (variables > kMostVariables) throw mistake("variables are used over 10,000 times");
       check(instruction, recipe.escape);
       if (instruction.name == "FROM") {

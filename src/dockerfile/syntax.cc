@@ -157,7 +157,7 @@ class Parser {
       if (line == heredoc.name) return;
       heredoc.content.append(line).append("\n");
     }
-    throw mistake("no line ends the heredoc " + quote(heredoc.name));
+    throw mistake("no line ends the heredoc " + quote(heredoc.name) + ", with that word alone and no space");
   }
 
   std::vector<std::string_view> lines_;

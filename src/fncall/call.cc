@@ -74,7 +74,9 @@ async::Task<> Call::find_image(Strand& strand) {
   const std::vector<std::string>& names = wanted.references;
   try {
     if (services_.images.nearness(names) == image::Nearness::at_hand) {
-      co_await services_.lookups.run([&] { images_ = services_.images.stack(names); });
+      std::shared_ptr<const image::Stack> found;  // The loop may look at `images_` meanwhile.
+      co_await services_.lookups.run([&] { found = services_.images.stack(names); });
+      images_ = std::move(found);
     } else {
       images_ = co_await services_.cold_stacks.get(wanted, strand.cancellation);
     }

@@ -51,6 +51,7 @@ std::string work_path(std::string_view field, const std::string& path) {
   const auto refusal = [&](std::string_view why) {
     return Error(Code::invalid_argument, fmt::format("the path {} in {} {}", quote(path), field, why));
   };
+  if (path.size() > tree::kLongestSpelling) throw refusal("holds over 4095 bytes");
   if (path.starts_with('/') || std::ranges::count(split(path, '/'), "..") > 0)
     throw refusal("leaves the work directory; give a relative one with no '..'");
   std::string normal;

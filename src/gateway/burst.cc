@@ -1,7 +1,5 @@
 #include "gateway/burst.h"
 
-#include <boost/json/parse.hpp>
-
 #include "api/body.h"
 #include "api/messages.h"
 #include "base/text.h"
@@ -20,11 +18,7 @@ constexpr size_t kMostFindings = 65536;
 // Empty if it has none, or doesn't answer.
 Task<std::string> digest_at(Hub& hub, bool in_burst_pool, const std::string& project,
                             const std::string& reference) {
-  std::vector<cluster::Peer*> peers;
-  for (const auto& peer : hub.watcher.peers()) {
-    if (peer->is_heard && peer->member.is_in_burst_pool() == in_burst_pool) peers.push_back(peer.get());
-  }
-  const cluster::Peer* const peer = hub.placement.choose_for_call(peers);
+  const std::shared_ptr<cluster::Peer> peer = hub.choose_in(in_burst_pool);
   if (peer == nullptr) co_return "";
   const cluster::Question question{.method = "GET",
                                    .target = "/v1/images/" + web::percent_encode(reference),
@@ -45,14 +39,6 @@ Task<> copy_image(Visit& visit, const std::string& reference, bool is_outward) {
       {"project", visit.caller.project()}, {"image", reference}, {"outward", is_outward}};
   co_await cluster::tell(copier->link, "copy", message, kCopyPatience);
   visit.question.errand.images_version = ++visit.hub.images_version;
-}
-
-std::optional<std::string> text_in_body(const Visit& visit, std::string_view name) {
-  boost::json::error_code error;
-  const boost::json::value body = boost::json::parse(without_bom(visit.question.body), error);
-  const boost::json::value* const found = body.is_object() ? body.get_object().if_contains(name) : nullptr;
-  return found != nullptr && found->is_string() ? std::optional<std::string>(found->get_string())
-                                                : std::nullopt;
 }
 
 }  // namespace
@@ -82,9 +68,10 @@ Task<bool> Burst::has_images(Hub& hub, const std::string& project,
 
 Task<> provide_tests(Visit& visit, const cluster::Peer& peer) {
   co_await visit.read_body(api::kMostJsonBytes);
-  const std::optional<std::string> tests = text_in_body(visit, "tests");
-  if (!tests) co_return;
-  const std::vector<std::string> references{*tests};
+  const boost::json::value field = visit.field_in_body("tests");
+  if (!field.is_string()) co_return;
+  const std::string tests(field.get_string());
+  const std::vector<std::string> references{tests};
   const bool is_there = co_await visit.hub.burst.has_images(visit.hub, visit.caller.project(), references);
   if (is_there) co_return;
 
@@ -95,12 +82,12 @@ Task<> provide_tests(Visit& visit, const cluster::Peer& peer) {
   question.target = "/v1/sandboxes/" + web::percent_encode(visit.subject());
   const cluster::Answer sandbox = co_await cluster::ask(peer.link, question);
   if (sandbox.status == 404) co_return;
-  question.target = "/v1/images/" + web::percent_encode(*tests);
+  question.target = "/v1/images/" + web::percent_encode(tests);
   const std::shared_ptr<cluster::Peer> keeper = co_await visit.hub.any_node();
   const cluster::Answer answer = co_await cluster::ask(keeper->link, question);
   if (answer.status >= 500) answer.require_success();
   try {
-    if (answer.is_success()) co_await copy_image(visit, *tests, true);
+    if (answer.is_success()) co_await copy_image(visit, tests, true);
   } catch (const Error& error) {
     throw error.within("copying the tests to the burst pool").blamed_on(Fault::platform);
   }
@@ -108,10 +95,11 @@ Task<> provide_tests(Visit& visit, const cluster::Peer& peer) {
 
 Task<> pack_in_burst_pool(Visit& visit, const cluster::Peer& peer) {
   co_await visit.read_body(api::kMostJsonBytes);
+  const boost::json::value field = visit.field_in_body("name");
+  const std::string name(field.is_string() ? field.get_string().c_str() : "");
   const cluster::Answer answer = co_await cluster::ask(peer.link, visit.question);
-  const std::optional<std::string> name = text_in_body(visit, "name");
   try {
-    if (answer.is_success() && name) co_await copy_image(visit, *name, false);
+    if (answer.is_success()) co_await copy_image(visit, name, false);
   } catch (const Error& error) {
     throw error.within("copying the image from the burst pool").blamed_on(Fault::platform);
   }

@@ -4,6 +4,7 @@
 
 #include "api/authentication.h"
 #include "api/health.h"
+#include "api/route.h"
 #include "gateway/routing.h"
 #include "iam/plans.h"
 
@@ -14,7 +15,7 @@ using async::Task;
 constexpr std::chrono::seconds kTimeToTellOfLapse(3);
 
 Gateway::Gateway(async::Loop& loop, cluster::Settings settings, std::string admin_token, cluster::Etcd& etcd,
-                 const async::TlsContext& tls, size_t most_links)
+                 const async::TlsContext& tls, size_t most_links, telemetry::Telemetry& telemetry)
     : settings_(std::move(settings)),
       admin_token_(std::move(admin_token)),
       etcd_(etcd),
@@ -27,7 +28,7 @@ Gateway::Gateway(async::Loop& loop, cluster::Settings settings, std::string admi
       links_(loop, tls, most_links),
       watcher_(loop, roster_, links_, placement_, &quotas_, settings_.lost_after),
       subscription_(roster_.subscribe([this] { homes_.update(roster_.members()); })),
-      hub_{loop, settings_, directory_, roster_, watcher_, placement_, quotas_, homes_, burst_} {
+      hub_{loop, settings_, directory_, roster_, watcher_, placement_, quotas_, homes_, burst_, telemetry} {
   loop.spawn(links_.close_idle_ones());
   loop.spawn(watcher_.run());
   loop.spawn(open_calls_.watch(directory_));
@@ -82,6 +83,7 @@ Task<> Gateway::answer(http::Exchange& exchange, api::Reply& reply, Visit::Outco
     caller.emplace(directory_, token);
   } catch (const Error& error) {
     if (!token.empty()) late_calls_.note(token, error);
+    if (error.code() == Code::internal) spdlog::warn("checking a token: {}", error.what());
     if (!is_about_health) throw;
   }
   if (!caller) co_return co_await api::tell_health(request, reply);
@@ -101,12 +103,26 @@ Task<> Gateway::answer(http::Exchange& exchange, api::Reply& reply, Visit::Outco
       });
     });
   }
+  co_await route_and_note(visit, outcome);
+}
+
+// What a node refuses is the node's to count.
+Task<> Gateway::route_and_note(Visit& visit, Visit::Outcome& outcome) {
+  const async::Clock::time_point began = async::Clock::now();
+  std::optional<Error> failure;
   try {
     co_await route(visit);
-  } catch (const Error&) {
-    outcome = visit.outcome;
-    throw;
+  } catch (const std::exception&) {
+    failure = current_error();
   }
+  outcome = visit.outcome;
+  if (const api::Route* const known = api::route_for(visit.request())) {
+    const std::string* const subject = visit.request().segment_at_star(known->path);
+    hub_.telemetry.note({visit.request().id, known->method, known->path,
+                         subject != nullptr ? *subject : std::string_view(),
+                         iam::actor_of(visit.caller.chain().principals), began, failure});
+  }
+  if (failure) throw Error(*failure);
 }
 
 Task<> Gateway::handle(http::Exchange& exchange) {
@@ -119,7 +135,6 @@ Task<> Gateway::handle(http::Exchange& exchange) {
     failure = current_error();
   }
   if (!failure) co_return;
-  if (failure->code() == Code::internal) spdlog::warn("internal: {}", failure->what());
   if (exchange.has_begun_response()) co_return exchange.cut();
   // The gateway is well, so its client needn't go to another. A call that was cut off had been going on, and
   // its client's patience begins anew, as after any broken connection.

@@ -11,7 +11,7 @@ class Gateway {
  public:
   // `etcd` and `tls` must outlive it.
   Gateway(async::Loop& loop, cluster::Settings settings, std::string admin_token, cluster::Etcd& etcd,
-          const async::TlsContext& tls, size_t most_links);
+          const async::TlsContext& tls, size_t most_links, telemetry::Telemetry& telemetry);
   Gateway(const Gateway&) = delete;
   Gateway& operator=(const Gateway&) = delete;
   ~Gateway();
@@ -24,6 +24,7 @@ class Gateway {
 
  private:
   async::Task<std::string> identify(const http::Request& request);
+  async::Task<> route_and_note(Visit& visit, Visit::Outcome& outcome);
   async::Task<> answer(http::Exchange& exchange, api::Reply& reply, Visit::Outcome& outcome);
 
   cluster::Settings settings_;

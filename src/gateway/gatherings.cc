@@ -4,58 +4,16 @@
 
 #include "base/text.h"
 #include "codec/json.h"
+#include "gateway/parts.h"
 
 namespace dsec::gateway {
 namespace {
 
 namespace json = boost::json;
 using async::Task;
-using Matters = std::function<bool(const cluster::Peer&)>;
 
 constexpr size_t kMostEndedListed = 1000;
 constexpr size_t kUsualDeeds = 100;
-
-struct Part {
-  std::string node;
-  json::object object;
-};
-
-// The first node has checked the call, and has it in the history.
-Task<std::vector<Part>> gather_rest(Visit& visit, const cluster::Peer& first, const cluster::Answer& answer,
-                                    const Matters& matters) {
-  std::vector<Part> parts;
-  parts.push_back({first.member.id, answer.object()});
-  cluster::Peers peers;
-  std::vector<std::shared_ptr<cluster::Link>> links;
-  for (const auto& peer : visit.hub.watcher.peers()) {
-    if (peer.get() == &first || peer->is_lost || (!peer->is_heard && !matters(*peer))) continue;
-    peers.push_back(peer);
-    links.push_back(peer->link);
-  }
-  cluster::Question question = visit.question;
-  question.errand = visit.hub.errand();
-  question.errand.is_part = true;
-  question.cancellation = nullptr;
-  const std::vector<cluster::Outcome> outcomes = co_await cluster::ask_all(visit.hub.loop, links, question);
-  for (size_t index = 0; index < outcomes.size(); ++index) {
-    const cluster::Outcome& outcome = outcomes[index];
-    if (outcome.failure && !peers[index]->is_lost && matters(*peers[index])) throw Error(*outcome.failure);
-    if (!outcome.failure) parts.push_back({outcome.link->node(), outcome.answer.object()});
-  }
-  co_return parts;
-}
-
-Task<std::vector<Part>> gather(Visit& visit, const Matters& matters) {
-  const std::shared_ptr<cluster::Peer> first = co_await visit.hub.any_node();
-  const cluster::Answer answer = co_await cluster::ask(first->link, visit.question);
-  co_return co_await gather_rest(visit, *first, answer, matters);
-}
-
-json::array joined(std::vector<Part>& parts, std::string_view name) {
-  json::array all;
-  for (Part& part : parts) std::ranges::move(part.object.at(name).as_array(), std::back_inserter(all));
-  return all;
-}
 
 void sort_by(json::array& items, std::string_view name, bool is_descending = false) {
   const auto key = [&](const json::value& item) {
@@ -70,20 +28,12 @@ void sort_by(json::array& items, std::string_view name, bool is_descending = fal
   items = std::move(sorted);
 }
 
-Task<> send_list(Visit& visit, const char* name, json::array items) {
-  json::object object;
-  object[name] = std::move(items);
-  return visit.reply.json(200, json::serialize(object));
-}
-
-// While one moves, two nodes have it.
 Task<> send_sandboxes(Visit& visit, std::vector<Part>& parts) {
   json::array live;
   json::array ended;
   for (Part& part : parts) {
     for (json::value& info : part.object.at("sandboxes").as_array()) {
-      const std::string_view holder = visit.hub.roster.node_of(info.at("id").as_string());
-      if (holder != part.node && visit.hub.roster.find(holder) != nullptr) continue;
+      if (visit.hub.has_moved_from(part.node, info.at("id").as_string())) continue;
       (visit.request().method == "GET" && !info.at("ended_at").is_null() ? ended : live)
           .push_back(std::move(info));
     }
@@ -178,8 +128,7 @@ Task<> read_history(Visit& visit) {
   std::vector<Part> parts = co_await gather(visit, all);
   json::array calls = joined(parts, "calls");
   sort_by(calls, "number", true);
-  calls.resize(
-      std::min(calls.size(), parse_number<size_t>(visit.query("limit").value_or("")).value_or(kUsualDeeds)));
+  calls.resize(std::min(calls.size(), visit.number("limit", kUsualDeeds)));
   co_await send_list(visit, "calls", std::move(calls));
 }
 

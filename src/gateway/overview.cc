@@ -4,8 +4,8 @@
 #include <boost/json/value_from.hpp>
 #include <cmath>
 
-#include "api/mismatch.h"
 #include "codec/json.h"
+#include "gateway/monitoring.h"
 
 namespace dsec::gateway {
 namespace {
@@ -16,26 +16,15 @@ using async::Task;
 constexpr double kForewarning = 0.1;  // So much below the threshold, since a machine takes minutes to come.
 
 Task<> look_afresh(Visit& visit) {
-  api::require_known_query(visit.request(), "");
-  visit.caller.require(iam::Right::node_manage, {});
+  require_watcher(visit, "");
   co_await visit.hub.watcher.refresh();
 }
 
-const char* state_of(const cluster::Peer& peer) {
-  if (peer.is_lost) return "lost";
-  if (!peer.is_heard || !peer.member.is_present()) return "unreachable";
-  return peer.member.is_draining ? "draining" : "ready";
-}
-
 json::array jobs_on(const cluster::Peer& peer) {
-  std::map<std::pair<std::string, std::optional<std::string>>, int64_t> counts;
-  for (const auto& [account, amounts] : peer.report.accounts)
-    counts[{account.owner.project, account.job}] += amounts[iam::kSandboxes];
   json::array jobs;
-  for (const auto& [job, count] : counts) {
-    if (count > 0)
-      jobs.push_back(
-          {{"project", iam::shown(job.first)}, {"job", json::value_from(job.second)}, {"sandboxes", count}});
+  for (const auto& [job, count] : iam::sandboxes_by_job(peer.report.accounts)) {
+    jobs.push_back(
+        {{"project", iam::shown(job.first)}, {"job", json::value_from(job.second)}, {"sandboxes", count}});
   }
   return jobs;
 }
@@ -45,7 +34,7 @@ json::object describe_node(const cluster::Peer& peer) {
   return {{"id", member.id},
           {"address", member.place()},
           {"pool", member.pool},
-          {"state", state_of(peer)},
+          {"state", peer.state()},
           {"version", member.version},
           {"labels", json::value_from(member.labels)},
           {"projects", json::value_from(member.projects)},

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "base/on_exit.h"
 #include "base/units.h"
 
 namespace dsec::gateway {
@@ -157,8 +158,7 @@ Task<std::optional<cluster::Answer>> relay(Visit& visit, const cluster::Peer& pe
 
 Task<> relay_finally(Visit& visit, std::shared_ptr<cluster::Peer> peer) {
   ++peer->calls;
-  const auto uncount = [](cluster::Peer* counted) { --counted->calls; };
-  const std::unique_ptr<cluster::Peer, decltype(uncount)> count(peer.get(), uncount);
+  const OnExit uncount([&] { --peer->calls; });
   const std::optional<cluster::Answer> refusal = co_await relay(visit, *peer);
   if (refusal) refusal->require_success();
 }

@@ -1,14 +1,14 @@
 #include "gateway/routing.h"
 
-#include <boost/json/parse.hpp>
-
 #include "api/body.h"
+#include "base/on_exit.h"
 #include "base/text.h"
 #include "fncall/spec.h"
 #include "gateway/burst.h"
 #include "gateway/creations.h"
 #include "gateway/gatherings.h"
 #include "gateway/jobs.h"
+#include "gateway/monitoring.h"
 #include "gateway/overview.h"
 #include "gateway/relay.h"
 
@@ -83,7 +83,7 @@ Task<> to_sandbox(Visit& visit) {
 }
 
 Task<> to_aimed_node(Visit& visit) {
-  visit.caller.require(iam::Right::node_manage, {});
+  visit.caller.require(visit.request().method == "GET" ? iam::Right::node_read : iam::Right::node_manage, {});
   const std::shared_ptr<Peer> peer = visit.hub.watcher.find(visit.aimed_at);
   if (!peer) throw Error(Code::not_found, "the cluster has no node " + quote(visit.aimed_at));
   co_await relay_finally(visit, peer);
@@ -96,9 +96,7 @@ Task<> run_call(Visit& visit) {
   cluster::Wish wish{.project = visit.caller.project()};
   if (with_gpus > 0 && with_gpus < std::ssize(peers) && visit.request().path[0] == "v1") {
     co_await visit.read_body(fncall::kMostRequestBytes);
-    boost::json::error_code error;
-    const boost::json::value body = boost::json::parse(without_bom(visit.question.body), error);
-    wish.needs_gpu = body.is_object() && body.get_object().contains("gpu") && !body.at("gpu").is_null();
+    wish.needs_gpu = !visit.field_in_body("gpu").is_null();
   }
   std::shared_ptr<Peer> peer = co_await visit.hub.node_for(wish);
   const bool has_failed = co_await try_on(visit, peer, true);  // It has no network, and leaves nothing.
@@ -161,6 +159,7 @@ constexpr std::array kWays{
     Way{"GET", "v1/jobs", list_jobs},
     Way{"POST", "v1/images", write_images, true},
     Way{"DELETE", "v1/images/*", write_images, true},
+    Way{"POST", "v1/images/*/names", write_images, true},
     Way{"POST", "v1/pulls", write_images, true},
     Way{"POST", "v1/builds", write_images, true},
     Way{"POST", "v1/burst/fill", to_any_node, true},
@@ -169,6 +168,11 @@ constexpr std::array kWays{
     Way{"GET", "v1/projects/*/history", read_history},
     Way{"GET", "v1/nodes", list_nodes},
     Way{"GET", "v1/use", report_use},
+    Way{"GET", "v1/status", gather_status},
+    Way{"GET", "v1/search", gather_search},
+    Way{"GET", "v1/images/*/cache", gather_image_cache},
+    Way{"GET", "metrics", tell_metrics},
+    Way{"GET", "metrics/targets", tell_targets},
 };
 
 Way find_way(const Visit& visit) {
@@ -209,9 +213,7 @@ Task<> route(Visit& visit) {
   if (!is_let_in && way.go == to_sandbox) co_return co_await to_node_of(visit, visit.subject());
   if (!is_let_in) co_return co_await to_any_node(visit);
   // Also after a failure, which may have come after the change.
-  const auto note_change = [](Hub* hub) { ++hub->images_version; };
-  const std::unique_ptr<Hub, decltype(note_change)> changing(way.changes_images ? &visit.hub : nullptr,
-                                                             note_change);
+  const OnExit note_change([&] { visit.hub.images_version += way.changes_images ? 1 : 0; });
   // A body that is still to come may be one that its client can't send again, so that waits here.
   for (const async::Clock::time_point deadline = async::Clock::now() + kUploadsPatience;;) {
     try {

@@ -3,6 +3,7 @@
 #include <boost/algorithm/string/predicate.hpp>
 
 #include "base/text.h"
+#include "codec/request_json.h"
 
 namespace dsec::gateway {
 
@@ -16,18 +17,27 @@ cluster::Errand Hub::errand() const {
           .is_clients = true};
 }
 
+bool Hub::has_moved_from(std::string_view node, std::string_view sandbox) const {
+  const std::string_view holder = roster.node_of(sandbox);
+  return holder != node && roster.find(holder) != nullptr;
+}
+
+std::shared_ptr<cluster::Peer> Hub::choose_in(bool burst_pool) {
+  std::vector<cluster::Peer*> peers;
+  for (const auto& peer : watcher.peers()) {
+    if (peer->is_heard && peer->member.is_in_burst_pool() == burst_pool) peers.push_back(peer.get());
+  }
+  // One that is drained is about to go, and its history with it.
+  if (std::ranges::any_of(peers, &cluster::Peer::takes_work))
+    std::erase_if(peers, std::not_fn(&cluster::Peer::takes_work));
+  const cluster::Peer* const peer = placement.choose_for_call(peers);
+  return peer != nullptr ? watcher.find(peer->member.id) : nullptr;
+}
+
 Task<std::shared_ptr<cluster::Peer>> Hub::any_node() {
   for (int round = 0; round < 2; ++round) {
     if (round > 0) co_await watcher.refresh();
-    std::vector<cluster::Peer*> peers;
-    for (const auto& peer : watcher.peers()) {
-      if (peer->is_heard && !peer->member.is_in_burst_pool()) peers.push_back(peer.get());
-    }
-    // One that is drained is about to go, and its history with it.
-    if (std::ranges::any_of(peers, &cluster::Peer::takes_work))
-      std::erase_if(peers, std::not_fn(&cluster::Peer::takes_work));
-    if (const cluster::Peer* const peer = placement.choose_for_call(peers))
-      co_return watcher.find(peer->member.id);
+    if (auto peer = choose_in(false)) co_return peer;
   }
   throw Error(Code::unavailable, "no node of the cluster's main pool answers");
 }
@@ -69,10 +79,11 @@ Visit::Visit(Hub& hub, http::Exchange& exchange, api::Reply& reply, iam::Caller&
     if (boost::iequals(name, "Dsec-Node")) aimed_at = value;
     if (boost::iequals(name, "Dsec-Sandbox")) sandbox = value;
     if (http::is_hop_header(name) || boost::iequals(name, "Authorization") ||
-        boost::iequals(name, "Dsec-Errand"))
+        boost::iequals(name, "Dsec-Errand") || boost::iequals(name, http::kRequestIdHeader))
       continue;
     question.headers.append(name).append(": ").append(value) += "\r\n";
   }
+  question.headers.append(http::kRequestIdHeader).append(": ").append(request().id) += "\r\n";
   if (request().wants_tunnel) question.headers += "Connection: Upgrade\r\nUpgrade: tcp\r\n";
   // The node checks the token again, and ends the call when that ends. It doesn't know the administrator's.
   if (!caller.is_administrator())
@@ -80,17 +91,16 @@ Visit::Visit(Hub& hub, http::Exchange& exchange, api::Reply& reply, iam::Caller&
 }
 
 bool Visit::is(std::string_view method, std::string_view pattern) const {
-  return request().method == method &&
-         std::ranges::equal(split(pattern, '/'), request().path,
-                            [](std::string_view wanted, const std::string& given) {
-                              return wanted == "*" || wanted == given;
-                            });
+  return request().method == method && request().has_path(pattern);
 }
 
-std::optional<std::string> Visit::query(std::string_view name) const {
-  const auto found = std::ranges::find(request().query, name,
-                                       [](const auto& item) -> std::string_view { return item.first; });
-  return found == request().query.end() ? std::nullopt : std::optional(found->second);
+size_t Visit::number(std::string_view name, size_t otherwise) const {
+  return parse_number<size_t>(query(name).value_or("")).value_or(otherwise);
+}
+
+boost::json::value Visit::field_in_body(std::string_view name) const {
+  boost::json::value body = codec::parse_request_json(question.body);
+  return body.is_object() ? std::move(body.get_object()[name]) : nullptr;
 }
 
 Task<> Visit::read_body(size_t most_bytes) {

@@ -1,9 +1,11 @@
 #pragma once
 
 #include "api/reply.h"
+#include "async/turnstile.h"
 #include "cluster/slots.h"
 #include "cluster/watcher.h"
 #include "iam/caller.h"
+#include "telemetry/telemetry.h"
 
 // `dsec gateway`: it takes clients' calls, and gives each to the nodes that it is for. All of it lives on the
 // loop's thread, and nothing of it is stored.
@@ -22,9 +24,13 @@ struct Hub {
   cluster::Quotas& quotas;
   const cluster::HomeTable& homes;
   Burst& burst;
+  telemetry::Telemetry& telemetry;
   int64_t images_version = 0;
+  async::Turnstile searches{2};  // Each may bring 1,200 rows from every node.
 
   cluster::Errand errand() const;
+  bool has_moved_from(std::string_view node, std::string_view sandbox) const;  // While it moves, two have it.
+  std::shared_ptr<cluster::Peer> choose_in(bool burst_pool);                   // Null if none there answers.
 
   // These choose in the main pool, and throw Code::unavailable if none there answers. The first is for a call
   // that only asks or manages. The second takes such a one too if need be, so that a project whose nodes are
@@ -53,7 +59,9 @@ struct Visit {
   const http::Request& request() const { return exchange.request(); }
   bool is(std::string_view method, std::string_view pattern) const;  // A segment may be `*`.
   const std::string& subject() const { return request().path.at(2); }
-  std::optional<std::string> query(std::string_view name) const;
+  std::optional<std::string> query(std::string_view name) const { return request().query_value(name); }
+  size_t number(std::string_view name, size_t otherwise) const;   // In a query that a node has checked.
+  boost::json::value field_in_body(std::string_view name) const;  // Once that is read. Null if it has none.
 
   async::Task<> read_body(size_t most_bytes);
   async::Task<> answer_with(const cluster::Answer& answer);

@@ -41,6 +41,22 @@ Error too_much_json(size_t most) {
   return {Code::limit_exceeded, fmt::format("a request's JSON holds at most {} MiB", most / kMiB)};
 }
 
+// A header line with which the head just fills the usual buffer. So a reader that comes late gets no more.
+std::string padding_after(size_t head_bytes) {
+  constexpr size_t kUsualBufferBytes = 8 * kKiB;
+  std::string line = "Padding: ";
+  line.resize(kUsualBufferBytes - head_bytes - std::string_view("\r\n\r\n").size(), '.');
+  return line + "\r\n";
+}
+
+// Others are replaced, since an id goes into logs and headers as it is.
+bool is_usable_id(std::string_view id) {
+  constexpr size_t kLongestId = 64;
+  return !id.empty() && id.size() <= kLongestId && std::ranges::all_of(id, [](unsigned char each) {
+    return std::isalnum(each) != 0 || each == '-' || each == '_' || each == '.';
+  });
+}
+
 class Http1Exchange : public Exchange {
  public:
   Http1Exchange(Connection& connection, Service& service, beast::flat_buffer& received)
@@ -112,6 +128,10 @@ class Http1Exchange : public Exchange {
     status_ = status;
     headers_ = std::move(headers);
   }
+  bool fence_switch() override {
+    wants_fence_ = connection_.tls == nullptr;  // TLS gives a reader one record at a time.
+    return !wants_fence_ || !connection_.is_remote;
+  }
   void vouch_for_client() override {
     if (is_stranger()) std::exchange(connection_.on_vouched, nullptr)();
   }
@@ -177,7 +197,13 @@ class Http1Exchange : public Exchange {
     has_begun_ = true;
     stream_.on_hangup(nullptr);
     read_beyond.assign(static_cast<const char*>(received_.data().data()), received_.size());
-    co_await send("HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: tcp\r\n\r\n", {}, {});
+    std::string header = "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: tcp\r\n";
+    for (const auto& [name, value] : headers_) header += fmt::format("{}: {}\r\n", name, value);
+    const bool has_fence = wants_fence_ && !connection_.is_remote;
+    if (wants_fence_ && connection_.is_remote) header += padding_after(header.size());
+    header += has_fence ? "\r" : "\r\n";
+    co_await send(header, {}, {});
+    if (has_fence) co_await stream_.write_fence('\n');
     co_return &stream_;
   }
 
@@ -216,6 +242,8 @@ class Http1Exchange : public Exchange {
     request_.call = header["Dsec-Call"];
     request_.leases = header["Dsec-Lease"];
     request_.errand = header["Dsec-Errand"];
+    const std::string_view id = header[kRequestIdHeader];
+    request_.id = is_usable_id(id) ? std::string(id) : fmt::format("{:016x}", service_.ids());
     if (const auto size = parser_.content_length()) request_.body_size = *size;
     request_.wants_tunnel = beast::iequals(header[field::upgrade], "tcp");
     request_.is_http_1_0 = header.version() < 11;
@@ -242,6 +270,10 @@ class Http1Exchange : public Exchange {
     const std::string_view reason = beast::http::obsolete_reason(beast::http::int_to_status(status));
     std::string header = fmt::format("HTTP/1.1 {} {}\r\n", status, reason);
     if (!keeps_alive()) header += "Connection: close\r\n";
+    // A relayed response keeps its own, as a model's server gave it.
+    const auto is_id = [](const auto& each) { return beast::iequals(each.first, kRequestIdHeader); };
+    if (!request_.id.empty() && std::ranges::none_of(headers_, is_id))
+      header += fmt::format("{}: {}\r\n", kRequestIdHeader, request_.id);
     if (status == 401) header += "WWW-Authenticate: Bearer realm=\"dsec\"\r\n";
     for (const auto& [name, value] : headers_) header += fmt::format("{}: {}\r\n", name, value);
     if (status != 204) {
@@ -271,6 +303,7 @@ class Http1Exchange : public Exchange {
   Headers headers_;
   async::Duration patience_ = kStallPatience;
   bool awaits_continue_ = false;
+  bool wants_fence_ = false;
   bool has_begun_ = false;
   bool response_is_whole_ = false;
 };

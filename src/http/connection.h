@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <random>
 
 #include "async/stream.h"
 #include "async/turnstile.h"
@@ -16,6 +17,7 @@ struct Service {
   Handler handler;
   Limits limits;
   async::Turnstile large_json{32};
+  std::mt19937_64 ids{std::random_device()()};  // Of requests.
 };
 
 struct Connection {

@@ -13,6 +13,8 @@
 
 namespace dsec::http {
 
+inline constexpr std::string_view kRequestIdHeader = "X-Request-Id";
+
 struct Request {
   std::string method;
   std::vector<std::string> path;                           // Segments, decoded.
@@ -29,6 +31,13 @@ struct Request {
   bool wants_tunnel = false;  // "Upgrade: tcp"
   bool is_http_1_0 = false;   // Its response can't come in pieces.
   bool is_remote = false;     // It came over TCP.
+  std::string id;             // The client's, or else a new one. Empty for the node's own calls.
+
+  std::optional<std::string> query_value(std::string_view name) const;  // The first.
+
+  // A pattern is like "v1/sandboxes/*/log", where `*` is any one segment.
+  bool has_path(std::string_view pattern) const;
+  const std::string* segment_at_star(std::string_view pattern, size_t number = 0) const;  // Null if none.
 };
 
 // One request and its response. As an Input it is the request's body, which one task may read while
@@ -40,6 +49,7 @@ class Exchange : public async::Input {
 
   // The same as it was sent, for one who passes it on.
   virtual RequestHead head() const = 0;
+  std::string header(std::string_view name) const;  // Empty if it has none.
 
   // Until this is called, a remote client gets one request and little time.
   virtual void vouch_for_client() = 0;
@@ -67,6 +77,10 @@ class Exchange : public async::Input {
   // Or with status 101, for a request with no body. The stream is the handler's until it returns, and
   // from here on hangup() tells only that the server has cut the connection.
   virtual async::Task<async::Stream*> switch_protocol(std::string& read_beyond) = 0;
+
+  // For a client that would lose what it reads together with the 101: asks that no read can take both. False
+  // if the transport can't promise that.
+  virtual bool fence_switch() { return false; }
 
   // Ends the connection now, so that whatever waits on it returns.
   virtual void cut() = 0;

@@ -93,4 +93,15 @@ class Ledger {
   std::list<std::string> closed_;
 };
 
+using JobOfProject = std::pair<std::string, std::optional<std::string>>;
+
+// From pairs of an Account and its Amounts. Jobs with no sandbox are left out.
+std::map<JobOfProject, int64_t> sandboxes_by_job(const auto& accounts) {
+  std::map<JobOfProject, int64_t> counts;
+  for (const auto& [account, amounts] : accounts) {
+    if (amounts[kSandboxes] > 0) counts[{account.owner.project, account.job}] += amounts[kSandboxes];
+  }
+  return counts;
+}
+
 }  // namespace dsec::iam

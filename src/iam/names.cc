@@ -26,12 +26,11 @@ std::string parse_path(std::string_view text) {
   if (text == "/") return {};
   std::string path = boost::to_lower_copy(std::string(text.substr(text.starts_with('/') ? 1 : 0)));
   if (path.ends_with('/')) path.pop_back();
-  const std::vector<std::string_view> names = split(path, '/');
-  if (names.size() > kMostDepth || path.size() > kMostPathBytes) {
+  if (path.size() > kMostPathBytes || split(path, '/').size() > kMostDepth) {
     throw Error(Code::limit_exceeded, fmt::format("projects nest at most {} deep, in a path of {} bytes: {}",
                                                   kMostDepth, kMostPathBytes, quote(text)));
   }
-  if (std::ranges::all_of(names, is_name)) return path;
+  if (std::ranges::all_of(split(path, '/'), is_name)) return path;
   throw Error(Code::invalid_argument,
               fmt::format("{} is no project's path: that is '/', or like lab/team, where each name is {}",
                           quote(text), kFormOfName));

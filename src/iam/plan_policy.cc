@@ -12,7 +12,7 @@ constexpr size_t kMostGrantsEach = 64;  // Of one principal in one project.
 constexpr size_t kMostScopeSandboxes = 256;
 constexpr size_t kMostJobBytes = 256;
 constexpr Rights kRightsOnWholeProjects{Right::image_share, Right::project_read, Right::project_manage,
-                                        Right::node_manage};
+                                        Right::node_read, Right::node_manage};
 
 // So nobody learns of, or has a say over, a principal of a project that is not theirs.
 void require_say_over(Caller& caller, const std::string& principal, const Scope& scope) {

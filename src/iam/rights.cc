@@ -19,7 +19,7 @@ constexpr auto kRightNames = std::to_array<std::string_view>(
      "sandbox.pause",  "sandbox.stop",   "sandbox.fork", "sandbox.verify",   "sandbox.network",
      "log.read",       "job.control",    "fncall.run",   "image.read",       "image.pull",
      "image.write",    "image.remove",   "image.export", "image.share",      "token.create",
-     "project.read",   "project.manage", "node.manage"});
+     "project.read",   "project.manage", "node.read",    "node.manage"});
 static_assert(Rights::from_to(Right{}, static_cast<Right>(kRightNames.size() - 1)) == kAllRights);
 
 Rights rights_matching(std::string_view pattern) {
@@ -30,7 +30,7 @@ Rights rights_matching(std::string_view pattern) {
     if (is_group ? name.starts_with(pattern.substr(0, pattern.size() - 1)) : name == pattern)
       rights = rights | Rights{static_cast<Right>(index)};
   }
-  return rights;
+  return rights.has(Right::node_manage) ? rights | Rights{Right::node_read} : rights;
 }
 
 }  // namespace
@@ -52,6 +52,7 @@ Rights parse_rights(const std::vector<std::string>& names) {
 
 std::vector<std::string> names_of(Rights rights) {
   if (rights == kAllRights) return {"*"};
+  if (rights.has(Right::node_manage)) rights = rights - Rights{Right::node_read};  // It goes without saying.
   std::vector<std::string> names;
   for (size_t index = 0; index < kRightNames.size(); ++index) {
     const auto right = static_cast<Right>(index);

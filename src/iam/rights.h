@@ -33,6 +33,7 @@ enum class Right : uint8_t {
   token_create,
   project_read,
   project_manage,
+  node_read,
   node_manage,
 };
 

@@ -57,6 +57,11 @@ Record from_json(const json::value& object) {
   return record;
 }
 
+// Boost writes any bytes, and a variable or a word of a command need not be UTF-8.
+json::value parse_record(std::string_view text) {
+  return json::parse(text, {}, {.allow_invalid_utf8 = true});
+}
+
 Error damaged() { return {Code::unreadable_data, "the record of an image is damaged"}; }
 
 // Hashes become the names of files and objects.
@@ -105,7 +110,7 @@ std::string digest_of(const Image& image) {
 std::string encode(const Defaults& defaults) { return json::serialize(to_json(defaults)); }
 
 Defaults decode_defaults(std::string_view text) try {
-  return from_json<Defaults>(json::parse(text));
+  return from_json<Defaults>(parse_record(text));
 } catch (const std::exception&) {
   throw damaged();
 }
@@ -129,7 +134,7 @@ std::string encode(const Described& described) {
 }
 
 Described decode_described(std::string_view text) try {
-  const json::value object = json::parse(text);
+  const json::value object = parse_record(text);
   const json::value& version = object.at("version");
   if (version != kFirstVersion && version != kVersionWithBaseLayers)
     throw Error(Code::unreadable_data, "an image is from a newer dsec");

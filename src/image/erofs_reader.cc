@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/units.h"
 #include "digest/sha256.h"
+#include "tree/path.h"
 
 namespace dsec::image {
 namespace {
@@ -22,6 +23,10 @@ void expect(bool holds) {
 std::string_view slice(std::string_view bytes, uint64_t at, uint64_t size) {
   expect(at <= bytes.size() && size <= bytes.size() - at);
   return bytes.substr(at, size);
+}
+
+bool is_text(std::string_view bytes, size_t longest) {
+  return !bytes.empty() && bytes.size() <= longest && bytes.find('\0') == std::string_view::npos;
 }
 
 template <typename Struct>
@@ -60,7 +65,7 @@ class Reader {
         const uint64_t end = next < names_at ? parse<erofs::Dirent>(block, next).name_at
                                              : std::min(block.find('\0', dirent.name_at), block.size());
         const std::string_view name = slice(block, dirent.name_at, end - dirent.name_at);
-        expect(!name.empty() && name.size() <= 255);
+        expect(is_text(name, tree::kLongestName) && name.find('/') == std::string_view::npos);
         if (name == "." || name == "..") continue;
         directory.children->emplace_hint(directory.children->end(), name, &node_at(tree, dirent.nid));
       }
@@ -110,7 +115,6 @@ class Reader {
     node.gid = inode.gid;
     node.mtime_seconds = inode.mtime_seconds;
     node.mtime_nanoseconds = inode.mtime_nanoseconds;
-    if (inode.links > 1 || node.is_directory()) linked_[nid] = &node;
 
     uint64_t end = nid * erofs::kSlot + sizeof inode;
     if (inode.xattr_words > 0) {
@@ -123,6 +127,7 @@ class Reader {
       listings_[node.number] = {contents_at, inode.size};
     } else if (node.is_symlink()) {
       node.target = tree.keep(std::string(read(contents_at, inode.size)));
+      expect(is_text(*node.target, tree::kLongestPath));
     } else if (!S_ISREG(node.mode)) {
       node.device = inode.where;
     } else if (inode.size > 0) {
@@ -133,8 +138,10 @@ class Reader {
       end = erofs::round_up(end, sizeof(erofs::Chunk));
       for (uint64_t index = 0; index < erofs::count_of(erofs::kChunk, inode.size); ++index) {
         tree.chunks.push_back(read<erofs::Chunk>(end + index * sizeof(erofs::Chunk)));
+        expect(tree.chunks.back().device <= tree.blobs.size());
       }
     }
+    if (inode.links > 1 || node.is_directory()) linked_[nid] = &node;
   }
 
   static void read_xattrs(FileTree& tree, std::string_view area, Node& node) {

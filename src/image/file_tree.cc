@@ -1,5 +1,6 @@
 #include "image/file_tree.h"
 
+#include "base/on_failure.h"
 #include "base/text.h"
 
 namespace dsec::image {
@@ -9,6 +10,7 @@ FileTree::FileTree(Loader loader) : loader_(std::move(loader)) { add(S_IFDIR | 0
 Children& FileTree::children(Node& directory) {
   if (!directory.children) {
     directory.children = std::make_unique<Children>();
+    const OnFailure forget([&] { directory.children.reset(); });  // Or half of it would pass for all.
     if (loader_) loader_(*this, directory);
   }
   return *directory.children;

@@ -33,6 +33,7 @@ std::shared_ptr<const Contents> Holds::take_if_ready(const Described& described)
 
 void Holds::hold_in_store(const Described& described) {
   const Image& image = described.image;
+  doubt(image.digest);
   catalog_.hold(key_of(image.digest), described.pack_ids());
   // Only now can an answer be relied on: a collector may have had the packs since the name was read.
   const auto still = catalog_.named(image.name);
@@ -95,10 +96,30 @@ void Holds::release_unused(Clock::duration time) {
     if (found->second.is_in_use()) found->second.used_at = Clock::now();
     if (found->second.is_in_use() || Clock::now() - found->second.used_at < time) continue;
     const auto released = holds_.extract(found);
+    doubtful_.insert(digest);
     lock.unlock();
-    // In this order, the node never believes in a hold that the store lacks.
-    metadata_.release(digest);
-    catalog_.release(key_of(digest));
+  }
+  release_doubtful();
+}
+
+void Holds::doubt(const std::string& digest) {
+  const std::lock_guard lock(mutex_);
+  doubtful_.insert(digest);
+}
+
+// Only after they have left holds_, so that the node never believes in a hold that the store lacks.
+void Holds::release_doubtful() {
+  std::unique_lock copying(mutex_);
+  const std::set<std::string> all = doubtful_;
+  copying.unlock();
+  for (const std::string& digest : all) {
+    const KeyedMutex::Lock one_change(changing_, digest);
+    if (!held(digest)) {
+      metadata_.release(digest);
+      catalog_.release(key_of(digest));
+    }
+    const std::lock_guard lock(mutex_);
+    doubtful_.erase(digest);
   }
 }
 

@@ -4,6 +4,7 @@
 #include <map>
 #include <mutex>
 #include <optional>
+#include <set>
 
 #include "image/keyed_mutex.h"
 #include "image/metadata_cache.h"
@@ -47,6 +48,8 @@ class Holds {
 
   std::shared_ptr<const Contents> take_if_ready(const Described& described);
   void hold_in_store(const Described& described);
+  void doubt(const std::string& digest);
+  void release_doubtful();
   std::vector<std::string> digests();
 
   MetadataCache& metadata_;
@@ -55,6 +58,7 @@ class Holds {
   KeyedMutex changing_;  // By digest. Taken before mutex_.
   std::mutex mutex_;
   std::map<std::string, Hold> holds_;  // By digest.
+  std::set<std::string> doubtful_;     // The store may have these though holds_ has not, after a failure.
 };
 
 }  // namespace dsec::image

@@ -67,6 +67,11 @@ std::optional<Image> SharedImages::find(const Reference& reference, bool has_loc
   return described ? std::optional(described->image) : std::nullopt;
 }
 
+Packs SharedImages::packs_of(const Reference& reference) {
+  const SharedNames::Meaning described = resolve(reference, false);
+  return described ? described->packs : Packs();
+}
+
 Nearness SharedImages::nearness(const Reference& reference, bool has_local) {
   if (reference.repository.empty() && !reference.project && holds_.has_metadata(reference.digest))
     return Nearness::at_hand;

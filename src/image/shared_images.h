@@ -19,6 +19,7 @@ class SharedImages {
   // `has_local` says that the caller can do without an answer.
   std::optional<HeldImage> take(const Reference& reference, bool has_local);
   std::optional<Image> find(const Reference& reference, bool has_local);
+  Packs packs_of(const Reference& reference);  // It takes no hold, and fetches no metadata.
   Nearness nearness(const Reference& reference, bool has_local);
 
   std::optional<Image> find_whole(const std::string& name);

@@ -9,9 +9,11 @@
 #include <filesystem>
 
 #include "base/error.h"
+#include "base/files.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "digest/sha256.h"
+#include "image/erofs_reader.h"
 #include "image/store_parts.h"
 
 namespace dsec::image {
@@ -166,6 +168,30 @@ Image Store::find(const std::string& text) const {
   }
   if (!local) throw not_found(text);
   return local->image;
+}
+
+std::vector<uint64_t> Store::bytes_at_hand(const Image& image,
+                                           const std::function<uint64_t(const store::Pack&)>& in_cache) {
+  std::vector<uint64_t> bytes(image.layers.size());
+  if (!image.is_shared) {
+    std::ranges::transform(image.layers, bytes.begin(), &LayerInfo::data_bytes);
+    return bytes;
+  }
+  // Only the metadata says which packs are whose, and a node that has read nothing needn't fetch that.
+  const Reference reference = parse_reference(image.name.empty() ? image.digest : image.name);
+  const auto is_cached = [&](const auto& item) { return in_cache(item.second) > 0; };
+  if (std::ranges::none_of(parts_->shared->packs_of(reference), is_cached)) return bytes;
+  const std::optional<HeldImage> held = parts_->shared->take(reference, false);
+  if (!held || held->image.digest != image.digest) throw not_found(image.digest);
+  const auto& places = held->contents->places;
+  for (size_t index = 0; index < bytes.size(); ++index) {
+    const auto& metadata = std::get<std::string>(places.at(image.layers[index].file()));
+    for (const FileTree tree = read_erofs(open_at(AT_FDCWD, metadata, O_RDONLY));
+         const Blob& blob : tree.blobs)
+      bytes[index] += in_cache(held->contents->packs.at(blob.sha256));
+    bytes[index] = std::min(bytes[index], image.layers[index].data_bytes);
+  }
+  return bytes;
 }
 
 std::vector<Image> Store::look_up(const std::string& text) const {

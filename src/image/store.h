@@ -126,6 +126,11 @@ class Store {
   Image find(const std::string& reference) const;  // Throws Code::image_not_found.
   std::vector<Image> list() const;                 // Sorted by name.
 
+  // For each layer of an image that find() gave, how much of its data is on this node. `in_cache` says that
+  // of a pack.
+  std::vector<uint64_t> bytes_at_hand(const Image& image,
+                                      const std::function<uint64_t(const store::Pack&)>& in_cache);
+
   // Under each of its names. It always asks the shared store.
   std::vector<Image> look_up(const std::string& reference) const;
 

@@ -86,7 +86,7 @@ class RecordReader {
 
   json::value read_json() {
     boost::system::error_code ignored;  // It is then null.
-    return json::parse(read(head.json_size), ignored, {}, {.max_depth = 64});
+    return json::parse(read(head.json_size), ignored, {}, codec::kDeepJson);
   }
 
   void read_parts(std::span<Bytes* const> parts, uint64_t most_kept) {
@@ -111,8 +111,41 @@ class RecordReader {
   uint64_t at_;
 };
 
-std::optional<std::string> key_in(const json::object& object) {
-  return object.contains("key") ? std::optional(field_or<std::string>(object, "key", {})) : std::nullopt;
+// These two are null if the JSON is damaged: it is no object, or a field is of the wrong kind.
+std::optional<Operation> operation_in(json::value value) try {
+  json::object& object = value.as_object();
+  Operation operation{.name = field_or<std::string>(object, "operation", {}),
+                      .fingerprint = field_or<std::string>(object, "fingerprint", {}),
+                      .call = field_or<std::string>(object, "call", {}),
+                      .is_first_try = object.contains("first_try"),
+                      .at = field_or(object, "at", 0.0),
+                      .dropped_arguments = field_or<uint64_t>(object, "dropped_arguments", 0)};
+  if (object.contains("key")) operation.key = field_or<std::string>(object, "key", {});
+  if (object.contains("arguments")) operation.arguments = std::move(object["arguments"].as_object());
+  return operation;
+} catch (const std::bad_alloc&) {
+  throw;
+} catch (const std::exception&) {
+  return std::nullopt;
+}
+
+std::optional<Outcome> outcome_in(const json::value& value) try {
+  const json::object& object = value.as_object();
+  Outcome outcome{.status = field_or(object, "status", 200),
+                  .duration = field_or(object, "duration", 0.0),
+                  .is_refusal = object.contains("refusal")};
+  if (const json::value* const error = object.if_contains("error")) outcome.error = codec::error_from(*error);
+  return outcome;
+} catch (const std::bad_alloc&) {
+  throw;
+} catch (const std::exception&) {
+  return std::nullopt;
+}
+
+template <typename Part>
+Part undamaged(std::optional<Part> part) {
+  if (!part) throw Error(Code::unreadable_data, "a record of a log is damaged");
+  return std::move(*part);
 }
 
 }  // namespace
@@ -174,23 +207,22 @@ File::Survey File::survey(uint64_t most_bytes) const {
     RecordReader reader(fd_.get(), found.size);
     const Head& head = reader.head;
     if (std::ranges::max(head.kept) > length || found.size + head.record_size() > length) break;
-    const json::value value = reader.read_json();
-    const json::object* const object = value.if_object();
     if (head.kind != Head::Kind::beginning && head.kind != Head::Kind::end) break;
-    if (object == nullptr) {
-      ++found.damaged;
-    } else if (head.kind == Head::Kind::beginning) {
+    const bool is_end = head.kind == Head::Kind::end;
+    if (const auto operation = is_end ? std::nullopt : operation_in(reader.read_json())) {
       places[head.number] = {.number = head.number,
                              .beginning = found.size,
-                             .key = key_in(*object),
-                             .fingerprint = field_or<std::string>(*object, "fingerprint", {}),
-                             .call = field_or<std::string>(*object, "call", {}),
-                             .at = field_or(*object, "at", 0.0),
-                             .is_first_try = object->contains("first_try")};
+                             .key = operation->key,
+                             .fingerprint = operation->fingerprint,
+                             .call = operation->call,
+                             .at = operation->at,
+                             .is_first_try = operation->is_first_try};
+    } else if (const auto outcome = is_end ? outcome_in(reader.read_json()) : std::nullopt; !outcome) {
+      ++found.damaged;
     } else if (const auto begun = places.find(head.number); begun != places.end()) {
       begun->second.end = found.size;
-      begun->second.has_succeeded = !object->contains("error");
-      begun->second.is_refusal = object->contains("refusal");
+      begun->second.has_succeeded = !outcome->error;
+      begun->second.is_refusal = outcome->is_refusal;
     }
     found.size += head.record_size();
   }
@@ -200,13 +232,7 @@ File::Survey File::survey(uint64_t most_bytes) const {
 
 Entry File::read(const Place& place, uint64_t most_kept) const {
   RecordReader reader(fd_.get(), place.beginning);
-  json::object object = std::move(reader.read_json().as_object());
-  Entry entry{{.name = field_or<std::string>(object, "operation", {}),
-               .key = key_in(object),
-               .fingerprint = field_or<std::string>(object, "fingerprint", {}),
-               .at = field_or(object, "at", 0.0),
-               .dropped_arguments = field_or<uint64_t>(object, "dropped_arguments", 0)}};
-  if (object.contains("arguments")) entry.operation.arguments = std::move(object["arguments"].as_object());
+  Entry entry{undamaged(operation_in(reader.read_json()))};
   reader.read_parts(std::array{&entry.operation.input}, most_kept);
   if (place.end != 0) entry.outcome = read_outcome(place.end, most_kept);
   if (place.at == 0) return entry;
@@ -218,11 +244,7 @@ Entry File::read(const Place& place, uint64_t most_kept) const {
 Outcome File::read_outcome(uint64_t at, uint64_t most_kept) const {
   if (!fd_) throw Error(Code::result_dropped, "that key has run, and its log has been removed");
   RecordReader reader(fd_.get(), at);
-  const json::object object = reader.read_json().as_object();
-  Outcome outcome{.status = field_or(object, "status", 200),
-                  .duration = field_or(object, "duration", 0.0),
-                  .is_refusal = object.contains("refusal")};
-  if (const json::value* const error = object.if_contains("error")) outcome.error = codec::error_from(*error);
+  Outcome outcome = undamaged(outcome_in(reader.read_json()));
   reader.read_parts(parts_of(outcome), most_kept);
   return outcome;
 }

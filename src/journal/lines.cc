@@ -30,7 +30,7 @@ json::value result_of(const Outcome& outcome) {
   json::object result;
   for (const Bytes* const part : {&outcome.preface, &outcome.result}) {
     if (part->size == 0) continue;
-    json::value parsed = json::parse(part->kept, {}, {.max_depth = 64});
+    json::value parsed = json::parse(part->kept, {}, codec::kDeepJson);
     for (auto& field : parsed.as_object()) result[field.key()] = std::move(field.value());
   }
   return result;

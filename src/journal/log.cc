@@ -24,6 +24,11 @@ bool is_refusal(const Error& error) {
   return error.fault() != Fault::sandbox && std::ranges::count(kCodes, error.code()) > 0;
 }
 
+Error result_not_kept(const std::string& key, std::string_view full) {
+  return {Code::result_dropped,
+          fmt::format("the key {} has run, but {} was full, and its result was not kept", quote(key), full)};
+}
+
 }  // namespace
 
 struct Log::Tail {
@@ -153,9 +158,7 @@ Task<std::shared_ptr<const Outcome>> Log::recall(const std::string& key, uint64_
   if (at != 0)
     co_await thread_.run([&] { *outcome = File::to_read(tail_->directory, id_).read_outcome(at); });
   if (at != 0 && (outcome->error || outcome->is_whole())) co_return outcome;
-  throw Error(Code::result_dropped,
-              fmt::format("the key {} has run, but {} was full, and its result was not kept", quote(key),
-                          at == 0 ? "the node's disk" : "the sandbox's log"));
+  throw result_not_kept(key, at == 0 ? "the node's disk" : "the sandbox's log");
 }
 
 Task<std::shared_ptr<const Outcome>> Log::once(const Operation& operation, const Work& work,
@@ -216,7 +219,12 @@ Task<> Log::run(const Operation& operation, const Work& work, Keyed& keyed, Outc
   const Record record = fit(keyed.place.number, outcome);
   try {
     keyed.place.end = co_await append({&record, 1});
-  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): this node still knows that it has run.
+  } catch (const Error&) {
+    // This node still knows that it has run. But no client may build on a result that the log lacks.
+    if (!outcome.error) {
+      outcome = {};
+      outcome.error = result_not_kept(operation.key.value(), "the node's disk");
+    }
   }
   keyed.has_ended = !outcome.is_refusal;
 }

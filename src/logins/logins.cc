@@ -6,9 +6,12 @@
 
 #include <algorithm>
 #include <array>
+#include <boost/algorithm/string/case_conv.hpp>
+#include <boost/algorithm/string/predicate.hpp>
 #include <boost/json/stream_parser.hpp>
 #include <cstdlib>
 
+#include "base/base64.h"
 #include "base/error.h"
 #include "base/fd.h"
 #include "base/text.h"
@@ -25,12 +28,6 @@ constexpr size_t kMaxRegistryBytes = 512;
 constexpr std::string_view kHubServer = "https://index.docker.io/v1/";  // Where `docker login` files it.
 
 Error broken(const std::string& why) { return {Code::invalid_argument, why}; }
-
-std::string lowered(std::string_view text) {
-  std::string lower(text);
-  for (char& c : lower) c = c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c;
-  return lower;
-}
 
 // Keys may be URLs.
 std::string host_of(std::string_view key) {
@@ -56,7 +53,7 @@ json::object parse_object(std::string_view text) {
 // Go, which Docker and its helpers are written in, matches members in either case, and skips a null.
 const json::value* member(const json::object& object, std::string_view name) {
   for (const auto& [key, value] : object) {
-    if (!value.is_null() && lowered(key) == lowered(name)) return &value;
+    if (!value.is_null() && boost::iequals(key, name)) return &value;
   }
   return nullptr;
 }
@@ -80,29 +77,13 @@ const json::value* entry_for(const json::object& config, const std::string& tabl
   return nullptr;
 }
 
-std::string from_base64(std::string_view text) {
-  constexpr std::string_view kDigits = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-  std::string bytes;
-  unsigned bits = 0;
-  int count = 0;
-  for (const char c : text) {
-    if (c == '=' || c == '\r' || c == '\n') continue;
-    const size_t digit = kDigits.find(c);
-    if (digit == std::string_view::npos) throw broken("auth is not base64");
-    bits = bits << 6 | digit;
-    count += 6;
-    if (count < 8) continue;
-    count -= 8;
-    bytes += static_cast<char>(bits >> count);
-  }
-  return bytes;
-}
-
 Credentials from_entry(const json::value& value) {
   if (!value.is_object()) throw broken("each entry of auths must be an object");
   const json::object& entry = value.as_object();
   Credentials found{text_at(entry, "username"), text_at(entry, "password"), text_at(entry, "identitytoken")};
-  if (const std::string pair = from_base64(text_at(entry, "auth")); !pair.empty()) {
+  const std::optional<std::string> decoded = from_base64(text_at(entry, "auth"));
+  if (!decoded) throw broken("auth is not base64");
+  if (const std::string& pair = *decoded; !pair.empty()) {
     const size_t colon = pair.find(':');
     if (colon == std::string::npos) throw broken("auth is not USER:PASSWORD in base64");
     found.username = pair.substr(0, colon);
@@ -149,7 +130,7 @@ std::string read_config(const std::string& path) {
 }  // namespace
 
 std::string canonical_registry(std::string_view registry) {
-  const std::string host = lowered(registry);
+  const std::string host = boost::to_lower_copy(std::string(registry));
   const bool is_hub =
       host == "index.docker.io" || host == "registry-1.docker.io" || host == "registry.hub.docker.com";
   return is_hub ? std::string(kDockerHub) : host;

@@ -3,11 +3,10 @@
 #include <algorithm>
 #include <boost/algorithm/string/predicate.hpp>
 #include <cctype>
-#include <chrono>
-#include <cstring>
-#include <ctime>
+#include <cmath>
 
 #include "base/error.h"
+#include "base/moment.h"
 #include "base/text.h"
 
 namespace dsec::net {
@@ -33,17 +32,9 @@ std::optional<std::string> normalized(std::string_view name, bool takes_wildcard
 
 std::optional<std::string> normal_package(std::string_view name) { return normalized(name, false); }
 
-std::optional<int64_t> parse_moment(const std::string& text) {
-  std::tm time{};
-  const char* rest = ::strptime(text.c_str(), "%Y-%m-%dT%H:%M:%S", &time);
-  if (rest == nullptr) return std::nullopt;
-  if (*rest == '.') rest += 1 + std::strspn(rest + 1, "0123456789");
-  rest = ::strptime(rest, "%z", &time);
-  const std::chrono::year_month_day day(std::chrono::year(time.tm_year + 1900),
-                                        std::chrono::month(time.tm_mon + 1), std::chrono::day(time.tm_mday));
-  if (rest == nullptr || *rest != '\0' || !day.ok()) return std::nullopt;
-  const int64_t offset = time.tm_gmtoff;  // timegm() clears it.
-  return ::timegm(&time) - offset;
+std::optional<int64_t> parse_second(const std::string& text) {
+  const std::optional<double> moment = parse_moment(text);
+  return moment ? std::optional(std::llround(std::floor(*moment))) : std::nullopt;
 }
 
 std::optional<std::string> parse_hiding(std::string_view key) {
@@ -52,7 +43,7 @@ std::optional<std::string> parse_hiding(std::string_view key) {
   if (parse_number<uint16_t>(key)) return std::nullopt;  // A port.
   if (key.starts_with('>')) {
     const std::string date(key.substr(1));
-    const auto moment = parse_moment(date.find('T') == std::string::npos ? date + "T23:59:59Z" : date);
+    const auto moment = parse_second(date.find('T') == std::string::npos ? date + "T23:59:59Z" : date);
     if (moment && std::ranges::all_of(date, [](char byte) { return byte > ' '; }))
       return ">" + std::to_string(*moment);
     throw Error(Code::invalid_argument,

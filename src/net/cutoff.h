@@ -20,7 +20,7 @@ std::optional<std::string> parse_hiding(std::string_view key);
 std::optional<std::string> normal_package(std::string_view name);
 
 // Unix seconds, from RFC 3339.
-std::optional<int64_t> parse_moment(const std::string& text);
+std::optional<int64_t> parse_second(const std::string& text);
 
 // What some grants hide.
 class Cutoff {

@@ -168,6 +168,17 @@ class Compiler {
   std::vector<Grant> grants_;
 };
 
+void for_each_rule(const Rules& rules,
+                   const std::function<void(const std::string& key, bool allows)>& visit) {
+  for (const auto& [key, allows] : rules) {
+    try {
+      visit(key, allows);
+    } catch (const Error& error) {
+      throw error.within("the network rule " + quote(key));
+    }
+  }
+}
+
 }  // namespace
 
 std::string to_line(const Grant& grant) {
@@ -200,15 +211,19 @@ bool grants_index(const std::vector<std::string>& lines) {
   return std::ranges::any_of(lines, [](const std::string& line) { return line.starts_with("allow index "); });
 }
 
+std::optional<std::string> first_sandbox_named(const Rules& rules) {
+  std::optional<std::string> name;
+  for_each_rule(rules, [&](const std::string& key, bool allows) {
+    if (name || parse_hiding(key)) return;
+    if (const Target target = parse_target(key); allows && target.kind == Target::Kind::sandbox)
+      name = target.subject;
+  });
+  return name;
+}
+
 std::vector<Grant> compile(const Rules& rules, const Settings& settings, const FindSandbox& find_sandbox) {
   Compiler compiler(settings, find_sandbox);
-  for (const auto& [key, allows] : rules) {
-    try {
-      compiler.add_rule(key, allows);
-    } catch (const Error& error) {
-      throw error.within("the network rule " + quote(key));
-    }
-  }
+  for_each_rule(rules, [&](const std::string& key, bool allows) { compiler.add_rule(key, allows); });
   compiler.add_index();
   return compiler.take();
 }

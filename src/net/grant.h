@@ -44,6 +44,7 @@ bool grants_index(const std::vector<std::string>& lines);
 using FindSandbox = std::function<std::string(const std::string& name)>;
 
 // Errors name the rule.
+std::optional<std::string> first_sandbox_named(const Rules& rules);
 std::vector<Grant> compile(const Rules& rules, const Settings& settings, const FindSandbox& find_sandbox);
 
 }  // namespace dsec::net

@@ -1,7 +1,5 @@
 #include "net/proxy.h"
 
-#include <openssl/evp.h>
-
 #include <algorithm>
 #include <boost/algorithm/string/trim.hpp>
 #include <boost/url/parse.hpp>
@@ -9,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "codec/base64.h"
 
 namespace dsec::net {
 namespace {
@@ -20,14 +19,6 @@ std::string first_variable_of(std::initializer_list<const char*> names) {
     if (const char* value = std::getenv(name); value != nullptr && *value != '\0') return value;
   }
   return {};
-}
-
-std::string basic_authorization(const std::string& login) {
-  std::string text(4 * (login.size() / 3 + 1) + 1, '\0');
-  text.resize(::EVP_EncodeBlock(reinterpret_cast<unsigned char*>(text.data()),
-                                reinterpret_cast<const unsigned char*>(login.data()),
-                                static_cast<int>(login.size())));
-  return "Basic " + text;
 }
 
 bool covers(std::string_view exception, const std::string& host) {
@@ -56,7 +47,7 @@ std::optional<Proxy> parse_proxy(std::string_view url) {
   }
   Proxy proxy{{normal_name(parsed->host()), parsed->has_port() ? parsed->port_number() : kHttpPort}};
   if (parsed->has_userinfo())
-    proxy.authorization = basic_authorization(parsed->user() + ":" + parsed->password());
+    proxy.authorization = "Basic " + codec::to_base64(parsed->user() + ":" + parsed->password());
   return proxy;
 }
 

@@ -7,5 +7,7 @@ dsec_folder(
           network/sandbox_link.cc node.cc original_view.cc packing.cc parcel.cc pausing.cc port_request.cc
           port_tunnel.cc ports.cc precedents.cc process_calls.cc project_removal.cc pulls.cc record.cc records.cc
           recovery.cc requests.cc sandbox.cc sandbox_disk.cc schema.cc screen.cc setting.cc spec.cc
-          stored_images.cc together.cc
-  USES dsec_async dsec_backend dsec_http dsec_iam dsec_journal dsec_oci dsec_tar Boost::json spdlog::spdlog dsec_sql)
+          stored_images.cc together.cc course.cc main_process.cc sandbox_course.cc
+          audit/changed_files.cc sandbox_network.cc sandbox_pause.cc sandbox_start.cc sandbox_watch.cc search.cc
+          record_form.cc start.cc tally.cc
+  USES dsec_async dsec_backend dsec_http dsec_iam dsec_journal dsec_oci dsec_tar dsec_telemetry Boost::json spdlog::spdlog dsec_sql)

@@ -12,12 +12,32 @@ namespace {
 
 using wire::Type;
 
-bool file_call_would_have_worked(const Attempt& attempt, const OriginalView& view) {
+std::string directory_above(const std::string& path) {
+  const std::string whole = as_directory(path);
+  return whole.substr(0, whole.rfind('/', whole.size() - 2) + 1);
+}
+
+// A move has its destination in `programs`, and a new directory its own path.
+bool change_would_have_worked(const Attempt& attempt, int reason, const OriginalView& view) {
+  const std::string& path = attempt.path;
+  if (!attempt.programs.empty() && attempt.programs[0] == path) return view.can_write(path, S_IFDIR);
+  constexpr std::array kLostWays{ENOENT, EACCES, ENOTDIR, ELOOP};
+  if (std::ranges::count(kLostWays, reason) == 0) return false;
+  const auto may_change = [&](const std::string& each) {
+    return view.offers(directory_above(each), S_IFDIR, W_OK | X_OK);
+  };
+  return view.offers(path, 0, F_OK) && may_change(path) && std::ranges::all_of(attempt.programs, may_change);
+}
+
+bool file_call_would_have_worked(const Attempt& attempt, int reason, const OriginalView& view) {
   const std::string& path = attempt.path;
   switch (attempt.type) {
     case Type::read_file:
       return view.offers(path, S_IFREG, R_OK);
+    case Type::change_file:
+      return change_would_have_worked(attempt, reason, view);
     case Type::list_dir:
+    case Type::watch_dir:
       return view.offers(path, S_IFDIR, R_OK | X_OK);
     case Type::read_tree:
       return view.offers(path, S_IFDIR, R_OK | X_OK) || view.offers(path, S_IFREG, R_OK);
@@ -39,7 +59,8 @@ bool was_within_limit(const Attempt& attempt, const OriginalView& view) {
 
 bool Attempt::has_worker() const {
   using enum Type;
-  constexpr std::array kTypes{prepare, read_file, write_file, read_tree, write_tree, stat, list_dir, connect};
+  constexpr std::array kTypes{prepare, read_file, write_file, read_tree,   write_tree,
+                              stat,    list_dir,  connect,    change_file, watch_dir};
   return std::ranges::count(kTypes, type) > 0;
 }
 
@@ -86,7 +107,7 @@ bool would_have_worked(const Attempt& attempt, const Error& error, const Setting
     case Code::limit_exceeded:
       return was_within_limit(attempt, view);
     case Code::file_error:
-      return file_call_would_have_worked(attempt, view);
+      return file_call_would_have_worked(attempt, error.os_error(), view);
     default:
       return std::ranges::any_of(attempt.programs,
                                  [&](const std::string& path) { return view.can_execute(path, is_outline); });

@@ -14,8 +14,9 @@ namespace dsec::node {
 struct Attempt {
   wire::Type type = wire::Type::ping;
   std::string user;
-  std::string path;                   // A file call's, or a command's working directory.
-  std::vector<std::string> programs;  // A command's; any one of them would do.
+  std::string path;  // A file call's, or a command's working directory.
+  // A command's, of which any one would do; or the path that a file call is to make.
+  std::vector<std::string> programs;
   bool is_shell = false;
   uint64_t max_size = wire::kUnlimited;
   uint32_t level = 0;    // That the agent must have.

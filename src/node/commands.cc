@@ -21,7 +21,16 @@ Error as_shell_error(const Error& error) {
 
 Task<wire::Run> spell_out(Call& call, const CommandSpec& spec) {
   const Setting setting = co_await call.setting();
-  co_return make_run(setting, spec);
+  wire::Run run = make_run(setting, spec);
+  if (!spec.is_main && spec.kind != wire::ProcessKind::shell)
+    run.linger_us = to_microseconds(call.sandbox().record().spec.output_grace);
+  run.revives = spec.revives;
+  co_return run;
+}
+
+uint32_t level_for(const CommandSpec& spec, const wire::Run& run) {
+  if (spec.is_main || run.linger_us > 0) return 4;
+  return spec.kind == wire::ProcessKind::command && !spec.shell && !run.resumes ? 0 : 1;
 }
 
 Task<> begin(Call& call, const CommandSpec& spec, wire::Run run) {
@@ -37,7 +46,7 @@ Task<> begin(Call& call, const CommandSpec& spec, wire::Run run) {
                         .path = run.cwd,
                         .programs = run.programs,
                         .is_shell = spec.argv.empty(),
-                        .level = is_awaited && !spec.shell && !run.resumes ? 0U : 1U,
+                        .level = level_for(spec, run),
                         .resumes = run.resumes,
                         .resumes_command = is_awaited && run.resumes,
                         .ends_pause = !only_rejoins};
@@ -91,7 +100,7 @@ Task<wire::Exit> run_command(Call& call, const CommandSpec& spec, async::Input* 
 Task<wire::ProcessInfo> start_process(Call& call, const CommandSpec& spec) {
   validate(spec);
   wire::Run run = co_await spell_out(call, spec);
-  run.has_stdin = true;
+  run.has_stdin = spec.keeps_stdin;
   Task<> beginning = begin(call, spec, std::move(run));
   co_await std::move(beginning);
   try {

@@ -88,6 +88,8 @@ Task<Node::Model> Node::find_model(const std::string& id, const ForkSpec& spec,
 Task<std::vector<SandboxInfo>> Node::fork(const std::string& id, const ForkSpec& spec,
                                           async::Cancellation& cancellation) {
   validate(spec);
+  Start start(spec.request_id);
+  start.enter(Stage::images);  // The source's snapshot is one.
   const auto deadline = async::Clock::now() + async::from_seconds(spec.timeout);
   const std::string key = spec.key.value_or(random_hex(16));
   std::vector<std::string> ids(spec.count);
@@ -107,6 +109,7 @@ Task<std::vector<SandboxInfo>> Node::fork(const std::string& id, const ForkSpec&
   for (iam::Ledger::Charge& charge : charges) charge = charge_for(model.record);
   for (size_t i = 0; i < unmade.size(); ++i) {
     model.record.id = unmade[i];
+    model.record.start = start;
     const auto fork = begin_creating(model.record, std::move(charges[i]), model.origin);
     fork->is_unclaimed = true;
     fork->creation_arguments["forked_from"] = id;

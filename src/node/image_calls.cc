@@ -2,6 +2,7 @@
 
 #include "base/accounts.h"
 #include "base/text.h"
+#include "image/disk.h"
 #include "image/reference.h"
 #include "node/original_view.h"
 #include "oci/archive.h"
@@ -105,6 +106,31 @@ Task<image::Image> find_image(Services& services, const std::string& reference) 
   image::Image image;
   co_await services.image_lookups.run([&] { image = services.images.find(reference); });
   co_return image;
+}
+
+Task<std::vector<uint64_t>> measure_layers(Services& services, const image::Image& image) {
+  std::vector<uint64_t> bytes;
+  co_await services.image_lookups.run([&] {
+    bytes = services.images.bytes_at_hand(
+        image, [&](const store::Pack& pack) { return services.backend.bytes_in_cache(pack); });
+  });
+  co_return bytes;
+}
+
+Task<image::Image> name_image(Services& services, const std::string& reference, const NewImage& made) {
+  image::Image named;
+  co_await services.imports.run([&] {
+    image::Store& store = services.images;
+    const auto stack = store.stack({reference});
+    const image::Image& image = stack->images[0];
+    if (image::use_of(image) != image::Use::files)
+      throw Error(Code::unsupported, "a VM's disk takes no second name; import or pack it under that");
+    named = store.assemble(made.name, store.layers_of(*stack, 1),
+                           {image.defaults, image.origin, image.platform, image.extras, image.base_layers},
+                           made.maker);
+    services.backend.release_removed_images();  // The name may have belonged to another image.
+  });
+  co_return named;
 }
 
 Task<image::Image> remove_image(Services& services, const std::string& reference) {

@@ -117,9 +117,12 @@ Task<std::shared_ptr<Sandbox>> Node::begin_arriving(const boost::json::object& m
     require_no_stop(stopping);
     if (!is_wanted) throw async::client_hung_up();
   };
+  Start start;
+  start.enter(Stage::images);
   Parcel parcel;
   co_await services_.moves.run([&] { parcel = read_parcel(services_, manifest, require_wanted); });
   Record& record = parcel.record;
+  record.start = start;
   const Reach reach;
   Network network = co_await plan_network(record.network.rules, record, reach);
   network.is_linked = network.is_linked || record.network.is_linked;

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "digest/sha256.h"
 #include "image/snapshots.h"
+#include "node/main_process.h"
 #include "node/needs.h"
 #include "node/recovery.h"
 #include "node/together.h"
@@ -45,6 +46,13 @@ void add_usage(SandboxInfo& info, const std::shared_ptr<const backend::Instance>
   }
 }
 
+// Listings and inspections also show the freeze of a fork or a pack as a pause.
+SandboxInfo info_with_any_freeze(const Sandbox& sandbox) {
+  SandboxInfo info = sandbox.info();
+  if (info.state == State::running && sandbox.is_paused()) info.state = State::paused;
+  return info;
+}
+
 void sort_by_age(std::vector<SandboxInfo>& infos) {
   std::ranges::sort(infos, {}, [](const SandboxInfo& info) { return info.record.created_at; });
 }
@@ -52,13 +60,13 @@ void sort_by_age(std::vector<SandboxInfo>& infos) {
 }  // namespace
 
 SandboxInfo Node::describe(const Sandbox& sandbox) {
-  SandboxInfo info = sandbox.info();
+  SandboxInfo info = info_with_any_freeze(sandbox);
   add_usage(info, sandbox.instance());
   return info;
 }
 
 Node::Node(Services& services) : services_(services) {
-  for (Survivor& survivor : recover(services.records, services.backend)) {
+  for (Survivor& survivor : recover(services.records, services.backend, services.tally)) {
     const Record& record = survivor.record;
     iam::Ledger::Charge charge = services.iam.ledger().force({record.owner, record.spec.job},
                                                              need_of(record, services.gpus.sharers()));
@@ -77,6 +85,7 @@ std::shared_ptr<Sandbox> Node::keep(Record record, std::shared_ptr<const backend
   auto sandbox = std::make_shared<Sandbox>(services_, std::move(record), std::move(instance), origin, past);
   live_.emplace(sandbox->record().id, sandbox);
   services_.loop.spawn(supervise(sandbox));
+  if (sandbox->record().course.main) services_.loop.spawn(take_main_over(services_, sandbox));
   return sandbox;
 }
 
@@ -190,9 +199,12 @@ Task<SandboxInfo> Node::create(const Creation& creation, async::Cancellation& ca
   const double timeout = creation.timeout;
   validate(creation.spec);
   validate_seconds("timeout", timeout);
+  validate_notes(creation.course.notes);
   Record record{.spec = creation.spec,
                 .owner = creation.owner,
                 .images = creation.images,
+                .start = creation.start,
+                .course = creation.course,
                 .rollout = creation.rollout,
                 .is_worker = creation.is_worker};
   const Reach reach{creation.rollout, creation.is_by_worker};
@@ -213,16 +225,16 @@ Task<SandboxInfo> Node::create(const Creation& creation, async::Cancellation& ca
 
   ++sandbox->creators;
   bool has_given_up = false;
-  const auto give_up = [&](const std::string& why) {
+  const auto give_up = [&](const Error& why) {
     if (std::exchange(has_given_up, true) || --sandbox->creators > 0) return;
-    if (sandbox->is_creating()) sandbox->end(EndReason::cancelled, why);
+    sandbox->give_up_start(why);
   };
-  const async::Cancellation::Hook hook(cancellation,
-                                       [&] { give_up("its client hung up before it had started"); });
+  const async::Cancellation::Hook hook(
+      cancellation, [&] { give_up({Code::unavailable, "its client hung up before it had started"}); });
   const bool in_time = co_await sandbox->wait_until_running(async::from_seconds(timeout));
   if (in_time) co_return describe(*sandbox);
   const Error error = lateness(*sandbox, timeout);
-  give_up(error.what());
+  give_up(error);
   throw Error(error);
 }
 
@@ -287,10 +299,10 @@ Task<SandboxInfo> Node::inspect(const std::string& id) {
   co_return info_of_ended(std::move(record), services_.records.node_id());
 }
 
-Task<SandboxInfo> Node::stop(const std::string& id) {
+Task<SandboxInfo> Node::stop(const std::string& id, const std::string& why) {
   const auto sandbox = find_live(id);
   if (!sandbox) co_return co_await inspect(id);
-  sandbox->end(EndReason::requested, "a client asked for it");
+  sandbox->end(EndReason::requested, why);
   co_await sandbox->wait_until_gone();
   co_return sandbox->info();
 }
@@ -303,7 +315,7 @@ Task<std::vector<SandboxInfo>> Node::list(const Filter& filter, bool with_ended)
   for (const auto& sandbox : find_live(filter)) {
     // A grader leaves no record, so whoever acts on all that is listed would stumble over it.
     if (sandbox->record().is_grader() && !wants_graders) continue;
-    infos.push_back(sandbox->info());
+    infos.push_back(info_with_any_freeze(*sandbox));
     instances.push_back(sandbox->instance());
   }
   std::vector<Record> ended;

@@ -18,6 +18,8 @@ struct Creation {
   double timeout = 300;
   iam::Owner owner;
   WantedImages images;
+  Course course;
+  Start start;
   boost::json::object arguments;  // As its log shows them.
   std::string rollout;
   bool is_worker = false;
@@ -72,7 +74,7 @@ class Node {
   // These also answer for a sandbox that has ended. Inspecting surveys its disk first. Stopping returns when
   // nothing is left of it.
   async::Task<SandboxInfo> inspect(const std::string& id);
-  async::Task<SandboxInfo> stop(const std::string& id);
+  async::Task<SandboxInfo> stop(const std::string& id, const std::string& why);
 
   // `change` is Sandbox::pause or Sandbox::resume.
   using Change = async::Task<> (Sandbox::*)();

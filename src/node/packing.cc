@@ -70,6 +70,8 @@ image::Heritage heritage_of(const image::Image& base, const SandboxSpec& sandbox
   image::Defaults& defaults = heritage.defaults;
   defaults.user = sandbox.init_user.value_or(defaults.user);
   defaults.workdir = sandbox.workdir.value_or(defaults.workdir);
+  defaults.entrypoint = spec.entrypoint.value_or(defaults.entrypoint);
+  defaults.cmd = spec.cmd.value_or(defaults.cmd);
   for (const auto& [name, value] : spec.env) defaults.set_variable(name, value);
   return heritage;
 }
@@ -101,6 +103,9 @@ Task<Packed> pack(Services& services, std::shared_ptr<Sandbox> sandbox, const Pa
                   async::Cancellation& cancellation) {
   image::name_for_new_image(spec.image.name);
   validate(SandboxSpec{.container_image = spec.image.name, .env = spec.env});
+  for (const auto& words : {spec.entrypoint, spec.cmd}) {
+    if (words && !words->empty()) validate(CommandSpec{.argv = *words});
+  }
   Selection selection(spec);
   const Sandbox::Activity activity(*sandbox);
   const SandboxSpec asked = sandbox->record().spec;

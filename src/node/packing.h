@@ -14,6 +14,8 @@ struct PackSpec {
   std::vector<std::string> keep;     // Those of residue that is to stay.
   Strings env;                       // For the image, over its base's.
   std::optional<bool> memory;        // For a full VM, where it is the default.
+  std::optional<std::vector<std::string>> entrypoint;
+  std::optional<std::vector<std::string>> cmd;
 };
 
 struct Packed {

@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "digest/sha256.h"
 #include "image/snapshots.h"
+#include "node/record_form.h"
 #include "store/parcel_files.h"
 
 namespace dsec::node {

@@ -2,6 +2,7 @@
 
 #include <spdlog/spdlog.h>
 
+#include "base/on_exit.h"
 #include "node/agent_call.h"
 
 namespace dsec::node {
@@ -100,6 +101,8 @@ Task<> Pausing::hold_still(Instance instance, const Work& work) {
   const async::Turnstile::Place turn = co_await turns_.enter();
   if (is_released_) co_return;
   const bool was_paused = is_paused_;
+  is_brief_ = !was_paused;
+  const OnExit at_end([this] { is_brief_ = false; });
   std::exception_ptr failure;
   try {
     if (!was_paused) co_await services_.freezes.run([&] { instance->mark_freeze_as_brief(true); });

@@ -33,6 +33,7 @@ class Pausing {
   async::Task<> release(Instance instance);
 
   bool is_paused() const { return is_paused_; }
+  bool is_brief() const { return is_brief_; }          // It is only held still, and goes on by itself.
   std::optional<async::Duration> since_pause() const;  // Zero during one; null if there has been none.
   std::optional<uint64_t> reclaimed_bytes() const { return reclaimed_bytes_; }  // By this pause.
   std::function<bool()> until_next_change() const;  // It may be asked on any thread.
@@ -44,6 +45,7 @@ class Pausing {
   Services& services_;
   async::Turnstile turns_{1};
   bool is_paused_;
+  bool is_brief_ = false;
   bool is_released_ = false;
   std::optional<async::Clock::time_point> resumed_at_;
   std::optional<uint64_t> reclaimed_bytes_;

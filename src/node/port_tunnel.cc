@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "async/pump.h"
+#include "base/on_exit.h"
 #include "base/units.h"
 #include "node/ports.h"
 
@@ -137,8 +138,7 @@ Task<> offer_tunnel(Call& call, async::Stream& client, Fd inside, InnerReset res
     call.on_cancel([&] {
       is_ended = !call.services().stopping.stop_requested() && ::shutdown(inside.get(), SHUT_RDWR) == 0;
     });
-  const auto unhook = [](Call* hooked) { hooked->on_cancel(nullptr); };
-  const std::unique_ptr<Call, decltype(unhook)> hook(&call, unhook);
+  const OnExit unhook([&] { call.on_cancel(nullptr); });
   const size_t count = co_await client.read_some(answer, kAnswerPatience);
   if (count == 0) co_return;
   if (answer[0] != 'y') co_return co_await run_tunnel(call, client, std::move(inside), reset, {});

@@ -99,12 +99,12 @@ bool dismiss_while_paused(Call& call, const std::string& id, const ReadSpec& spe
   return true;
 }
 
-Task<wire::Offsets> begin_reading(Call& call, const std::string& id, const ReadSpec& spec) {
+Task<wire::Offsets> begin_reading(Call& call, const std::string& id, const ReadSpec& spec, bool only_looks) {
   validate(spec.patience);
   const std::string reader = name_or_random("reader", spec.reader);
   const std::string request = wire::encode(
       wire::ReadOutput{id, reader, spec.follows, to_microseconds(spec.patience.seconds), spec.offsets});
-  co_await begin(call, Type::read_output, request);
+  co_await begin(call, Type::read_output, request, only_looks);
   if (spec.patience.seconds > 0 && !spec.patience.covers_hangup)
     call.if_caller_leaves({id, Action::dismiss, reader});
   const FrameView frame = co_await call.receive(kOffsets);

@@ -27,7 +27,8 @@ async::Task<> write_input(Call& call, const std::string& id, const WriteSpec& sp
 bool dismiss_while_paused(Call& call, const std::string& id, const ReadSpec& spec);
 
 // Returns where the output begins. relay_output() then gives it, and the exit if the process has ended.
-async::Task<wire::Offsets> begin_reading(Call& call, const std::string& id, const ReadSpec& spec);
+async::Task<wire::Offsets> begin_reading(Call& call, const std::string& id, const ReadSpec& spec,
+                                         bool only_looks = false);
 async::Task<std::optional<wire::Exit>> relay_output(Call& call, uint64_t max_output, async::Output& output,
                                                     async::Output& error_output);
 

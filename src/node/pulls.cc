@@ -3,6 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include "async/turnstile.h"
+#include "base/on_exit.h"
 #include "base/text.h"
 #include "node/services.h"
 #include "oci/platform.h"
@@ -111,13 +112,12 @@ class Pulls::Impl {
   }
 
   Task<> follow(Pull& pull, const ReportProgress& report, async::Cancellation& cancellation) {
-    const auto leave = [this](Pull* left) {
-      if (--left->callers > 0 || left->is_for_creation) return;
-      left->job.is_cancelled = true;
-      forget(*left);
-    };
     ++pull.callers;
-    const std::unique_ptr<Pull, decltype(leave)> presence(&pull, leave);
+    const OnExit leave([&] {
+      if (--pull.callers > 0 || pull.is_for_creation) return;
+      pull.job.is_cancelled = true;
+      forget(pull);
+    });
     oci::Progress reported;
     for (auto reported_at = Clock::now(); !pull.over.is_set();) {
       co_await pull.over.wait(kReportInterval);

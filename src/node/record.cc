@@ -11,7 +11,7 @@ namespace {
 constexpr auto kStates =
     std::to_array<std::string_view>({"creating", "running", "paused", "stopping", "stopped", "failed"});
 constexpr auto kEndReasons =
-    std::to_array<std::string_view>({"requested", "idle", "cancelled", "lost", "crashed"});
+    std::to_array<std::string_view>({"requested", "idle", "cancelled", "lost", "crashed", "expired"});
 
 }  // namespace
 
@@ -56,7 +56,7 @@ double booted_at() {
 }
 
 SandboxInfo info_of_ended(Record record, std::string node) {
-  const State state = record.end->is_failure() ? State::failed : State::stopped;
+  const State state = record.end->final_state();
   return {.record = std::move(record), .state = state, .node = std::move(node)};
 }
 

@@ -9,14 +9,17 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "iam/records.h"
+#include "node/course.h"
 #include "node/setting.h"
 #include "node/spec.h"
+#include "node/start.h"
 #include "node/wanted_images.h"
 
 namespace dsec::node {
 
 enum class State { creating, running, paused, stopping, stopped, failed };
-enum class EndReason { requested, idle, cancelled, lost, crashed };
+enum class EndReason { requested, idle, cancelled, lost, crashed, expired };
+inline constexpr size_t kEndReasonCount = static_cast<size_t>(EndReason::expired) + 1;
 
 // These names are public, and stored.
 std::string_view name_of(State state);
@@ -33,6 +36,7 @@ struct End {
   std::optional<double> cpu_seconds;
 
   bool is_failure() const { return reason == EndReason::lost || reason == EndReason::crashed; }
+  State final_state() const { return is_failure() ? State::failed : State::stopped; }
 };
 
 struct Network {
@@ -68,6 +72,7 @@ struct Record {
       images;  // What the spec's names meant to its owner. Only its start needs them, so they are not stored.
   std::vector<std::string> image_digests;
   double created_at = 0;
+  std::optional<Start> start;  // On this node. Null for one that an older release made.
   std::optional<End> end;
 
   // Of the base image that it started with, which may since have been removed.
@@ -76,6 +81,7 @@ struct Record {
   std::vector<std::string> cmd;
 
   Network network;
+  Course course;
   std::optional<std::string> forked_from;
   std::optional<std::string> gpu_device;    // The name of the one that it was given.
   std::optional<image::Hardware> hardware;  // These two of a full VM that has started.
@@ -101,6 +107,23 @@ struct SandboxInfo {
   std::optional<uint64_t> reclaimed_bytes;  // By the pause that it is in.
   std::optional<double> seconds_since_pause;
   std::string node;  // The id of the one that has it now.
+  size_t calls = 0;  // In progress, of those that count as activity.
+};
+
+// What a search tells of a sandbox.
+struct Summary {
+  std::string id;
+  State state = State::creating;
+  std::string backend;
+  std::string container_image;
+  std::optional<std::string> workspace;
+  std::string project;
+  std::optional<std::string> job;
+  Strings labels;
+  double created_at = 0;
+  std::optional<End> end;
+  std::optional<uint64_t> memory_bytes;
+  std::optional<double> cpu_cores;  // In use of late.
 };
 
 struct Filter {

@@ -10,6 +10,7 @@
 #include <boost/json/value_to.hpp>
 
 #include "base/text.h"
+#include "node/record_form.h"
 #include "node/schema.h"
 
 namespace dsec::node {
@@ -21,116 +22,7 @@ using sql::Query;
 constexpr int64_t kKeptEnded = 100'000;
 constexpr uint64_t kEndsPerPruning = 1024;
 
-constexpr const char* kColumns =
-    "id, backend, container_image, workspace, memory_limit_mb, cpu_cores_limit, pids_limit, "
-    "ttl_running_stop, job, created_at, image_user, image_workdir, qos, disk_limit_mb, forked_from, "
-    "gpu, gpu_device, started_by, project, rollout, "
-    "init_user, workdir, "
-    "toolkits, image_digests, env, labels, image_env, image_entrypoint, image_cmd, "
-    "first_network_rules, network_rules, is_linked, network_grants, protected_paths, hide_protected_paths, "
-    "computer, hardware, principals, has_quotas_cores, is_worker, movable, node_labels";
-
-// kColumns, in three parts.
-auto plain_columns(auto& record) {
-  auto& spec = record.spec;
-  return std::tie(record.id, spec.backend, spec.container_image, spec.workspace, spec.memory_limit_mb,
-                  spec.cpu_cores_limit, spec.pids_limit, spec.ttl_running_stop, spec.job, record.created_at,
-                  record.inherited.user, record.inherited.workdir, spec.qos, spec.disk_limit_mb,
-                  record.forked_from, spec.gpu, record.gpu_device, record.started_by, record.owner.project,
-                  record.rollout);
-}
-auto asked_columns(auto& record) { return std::tie(record.spec.init_user, record.spec.workdir); }
-auto json_columns(auto& record) {
-  return std::tie(record.spec.toolkits, record.image_digests, record.spec.env, record.spec.labels,
-                  record.inherited.env, record.entrypoint, record.cmd, record.spec.network_rules,
-                  record.network.rules, record.network.is_linked, record.network.grants,
-                  record.spec.protected_paths, record.spec.hide_protected_paths, record.spec.computer,
-                  record.hardware, record.owner.principals, record.has_quotas_cores, record.is_worker,
-                  record.spec.movable, record.spec.node_labels);
-}
-
-std::string select_where(const char* condition) {
-  return fmt::format(
-      "SELECT {}, end_reason, end_message, ended_at, peak_memory_bytes, cpu_seconds FROM sandboxes WHERE {}",
-      kColumns, condition);
-}
-
-std::string stored_form(const auto& value) { return json::serialize(json::value_from(value)); }
-std::string stored_form(const std::optional<image::Hardware>& hardware) {
-  return hardware ? encode(*hardware) : "null";
-}
-std::string stored_form(const std::optional<backend::ComputerSpec>& spec) {
-  json::value object;
-  if (spec)
-    backend::ComputerSpec::visit_fields(
-        *spec, [&, &fields = object.emplace_object()](const char* name, const auto& field) {
-          fields[name] = json::value_from(field);
-        });
-  return json::serialize(object);
-}
-
-template <typename Value>
-void take_stored(const json::value& stored, Value& value) {
-  value = json::value_to<Value>(stored);
-}
-void take_stored(const json::value& stored, std::optional<image::Hardware>& hardware) {
-  if (!stored.is_null()) hardware = image::decode_hardware(json::serialize(stored));
-}
-void take_stored(const json::value& stored, std::optional<backend::ComputerSpec>& spec) {
-  if (stored.is_null()) return;
-  backend::ComputerSpec::visit_fields(
-      spec.emplace(), [&](const char* name, auto& field) { take_stored(stored.at(name), field); });
-}
-
-void read_json(Query& row, auto& value) {
-  std::string text;
-  row.read(text);
-  take_stored(json::parse(text), value);
-}
-
-void read_asked(Query& row, std::optional<std::string>& value) {
-  row.read(value);
-  if (value == "") value.reset();
-}
-
-Record read_record(Query& row) {
-  Record record;
-  std::apply([&](auto&... value) { row.read(value...); }, plain_columns(record));
-  std::apply([&](auto&... value) { (read_asked(row, value), ...); }, asked_columns(record));
-  std::apply([&](auto&... value) { (read_json(row, value), ...); }, json_columns(record));
-  std::optional<std::string> reason;
-  row.read(reason);
-  if (reason) {
-    record.end = End{end_reason_named(*reason)};
-    row.read(record.end->message, record.end->at, record.end->peak_memory_bytes, record.end->cpu_seconds);
-  }
-  return record;
-}
-
-// Gives `visit` the name and the place of each of kColumns.
-void visit_columns(auto& record, const auto& visit) {
-  const std::vector<std::string_view> names = split(kColumns, ',');
-  auto name = names.begin();
-  std::apply([&](auto&... value) { (visit(std::string(trim(*name++)), value), ...); },
-             std::tuple_cat(plain_columns(record), asked_columns(record), json_columns(record)));
-}
-
-// Boost.JSON may read a number's last digit wrong, so real ones travel as text.
-json::value carried_form(const auto& value) { return json::parse(stored_form(value)); }
-json::value carried_form(const double& number) { return json::value(fmt::to_string(number)); }
-json::value carried_form(const std::optional<double>& number) {
-  return number ? carried_form(*number) : json::value();
-}
-
-void take_carried(const json::value& carried, auto& value) { take_stored(carried, value); }
-void take_carried(const json::value& carried, double& number) {
-  const std::optional<double> parsed = parse_number<double>(carried.as_string());
-  if (!parsed) throw Error(Code::unreadable_data, "a sandbox's record has a number that is none");
-  number = *parsed;
-}
-void take_carried(const json::value& carried, std::optional<double>& number) {
-  if (!carried.is_null()) take_carried(carried, number.emplace());
-}
+std::string as_column(const auto& value) { return json::serialize(json::value_from(value)); }
 
 // Unix seconds, or 0 where the file system doesn't know.
 double made_at(const std::string& path) {
@@ -140,19 +32,6 @@ double made_at(const std::string& path) {
 }
 
 }  // namespace
-
-json::object record_to_json(const Record& record) {
-  json::object object;
-  visit_columns(record,
-                [&](const std::string& name, const auto& value) { object[name] = carried_form(value); });
-  return object;
-}
-
-Record record_from_json(const json::value& object) {
-  Record record;
-  visit_columns(record, [&](const std::string& name, auto& value) { take_carried(object.at(name), value); });
-  return record;
-}
 
 Records::Records(const std::string& path)
     : database_(sql::made_private(path)), predates_boot_(made_at(path) < booted_at()) {
@@ -165,13 +44,8 @@ Records::Records(const std::string& path)
 void Records::add(const Record& record) {
   if (record.is_transient) return;
   const std::lock_guard lock(mutex_);
-  Query insert = database_.query(
-      fmt::format("INSERT OR REPLACE INTO sandboxes ({}) VALUES "
-                  "(?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
-                  kColumns));
-  std::apply([&](const auto&... value) { insert.bind(value...); }, plain_columns(record));
-  std::apply([&](const auto&... value) { insert.bind(value.value_or("")...); }, asked_columns(record));
-  std::apply([&](const auto&... value) { insert.bind(stored_form(value)...); }, json_columns(record));
+  Query insert = database_.query(insertion_of_record());
+  bind_record(insert, record);
   insert.step();
 }
 
@@ -189,7 +63,14 @@ void Records::remove_project(const std::string& project) {
 void Records::set_network(const std::string& id, const Network& network) {
   const std::lock_guard lock(mutex_);
   database_.query("UPDATE sandboxes SET network_rules = ?, is_linked = ?, network_grants = ? WHERE id = ?")
-      .bind(stored_form(network.rules), stored_form(network.is_linked), stored_form(network.grants), id)
+      .bind(as_column(network.rules), as_column(network.is_linked), as_column(network.grants), id)
+      .step();
+}
+
+void Records::set_course(const std::string& id, const Course& course) {
+  const std::lock_guard lock(mutex_);
+  database_.query("UPDATE sandboxes SET course = ? WHERE id = ?")
+      .bind(json::serialize(stored_form_of(course)), id)
       .step();
 }
 
@@ -231,13 +112,14 @@ std::vector<int64_t> Records::precedents(const std::string& id) {
   return hashes;
 }
 
-void Records::set_end(const std::string& id, const End& end) {
+void Records::set_end(const std::string& id, const End& end, const std::optional<Start>& start) {
   const std::lock_guard lock(mutex_);
   database_
       .query(
           "UPDATE sandboxes SET end_reason = ?, end_message = ?, ended_at = ?, env = '{}', image_env = '{}', "
-          "peak_memory_bytes = ?, cpu_seconds = ? WHERE id = ?")
-      .bind(std::string(name_of(end.reason)), end.message, end.at, end.peak_memory_bytes, end.cpu_seconds, id)
+          "peak_memory_bytes = ?, cpu_seconds = ?, start = coalesce(?, start) WHERE id = ?")
+      .bind(std::string(name_of(end.reason)), end.message, end.at, end.peak_memory_bytes, end.cpu_seconds,
+            start ? std::optional(json::serialize(start->to_json())) : std::nullopt, id)
       .step();
   if (ends_++ % kEndsPerPruning != 0) return;
   database_
@@ -294,6 +176,33 @@ std::vector<std::pair<std::string, uint64_t>> Records::image_uses() {
     query.read(digest, count);
   }
   return uses;
+}
+
+bool Records::visit_ended(int64_t& cursor, int64_t most, const std::function<bool(const Summary&)>& may_match,
+                          const std::function<void(Summary&)>& visit) {
+  const std::lock_guard lock(mutex_);
+  Query query = database_.query(
+      "SELECT rowid, ended_at, project, job, end_reason, id, backend, container_image, workspace, "
+      "created_at, "
+      "end_message, labels FROM sandboxes WHERE rowid > ? ORDER BY rowid LIMIT ?");
+  query.bind(cursor, most);
+  int64_t rows = 0;
+  for (; query.step(); ++rows) {
+    std::optional<double> ended_at;
+    query.read(cursor, ended_at);
+    if (!ended_at) continue;
+    Summary summary;
+    std::string text;
+    query.read(summary.project, summary.job, text);
+    End& end = summary.end.emplace(End{end_reason_named(text), {}, *ended_at});
+    summary.state = end.final_state();
+    if (!may_match(summary)) continue;
+    query.read(summary.id, summary.backend, summary.container_image, summary.workspace, summary.created_at,
+               end.message, text);
+    if (text != "{}") summary.labels = json::value_to<Strings>(json::parse(text));
+    visit(summary);
+  }
+  return rows == most;
 }
 
 std::vector<Record> Records::last_ended(const Filter& filter, size_t most) {

@@ -16,7 +16,7 @@ bool attempt(const std::string& id, const std::function<void()>& step) {
   }
 }
 
-std::vector<Survivor> recover(Records& records, backend::Backend& backend) {
+std::vector<Survivor> recover(Records& records, backend::Backend& backend, Tally& tally) {
   const std::vector<std::string> on_host = backend.ids();
   std::set<std::string> remains(on_host.begin(), on_host.end());
   std::vector<Survivor> survivors;
@@ -31,10 +31,11 @@ std::vector<Survivor> recover(Records& records, backend::Backend& backend) {
     });
   }
   for (const std::string& id : remains) attempt(id, [&] { backend.remove(id); });
-  for (const Record& record : lost) {
+  for (Record& record : lost) {
     const char* const why =
         record.created_at < booted_at() ? "the host was rebooted" : "it ended while the node was down";
-    attempt(record.id, [&] { records.set_end(record.id, {EndReason::lost, why, unix_now()}); });
+    const End& end = record.end.emplace(End{EndReason::lost, why, unix_now()});
+    if (attempt(record.id, [&] { records.set_end(record.id, end); })) tally.note_end(record);
   }
   if (!survivors.empty() || !lost.empty()) {
     spdlog::info("adopted {} sandboxes; {} were lost", survivors.size(), lost.size());

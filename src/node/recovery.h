@@ -6,6 +6,7 @@
 
 #include "backend/backend.h"
 #include "node/records.h"
+#include "node/tally.h"
 
 namespace dsec::node {
 
@@ -19,6 +20,6 @@ struct Survivor {
 
 // Holds the records against the host. Sandboxes that still run are returned; the records of the others
 // say that they were lost; and whatever else the host has of this node's is removed.
-std::vector<Survivor> recover(Records& records, backend::Backend& backend);
+std::vector<Survivor> recover(Records& records, backend::Backend& backend, Tally& tally);
 
 }  // namespace dsec::node

@@ -109,7 +109,8 @@ wire::FileRequest make_file_request(const Setting& sandbox, const FileSpec& file
   return {.path = absolute(sandbox.workdir, file.path),
           .user = file.user.value_or(sandbox.user),
           .mode = file.mode ? static_cast<int32_t>(*file.mode) : -1,
-          .max_size = file.max_size.value_or(wire::kUnlimited)};
+          .max_size = file.max_size.value_or(wire::kUnlimited),
+          .keeps_owners = file.keeps_owners};
 }
 
 }  // namespace dsec::node

@@ -4,10 +4,12 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 
 #include "async/event.h"
 #include "async/watch.h"
 #include "node/audit/finding.h"
+#include "node/capacity/rate.h"
 #include "node/layer_blame.h"
 #include "node/network/sandbox_link.h"
 #include "node/parcel.h"
@@ -47,7 +49,8 @@ class Sandbox {
 
   // Asks for the end. The first reason stands.
   void end(EndReason reason, std::string message);
-  void end_as_moved();  // It leaves no record, and is not examined.
+  void give_up_start(const Error& why);  // Unless it has started.
+  void end_as_moved();                   // It leaves no record, and is not examined.
 
   // Ends it as lost if the process that served its layers has died, or its disk has lost writes. True if so.
   bool end_if_storage_is_lost();
@@ -62,11 +65,18 @@ class Sandbox {
   // is left of it.
   async::Task<bool> wait_until_running(async::Duration patience);
   async::Task<> wait_until_gone();
+  async::Task<bool> wait_until_let_go(async::Duration patience) { return is_let_go_.wait(patience); }
+  bool is_let_go() const { return is_let_go_.is_set(); }
+
+  // After an error nothing has changed. The second must not fail for want of a disk, and never throws.
+  async::Task<> change_course(const std::function<void(Course&)>& change);
+  async::Task<> note_in_course(const std::function<void(Course&)>& change);
 
   // These wait until it has started, and throw why it has ended. See Pausing.
   async::Task<> pause();
   async::Task<> freeze();  // A pause that leaves its memory where it is.
   async::Task<> resume();
+  bool has_moved_out() const { return has_moved_out_; }
   bool has_moved_in() const { return has_moved_in_; }
   bool is_paused() const { return pausing_.is_paused(); }
   std::optional<async::Duration> since_pause() const { return pausing_.since_pause(); }
@@ -117,6 +127,7 @@ class Sandbox {
 
   const Record& record() const { return record_; }
   SandboxInfo info() const;  // Without usage.
+  State state() const;
   bool is_creating() const { return state_ == State::creating; }
   bool has_calls() const { return activities_ > 0; }
   bool is_queued() const { return is_queued_; }
@@ -137,6 +148,7 @@ class Sandbox {
   Gpus::Lease gpu;
   iam::Ledger::Charge charge;              // Until nothing is left of it.
   boost::json::object creation_arguments;  // For the first entry of its log.
+  Rate cpu_rate;
   size_t gradings = 0;
   async::Turnstile uncharged_grading{1};
   // By id: those that its rules let it reach, which resume with it; and those whose rules have named it.
@@ -144,10 +156,20 @@ class Sandbox {
   std::map<std::string, std::weak_ptr<Sandbox>> users;
   size_t creators = 0;        // The clients that wait for its start.
   bool is_unclaimed = false;  // A fork that no caller has been given yet.
+  PassingNotes passing_notes;
+  std::set<async::Event*> listeners;  // Set when its course changes, and when it is let go.
+  async::Turnstile main_turns{1};
+  async::Cancellation letting_go;  // For the one who follows its main process.
 
  private:
-  async::Task<> wait_for_admission();
+  // Also how late the stop of an idle sandbox can be, if its idle time is shorter than this.
+  static constexpr async::Duration kCheckInterval = std::chrono::seconds(1);
+
   async::Task<> start();
+  void enter(Stage stage);
+  async::Task<> wait_for_admission();
+  async::Task<bool> isolate(const backend::Limits& limits);
+  async::Task<> store_record();
   async::Task<> await_boot();
   async::Task<> log_creation();
   async::Task<> watch();
@@ -161,6 +183,13 @@ class Sandbox {
   async::Task<> store_network(const Network& network);
   async::Task<> remove();
   void free_agent() const;
+  void let_go();
+  void take_course(Course course);
+  void announce_change();
+  async::Duration time_to_deadline() const;
+  async::Task<> meet_deadline();
+  async::Task<> stand_deadline_still();
+  void end_if_spent();
 
   Services& services_;
   Record record_;
@@ -170,12 +199,14 @@ class Sandbox {
   std::optional<uint32_t> agent_level_;  // Unknown for an adopted one, until it is asked.
   Pausing pausing_;
   async::Turnstile disk_read_turns_{1};
+  async::Turnstile course_turns_{1};
   std::unique_ptr<Admission::Pass> pass_;
   std::shared_ptr<Vitals> vitals_ = std::make_shared<Vitals>();
   std::shared_ptr<async::Event> survey_is_over_;
   std::shared_ptr<async::Turnstile> examination_turns_;
   std::shared_ptr<journal::Log> log_;  // Null for a transient one.
   std::optional<Error> start_error_;
+  std::optional<Error> given_up_for_;
   Evidence evidence_;                   // Gathered as it ends.
   std::atomic<bool> is_wanted_ = true;  // Read by a start that has waited for its thread.
   async::Cancellation ending_;

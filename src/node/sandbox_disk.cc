@@ -1,12 +1,28 @@
-// The part of Sandbox that reads its disk as of one moment.
+// The part of Sandbox that reads its disk.
 
 #include "image/snapshots.h"
 #include "node/sandbox.h"
 #include "tree/while_wanted.h"
 
 namespace dsec::node {
+namespace {
 
 using async::Task;
+
+constexpr std::chrono::seconds kBlamesSurveyPatience(60);
+
+Task<> survey(Services& services, std::weak_ptr<const backend::Instance> instance,
+              std::shared_ptr<async::Event> is_over) {
+  try {
+    co_await services.disk_surveys.run([&] {
+      if (const auto held = instance.lock()) held->survey_disk();
+    });
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): it has just ended.
+  }
+  is_over->set();
+}
+
+}  // namespace
 
 Task<backend::Origin> Sandbox::origin() {
   if (origin_.stack) co_return origin_;
@@ -86,6 +102,28 @@ Task<backend::Origin> Sandbox::snapshot(async::Cancellation& cancellation) {
   };
   co_await read_changes(take, cancellation);
   co_return origin;
+}
+
+Task<> Sandbox::survey_disk(async::Duration patience) {
+  if (!instance() || (record_.spec.disk_limit_mb && !record_.spec.is_vm())) co_return;
+  if (!survey_is_over_ || survey_is_over_->is_set()) {
+    survey_is_over_ = std::make_shared<async::Event>();
+    services_.loop.spawn(survey(services_, instance_, survey_is_over_));
+  }
+  const std::shared_ptr<async::Event> is_over = survey_is_over_;
+  co_await is_over->wait(patience);
+}
+
+Task<bool> Sandbox::has_written_little() {
+  const auto held = instance();
+  if (!held) co_return false;
+  co_await survey_disk(kBlamesSurveyPatience);
+  bool is_little = false;
+  try {
+    co_await services_.inquiries.run([&] { is_little = held->has_written_little(); });
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): it has just ended.
+  }
+  co_return is_little;
 }
 
 }  // namespace dsec::node

@@ -95,9 +95,18 @@ constexpr const char* kToFormat8 = R"(
   ALTER TABLE sandboxes ADD COLUMN node_labels TEXT NOT NULL DEFAULT '{}';
 )";
 
+// All are JSON.
+constexpr const char* kToFormat9 = R"(
+  ALTER TABLE sandboxes ADD COLUMN nested_namespaces TEXT NOT NULL DEFAULT 'false';
+  ALTER TABLE sandboxes ADD COLUMN stops_with_main TEXT NOT NULL DEFAULT 'false';
+  ALTER TABLE sandboxes ADD COLUMN output_grace TEXT NOT NULL DEFAULT '0';
+  ALTER TABLE sandboxes ADD COLUMN course TEXT NOT NULL DEFAULT '{}';
+  ALTER TABLE sandboxes ADD COLUMN start TEXT NOT NULL DEFAULT 'null';
+)";
+
 // The format is that of the data directory's layout as well as of these tables.
-constexpr std::array kSteps{kSchema,    kToFormat2, kToFormat3, kToFormat4,
-                            kToFormat5, kToFormat6, kToFormat7, kToFormat8};
+constexpr std::array kSteps{kSchema,    kToFormat2, kToFormat3, kToFormat4, kToFormat5,
+                            kToFormat6, kToFormat7, kToFormat8, kToFormat9};
 
 // A node that doesn't know a table is none the worse for it, so these need no new format.
 constexpr const char* kLaterTables = R"(

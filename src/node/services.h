@@ -19,6 +19,7 @@
 #include "node/pulls.h"
 #include "node/records.h"
 #include "node/stored_images.h"
+#include "node/tally.h"
 #include "oci/settings.h"
 
 namespace dsec::node {
@@ -37,6 +38,7 @@ struct Services {
   Gpus& gpus;
   iam::Service& iam;
   journal::Logs& logs;
+  telemetry::Telemetry& telemetry;
 
   bool is_in_cluster = false;
   std::stop_source stopping;  // Once that is asked for, its clients have not left: they are being hung up on.
@@ -51,6 +53,9 @@ struct Services {
   async::Pool prefetches{4};
   async::Pool lookups{4};
   async::Pool looks{1};
+  async::Pool searches{1};
+  async::Pool comparisons{8};  // Of a sandbox's files with its images'.
+  Portions comparisons_portions{8};
   async::Pool disk_surveys{2};
   // Into whose fault a failure is. They read images, so they may wait for the store.
   async::Pool inquiries{4};
@@ -69,7 +74,10 @@ struct Services {
   size_t disk_reads_at_once = std::clamp<size_t>(2 * cores, 4, 32);  // For forks, packs and builds.
   async::Pool disk_reads{disk_reads_at_once};
   async::Turnstile disk_read_turns{disk_reads_at_once};
+  InputRoom keyed_inputs{kGiB};
+  InputRoom replayed_lines{kGiB};  // Apart, since a line's call may have a key.
 
+  Tally tally{telemetry};
   Admission admission{starts_at_once, cores};
   Monitor monitor{*this, capacity};
   Pulls pulls{*this};

@@ -20,14 +20,20 @@ void add_unless_asked_for(Setting& setting, const SandboxSpec& spec, const Strin
 
 }  // namespace
 
-Setting setting_of(const image::Defaults& defaults) {
-  Setting setting{.user = user_of(defaults.user),
-                  .workdir = (defaults.workdir.starts_with('/') ? "" : "/") + defaults.workdir};
+Strings variables_of(const image::Defaults& defaults) {
+  Strings variables;
   for (const std::string& pair : defaults.env) {
     const size_t equals = pair.find('=');
     if (equals == std::string::npos || equals == 0) continue;
-    setting.env[pair.substr(0, equals)] = pair.substr(equals + 1);  // The last of a name stands.
+    variables[pair.substr(0, equals)] = pair.substr(equals + 1);  // The last of a name stands.
   }
+  return variables;
+}
+
+Setting setting_of(const image::Defaults& defaults) {
+  Setting setting{.user = user_of(defaults.user),
+                  .env = variables_of(defaults),
+                  .workdir = (defaults.workdir.starts_with('/') ? "" : "/") + defaults.workdir};
   try {
     validate(SandboxSpec{.container_image = "base",
                          .init_user = setting.user,

@@ -17,6 +17,8 @@ struct Setting {
   bool operator==(const Setting&) const = default;
 };
 
+Strings variables_of(const image::Defaults& defaults);
+
 // Throws Code::invalid_image for what no command could be given.
 Setting setting_of(const image::Defaults& defaults);
 

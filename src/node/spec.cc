@@ -59,12 +59,8 @@ constexpr size_t cost_of(size_t bytes) { return bytes + sizeof(char*) + 1; }
 
 void require_env(const Strings& env) {
   size_t bytes = 0;
-  for (const auto& [key, value] : env) {
-    require_key("env", key);
-    require_text(fmt::format("env[{}]", quote(key)), value, kMaxArgumentBytes - key.size() - 1);
-    bytes += cost_of(key.size() + 1 + value.size());
-  }
-  require_at_most("env", bytes, kMaxListBytes, "bytes");
+  for (const auto& [name, value] : env) bytes += cost_of_variable(name, value);
+  for (const auto& [name, value] : env) validate_variable(name, value, bytes);
 }
 
 backend::CpuClass cpu_class_of(const std::optional<std::string>& qos) {
@@ -115,7 +111,8 @@ backend::Limits SandboxSpec::limits() const {
           .cpu_class = cpu_class_of(qos),
           .disk_bytes = disk_limit_mb ? std::optional<uint64_t>(*disk_limit_mb * kMiB) : std::nullopt,
           .protected_paths = protected_paths,
-          .hides_protected_paths = hide_protected_paths};
+          .hides_protected_paths = hide_protected_paths,
+          .nests = nested_namespaces};
 }
 
 std::vector<std::string> SandboxSpec::images() const {
@@ -165,6 +162,12 @@ void validate(const SandboxSpec& spec) {
   require_at_most("protected_paths", spec.protected_paths.size(), kMaxProtectedPaths, "paths");
   for (const std::string& path : spec.protected_paths)
     validate_absolute_path("each of protected_paths", path);
+  if (spec.nested_namespaces && spec.is_vm())
+    throw Error(Code::unsupported, "nested_namespaces is for containers; a VM's root needs none");
+  // From another mount namespace, a directory above a protected path could be renamed.
+  if (spec.nested_namespaces && !spec.protected_paths.empty())
+    throw Error(Code::unsupported, "protected_paths would not hold with nested_namespaces; give only one");
+  require_range<double>("output_grace", spec.output_grace, 0, 60);
   validate_seconds("ttl_running_stop", spec.ttl_running_stop);
   if (spec.job) require_name("job", *spec.job, kMaxNameBytes);
   require_labels("labels", spec.labels);
@@ -184,6 +187,16 @@ void validate(const TerminalSize& size) {
 
 void validate(const Patience& patience) {
   require_range<double>("patience", patience.seconds, 0, kMaxPatience);
+}
+
+size_t cost_of_variable(std::string_view name, std::string_view value) {
+  return cost_of(name.size() + 1 + value.size());
+}
+
+void validate_variable(std::string_view name, std::string_view value, size_t cost_of_all) {
+  require_key("env", name);
+  require_text(fmt::format("env[{}]", quote(name)), value, kMaxArgumentBytes - name.size() - 1);
+  require_at_most("env", cost_of_all, kMaxListBytes, "bytes");
 }
 
 void validate_key(std::string_view key, std::string_view field) { require_name(field, key, kMaxNameBytes); }

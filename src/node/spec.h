@@ -40,6 +40,9 @@ struct SandboxSpec {
   std::optional<backend::ComputerSpec> computer;  // Just for the backend "fullvm".
   bool movable = false;  // A container may go to another node, at the cost of its processes.
   Strings node_labels;   // That its node must have. A cluster sees to that.
+  bool nested_namespaces = false;
+  bool stops_with_main = false;
+  double output_grace = 0;  // Seconds that a command which has exited waits for others to close its output.
 
   std::vector<std::string> images() const;  // Lowest first.
   backend::Limits limits() const;
@@ -56,6 +59,7 @@ struct ForkSpec {
   double timeout = 300;
   std::vector<std::string> principals;  // Whose they are, in the source's project.
   std::string rollout;                  // That of the worker who asks.
+  std::string request_id;
 };
 
 struct TerminalSize {
@@ -87,6 +91,9 @@ struct CommandSpec {
   std::optional<int64_t> max_output;
   std::optional<std::string> shell;  // The kept one to run in.
   std::optional<TerminalSize> terminal;
+  bool keeps_stdin = true;  // Of a spawned one.
+  bool is_main = false;
+  bool revives = false;
   Patience patience{.seconds = 60};
   std::optional<Resumption> resumption;
 };
@@ -109,6 +116,8 @@ struct FileSpec {
   std::optional<std::string> user;
   std::optional<uint32_t> mode;
   std::optional<uint64_t> max_size;  // Of what a read may send.
+  std::optional<std::string> top;    // What a downloaded directory is called in the tar.
+  bool keeps_owners = false;         // Of an uploaded tree.
 };
 
 void validate(const SandboxSpec& spec);
@@ -117,6 +126,9 @@ void validate(const CommandSpec& spec);
 void validate(const FileSpec& spec);
 void validate(const TerminalSize& size);
 void validate(const Patience& patience);
+// For variables that are set one by one. The first gives the bytes that one takes of an environment.
+size_t cost_of_variable(std::string_view name, std::string_view value);
+void validate_variable(std::string_view name, std::string_view value, size_t cost_of_all);
 void validate_key(std::string_view key, std::string_view field = "key");
 void validate_absolute_path(std::string_view field, std::string_view path);
 void validate_signal(int64_t number);

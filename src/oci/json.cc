@@ -2,6 +2,7 @@
 
 #include <boost/algorithm/string/predicate.hpp>
 #include <boost/json/parse.hpp>
+#include <boost/nowide/utf/convert.hpp>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -44,7 +45,8 @@ Json Json::operator[](std::string_view name) const {
 std::string Json::text() const {
   if (!value_) return {};
   if (!value_->is_string()) refuse("a string");
-  std::string text(value_->get_string());
+  const json::string& bytes = value_->get_string();
+  std::string text = boost::nowide::utf::convert_string<char>(bytes.begin(), bytes.end());
   if (text.find('\0') != std::string::npos) refuse("free of NUL");
   return text;
 }

@@ -21,7 +21,7 @@ class Json {
   explicit operator bool() const { return value_ != nullptr; }
   Json operator[](std::string_view name) const;
 
-  std::string text() const;
+  std::string text() const;  // With U+FFFD for what is not UTF-8.
   uint64_t count() const;
   std::vector<Json> items() const;
   std::vector<Json> members() const;

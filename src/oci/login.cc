@@ -1,13 +1,12 @@
 #include "oci/login.h"
 
-#include <openssl/evp.h>
-
 #include <algorithm>
 #include <future>
 #include <thread>
 
 #include "base/text.h"
 #include "base/units.h"
+#include "codec/base64.h"
 #include "oci/json.h"
 #include "oci/names.h"
 
@@ -78,12 +77,7 @@ void Login::find_credentials() {
 
 std::string Login::basic() const {
   if (credentials_->password.empty()) return {};
-  const std::string pair = credentials_->username + ":" + credentials_->password;
-  std::string text(pair.size() / 3 * 4 + 5, '\0');
-  text.resize(EVP_EncodeBlock(reinterpret_cast<unsigned char*>(text.data()),
-                              reinterpret_cast<const unsigned char*>(pair.data()),
-                              static_cast<int>(pair.size())));
-  return "Basic " + text;
+  return "Basic " + codec::to_base64(credentials_->username + ":" + credentials_->password);
 }
 
 std::string Login::fetch_token(const web::Url& registry) {

@@ -53,11 +53,12 @@ Platform parse_platform(std::string_view text) {
     ::uname(&host);
     return platform_of("linux", host.machine, "");
   }
-  const std::string lower = lowered(text);
+  constexpr size_t kLongestPlatform = 64;
+  const std::string lower = lowered(text.substr(0, kLongestPlatform + 1));
   std::vector<std::string_view> parts = split(lower, '/');
   if (parts.size() == 1) parts.insert(parts.begin(), "linux");
   if (parts.size() > 3 || parts[0] != "linux" || parts[1] == "linux" || std::ranges::count(parts, "") > 0 ||
-      lower.size() > 64 ||
+      lower.size() > kLongestPlatform ||
       lower.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789/._-") != lower.npos) {
     throw Error(Code::invalid_argument, "a platform is like linux/amd64 or linux/arm/v7, not " + quote(text));
   }

@@ -110,6 +110,7 @@ Task<> Attempt::try_to_start() {
   for (node::Creation& creation : creations) {
     co_await await_job();
     creation.room = room;
+    creation.start = node::Start();
     if (shop_.elsewhere != nullptr) shop_.elsewhere->note_images(creation.spec);
     const node::SandboxInfo info = co_await shop_.node.create(creation, cancellation_);
     const auto sandbox = co_await shop_.node.require_live(info.record.id);

@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "codec/json.h"
 #include "rollout/results.h"
 #include "store/cipher.h"
 #include "store/parallel.h"
@@ -51,7 +52,7 @@ std::optional<Record> Backlog::read(const JobName& job, const std::string& key) 
   try {
     const std::string head = bytes->substr(0, kBacklogHeadBytes);
     store::apply_cipher(secret_, head, bytes->erase(0, kBacklogHeadBytes));
-    return record_from(job, boost::json::parse(*bytes, {}, {.max_depth = 64}).as_object());
+    return record_from(job, boost::json::parse(*bytes, {}, codec::kDeepJson).as_object());
   } catch (const std::exception&) {
     spdlog::warn("passing over the rollout {} in the store, which is damaged or of another cluster", key);
     return std::nullopt;

@@ -158,7 +158,7 @@ Task<bool> Conversation::recall(journal::Log& log, const std::string& key, Model
   call.head = std::move(head);
   call.reply = std::move(outcome.output.kept);
   if (outcome.result.size > 0)
-    call.extra = json::parse(outcome.result.kept, {}, {.max_depth = 64}).at("extra").as_object();
+    call.extra = json::parse(outcome.result.kept, {}, codec::kDeepJson).at("extra").as_object();
   call.is_answered = true;
   co_return true;
 }

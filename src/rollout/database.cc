@@ -40,7 +40,7 @@ constexpr const char* kToSecondFormat = R"(
 )";
 
 json::object parse_stored(const std::string& text) {
-  return std::move(json::parse(text, {}, {.max_depth = 64}).as_object());
+  return std::move(json::parse(text, {}, codec::kDeepJson).as_object());
 }
 
 std::optional<json::object> object_in(const json::object& object, std::string_view name) {

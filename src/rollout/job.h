@@ -78,6 +78,7 @@ class Job : public std::enable_shared_from_this<Job> {
   // In a cluster, on its lead: see job_lead.cc.
   bool is_lead() const { return shop_.elsewhere != nullptr && !record_.is_branch; }
   std::shared_ptr<Outpost> outpost_at(const std::string& node);
+  boost::json::array postings_at(const std::string& node) const;  // Their ids.
   async::Task<> take_backlog();
   async::Task<> resign();  // Its rollouts get no result.
   void resign_later();     // For one of those to call.

@@ -18,6 +18,15 @@ std::shared_ptr<Outpost> Job::outpost_at(const std::string& node) {
   return outpost;
 }
 
+// By the records, since after a restart the line is up before every rollout has been posted again.
+boost::json::array Job::postings_at(const std::string& node) const {
+  boost::json::array ids;
+  for (const auto& [tag, rollout] : rollouts_) {
+    if (rollout->record().node == node) ids.emplace_back(Posting{rollout->record()}.id());
+  }
+  return ids;
+}
+
 Task<> Job::keep_outpost(std::shared_ptr<Job> self, std::string node) {
   const std::shared_ptr<Outpost> outpost = self->outposts_.at(node);
   co_await outpost->run();

@@ -24,7 +24,7 @@ constexpr async::Duration kFirstRedialPause = 20ms;
 constexpr async::Duration kLongestRedialPause = 500ms;
 
 boost::json::object parse_from_branch(const std::string& text) {
-  return std::move(boost::json::parse(text, {}, {.max_depth = 64}).as_object());
+  return std::move(boost::json::parse(text, {}, codec::kDeepJson).as_object());
 }
 
 }  // namespace
@@ -131,9 +131,7 @@ Task<> Outpost::converse(async::Stream& stream) {
   if (is_let_go_.is_set()) co_return;
   const auto line = line_ = std::make_shared<Line>(stream);
   const std::shared_ptr<Switchboard> switchboard = job_.partners().switchboard;
-  boost::json::array ids;
-  for (const auto& [id, posting] : postings_) ids.emplace_back(id);
-  tell({{"only", std::move(ids)}});
+  tell({{"only", job_.postings_at(node_)}});
   tell_state();
   for (const auto& [id, posting] : postings_) post(*posting);
   shop_.services.loop.spawn(write(*line));

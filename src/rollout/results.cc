@@ -29,7 +29,7 @@ constexpr std::array kDirectories{"results", "trajectories"};
 // One that is damaged must not hide the others.
 std::optional<boost::json::object> parse_result(const std::string& key, const std::string& text) {
   boost::system::error_code ignored;
-  boost::json::value value = boost::json::parse(text, ignored, {}, {.max_depth = 64});
+  boost::json::value value = boost::json::parse(text, ignored, {}, codec::kDeepJson);
   boost::json::object* const object = value.if_object();
   if (object == nullptr) {
     spdlog::warn("passing over the result {} in the store, which is damaged", key);

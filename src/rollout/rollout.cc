@@ -122,6 +122,7 @@ Task<> Rollout::make_attempts() {
       record_.ending = std::move(ending);
       co_return;
     }
+    spdlog::info("the rollout {} begins again: {}", quote(record_.spec.name), ending.error->what());
     attempt_.reset();
     conversation_->end();
     conversation_->close_earlier_log();

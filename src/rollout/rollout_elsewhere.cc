@@ -135,7 +135,10 @@ Task<> Rollout::run_elsewhere() {
     const bool may_have_run = posting_->sandbox || record_.is_resumed;
     if (!record_.ending && may_have_run && record_.attempt > record_.spec.restarts)
       record_.ending = Ending::failure(loss);
-    if (!record_.ending) ++record_.attempt;
+    if (!record_.ending) {
+      spdlog::info("the rollout {} begins again: {}", quote(record_.spec.name), loss.what());
+      ++record_.attempt;
+    }
     record_.node = kUnplaced;
     posting_.reset();
     conversation_->log()->close();

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "rollout/result_store.h"
+
 namespace dsec::rollout {
 namespace {
 
@@ -13,10 +15,9 @@ constexpr size_t kMostJobsOfTenant = kMostJobs / 4;
 // Each is removed once its rollout has a result, or its attempt is past.
 constexpr journal::Settings kModelLogs{.size_mb = 1024, .keep = 0};
 
-std::shared_ptr<store::Objects> open_results(store::Settings settings, const std::string& data_dir) {
-  if (settings.url.empty()) settings = {.url = data_dir + "/results"};
-  return store::open_objects(settings);
-}
+// Of two leads' beginnings. Boost reads a number from JSON to within its last bit, so that a lead which has
+// restarted could seem to be earlier than itself.
+bool is_later(double time, double other) { return time > other + 1e-5; }
 
 }  // namespace
 
@@ -121,7 +122,7 @@ Task<> Service::take_lead(const JobName& name) {
 
 Task<> Service::resign(const JobName& name, double if_led_before) {
   const std::shared_ptr<Job> job = find(name);
-  if (!job || !job->is_lead() || job->record().led_since >= if_led_before) co_return;
+  if (!job || !job->is_lead() || !is_later(if_led_before, job->record().led_since)) co_return;
   jobs_.erase(name);
   co_await job->resign();
 }
@@ -129,7 +130,7 @@ Task<> Service::resign(const JobName& name, double if_led_before) {
 Task<std::shared_ptr<Job>> Service::branch_for(const JobName& name, double led_since, double patience) {
   co_await resign(name, led_since);
   std::shared_ptr<Job> job = find(name);
-  if (job && (job->is_lead() || job->record().led_since > led_since))
+  if (job && (job->is_lead() || is_later(job->record().led_since, led_since)))
     throw Error(Code::lease_lost, "another node leads that job by now");
   if (!job) job = keep({.name = name, .last_seen = unix_now(), .is_branch = true}, true);
   job->follow_lead(led_since, patience);

@@ -204,7 +204,7 @@ Task<bool> Switchboard::serve(async::Stream& stream, const Heard& heard) {
         take(line, *message);
         continue;
       }
-      const json::object heartbeat = json::parse(message->bytes, {}, {.max_depth = 64}).as_object();
+      const json::object heartbeat = json::parse(message->bytes, {}, codec::kDeepJson).as_object();
       line.takes_calls = codec::field_or(heartbeat, "takes_calls", true);
       heard(heartbeat);
       note_change();

@@ -40,6 +40,14 @@ namespace {
   ::_exit(1);
 }
 
+// Only a cgroup namespace of its own would let a nested root mount cgroupfs, and so hide from a kill.
+void limit_namespaces(int kernel_options, bool nests) {
+  write_control_at(kernel_options, "user/max_user_namespaces", nests ? "256" : "0");
+  if (!nests) return;
+  write_control_at(kernel_options, "user/max_cgroup_namespaces", "0");
+  write_control_at(kernel_options, "user/max_net_namespaces", "256");
+}
+
 }  // namespace
 
 void become_root_inside() {
@@ -63,7 +71,7 @@ void become_agent(int status, int agent_program) {
   const auto request = wire::decode<Request>(bytes);
   enter_sandbox_root(fds[kRootMount].get(), fds[kDevMount].get(), request);
   const Fd kernel_options = open_at(AT_FDCWD, "/proc/sys", O_PATH | O_DIRECTORY);
-  write_control_at(kernel_options.get(), "user/max_user_namespaces", "0");
+  limit_namespaces(kernel_options.get(), request.nests);
   mask_proc();
   // Whoever listens is the socket's peer, which is how a restarted node finds this process.
   check(::listen(fds[kListener].get(), SOMAXCONN), "listen for the node");

@@ -86,7 +86,7 @@ void start_container(UserNamespaces& namespaces, int status, const std::function
   }
 }
 
-void serve() {
+void serve(bool nests) {
   ::signal(SIGCHLD, SIG_IGN);  // The kernel reaps the agents; the node watches their pidfds.
   const Fd agent_program = seal_agent();
   set_resource_limits();
@@ -94,7 +94,7 @@ void serve() {
   enter_new_network();
   enter_bare_root();
   UserNamespaces namespaces;
-  install_syscall_filter();
+  install_syscall_filter(nests);
   send_id_map(namespaces);
   for (;;) {
     const Packet packet = receive_packet(kControlFd);
@@ -120,7 +120,7 @@ int main(int argc, char** argv) {
     return EXIT_FAILURE;
   }
   try {
-    serve();
+    serve(argc == 2 && argv[1] == std::string_view(kNestingArgument));
   } catch (const std::exception&) {
     report_failure(kControlFd);
     return EXIT_FAILURE;

@@ -21,6 +21,9 @@ namespace dsec::spawner {
 
 inline constexpr int kControlFd = 3;
 
+// No process can shed a filter, so containers with nested namespaces come from a spawner of their own.
+inline constexpr const char* kNestingArgument = "nesting";
+
 inline constexpr const char* kHostname = "sandbox";
 
 // A file that the node may put in the /dev mount, to lie over one of the kernel's.
@@ -36,8 +39,9 @@ struct Request {
   bool cgroup_v1 = false;
   std::vector<std::string> pinned;  // These two as in backend::Protection.
   std::vector<std::string> read_only;
+  bool nests = false;
 
-  auto fields() { return std::tie(cgroup_v1, pinned, read_only); }
+  auto fields() { return std::tie(cgroup_v1, pinned, read_only, nests); }
 };
 inline constexpr size_t kMaxRequestBytes = size_t{64} << 10;
 

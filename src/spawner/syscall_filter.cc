@@ -127,14 +127,15 @@ void allow_reviewed_calls() {
   filter.load();
 }
 
-void refuse_dangerous_calls() {
+void refuse_dangerous_calls(bool allows_user_namespaces) {
   Filter filter(SCMP_ACT_ALLOW);
   const uint32_t refuse = SCMP_ACT_ERRNO(EPERM);
   for (const char* call : kRefusedCalls) filter.add(refuse, call);
 
   // clone3 keeps its flags where a filter can't look. A limit of zero user namespaces covers it.
   for (const char* call : {"clone", "unshare"}) {
-    filter.add(refuse, call, {{0, SCMP_CMP_MASKED_EQ, CLONE_NEWUSER, CLONE_NEWUSER}});
+    if (!allows_user_namespaces)
+      filter.add(refuse, call, {{0, SCMP_CMP_MASKED_EQ, CLONE_NEWUSER, CLONE_NEWUSER}});
   }
   // The kernel reads only the low half of an ioctl's number.
   for (const scmp_datum_t request : {TIOCSTI, TIOCLINUX}) {
@@ -158,9 +159,9 @@ void refuse_dangerous_calls() {
 }  // namespace
 
 // The kernel runs both, and a refusal by either stands.
-void install_syscall_filter() {
+void install_syscall_filter(bool allows_user_namespaces) {
   allow_reviewed_calls();
-  refuse_dangerous_calls();
+  refuse_dangerous_calls(allows_user_namespaces);
 }
 
 void refuse_mounts() {

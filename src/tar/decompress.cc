@@ -11,7 +11,9 @@
 #include <vector>
 
 #include "base/error.h"
+#include "base/text.h"
 #include "base/units.h"
+#include "tar/pax.h"
 
 namespace dsec::tar {
 namespace {
@@ -160,7 +162,20 @@ class Bzip2 final : public Codec {
   bz_stream stream_{};
 };
 
+// A plain tar begins with a member's name, and that may be any codec's magic.
+bool begins_with_header(std::string_view start) {
+  constexpr size_t kChecksumAt = 148;
+  constexpr size_t kChecksumBytes = 8;
+  if (start.size() < kBlock) return false;
+  unsigned sum = 0;
+  for (size_t at = 0; at < kBlock; ++at)
+    sum += at >= kChecksumAt && at < kChecksumAt + kChecksumBytes ? ' ' : static_cast<uint8_t>(start[at]);
+  const std::string_view field = start.substr(kChecksumAt, kChecksumBytes);
+  return parse_number<unsigned>(trim(field.substr(0, field.find('\0'))), 8) == sum;
+}
+
 std::unique_ptr<Codec> codec_for(std::string_view start) {
+  if (begins_with_header(start)) return std::make_unique<Plain>();
   if (start.starts_with("BZh") && start.substr(std::min<size_t>(4, start.size())).starts_with("1AY&SY"))
     return std::make_unique<Bzip2>();
   if (start.starts_with("\x1f\x8b\x08")) return std::make_unique<Gzip>();
@@ -174,8 +189,7 @@ std::unique_ptr<Codec> codec_for(std::string_view start) {
 class Decompressor {
  public:
   explicit Decompressor(const Input& input) : input_(input) {
-    constexpr size_t kLongestMagic = 10;
-    refill(kLongestMagic);
+    refill(kBlock);
     codec_ = codec_for(pending_);
   }
 

@@ -19,6 +19,8 @@ namespace dsec::tree {
 namespace {
 
 struct Stamp {
+  uid_t uid = 0;
+  gid_t gid = 0;
   mode_t mode = 0;
   std::array<timespec, 2> times{};  // As futimens takes them.
 };
@@ -32,7 +34,9 @@ class Extractor final : public Sink {
     if (file_) throw cut_short();
     path_ = normal_path(entry.path);
     name_ = last_part_of(path_);
-    stamp_ = {.mode = entry.mode & (options_.untrusted ? 01777 : 07777),
+    stamp_ = {.uid = entry.uid,
+              .gid = entry.gid,
+              .mode = entry.mode & (options_.untrusted ? 01777 : 07777),
               .times = {{{0, UTIME_OMIT}, {entry.mtime_seconds, entry.mtime_nanoseconds}}}};
     if (path_.empty() && entry.kind == Kind::directory) return;
     if (path_.empty()) throw failure(EISDIR);
@@ -48,6 +52,7 @@ class Extractor final : public Sink {
     if (entry.kind == Kind::symlink) {
       if (entry.target.find('\0') != std::string::npos) throw failure(EINVAL);
       create([&](const char* name) { return ::symlinkat(entry.target.c_str(), parent_.get(), name); });
+      give_away(stamp_, parent_.get(), unfinished_.c_str());
     } else {
       add_fifo();
     }
@@ -96,7 +101,16 @@ class Extractor final : public Sink {
     return result;
   }
 
+  // An id that the user namespace lacks, as a company's may be, leaves the file the caller's.
+  void give_away(const Stamp& stamp, int fd, const char* name) const {
+    if (options_.keeps_owners &&
+        ::fchownat(fd, name, stamp.uid, stamp.gid, AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW) < 0 &&
+        errno != EINVAL)
+      throw failure();
+  }
+
   void apply(const Stamp& stamp, int fd) const {
+    give_away(stamp, fd, "");  // First, since it clears setuid.
     must(::fchmod(fd, stamp.mode));
     must(::futimens(fd, stamp.times.data()));
   }

@@ -10,6 +10,7 @@ std::string normal_path(std::string_view name) {
     return Error(Code::invalid_archive, "member " + quote(name) + " " + reason);
   };
   if (name.find('\0') != std::string_view::npos) throw refusal("has a NUL in its name");
+  if (name.size() > kLongestSpelling) throw refusal("has a name of over 4,095 bytes");
   std::string path;
   for (const std::string_view part : split(name, '/')) {
     if (part.empty() || part == ".") continue;

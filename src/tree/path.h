@@ -7,6 +7,7 @@ namespace dsec::tree {
 
 inline constexpr size_t kLongestName = 255;
 inline constexpr size_t kLongestPath = 4095;
+inline constexpr size_t kLongestSpelling = 4 * kLongestPath;  // Of one, with its "./" and "//".
 
 // A member's name as Entry::path wants it: "/bin/t", "./bin//t" and "bin/t/" all give "bin/t".
 // Throws Code::invalid_archive, naming the member, for "..", a NUL, a part over 255 bytes or a path

@@ -21,7 +21,7 @@ constexpr size_t kMostNames = 62;
 
 Names names_of(std::string_view pattern) {
   if (pattern.size() > kLongestPath || pattern.find('\0') != std::string_view::npos)
-    throw Error(Code::invalid_argument, "the pattern " + quote(pattern) + " is too long, or holds a NUL");
+    throw Error(Code::invalid_argument, "the pattern " + quote(pattern) + " has over 4,095 bytes, or a NUL");
   Names names;
   for (const std::string_view name : split(pattern, '/')) {
     if (name == ".." && !names.empty()) {
@@ -88,6 +88,9 @@ Patterns::Patterns(const std::vector<std::string>& patterns) {
 }
 
 Patterns Patterns::of_ignore_file(std::string_view text) {
+  if (text.find('\0') != std::string_view::npos)
+    throw Error(Code::invalid_argument,
+                "the .dockerignore holds a NUL byte; if it is in UTF-16, save it as UTF-8");
   std::vector<std::string> patterns;
   for (const std::string_view line : split(without_bom(text), '\n')) {
     // Docker takes no pattern for the root itself.

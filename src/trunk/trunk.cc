@@ -153,7 +153,8 @@ void Trunk::receive() {
 void Trunk::take(Signal signal, uint32_t id, std::string_view payload) {
   if (id == 0) return owner_.take(signal, payload);
   if (signal == Signal::open && side_ == Side::guest) {
-    const auto type = static_cast<wire::Type>(payload.at(0));
+    if (payload.empty()) throw nonsense();
+    const auto type = static_cast<wire::Type>(payload[0]);
     Fd socket = owner_.open_call(type);
     if (socket) return void(streams_.emplace(id, Stream{std::move(socket), type}));
     return queue(Signal::close, id);

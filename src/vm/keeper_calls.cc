@@ -38,7 +38,7 @@ bool is_for_attendant(Type type) { return type >= Type::screenshot && type <= Ty
 bool is_use(Type type, std::string_view request) {
   if (type == Type::write_layer) return wire::decode<trunk::Unpack>(request).has_sandboxes_work;
   return type == Type::run || type == Type::write_file || type == Type::write_tree || type == Type::input ||
-         type == Type::connect;
+         type == Type::connect || type == Type::change_file;
 }
 
 // Unread bytes would turn the close into a reset, which may overtake the reply.

@@ -80,7 +80,8 @@ Transfer::Transfer(std::shared_ptr<Sessions> sessions, Request request, Code fai
 Transfer::~Transfer() {
   curl_multi_remove_handle(session_->multi(), session_->easy());
   curl_easy_reset(session_->easy());
-  sessions_->give_back(std::move(session_));
+  // Curl 7.88 keeps the buffer of a transfer that never had a connection, and then refuses to set its size.
+  if (status_ != 0) sessions_->give_back(std::move(session_));
 }
 
 size_t Transfer::take_header_line(std::span<char> bytes) {

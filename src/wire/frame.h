@@ -36,6 +36,8 @@ enum class Type : uint8_t {
   keep_network = 17,
   set_skew = 18,
   note_predecessor = 19,
+  change_file = 20,
+  watch_dir = 21,
 
   // These never reach an agent. See trunk/messages.h and vm/plan.h.
   read_changes = 32,

@@ -59,6 +59,9 @@ tree::Entry decode_layers_entry(std::string_view payload) {
   auto message = decode<EntryMessage>(payload);
   if (message.kind > tree::Kind::socket || message.role > tree::Role::whiteout)
     throw Error(Code::internal, "an entry is of an unknown kind");
+  // A type's bits in the mode, for one, would make it another kind of member in a tar.
+  if (message.mode > 07777 || message.size > INT64_MAX || message.mtime_nanoseconds >= 1'000'000'000)
+    throw Error(Code::internal, "an entry has an impossible mode, size or time");
   tree::Entry entry = message;
   for (auto& [name, value] : message.attributes) entry.xattrs[name] = std::move(value);
   return entry;

@@ -46,6 +46,11 @@
 //
 //   keep_network                                        done, with a KeptNetwork
 //
+// An agent that lacks one of the next two says so:
+//
+//   change_file     FileRequest                         done
+//   watch_dir       WatchRequest                        see watching.h
+//
 // In a guest, from its init, after each restore:
 //
 //   set_skew        Skew
@@ -63,7 +68,7 @@ inline constexpr int kScriptFd = 9;  // The highest that every sh can redirect.
 inline constexpr size_t kMaxListedEntries = 100'000;
 
 // An agent ignores the fields of a higher level than its own, so ask before relying on one.
-inline constexpr uint32_t kLevel = 3;
+inline constexpr uint32_t kLevel = 4;
 
 struct Status {
   uint32_t level = 0;
@@ -106,10 +111,14 @@ struct Run {
   uint64_t input_offset = 0;
   Offsets offsets;
 
+  // From level 4.
+  uint64_t linger_us = 0;  // After its exit, for others to close its stdout and stderr.
+  bool revives = false;    // It is started again if a signal from inside ends it.
+
   auto fields() {
     return std::tie(programs, argv, env, script, cwd, user, has_stdin, timeout_us, max_output, id, kind,
                     title, shell, rows, columns, patience_us, resumes, input_offset, offsets.output,
-                    offsets.error_output);
+                    offsets.error_output, linger_us, revives);
   }
 };
 
@@ -143,6 +152,7 @@ struct Control {
     resize = 4,
     abandon = 5,  // Its caller hung up: kill it after `grace_us`, unless the caller is back.
     dismiss = 6,  // The reader of that `name` won't be back.
+    outlive = 7,  // From level 4: wait for its end, and then kill all that commands have running.
   };
   std::string process;
   Action action = Action::inspect;
@@ -215,9 +225,20 @@ struct FileRequest {
   // From level 3.
   bool has_disk_limit = false;  // So a full disk is not the node's.
   bool lends = false;
-  bool hands_over = false;  // For prepare: also a directory that is there.
+  // For prepare: also a directory that is there. Otherwise: work as root, and make new files the user's.
+  bool hands_over = false;
 
-  auto fields() { return std::tie(path, user, mode, max_size, has_disk_limit, lends, hands_over); }
+  // From level 4, as is `hands_over` for other calls than prepare. These three are for change_file.
+  enum class Change : uint8_t { remove = 0, move = 1, make_directory = 2 } change = Change::remove;
+  std::string destination;
+  bool is_recursive = false;
+
+  bool keeps_owners = false;  // For write_tree.
+
+  auto fields() {
+    return std::tie(path, user, mode, max_size, has_disk_limit, lends, hands_over, change, destination,
+                    is_recursive, keeps_owners);
+  }
 };
 
 Error too_large(const std::string& path, uint64_t max_size);

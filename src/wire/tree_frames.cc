@@ -1,5 +1,6 @@
 #include "wire/tree_frames.h"
 
+#include "base/text.h"
 #include "tree/path.h"
 
 namespace dsec::wire {
@@ -38,6 +39,22 @@ class TreeSender : public tree::Sink {
   std::string batch_;
 };
 
+tree::Entry normal_entry(tree::Entry entry) {
+  entry.path = tree::normal_path(entry.path);
+  if (entry.path.empty() && entry.kind != tree::Kind::directory)
+    throw Error(Code::invalid_archive, "member '.' is the root, but no directory");
+  if (entry.kind != tree::Kind::file) entry.size = 0;
+  if (entry.kind == tree::Kind::hardlink) entry.target = tree::normal_path(entry.target);
+  const bool is_link = entry.kind == tree::Kind::hardlink || entry.kind == tree::Kind::symlink;
+  if (is_link && (entry.target.empty() || entry.target.size() > tree::kLongestPath ||
+                  entry.target.find('\0') != std::string::npos)) {
+    throw Error(
+        Code::invalid_archive,
+        "member " + quote(entry.path) + " is a link whose text is empty, has a NUL or is over 4,095 bytes");
+  }
+  return entry;
+}
+
 }  // namespace
 
 std::unique_ptr<tree::Sink> make_tree_sender(std::function<void(std::string_view)> output) {
@@ -51,12 +68,9 @@ void receive_tree(const std::function<Frame()>& next_frame, tree::Sink& sink,
     const Frame frame = next_frame();
     if (frame.type == Type::data && frame.payload.size() <= owed) {
       owed -= frame.payload.size();
-      sink.write(frame.payload);
+      if (!frame.payload.empty()) sink.write(frame.payload);  // There may be no file to write to.
     } else if (frame.type == Type::entry && owed == 0) {
-      tree::Entry entry = decode(frame.payload);
-      entry.path = tree::normal_path(entry.path);
-      if (entry.kind == tree::Kind::hardlink) entry.target = tree::normal_path(entry.target);
-      if (entry.kind != tree::Kind::file) entry.size = 0;
+      const tree::Entry entry = normal_entry(decode(frame.payload));
       owed = entry.size;
       sink.begin(entry);
     } else if (frame.type == Type::done && owed == 0) {

@@ -131,7 +131,7 @@ burst:
     maxMachines: 10
     # How long fewer must have been wanted before a machine is let go.
     scaleInAfter: 600
-    # A Secret whose `token` has the right node.manage. By default KEDA gets the administrator's.
+    # A Secret whose `token` has the right node.read. By default KEDA gets the administrator's.
     tokenSecret: ""
     # Lets KEDA take any certificate for the gateways', if it can't be given their CA.
     unsafeSsl: false

@@ -5,11 +5,11 @@
 #include <array>
 #include <boost/json/serialize.hpp>
 
-#include "api/fields.h"
 #include "api/messages.h"
 #include "api/route.h"
 #include "base/text.h"
 #include "codec/base64.h"
+#include "codec/fields.h"
 #include "fncall/service.h"
 
 namespace dsec::api {

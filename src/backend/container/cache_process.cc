@@ -57,6 +57,10 @@ CacheProcess::~CacheProcess() {
   end();
 }
 
+uint64_t CacheProcess::bytes_of(const store::Pack& pack) const {
+  return cache::bytes_in_cache(launch_.data_dir, pack);
+}
+
 const cache::Ledger& CacheProcess::ledger() const {
   if (!ledger_) throw Error(Code::unreadable_data, "the cache's ledger is gone");
   return *ledger_;

@@ -40,7 +40,8 @@ class CacheProcess {
   Device open(const Generation& generation, const store::Pack& pack, std::shared_ptr<void>& pin,
               int flags = 0);
 
-  const cache::Ledger& ledger() const;  // Throws if the node never had a store.
+  const cache::Ledger& ledger() const;               // Throws if the node never had a store.
+  uint64_t bytes_of(const store::Pack& pack) const;  // That the cache has.
   const cache::Counters* counters() const {
     return launch_.store.url.empty() ? nullptr : &ledger_->counters();
   }

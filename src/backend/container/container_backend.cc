@@ -70,6 +70,7 @@ class ContainerBackend : public Backend {
     layers_.trim();
   }
   const cache::Counters* cache_counters() const override { return cache_.counters(); }
+  uint64_t bytes_in_cache(const store::Pack& pack) const override { return cache_.bytes_of(pack); }
 
  private:
   SandboxParts begin_parts(const std::string& id, const Limits& limits) const {
@@ -85,6 +86,7 @@ class ContainerBackend : public Backend {
   std::string home_of(const std::string& id) const { return path_of_fd(sandboxes_.get()) + "/" + id; }
 
   image::Store& images_;
+  bool allows_nesting_;
   std::string system_image_;
   gpu::Driver gpu_driver_;
   std::mutex importing_driver_;
@@ -92,6 +94,7 @@ class ContainerBackend : public Backend {
   Fd sandboxes_;
   Cgroups cgroups_;
   SpawnerProcess spawner_{cgroups_};
+  SpawnerProcess nesting_spawner_{cgroups_, true};
   CacheProcess cache_;
   LayerMounts layers_;
   BlankDisks blank_disks_;
@@ -105,6 +108,7 @@ class ContainerBackend : public Backend {
 
 ContainerBackend::ContainerBackend(image::Store& images, const ContainerOptions& options)
     : images_(images),
+      allows_nesting_(options.allows_nesting),
       system_image_(images.import_internal(write_system_files).digest),
       gpu_driver_(options.gpu_driver),
       sandboxes_(ensure_directory_at(AT_FDCWD, options.data_dir + "/sandboxes", 0700)),
@@ -200,6 +204,8 @@ std::vector<Fd> ContainerBackend::furnish(const SandboxParts& parts, const Conta
 
 std::unique_ptr<Instance> ContainerBackend::start(const std::string& id, const Origin& origin,
                                                   const Limits& limits) {
+  if (limits.nests && !allows_nesting_)
+    throw Error(Code::unsupported, "this node's config has [container] nested_namespaces = false");
   SandboxParts parts = begin_parts(id, limits);
   parts.snapshot = origin.snapshot;
   image::require_fitting_images(*origin.stack, limits.computer.has_value());
@@ -211,8 +217,9 @@ std::unique_ptr<Instance> ContainerBackend::start(const std::string& id, const O
       layers_, origin, protection.mask, limits.gpu != nullptr ? with_gpu_driver(*origin.stack) : nullptr);
   parts.reliance = own.layers->begin_reading();
   const OnFailure undo([&] { remove(id); });
-  parts.pidfd = spawner_.start({cgroups_.is_v1(), protection.pinned, protection.read_only},
-                               [&] { return furnish(parts, own); });
+  SpawnerProcess& spawner = limits.nests ? nesting_spawner_ : spawner_;
+  parts.pidfd = spawner.start({cgroups_.is_v1(), protection.pinned, protection.read_only, limits.nests},
+                              [&] { return furnish(parts, own); });
   own.caretaker->take_new(parts.pidfd.get());
   if (limits.cpu_class == CpuClass::latency_sensitive) keep_off_shared_cores(pid_of(parts.pidfd.get()));
   return make_container(cgroups_, std::move(parts), std::move(own));

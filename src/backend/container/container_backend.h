@@ -15,6 +15,7 @@ struct ContainerOptions {
   std::string node_id;
   std::string cgroup_parent;
   bool force_loop_devices = false;
+  bool allows_nesting = true;
   store::Settings store;
   uint64_t cache_bytes = 0;
   gpu::Driver gpu_driver;

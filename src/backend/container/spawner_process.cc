@@ -40,9 +40,10 @@ void end_container(int pidfd) {
   if (!wait_readable(pidfd, kPatience)) throw Error(Code::internal, "the container's processes don't end");
 }
 
-SpawnerProcess::SpawnerProcess(Cgroups& cgroups)
-    : cgroups_(cgroups), program_(sibling_program("dsec-spawner")) {
-  launch();
+SpawnerProcess::SpawnerProcess(Cgroups& cgroups, bool nests)
+    : cgroups_(cgroups), command_{sibling_program("dsec-spawner")} {
+  if (nests) command_.emplace_back(spawner::kNestingArgument);
+  if (!nests) launch();
 }
 
 SpawnerProcess::~SpawnerProcess() { end(); }
@@ -51,7 +52,7 @@ void SpawnerProcess::launch() {
   const OnFailure undo([this] { end(); });
   auto [ours, theirs] = make_packet_pair();
   static_assert(spawner::kControlFd == kFirstHelperFd);
-  pid_ = spawn_helper({program_}, {}, {theirs.get()});  // Sandboxes inherit from it, so it gets no variable.
+  pid_ = spawn_helper(command_, {}, {theirs.get()});  // Sandboxes inherit from it, so it gets no variable.
   theirs.reset();
   id_map_ = expect(ours.get(), wire::Type::done);
   cgroups_.place_helper(pid_);

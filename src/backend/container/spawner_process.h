@@ -18,7 +18,7 @@ namespace dsec::backend {
 // The node's side of spawner/protocol.h. If the spawner dies, the next start replaces it.
 class SpawnerProcess {
  public:
-  explicit SpawnerProcess(Cgroups& cgroups);
+  explicit SpawnerProcess(Cgroups& cgroups, bool nests = false);  // One that nests starts when it is needed.
   SpawnerProcess(const SpawnerProcess&) = delete;
   SpawnerProcess& operator=(const SpawnerProcess&) = delete;
   ~SpawnerProcess();
@@ -45,7 +45,7 @@ class SpawnerProcess {
   Fd begin_container(std::string_view kind);  // Returns its status socket.
 
   Cgroups& cgroups_;
-  const std::string program_;
+  std::vector<std::string> command_;
   std::mutex mutex_;
   pid_t pid_ = 0;  // Our child, so the number is ours until we reap it.
   Fd control_;

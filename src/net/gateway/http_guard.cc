@@ -27,13 +27,20 @@ Task<bool> write(async::Stream& stream, std::string_view first, std::string_view
   co_return co_await stream.write(parts);
 }
 
-// An absolute target would overrule Host, and any other could change the host that is put before it. An
-// unknown coding leaves the body's end in doubt.
+// Servers differ over any other way to say where a body ends, and one could take a part of it for a request.
+bool has_clear_end(const Reader::Parser::value_type& request) {
+  if (request.count(field::transfer_encoding) + request.count(field::content_length) > 1) return false;
+  if (request.count(field::transfer_encoding) == 1)
+    return request.version() == 11 && beast::iequals(request[field::transfer_encoding], "chunked");
+  return std::string_view(request[field::content_length]).find_first_not_of("0123456789") ==
+         std::string_view::npos;
+}
+
+// An absolute target would overrule Host, and any other could change the host that is put before it.
 bool is_plain(const Reader::Parser& parser) {
   const auto& request = parser.get();
   return request.count(field::host) <= 1 && request.method() != verb::connect &&
-         (request.target().starts_with('/') || request.target() == "*") &&
-         (request.count(field::transfer_encoding) == 0 || parser.chunked());
+         (request.target().starts_with('/') || request.target() == "*") && has_clear_end(request);
 }
 
 std::string host_of(const Reader::Parser::value_type& request) {

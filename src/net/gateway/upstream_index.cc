@@ -98,7 +98,7 @@ std::vector<Distribution> parse_listing(const std::string& package, const std::s
                      .url = place.substr(0, place.find('#')),
                      .anchor = anchor_for(package, file),
                      .has_metadata = is_set_in(file.as_object(), "core-metadata"),
-                     .uploaded_at = parse_moment(string_in(&file, "upload-time"))});
+                     .uploaded_at = parse_second(string_in(&file, "upload-time"))});
   }
   return files;
 } catch (const std::exception&) {

@@ -60,6 +60,10 @@ async::Task<std::unique_ptr<Admission::Pass>> Admission::enter(const std::string
 }
 
 void Admission::update(Conditions conditions) {
+  if (std::string why = has_waiters() ? hindrance() : ""; !why.empty()) {
+    last_hindrance_ = std::move(why);
+    hindered_at_ = Clock::now();
+  }
   conditions_ = std::move(conditions);
   let_in();
 }
@@ -92,6 +96,10 @@ void Admission::admit(Waiter& waiter) {
 
 void Admission::drop_claim(uint64_t number) {
   if (const auto claim = claims_.extract(number)) claimed_ -= claim.mapped().bytes;
+}
+
+std::string Admission::last_hindrance(Clock::time_point since) const {
+  return hindered_at_ >= since ? last_hindrance_ : "";
 }
 
 std::string Admission::hindrance() const {

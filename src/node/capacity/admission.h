@@ -57,6 +57,8 @@ class Admission {
   bool has_waiters() const { return !queue_.empty() || !graders_.empty(); }
 
   std::string hindrance() const;  // Empty if they wait only for their turn.
+  std::string last_hindrance(async::Clock::time_point since) const;  // Of any who waited since then.
+  size_t waiters() const { return queue_.size() + graders_.size(); }
 
  private:
   struct Waiter;
@@ -74,6 +76,8 @@ class Admission {
   async::Duration trickle_gap_;
   async::Clock::time_point trickles_at_;
   Conditions conditions_;
+  std::string last_hindrance_;
+  async::Clock::time_point hindered_at_;
   Habits habits_;
   FairQueue<Waiter*> queue_;
   FairQueue<Waiter*> graders_;

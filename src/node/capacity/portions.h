@@ -20,11 +20,33 @@ class Portions {
 
   explicit Portions(size_t threads) : each_(threads * 3 / 4) {}
 
-  async::Task<Portion> take(const std::string& project);  // The root's own work is not held back.
+  // The root's own work is not held back. The second throws after a hang-up.
+  async::Task<Portion> take(const std::string& project);
+  async::Task<Portion> take(const std::string& project, async::Cancellation& hangup, size_t places);
 
  private:
   size_t each_;
   std::map<std::string, std::weak_ptr<async::Turnstile>> turns_;
+};
+
+// Memory for what clients send and the node must hold whole. It is portioned in the same way, and more wait
+// in order.
+class InputRoom {
+ public:
+  struct Share {
+    void shrink(size_t bytes);
+
+    Portions::Portion portion;
+    async::Turnstile::Place place;
+  };
+
+  explicit InputRoom(size_t bytes) : portions_(bytes), bytes_(bytes) {}
+
+  async::Task<Share> take(const std::string& project, async::Cancellation& hangup, size_t bytes);
+
+ private:
+  Portions portions_;
+  async::Turnstile bytes_;
 };
 
 }  // namespace dsec::node

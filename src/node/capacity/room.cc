@@ -7,6 +7,8 @@
 
 namespace dsec::node {
 
+constexpr const char* kAllowance = "the node's allowance";
+
 Room room_in(const backend::HostMemory& memory, uint64_t allowance, size_t cores) {
   std::vector<Room> rooms;
   const auto add = [&](const std::string& name, uint64_t capacity, int64_t available) {
@@ -16,7 +18,7 @@ Room room_in(const backend::HostMemory& memory, uint64_t allowance, size_t cores
   for (const auto& bound : memory.bounds)
     add(bound.name, bound.capacity, static_cast<int64_t>(bound.available));
   if (allowance > 0) {
-    add("the node's allowance", allowance,
+    add(kAllowance, allowance,
         static_cast<int64_t>(allowance) - static_cast<int64_t>(memory.held_by_sandboxes));
   }
   // A small bound with room to spare must not hide a large one that has none.
@@ -24,6 +26,13 @@ Room room_in(const backend::HostMemory& memory, uint64_t allowance, size_t cores
     return std::tuple(room.for_new_sandboxes() >= 0, !room.is_short(), room.is_restored(),
                       room.before_reclaim());
   });
+}
+
+backend::MemoryBound nearest_bound(const backend::HostMemory& memory, uint64_t allowance) {
+  const backend::MemoryBound nearest = std::ranges::min(memory.bounds, {}, &backend::MemoryBound::available);
+  const uint64_t left = allowance - std::min(allowance, memory.held_by_sandboxes);
+  return allowance > 0 && left < nearest.available ? backend::MemoryBound{kAllowance, allowance, left}
+                                                   : nearest;
 }
 
 double share_in_use(const backend::HostMemory& memory, uint64_t allowance) {

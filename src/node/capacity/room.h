@@ -23,6 +23,7 @@ struct Room {
 
 // An allowance of 0 is none.
 Room room_in(const backend::HostMemory& memory, uint64_t allowance, size_t cores);
+backend::MemoryBound nearest_bound(const backend::HostMemory& memory, uint64_t allowance);
 double share_in_use(const backend::HostMemory& memory, uint64_t allowance);  // Of the fullest bound.
 
 }  // namespace dsec::node

@@ -1,16 +1,16 @@
-#include "api/fields.h"
+#include "codec/fields.h"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <boost/json/parse.hpp>
 #include <boost/json/serialize.hpp>
 
 #include "base/error.h"
 #include "base/text.h"
+#include "codec/request_json.h"
 
-namespace dsec::api {
+namespace dsec::codec {
 namespace {
 
 namespace json = boost::json;
@@ -21,18 +21,9 @@ Error wrong_type(std::string_view name, std::string_view wanted, const json::val
                       quote(given.is_string() ? std::string(given.get_string()) : json::serialize(given)))};
 }
 
-json::value parse_request(std::string_view text) {
-  text = without_bom(text);
-  boost::system::error_code error;
-  json::value parsed = json::parse(text, error);
-  if (error)
-    throw Error(Code::invalid_argument, "the request is not valid JSON in UTF-8: " + error.message());
-  return parsed;
-}
-
 }  // namespace
 
-Fields::Fields(std::string_view text) : Fields(parse_request(text), "the request") {}
+Fields::Fields(std::string_view text) : Fields(parse_request_json(text), "the request") {}
 
 Fields::Fields(json::value value, std::string_view name) {
   if (!value.is_object()) throw wrong_type(name, "a JSON object", value);
@@ -119,4 +110,4 @@ void Fields::convert(std::string_view name, const Json& given,
   }
 }
 
-}  // namespace dsec::api
+}  // namespace dsec::codec

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-namespace dsec::api {
+namespace dsec::codec {
 
 // Reads a request's JSON object field by field. A wrong type is an error that names the field, and so
 // is a field that nobody asked for. Null counts as left out.
@@ -52,4 +52,4 @@ class Fields {
   std::vector<std::string_view> known_;
 };
 
-}  // namespace dsec::api
+}  // namespace dsec::codec
