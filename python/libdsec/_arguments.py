@@ -37,6 +37,8 @@ class RunArgs:
     gpu: Literal["shared", "exclusive"] | None = None
     movable: bool = False
     node_labels: Mapping[str, str] = field(default_factory=dict)
+    nested_namespaces: bool = False
+    output_grace: float = 0
 
 
 @dataclass(slots=True)
@@ -101,7 +103,8 @@ def creation_fields(name: str, args: object, only: type | None = None) -> dict[s
 
 def without_unset_placement(given: Mapping[str, object]) -> dict[str, object]:
     """An older node refuses these fields."""
-    return {name: value for name, value in given.items() if value or name not in ("movable", "node_labels")}
+    newer = ("movable", "node_labels", "nested_namespaces", "output_grace")
+    return {name: value for name, value in given.items() if value or name not in newer}
 
 
 def command_field(command: object) -> dict[str, object]:

@@ -90,7 +90,7 @@ class BurstStore:
 
 
 class Cluster:
-    """`client.cluster`. Each call needs the right node.manage, and is `unsupported` on `dsec serve`."""
+    """`client.cluster`. Changes need the right node.manage. Each call is `unsupported` on `dsec serve`."""
 
     def __init__(self, transport: Transport) -> None:
         self._transport = transport

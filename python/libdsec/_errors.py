@@ -15,10 +15,11 @@ class DSecError(Exception):
 
     `code` is stable. `fault` says whose doing it was: retry or drop the rollout on "platform", fix the
     caller on "request", and score the rollout on "sandbox". `errno` is set when a system call failed.
-    `screenshot` is the PNG of a full VM that did not boot.
+    `screenshot` is the PNG of a full VM that did not boot. `request_id` finds the call in the node's log.
     """
 
     screenshot: bytes | None = None
+    request_id: str | None = None
 
     def __init__(
         self,

@@ -9,6 +9,7 @@ from ._arguments import (
     AnyPath,
     check_size,
     local_path,
+    new_name,
     query,
 )
 from ._body import Body, Data, data_body
@@ -137,6 +138,25 @@ class Files:
         """What lies at the path. A link is described, not followed."""
         target = self._at("stat", path, user, key=key)
         return await self._transport.call("GET", target, lambda reply: record(FileInfo, reply))
+
+    async def make_dir(self, path: AnyPath, *, user: str | None = None, key: str | None = None) -> None:
+        """Makes a directory and its parents, unless it is there."""
+        await self._transport.send("PUT", self._at("dir", path, user, key=key))
+
+    async def remove(
+        self, path: AnyPath, *, recursive: bool = False, user: str | None = None, key: str | None = None
+    ) -> None:
+        """Removes a file, a link or an empty directory, if it is there. `recursive` takes a whole tree."""
+        target = self._at("file", path, user, key=key) + ("&recursive=true" if recursive else "")
+        await self._transport.send("DELETE", target)
+
+    async def rename(
+        self, path: AnyPath, to: AnyPath, *, user: str | None = None, key: str | None = None
+    ) -> None:
+        """As `os.replace`."""
+        # Always with a key, since a repeat after a lost connection would find nothing to rename.
+        parameters = query(("path", path), ("to", to), ("user", user), ("key", key or new_name()))
+        await self._transport.send("POST", f"{self._target}/rename{parameters}")
 
     async def _write(
         self, path: AnyPath, body: Body, user: str | None, mode: int | None, key: str | None

@@ -143,6 +143,17 @@ class Machine:
 
 
 @dataclass(frozen=True, slots=True)
+class StartInfo:
+    """Where the time of a sandbox's start went, in seconds. `stage` is the one that it is still in."""
+
+    request_id: str | None
+    seconds: float
+    stages: dict[str, float]
+    stage: str | None
+    hindrance: str | None
+
+
+@dataclass(frozen=True, slots=True)
 class SandboxInfo:
     """A sandbox at one moment. Times are Unix seconds, and `usage` is `None` unless it runs or is paused."""
 
@@ -184,6 +195,15 @@ class SandboxInfo:
     node: str | None = None
     movable: bool = False
     node_labels: dict[str, str] = field(default_factory=dict)
+    nested_namespaces: bool = False
+    stops_with_main: bool = False
+    output_grace: float = 0
+    calls: int = 0
+    notes: dict[str, str] = field(default_factory=dict)
+    deadline: float | None = None
+    at_deadline: str = "stop"
+    main: dict[str, Any] | None = None
+    start: StartInfo | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -357,12 +377,14 @@ def record(kind: type[_Record], reply: dict[str, Any], **known: object) -> _Reco
 
 def sandbox_info(reply: dict[str, Any]) -> SandboxInfo:
     now, final, machine = reply["usage"], reply.get("final_usage"), reply.get("machine")
+    start = reply.get("start")
     return record(
         SandboxInfo,
         reply,
         usage=now and record(Usage, now),
         final_usage=final and record(FinalUsage, final),
         machine=machine and record(Machine, machine),
+        start=start and record(StartInfo, start),
     )
 
 

@@ -242,7 +242,11 @@ class Transport:
                 text = await response.read()
                 raise self.refusal(response.status, response.content_type, text, response.headers)
             yield response
-        except (*_NETWORK_FAILURES, Disconnected) as error:
+        except (*_NETWORK_FAILURES, DSecError) as error:
+            if isinstance(error, DSecError) and response is not None and "X-Request-Id" in response.headers:
+                error.request_id = error.request_id or response.headers["X-Request-Id"]
+            if not isinstance(error, (*_NETWORK_FAILURES, Disconnected)):
+                raise
             if body is not None and body.failure is not None:
                 raise body.failure from None
             if self._closed or link.closed:
