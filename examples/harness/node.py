@@ -3,7 +3,6 @@
 import asyncio
 import os
 import shutil
-import signal
 import subprocess
 import sys
 import tempfile
@@ -16,11 +15,12 @@ from typing import NoReturn
 
 from libdsec import DSecClient, DSecError, DSecSyncClient
 
+from .interruption import Interruption
+
 BUILD = Path(__file__).resolve().parents[2] / "build"
 PROGRAM = Path(os.environ.get("DSEC_BUILD_DIR", BUILD)).resolve() / "dsec"
 BASE_TAR = BUILD / "images/demo-base.tar"
 
-_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _PATIENCE_SECONDS = 60
 
 
@@ -36,22 +36,13 @@ def run_on_temporary_node(main: Callable[[Node], Awaitable[int]]) -> NoReturn:
     """Exits with the code that `main` returns. A signal cancels `main`, but never the clean-up."""
     if os.geteuid() != 0:
         sys.exit("a node needs root: run this with sudo")
-    received: list[int] = []
+    interruption = Interruption()
 
-    async def until_signal(node: Node) -> int:
+    async def until_signal(node: Node) -> int | None:
         async with node.client:
-            task = asyncio.ensure_future(main(node))
-            while not (received or task.done()):
-                await asyncio.wait([task], timeout=0.2)
-            if not received:
-                return task.result()
-            print("\nInterrupted; cleaning up", file=sys.stderr)
-            task.cancel()
-            await asyncio.gather(task, return_exceptions=True)
-            return 128 + received[0]
+            code = await interruption.run(main(node))
+            return interruption.exit_code if code is None else code
 
-    for number in _SIGNALS:
-        signal.signal(number, lambda number, _frame: received.append(number))
     with temporary_node() as node:
         code = asyncio.run(until_signal(node))
     sys.exit(code)

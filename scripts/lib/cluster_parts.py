@@ -35,13 +35,15 @@ def table(name: str, settings: Settings) -> str:
 
 
 def start(command: Command, log: Path, *, pass_fds: Sequence[int] = ()) -> "subprocess.Popen[bytes]":
-    """In a session of its own, so that it outlives its starter's terminal."""
+    """In a session of its own, so that it outlives its starter's terminal. No proxy is in its reach."""
+    env = {name: value for name, value in os.environ.items() if not name.lower().endswith("_proxy")}
     with log.open("ab") as file:
         return subprocess.Popen(
             command,
             stdin=subprocess.DEVNULL,
             stdout=file,
             stderr=file,
+            env=env,
             pass_fds=pass_fds,
             start_new_session=True,
         )

@@ -15,6 +15,7 @@ library_dependencies() (
 stage_deb() {
   local root=$1 version=$2 share=$1/usr/share
   cmake --install build --strip --prefix "$root/usr" >/dev/null
+  cp -r build/console "$root/usr/libexec/dsec/"
   if [[ -d build/guest-kernel ]]; then cp -r build/guest-kernel "$root/usr/libexec/dsec/"; fi
   install -Dm644 deploy/dsec.toml "$root/etc/dsec/dsec.toml"
   install -Dm644 deploy/dsec.service "$root/lib/systemd/system/dsec.service"
@@ -22,6 +23,7 @@ stage_deb() {
   install -Dm644 deploy/dsec.bash-completion "$share/bash-completion/completions/dsec"
   install -Dm644 -t "$share/dsec/fncall" deploy/fncall/{Dockerfile,packages.txt}
   install -Dm755 -t "$share/dsec/fncall" deploy/fncall/tune.sh
+  install -Dm644 -t "$share/dsec/monitoring" deploy/monitoring/*
   install -Dm644 deploy/sysctl.conf "$share/doc/dsec/examples/sysctl.conf"
   install -Dm644 deploy/debian/copyright "$share/doc/dsec/copyright"
   install -Dm644 deploy/debian/lintian-overrides "$share/lintian/overrides/dsec"

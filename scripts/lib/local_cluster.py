@@ -179,7 +179,7 @@ def main() -> None:
         parser.error(f"N must be from 1 to {MOST_HOSTS}")
     try:
         return up(arguments.N)
-    except RuntimeError as error:
+    except (RuntimeError, subprocess.TimeoutExpired) as error:
         sys.exit(f"cluster: {error}")
 
 

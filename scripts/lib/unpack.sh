@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Servers of the distribution, for tests and benchmarks. They are only unpacked: installing one starts it.
+# Programs of the distribution, for tests and benchmarks. They are only unpacked: installing a server starts it.
 
 # usage: unpack_programs DIRECTORY PACKAGE NAME...
 unpack_programs() (
@@ -32,5 +32,15 @@ unpack_docker() {
   unpack_programs build/tools/docker containerd containerd containerd-shim-runc-v2
   unpack_programs build/tools/docker docker.io docker-proxy dockerd
 }
+
+# Debian 13 gave the client a package of its own.
+unpack_docker_cli() {
+  [[ -x build/tools/docker-cli/docker ]] && return
+  local package=docker.io
+  if [[ $(apt-cache show docker-cli 2>/dev/null) == *Filename:* ]]; then package=docker-cli; fi
+  unpack_programs build/tools/docker-cli "$package" docker
+}
+
+unpack_prometheus() { [[ -x build/tools/prometheus ]] || unpack_programs build/tools prometheus prometheus; }
 
 unpack_etcd() { [[ -x build/tools/etcd ]] || unpack_programs build/tools etcd-server etcd; }

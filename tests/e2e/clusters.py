@@ -14,7 +14,8 @@ import pytest
 
 from cluster_parts import ETCD, HUB, Credentials, Network, etcd_command, start, start_gateway, table
 from libdsec import DSecContainerRunArgs, DSecError, DSecSyncClient
-from support import BUSYBOX, DSEC, SANITIZER_REPORT, SLOWDOWN, Node, Reply, eventually, free_port
+from nodes import SANITIZER_REPORT, Daemon, Node, Reply
+from support import BUSYBOX, DSEC, SLOWDOWN, eventually, free_port
 
 
 def require_etcd():
@@ -65,7 +66,7 @@ class Etcd:
         return int(self.call("/v3/kv/range", {"key": "AA=="})["header"]["revision"])
 
 
-class Gateway:
+class Gateway(Daemon):
     def __init__(self, home, config, enter=(), port=None):
         self.port = port or free_port()
         self._config, self._log = home / f"gateway{self.port}.toml", home / f"gateway{self.port}.log"
@@ -78,16 +79,9 @@ class Gateway:
         self.process, _ = start_gateway(self._program, self._config, self._log, self.port)
         return self
 
-    def kill(self):
-        self.process.kill()
-        self.process.wait()
-        self.process = None
-
     def terminate(self):
         if self.process is not None:
-            process, self.process = self.process, None
-            process.terminate()
-            assert process.wait(30 * SLOWDOWN) == 0, self.log
+            super().terminate()
             assert not SANITIZER_REPORT.search(self.log), self.log
             assert "internal" not in self.log, self.log
             assert "unfinished" not in self.log, self.log

@@ -19,15 +19,16 @@ import pytest
 
 import full_vms
 from libdsec import DSecClient, DSecContainerRunArgs, DSecFullVMRunArgs, DSecMicroVMRunArgs
-from support import BACKEND, BUSYBOX, DEBIAN, Node
+from nodes import Node
+from support import BACKEND, BUSYBOX, DEBIAN
 from world import TOOLS
 
 FILES = {
     f"test_{name}.py"
     for name in """
-        audit blame commands cpu_classes crash disk files fork image_defaults layers lifecycle limits log
-        network_closed network_names network_restarts network_rules network_tools pack pause ports
-        processes protected_paths reconnect_restarts shells size sync_client verify
+        audit blame commands cpu_classes crash disk file_changes files fork image_defaults layers lifecycle
+        limits log network_closed network_names network_restarts network_rules network_tools pack pause
+        ports processes protected_paths reconnect_restarts shells size sync_client verify
     """.split()  # noqa: SIM905
 }
 # A full VM has no disk limit, protected path or Docker config, and is packed whole. See test_full_vm*.py.

@@ -9,21 +9,25 @@ from functools import partial
 
 import pytest
 
-pytest.register_assert_rewrite("on_demand", "rolling", "support", "trees", "world")
+pytest.register_assert_rewrite("nodes", "on_demand", "rolling", "support", "trees", "world")
 
 import conformance  # noqa: E402
 import full_vms  # noqa: E402
 from building import Builder  # noqa: E402
 from clusters import BehindGateway, Cluster  # noqa: E402
+from dockers import NO_WAY_OUT, Docker  # noqa: E402
 from libdsec import DSecClient, DSecContainerRunArgs, DSecError, DSecFnCallArgs  # noqa: E402
 from microvms import QUICK, run_microvm  # noqa: E402
+from nodes import Node  # noqa: E402
 from registry import Registry  # noqa: E402
 from registry_proxy import Proxy  # noqa: E402
 from rolling import import_clients  # noqa: E402
 from seaweed import WEED, Seaweed  # noqa: E402
 from service import ServiceNode  # noqa: E402
+from stated_limits.peaks import held_to_cap  # noqa: E402
 from stores import DirectoryStore, S3Store  # noqa: E402
-from support import BASE_TAR, DEBIAN, DSEC, FNCALL_TAR, SLOWDOWN, Node, member  # noqa: E402
+from support import BASE_TAR, BUSYBOX, DEBIAN, DSEC, FNCALL_TAR, SLOWDOWN  # noqa: E402
+from tars import member  # noqa: E402
 from tenants import Tenants  # noqa: E402
 from world import ECHO, FORBIDDEN, MODEL, TOOLS, TOOLS_TAR, World  # noqa: E402
 
@@ -54,6 +58,12 @@ def pytest_collection_modifyitems(items):
     for item in items:
         is_long = item.get_closest_marker("long") is not None
         item.add_marker(pytest.mark.timeout((900 if is_long else 180) * SLOWDOWN))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    with held_to_cap(f"{item.path.name}::{item.originalname}"):
+        return (yield)
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -153,6 +163,35 @@ def new_cluster(_can_run_nodes):
     """Makes a Cluster, whose store has BUSYBOX once it has a node."""
     with ExitStack() as clusters:
         yield lambda *counts, **settings: clusters.enter_context(Cluster(*counts, **settings))
+
+
+@pytest.fixture(scope="session")
+def _docker_node(_can_run_nodes):
+    node = Node(config=NO_WAY_OUT, tcp="http")
+    try:
+        node.start().import_busybox()
+        with node.client() as client:
+            client.images.import_(BASE_TAR, DEBIAN)
+        yield node
+    finally:
+        node.close()
+
+
+@pytest.fixture
+def docker_node(_docker_node):
+    """With DEBIAN and BUSYBOX. Its containers reach nothing."""
+    yield from _lend(_docker_node)
+
+
+@pytest.fixture
+def docker(docker_node):
+    with Docker(docker_node.endpoint) as clients:
+        yield clients
+
+
+@pytest.fixture
+def container(docker):
+    return docker.py.containers.run(BUSYBOX, "sleep 999", detach=True)
 
 
 @pytest.fixture(scope="session")

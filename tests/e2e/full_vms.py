@@ -1,5 +1,6 @@
 """What the tests of full VMs share."""
 
+import fcntl
 import functools
 import io
 import os
@@ -9,7 +10,8 @@ import pytest
 from PIL import Image
 
 from libdsec import DSecFullVMRunArgs
-from support import REPO, Node, sh
+from nodes import Node
+from support import REPO, sh
 
 SERVER_DISK = REPO / "build/disks/server.qcow2"
 DESKTOP_DISK = REPO / "build/disks/desktop.qcow2"
@@ -30,9 +32,15 @@ def picture_of(png):
 
 @functools.cache
 def _prepared_images():
+    assert SERVER_DISK.exists(), f"{SERVER_DISK} is missing: run scripts/test"
+    with open(SERVER_DISK.with_name("images.lock"), "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        return _prepare_images()
+
+
+def _prepare_images():
     """A node's images. The boot takes half a minute, so they are kept until the disk or a program changes."""
     kept, stamp = REPO / "build/disks/images", REPO / "build/disks/images.stamp"
-    assert SERVER_DISK.exists(), f"{SERVER_DISK} is missing: run scripts/test"
     inputs = [SERVER_DISK, *(REPO / "build" / name for name in ("dsec-daemon", "dsec-vm"))]
     if stamp.exists() and all(path.stat().st_mtime < stamp.stat().st_mtime for path in inputs):
         return kept

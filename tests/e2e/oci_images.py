@@ -7,6 +7,8 @@ import platform
 import subprocess
 from dataclasses import dataclass, field
 
+from tars import member
+
 ARCHITECTURE = {"x86_64": "amd64", "aarch64": "arm64"}.get(platform.machine(), platform.machine())
 
 OCI_MANIFEST = "application/vnd.oci.image.manifest.v1+json"
@@ -88,3 +90,26 @@ def index_of(images):
     ]
     document = {"schemaVersion": 2, "mediaType": OCI_INDEX, "manifests": entries}
     return Blob(OCI_INDEX, json.dumps(document).encode(), list(images.values()))
+
+
+def blobs_of(*images):
+    return [member(f"blobs/sha256/{blob.digest[7:]}", blob.data) for image in images for blob in image.walk()]
+
+
+def json_member(name, document):
+    return member(name, json.dumps(document).encode())
+
+
+def layout(*entries):
+    """Each entry is an image, and more for its descriptor."""
+    index = {
+        "schemaVersion": 2,
+        "mediaType": OCI_INDEX,
+        "manifests": [image.descriptor(**more) for image, more in entries],
+    }
+    marker = json_member("oci-layout", {"imageLayoutVersion": "1.0.0"})
+    return [marker, json_member("index.json", index), *blobs_of(*(image for image, _ in entries))]
+
+
+def tagged(tag):
+    return {"annotations": {"org.opencontainers.image.ref.name": tag}}

@@ -10,7 +10,8 @@ import pytest
 
 from libdsec import DSecContainerRunArgs
 from stores import DirectoryStore
-from support import BUSYBOX, MIB, member, sh
+from support import BUSYBOX, MIB, sh
+from tars import member
 
 # A workspace that doesn't compress. Its blob has the files in this order, with nothing between them.
 DATA = "data"

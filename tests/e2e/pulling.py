@@ -8,7 +8,8 @@ import pytest
 
 from libdsec import DSecContainerRunArgs
 from oci_images import image_of
-from support import BUSYBOX, busybox_members, member, tar_of
+from support import BUSYBOX
+from tars import busybox_members, member, tar_of
 
 
 def new_layer(size=100):

@@ -5,7 +5,7 @@ import platform
 import subprocess
 from pathlib import Path
 
-from support import Node
+from nodes import Node
 
 
 def _systemctl(*arguments):

@@ -4,11 +4,20 @@ import tempfile
 from contextlib import ExitStack, suppress
 
 from libdsec import DSecContainerRunArgs, DSecError
-from support import BUSYBOX, tar_of
+from support import BUSYBOX
+from tars import tar_of
 
 
 def start(client, image=BUSYBOX, *, timeout=None, key=None, **fields):
     return client.run_container(DSecContainerRunArgs(image, **fields), timeout=timeout, key=key)
+
+
+def is_refused(client):
+    try:
+        start(client, timeout=0.3).stop()
+    except DSecError as error:
+        return error.code == "overloaded"
+    return False
 
 
 def import_into(client, name, *members, **options):

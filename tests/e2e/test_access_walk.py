@@ -15,7 +15,8 @@ import pytest
 import yaml
 
 from rolling import in_shell, result_of, started
-from support import BUSYBOX, REPO, eventually, member
+from support import BUSYBOX, REPO, eventually
+from tars import member
 from tenants import Tenants, import_into, start
 
 SPEC = yaml.safe_load((REPO / "docs/openapi.yaml").read_text())
@@ -29,7 +30,7 @@ RIGHTS = {operation["x-right"] for _, _, operation in OPERATIONS.values()} - {"n
 
 # These are about the caller's own project alone, so only the header can point them at another.
 OWN_ALONE = {"listImages", "listSandboxes", "locateImages", "ping", "runCode", "whoAmI"}
-OWN_ALONE |= {"listJobs"}
+OWN_ALONE |= {"listJobs", "searchSandboxes"}
 # The same goes for these, which reach the caller's own job of that name.
 ON_A_JOB = [name for name, (_, path, _) in OPERATIONS.items() if path.startswith("/v1/jobs/")]
 
@@ -51,6 +52,7 @@ def aim(operation_id, target):
     image = f"{target.project}::{target.image}"
     sandbox = {"container_image": BUSYBOX}
     queries = {"importImage": f"?name={image}", "listProjects": f"?path={target.project}"}
+    queries["nameImage"] = f"?name={image}"
     queries["attachTrainer"] = "?lease=intruder"
     bodies = {
         "pullImage": {"image": f"{target.project}::127.0.0.1:1/a"},
@@ -76,11 +78,11 @@ def aim(operation_id, target):
         "acknowledgeResults": {"names": [target.rollout]},
         "report": {"reward": 1},
     }
-    is_on_node = OPERATIONS[operation_id][2]["x-right"] == "node.manage"
+    is_on_node = OPERATIONS[operation_id][2]["x-right"].startswith("node.")
     assert "{" in path or is_on_node or operation_id in OWN_ALONE | {*queries, *bodies}, "say how to aim it"
     names = {"id": target.sandbox, "name": target.job, "reference": image, "process": "1", "port": "1"}
     names |= {"project": target.project, "principal": target.principal, "token": target.token}
-    names |= {"rollout": target.rollout, "node": "0badc0de"}
+    names |= {"rollout": target.rollout, "node": "0badc0de", "note": "1", "watch": "1"}
     url = path.format_map({name: quote(value, safe="") for name, value in names.items()})
     return (
         method,
@@ -215,7 +217,8 @@ def test_a_trainer_needs_the_right_to_read_what_it_is_asked(scene):
 
 @pytest.mark.parametrize("right", sorted(RIGHTS))
 def test_each_operation_needs_the_right_that_it_names(scene, right):
-    token = scene.tenants.admin.projects.create_token("walk", rights=sorted(RIGHTS - {right}))
+    lacking = {right, "node.manage"} if right == "node.read" else {right}  # That one includes it.
+    token = scene.tenants.admin.projects.create_token("walk", rights=sorted(RIGHTS - lacking))
     for operation_id, (_, _, operation) in OPERATIONS.items():
         if operation["x-right"] == right and operation_id != "listShares":
             reply = scene.send(operation_id, token.secret, project=scene.target.project)

@@ -7,6 +7,7 @@ import pytest
 
 from libdsec import DSecClient, DSecContainerRunArgs, DSecError
 from support import BUSYBOX, SLOWDOWN, eventually, fails, sh
+from tenants import is_refused
 
 FILL = "dd if=/dev/zero of=/dev/shm/f bs=1M count=62"
 
@@ -19,14 +20,6 @@ def node_with(new_node, setting):
 
 def start(client, timeout=None, **fields):
     return client.run_container(DSecContainerRunArgs(BUSYBOX, **fields), timeout=timeout)
-
-
-def is_refused(client):
-    try:
-        start(client, 0.3).stop()
-    except DSecError as error:
-        return error.code == "overloaded"
-    return False
 
 
 def test_it_goes_by_use_and_not_by_limits_and_a_refusal_says_why(new_node):

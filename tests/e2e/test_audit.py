@@ -5,7 +5,8 @@ import json
 import pytest
 
 from libdsec import DSecContainerRunArgs
-from support import BACKEND, BUSYBOX, SLOWDOWN, member, sh, within
+from support import BACKEND, BUSYBOX, SLOWDOWN, sh, within
+from tars import member
 from world import OTHER, curl, python, tcp
 
 

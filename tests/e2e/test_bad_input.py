@@ -9,7 +9,9 @@ import sys
 import pytest
 
 from libdsec import DSecContainerRunArgs, DSecError, DSecSyncClient
-from support import BUSYBOX, MIB, NodeDidNotStart, after_mounting, eventually, fails, member, sh
+from nodes import NodeDidNotStart, after_mounting
+from support import BUSYBOX, MIB, eventually, fails, sh
+from tars import member
 
 # Runs its arguments with one system call missing, as on an older kernel.
 WITHOUT_SYSTEM_CALL = """

@@ -6,7 +6,9 @@ import subprocess
 import pytest
 
 from libdsec import DSecContainerRunArgs
-from support import BUSYBOX, MIB, after_mounting, eventually, fails, member, sh, within
+from nodes import after_mounting
+from support import BUSYBOX, MIB, eventually, fails, sh, within
+from tars import member
 
 # Sleeps in the kernel with the lock of its stdout, which the agent reads.
 HOLD_PIPE = "python3 -c 'import os, socket; a, b = socket.socketpair(); os.splice(a.fileno(), 1, 1)'"

@@ -11,7 +11,8 @@ from building import Builder
 from libdsec import RegistryCredentials
 from pulling import new_base
 from registry import PASSWORD, USER
-from support import BUSYBOX, DEBIAN, fails, hardlink, member, symlink, tar_of
+from support import BUSYBOX, DEBIAN, fails
+from tars import hardlink, member, symlink, tar_of
 from world import TOOLS
 
 

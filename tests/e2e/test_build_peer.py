@@ -10,7 +10,8 @@ import tarfile
 import pytest
 
 from libdsec import DSecContainerRunArgs
-from support import DEBIAN, busybox_members, directory, member, symlink, tar_of
+from support import DEBIAN
+from tars import busybox_members, directory, member, symlink, tar_of
 from trees import tree_of
 
 PASSWD = b"root:x:0:0::/root:/bin/sh\nann:x:1000:1000::/home/ann:/bin/sh\n"

@@ -5,7 +5,8 @@ import json
 import pytest
 
 from libdsec import DSecContainerRunArgs
-from support import DEBIAN, fails, member, sh, symlink
+from support import DEBIAN, fails, sh
+from tars import member, symlink
 
 # /upstream has three commits. /repo is a clone that has been set back to the second, and scrubbed.
 SET_UP = """

@@ -18,7 +18,8 @@ from subprocess import PIPE
 import pytest
 
 from console import PATIENCE, running
-from support import BUSYBOX, DEBIAN, MIB, eventually, member, sh, tar_of
+from support import BUSYBOX, DEBIAN, MIB, eventually, sh
+from tars import member, tar_of
 
 
 @pytest.fixture

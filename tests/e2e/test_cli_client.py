@@ -11,7 +11,8 @@ import threading
 import pytest
 
 from stand_in import SANDBOX, StandIn, answer, frame
-from support import DSEC, SLOWDOWN, directory, eventually, member, symlink, tar_of
+from support import DSEC, SLOWDOWN, eventually
+from tars import directory, member, symlink, tar_of
 
 
 def dsec(*arguments, wrapper=(), **options):

@@ -6,18 +6,10 @@ import subprocess
 
 import pytest
 
+from cli_help import flags_by_command
 from support import BUSYBOX, DSEC, REPO
 
 PAGE = REPO / "deploy/dsec.1"
-
-
-def flags_by_command(*command):
-    text = subprocess.check_output([DSEC, *command, "--help"], text=True)
-    below = re.findall(r"^  (\w+)", "".join(re.split("(?i)subcommands:", text)[1:]), re.MULTILINE)
-    if below:
-        return {key: flags for name in below for key, flags in flags_by_command(*command, name).items()}
-    spellings = " ".join(re.findall(r"^ +((?:-\w, *)?--[\w-]+)", text, re.MULTILINE))
-    return {" ".join(command): set(re.findall(r"-[\w-]+", spellings)) - {"-h", "--help"}}
 
 
 def test_the_page_has_every_command_and_flag_and_no_other():

@@ -11,7 +11,8 @@ from console import PATIENCE, on_terminal, running
 from oci_images import ARCHITECTURE, image_of, index_of
 from pulling import new_image
 from registry import PASSWORD, USER
-from support import DSEC, busybox_members, eventually, member, tar_of
+from support import DSEC, eventually
+from tars import busybox_members, member, tar_of
 
 
 def lines_of(output):

@@ -8,7 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from libdsec import DSecError, DSecFnCallArgs, DSecFullVMRunArgs
-from support import BUSYBOX, MIB, eventually, fails, member, sh, within
+from support import BUSYBOX, MIB, eventually, fails, sh, within
+from tars import member
 from tenants import import_into, start
 
 

@@ -6,7 +6,8 @@ from dataclasses import asdict
 import pytest
 
 from clusters import Cluster
-from support import fails, member, sh
+from support import fails, sh
+from tars import member
 from tenants import import_into, start
 
 

@@ -10,7 +10,8 @@ import pytest
 
 from cluster_parts import Credentials, table
 from clusters import Cluster, require_etcd
-from support import BUILD, BUSYBOX, DSEC, REPO, SLOWDOWN, busybox_members, cgroups_of, eventually, sh, tar_of
+from support import BUILD, BUSYBOX, DSEC, REPO, SLOWDOWN, cgroups_of, eventually, sh
+from tars import busybox_members, tar_of
 from tenants import start
 
 

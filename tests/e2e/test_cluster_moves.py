@@ -9,7 +9,8 @@ import pytest
 import full_vms
 from libdsec import DSecError
 from microvms import run_microvm
-from support import BUSYBOX, eventually, fails, member, sh
+from support import BUSYBOX, eventually, fails, sh
+from tars import member
 from tenants import start
 
 

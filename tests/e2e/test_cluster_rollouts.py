@@ -1,7 +1,9 @@
 """One node leads a job, and its rollouts run on all. See also conformance.py."""
 
+import subprocess
 import time
 from collections import Counter
+from contextlib import ExitStack
 
 from libdsec import DSecError
 from rolling import Stuck, in_shell, results_of, shout, small
@@ -104,6 +106,42 @@ def end_replaced_attempts(cluster, node):
             direct.attach(info.id).stop()
     time.sleep(1.5)
     assert stored() == before
+
+
+SLOW_LOCKS = """
+    #include <sys/syscall.h>
+    #include <unistd.h>
+    int fcntl64(int fd, int command, long argument) {
+        if (command == 6) usleep(5000);
+        return syscall(SYS_fcntl, fd, command, argument);
+    }
+"""
+
+
+def with_slow_databases(node, directory):
+    """From its next start. The command is F_SETLK, which SQLite gives for each transaction."""
+    library = directory / f"{node.home.name}.so"
+    subprocess.run(["gcc", "-shared", "-xc", "-o", library, "-"], input=SLOW_LOCKS, text=True, check=True)
+    node.env |= {"LD_PRELOAD": str(library), "ASAN_OPTIONS": "verify_asan_link_order=0"}
+    return node
+
+
+def test_a_lead_that_restarts_slowly_keeps_its_jobs_and_all_their_rollouts(new_cluster, tmp_path):
+    """Several jobs, since each time of a lead's beginning is rounded in its own way."""
+    cluster = new_cluster(2, 1)
+    jobs = [cluster.admin.job(f"run{index}") for index in range(8)]
+    with ExitStack() as stack:
+        model = stack.enter_context(Stuck())
+        for job in jobs:
+            stack.enter_context(job.attach(model))
+            job.submit([in_shell(f"r{index}", f"ask word{index}") for index in range(6)])
+        model.await_calls(48)
+        for node in cluster.nodes:
+            with_slow_databases(node, tmp_path).restart()
+            time.sleep(1)
+        model.go.set()
+        endings = Counter((each.status, each.attempts) for job in jobs for each in results_of(job).values())
+    assert endings == {("completed", 1): 48}
 
 
 def test_the_rollouts_of_a_lost_node_run_again_elsewhere(new_cluster):

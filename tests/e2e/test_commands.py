@@ -11,7 +11,8 @@ import time
 import pytest
 
 from libdsec import DSecContainerRunArgs, DSecError
-from support import BUSYBOX, MIB, SLOWDOWN, busybox_program, eventually, fails, member, sh, sleepers, within
+from support import BUSYBOX, MIB, SLOWDOWN, eventually, fails, sh, sleepers, within
+from tars import busybox_program, member
 
 
 @pytest.mark.short

@@ -13,32 +13,11 @@ from pathlib import Path
 
 import pytest
 
+from leftovers import MARK, loop_devices_of, marked_processes
 from libdsec import DSecClient, DSecContainerRunArgs, DSecError
 from support import BACKEND, BUSYBOX, MIB, SLOWDOWN, eventually, fails, sh
 
-# A limit that nothing uses, and that every process descended from the node inherits.
-MARK = str(10**12 + os.getpid())
 PATIENCE = 60 * SLOWDOWN
-
-
-def marked_processes():
-    found = []
-    for process in Path("/proc").glob("[0-9]*"):
-        with suppress(OSError):
-            if (
-                MARK in (process / "limits").read_text()
-                and "Z (zombie)" not in (process / "status").read_text()
-            ):
-                found.append((process / "comm").read_text().strip())
-    return sorted(found)
-
-
-def loop_devices_of(node):
-    found = []
-    for file in Path("/sys/block").glob("loop*/loop/backing_file"):
-        with suppress(OSError):
-            found += [file] * (str(node.data_dir) in file.read_text())
-    return found
 
 
 @pytest.fixture

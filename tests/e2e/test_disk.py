@@ -6,7 +6,8 @@ import subprocess
 import pytest
 
 from libdsec import DSecContainerRunArgs, DSecError
-from support import BUSYBOX, MIB, after_mounting, eventually, fails, sh
+from nodes import after_mounting
+from support import BUSYBOX, MIB, eventually, fails, sh
 
 FILL = "dd if=/dev/zero of=/full bs=64k count=4000"
 

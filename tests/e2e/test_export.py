@@ -9,7 +9,8 @@ import pytest
 from libdsec import DSecContainerRunArgs, RegistryCredentials
 from pulling import skopeo_copy, tool
 from registry import PASSWORD, USER, Registry
-from support import BUSYBOX, DEBIAN, fails, member, sh
+from support import BUSYBOX, DEBIAN, fails, sh
+from tars import member
 from trees import change_at_random, tree_of
 
 

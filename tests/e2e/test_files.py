@@ -11,7 +11,8 @@ import tracemalloc
 
 import pytest
 
-from support import BUSYBOX, MIB, directory, eventually, fails, member, sh, symlink, within
+from support import BUSYBOX, MIB, eventually, fails, sh, within
+from tars import directory, member, symlink
 
 
 @pytest.fixture

@@ -10,7 +10,8 @@ from pathlib import Path
 import pytest
 
 from libdsec import DSecClient, DSecFnCallArgs
-from support import BUSYBOX, SLOWDOWN, busybox_members, eventually, fails, member, status_of, within
+from support import BUSYBOX, SLOWDOWN, eventually, fails, status_of, within
+from tars import busybox_members, member
 
 SPIN = "while :; do :; done"
 

@@ -6,7 +6,8 @@ import pytest
 
 from full_vms import BOOTED, SERVER, SMALL, run_fullvm, with_disks
 from microvms import needs_x86, qemu_of, status_of_pid
-from support import MIB, REPO, directory, eventually, fails, hardlink, host_pids_of, member, sh, symlink
+from support import MIB, REPO, eventually, fails, host_pids_of, sh
+from tars import directory, hardlink, member, symlink
 
 pytestmark = needs_x86
 

@@ -12,7 +12,8 @@ import pytest
 from full_vms import boot_sector, import_disk, picture_of, run_fullvm, run_tiny, typed_on
 from libdsec import DSecContainerRunArgs, DSecError, DSecFnCallArgs, DSecFullVMRunArgs
 from microvms import needs_x86
-from support import BUSYBOX, MIB, eventually, fails, member, sh
+from support import BUSYBOX, MIB, eventually, fails, sh
+from tars import member
 
 pytestmark = needs_x86
 

@@ -6,36 +6,14 @@ import subprocess
 
 import pytest
 
-from oci_images import ARCHITECTURE, OCI_INDEX, image_of, index_of
+from oci_images import ARCHITECTURE, blobs_of, image_of, index_of, json_member, layout, tagged
 from pulling import new_layer, read_from, skopeo_copy
-from support import fails, member, symlink, tar_of
+from support import fails
+from tars import member, symlink, tar_of
 
 
 def saying(text):
     return image_of(tar_of(member("says", text.encode())), compression="", Env=["A=b"])
-
-
-def blobs_of(*images):
-    return [member(f"blobs/sha256/{blob.digest[7:]}", blob.data) for image in images for blob in image.walk()]
-
-
-def json_member(name, document):
-    return member(name, json.dumps(document).encode())
-
-
-def layout(*entries):
-    """Each entry is an image, and more for its descriptor."""
-    index = {
-        "schemaVersion": 2,
-        "mediaType": OCI_INDEX,
-        "manifests": [image.descriptor(**more) for image, more in entries],
-    }
-    marker = json_member("oci-layout", {"imageLayoutVersion": "1.0.0"})
-    return [marker, json_member("index.json", index), *blobs_of(*(image for image, _ in entries))]
-
-
-def tagged(tag):
-    return {"annotations": {"org.opencontainers.image.ref.name": tag}}
 
 
 def docker_25(images):

@@ -8,7 +8,8 @@ import pytest
 
 from libdsec import DSecContainerRunArgs, ImageDefaults
 from oci_images import digest_of, image_of
-from support import BUSYBOX, busybox_members, directory, fails, member, sh, tar_of
+from support import BUSYBOX, fails, sh
+from tars import busybox_members, directory, member, tar_of
 
 LAYER = tar_of(
     *busybox_members(),
@@ -166,6 +167,11 @@ def test_records_of_format_1_are_taken_over(own_node):
                 "is_worker",
                 "movable",
                 "node_labels",
+                "nested_namespaces",
+                "stops_with_main",
+                "output_grace",
+                "course",
+                "start",
                 *network,
             ):
                 database.execute(f"ALTER TABLE sandboxes DROP COLUMN {column}")

@@ -12,7 +12,8 @@ import subprocess
 
 import pytest
 
-from support import BUSYBOX, MIB, eventually, fails, hardlink, member, sh, tar_of
+from support import BUSYBOX, MIB, eventually, fails, sh
+from tars import hardlink, member, tar_of
 
 TAR = tar_of(member("a", random.Random(5).randbytes(MIB)), member("b", b"text"))
 

@@ -7,7 +7,8 @@ import tarfile
 
 import pytest
 
-from support import BUSYBOX, MIB, directory, hardlink, member, sh, symlink, tar_of
+from support import BUSYBOX, MIB, sh
+from tars import directory, hardlink, member, symlink, tar_of
 
 
 def names_below(sandbox, path):

@@ -10,7 +10,8 @@ import pytest
 
 from libdsec import DSecContainerRunArgs
 from microvms import SMALL, files_of, keeper_of, needs_x86, own_mib, qemu_of, run_microvm, status_of_pid
-from support import BASE_TAR, BUSYBOX, DEBIAN, REPO, busybox_members, eventually, fails, sh, tar_of
+from support import BASE_TAR, BUSYBOX, DEBIAN, REPO, eventually, fails, sh
+from tars import busybox_members, tar_of
 
 pytestmark = needs_x86
 

@@ -9,8 +9,9 @@ import pytest
 
 from libdsec import DSecError
 from microvms import QUICK, files_of, keeper_of, needs_x86, qemu_of, run_microvm
+from nodes import after_mounting
 from on_demand import DATA, Store, assert_reads, flip_a_bit, publish_images
-from support import BUSYBOX, after_mounting, eventually, fails, sh, within
+from support import BUSYBOX, eventually, fails, sh, within
 
 pytestmark = needs_x86
 

@@ -5,7 +5,8 @@ import socket
 import pytest
 
 from libdsec import DSecContainerRunArgs
-from support import BUSYBOX, eventually, sh, within
+from support import BASE_TAR, BUSYBOX, DEBIAN, eventually, sh, within
+from tenants import start
 from world import (
     ECHO,
     FORBIDDEN,
@@ -149,8 +150,7 @@ def test_the_host_gets_no_link_route_or_forwarding(ruled, world):
     assert world.host.run(look) == before
 
 
-def test_open_connections_are_bounded_for_each_sandbox(ruled):
-    hoard = """
+HOARD = """
 import resource, socket, sys
 resource.setrlimit(resource.RLIMIT_NOFILE, (2048, 2048))
 held = []
@@ -161,13 +161,29 @@ except ConnectionRefusedError:
     print(len(held), end="", flush=True)
 input()
 """
+
+
+def test_open_connections_are_bounded_for_each_sandbox(ruled):
     greedy, other = ruled({SHARED: True}), ruled({SHARED: True})
-    process = greedy.spawn(["python3", "-c", hoard, SHARED])
+    process = greedy.spawn(["python3", "-c", HOARD, SHARED])
     assert next(process.stream()).data == b"1024"
     assert [each.cause for each in greedy.network_refusals()] == ["limit"]
     assert tcp(other, SHARED) == "reached"
     process.kill()
     eventually(lambda: tcp(greedy, SHARED) == "reached")
+
+
+def test_a_nodes_last_connections_are_kept_for_sandboxes_that_have_few(new_node, world):
+    options = world.node_options()
+    node = new_node(**options | {"wrapper": [*options["wrapper"], "prlimit", "--nofile=2048"]})
+    with node.client() as client:
+        client.images.import_(BASE_TAR, DEBIAN)
+        first, second = (start(client, DEBIAN, network_rules={SHARED: True}) for _ in range(2))
+        held = [
+            int(next(each.spawn(["python3", "-c", HOARD, SHARED]).stream()).data) for each in (first, second)
+        ]
+        assert held == [(2048 - 768) / 2 * 3 / 4, 16]
+        assert [each.cause for each in second.network_refusals()] == ["limit"]
 
 
 def test_a_flood_is_bounded_and_costs_a_neighbour_nothing(ruled, world):

@@ -6,7 +6,8 @@ import subprocess
 import pytest
 
 from packages import publish, publish_wheel
-from support import member, sh, tar_of
+from support import sh
+from tars import member, tar_of
 from world import refusals
 
 PIP = "pip install --break-system-packages --no-cache-dir --retries 0 --cert /world.pem -i https://pypi.test/simple"

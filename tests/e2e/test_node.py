@@ -11,19 +11,10 @@ from pathlib import Path
 
 import pytest
 
+from leftovers import loop_devices_of
 from libdsec import DSecContainerRunArgs
-from support import (
-    BUSYBOX,
-    DSEC,
-    REPO,
-    NodeDidNotStart,
-    after_mounting,
-    agent_pid_of,
-    cgroups_of,
-    eventually,
-    fails,
-    sh,
-)
+from nodes import NodeDidNotStart, after_mounting
+from support import BUSYBOX, DSEC, REPO, agent_pid_of, cgroups_of, eventually, fails, sh
 
 CGROUP_V2 = Path("/sys/fs/cgroup/cgroup.controllers").exists()
 
@@ -104,17 +95,13 @@ def test_a_spawner_that_dies_is_replaced(own_node):
 
 
 def test_layers_mount_through_loop_devices_which_go_away(new_node):
-    def loop_devices():
-        files = Path("/sys/block").glob("loop*/loop/backing_file")
-        return [file for file in files if str(node.data_dir) in file.read_text()]
-
     node = new_node(config="[container]\nloop_devices = true\n")
     node.import_busybox()
     with node.client() as client, start_sandbox(client) as sandbox:
         assert sh(sandbox, "echo mounted") == "mounted\n"
-        assert loop_devices()
+        assert loop_devices_of(node)
     node.terminate()
-    eventually(lambda: not loop_devices())
+    eventually(lambda: not loop_devices_of(node))
 
 
 @pytest.fixture
@@ -190,10 +177,10 @@ def test_a_data_directory_of_a_newer_format_is_refused_untouched(own_node):
             database.execute(f"PRAGMA user_version = {version}")
 
     own_node.terminate()
-    set_format(9)
-    with pytest.raises(NodeDidNotStart, match=r"format 9.*unreadable_data"):
+    set_format(10)
+    with pytest.raises(NodeDidNotStart, match=r"format 10.*unreadable_data"):
         own_node.start()
-    set_format(8)
+    set_format(9)
     with own_node.start().client() as client:
         assert sh(start_sandbox(client), "echo whole") == "whole\n"
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from libdsec import DSecContainerRunArgs
+from nodes import after_mounting
 from on_demand import (
     DATA_BYTES,
     FILES,
@@ -22,7 +23,8 @@ from on_demand import (
     publish_images,
     start,
 )
-from support import BASE_TAR, DEBIAN, MIB, after_mounting, eventually, member, sh
+from support import BASE_TAR, DEBIAN, MIB, eventually, sh
+from tars import member
 
 CHUNK = MIB // 8
 BASE_BYTES = Path("/bin/busybox").stat().st_size + 4096

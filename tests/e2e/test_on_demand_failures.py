@@ -8,6 +8,7 @@ from functools import partial
 import pytest
 
 from libdsec import DSecContainerRunArgs, DSecFnCallArgs
+from nodes import after_mounting
 from on_demand import (
     DATA,
     FILES,
@@ -19,18 +20,8 @@ from on_demand import (
     flip_a_bit,
     start,
 )
-from support import (
-    BUSYBOX,
-    MIB,
-    after_mounting,
-    busybox_members,
-    busybox_program,
-    eventually,
-    fails,
-    member,
-    sh,
-    within,
-)
+from support import BUSYBOX, MIB, eventually, fails, sh, within
+from tars import busybox_members, busybox_program, member
 
 store_is_away = partial(fails, "store_unavailable", fault="platform")
 data_is_damaged = partial(fails, "unreadable_data", fault="platform", naming="damaged")
@@ -220,3 +211,16 @@ def test_a_call_that_cant_read_its_image_is_no_wrong_answer(store):
         for pid in node.cache_processes():
             os.kill(pid, signal.SIGKILL)
         assert count("/f16") == f"{MIB}\n"
+
+
+def test_a_hold_that_could_not_be_released_goes_with_the_next_gc(new_node, tmp_path):
+    store = Store(new_node, tmp_path / "store")
+    node = store.node(patience=1)
+    node.import_busybox()
+    with node.client() as client:
+        client.run_container(DSecContainerRunArgs(BUSYBOX)).stop()
+        assert store.sizes("holds")
+        with store.away(), fails("store_unavailable", fault="platform"):
+            client.images.gc()
+        client.images.gc()
+    assert not store.sizes("holds")

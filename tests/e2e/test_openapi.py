@@ -4,34 +4,31 @@ import base64
 import dataclasses
 import io
 import json
-import struct
 import tarfile
-from urllib.parse import quote, urlencode
 
-import jsonschema
 import openapi_spec_validator
 import pytest
-import yaml
 
 import libdsec
 from full_vms import boot_sector
 from microvms import SMALL, needs_x86
+from openapi import (
+    OPERATIONS,
+    SCHEMAS,
+    SPEC,
+    STREAM,
+    Api,
+    assert_refused,
+    past_the_bounds,
+    rollout,
+    validate,
+)
 from pulling import new_image
 from registry import PASSWORD, USER
 from rolling import shout
-from support import BUSYBOX, DEBIAN, MIB, REPO, eventually, member, tar_of
+from support import BUSYBOX, DEBIAN, eventually
+from tars import member, tar_of
 
-SPEC = yaml.safe_load((REPO / "docs/openapi.yaml").read_text())
-SCHEMAS = SPEC["components"]["schemas"]
-OPERATIONS = {
-    operation["operationId"]: (method.upper(), path, operation)
-    for path, item in SPEC["paths"].items()
-    for method, operation in item.items()
-    if method != "parameters"
-}
-EXEC_SCHEMA = OPERATIONS["exec"][2]["requestBody"]["content"]["application/json"]["schema"]
-STREAM = "application/vnd.dsec.stream"
-KEY = {"$ref": "#/components/parameters/Key"}
 OF_A_CLUSTER = dict.fromkeys(("listNodes", "undrainNode", "forgetNode", "getUse")) | {
     "drainNode": {},
     "moveSandbox": {},
@@ -39,69 +36,9 @@ OF_A_CLUSTER = dict.fromkeys(("listNodes", "undrainNode", "forgetNode", "getUse"
 }
 
 
-def resolved(part):
-    if "$ref" not in part:
-        return part
-    _, _, kind, name = part["$ref"].split("/")
-    return SPEC["components"][kind][name]
-
-
-def validate(value, schema):
-    jsonschema.Draft202012Validator(schema | {"components": SPEC["components"]}).validate(value)
-
-
-def frames_of(body):
-    frames, stream = [], io.BytesIO(body)
-    while header := stream.read(5):
-        kind, length = struct.unpack(">BI", header)
-        frames.append((kind, stream.read(length)))
-        assert len(frames[-1][1]) == length <= MIB
-    preface = [json.loads(frames.pop(0)[1])] if frames[0][0] == 5 else []
-    *output, (last_kind, end) = frames
-    assert {kind for kind, _ in output} <= {1, 2}
-    assert last_kind == 3, end
-    stdout, stderr = (b"".join(data for kind, data in output if kind == wanted) for wanted in (1, 2))
-    return *preface, stdout, stderr, json.loads(end)
-
-
-class Api:
-    """Calls operations by their ids, and checks each answer against the file."""
-
-    def __init__(self, node):
-        self.node = node
-        self.succeeded = set()
-
-    def __call__(self, operation_id, subject="", body=None, accept=None, part="1", headers=None, **query):
-        method, path, operation = OPERATIONS[operation_id]
-        subjects = dict.fromkeys(
-            ("id", "name", "reference", "project", "token", "node"), quote(subject, safe="")
-        )
-        target = path.format_map(subjects | dict.fromkeys(("process", "port", "principal", "rollout"), part))
-        target += f"?{urlencode(query, doseq=True, quote_via=quote)}" if query else ""
-        reply = self.node.request(method, target, body, {"Accept": accept} if accept else headers)
-        if reply.status < 400:
-            self.succeeded.add(operation_id)
-        is_error = reply.status >= 400 and str(reply.status) not in operation["responses"]
-        documented = resolved(operation["responses"]["default" if is_error else str(reply.status)])
-        if "content" not in documented:
-            assert reply.body == b""
-            return None
-        if schema := documented["content"][reply.content_type].get("schema"):
-            validate(reply.json(), schema)
-            if is_error:
-                assert (reply.status >= 500) == (reply.json()["fault"] == "platform")
-            return reply.json()
-        return frames_of(reply.body) if reply.content_type == STREAM else reply.body
-
-
 @pytest.fixture
 def api(node):
     return Api(node)
-
-
-def assert_refused(reply, naming, codes=("invalid_argument", "limit_exceeded")):
-    assert reply.get("code") in codes, reply
-    assert naming in reply["message"]
 
 
 def entries_of(lines):
@@ -109,31 +46,6 @@ def entries_of(lines):
     for entry in entries:
         validate(entry, SCHEMAS["LogEntry"])
     return entries
-
-
-def rollout(name, command, **fields):
-    return {"name": name, "sandbox": {"container_image": BUSYBOX}, "run": {"command": command}} | fields
-
-
-def past_the_bounds(properties):
-    """For each documented bound, type and enum, a value just outside it."""
-    for name, schema in properties.items():
-        schema = resolved(schema)
-        step = 1 if "integer" in schema.get("type", ()) else 0.001
-        outside = {
-            "minimum": lambda bound: bound - step,  # noqa: B023
-            "exclusiveMinimum": lambda bound: bound,
-            "maximum": lambda bound: bound + step,  # noqa: B023
-            "minLength": lambda bound: "x" * (bound - 1),
-            "maxLength": lambda bound: "x" * (bound + 1),
-            "minItems": lambda bound: [BUSYBOX] * (bound - 1),
-            "maxItems": lambda bound: [BUSYBOX] * (bound + 1),
-            "enum": lambda _: "other",
-            "type": lambda types: "yes" if "boolean" in types else False,
-        }
-        for keyword, make in outside.items():
-            if keyword in schema:
-                yield pytest.param(name, make(schema[keyword]), id=f"{name} {keyword}")
 
 
 def test_the_file_is_valid_openapi():
@@ -145,6 +57,7 @@ def test_the_file_is_valid_openapi():
     [
         ("Sandbox", libdsec.SandboxInfo),
         ("Machine", libdsec.Machine),
+        ("Start", libdsec.StartInfo),
         ("FileInfo", libdsec.FileInfo),
         ("Image", libdsec.ImageInfo),
         ("FnCallInfo", libdsec.FnCallInfo),
@@ -181,6 +94,17 @@ def use_processes(api, id):
     assert api("killProcess", id, part=shell)["exit"]["outcome"] == "signaled"
     assert [process["id"] for process in api("listProcesses", id)["processes"]] == [shell, "p"]
     assert api("checkReads", id) == {}
+
+
+def use_course(api):
+    id = api("createSandbox", body={"container_image": BUSYBOX, "stops_with_main": True})["id"]
+    api("putNote", id, {"text": "a"})
+    assert api("setDeadline", id, {"lifetime": 600})["notes"] == {"1": "a"}
+    assert api("readNote", id) == api("removeNote", id) == {"text": "a"}
+    process = api("startMain", id, {"command": "echo up; read x"})["main"]["process"]
+    eventually(lambda: api("readMain", id, follow="false")[2] == b"up\n")
+    api("writeStdin", id, b"\n", part=process)
+    assert api("awaitMain", id, until="gone")["main"]["exit"]["exit_code"] == 0
 
 
 def use_ports(api, id):
@@ -340,6 +264,15 @@ def use_rollouts(api, job):
     assert submit() == ["acknowledged"] * 4
 
 
+def use_monitoring(api, id, image):
+    assert api("getStatus")["nodes"][0]["figures"]["sandboxes"]["running"] > 0
+    assert b"dsec_sandboxes{" in api("getMetrics")
+    assert len(api("listMetricsTargets")) == 1
+    assert api("searchSandboxes", text=id, state="all", order="cpu")["matches"] == 1
+    assert "/d/big" in [each["path"] for each in api("listChanges", id)["changes"]]
+    assert len(api("measureImage", image)["nodes"][0]["layers"]) == 1
+
+
 def test_every_operation_answers_as_documented(api, registry, unique):
     assert api("health")["version"] == SPEC["info"]["version"] == libdsec.__version__
     assert set(api("inspectCache").values()) == {0}
@@ -367,6 +300,7 @@ def test_every_operation_answers_as_documented(api, registry, unique):
     assert api("exec", id, {"argv": ["seq", "9"], "max_output": 2})["truncated"]
 
     use_processes(api, id)
+    use_course(api)
     use_ports(api, id)
     use_fncall(api)
     use_projects(api, id, unique)
@@ -384,8 +318,16 @@ def test_every_operation_answers_as_documented(api, registry, unique):
         assert api("downloadTree", id, accept=STREAM, path=path) == (tar, b"", {})
         with tarfile.open(fileobj=io.BytesIO(tar)) as archive:
             assert [name.removeprefix("./") for name in archive.getnames()] == names
+    api("watch", id, path="/d", recursive="true")
+    assert api("makeDir", id, path="/d/e", owner="34") == {"changed": True}
+    api("rename", id, path="/d/e", to="/d/f")
+    assert api("remove", id, path="/d/f") == {"changed": True}
+    assert len(api("takeEvents", id, timeout=1)["events"]) == 4
+    api("unwatch", id)
 
+    use_monitoring(api, id, name)
     use_environments(api, id, registry, unique)
+    assert api("nameImage", name, name=f"{unique}:second")["digest"] == image["digest"]
     assert api("removeImage", name) == image
     assert api("setNetworkRules", id, {"network_rules": {"*": False}})["network_rules"] == {"*": False}
     api("exec", id, {"command": "getent hosts a.test || nslookup a.test"})
@@ -447,145 +389,3 @@ def test_and_that_of_a_full_vm(vm_node):
         )
         assert_refused(api("giveInput", id, {"action": action} | places | {name: value}), name)
     assert api("createSandbox", body=request | {"agent": True, "boot_timeout": 0.1})["code"] == "boot_failed"
-
-
-@pytest.mark.parametrize(("name", "value"), list(past_the_bounds(SCHEMAS["FullVmRequest"]["properties"])))
-def test_the_bounds_of_a_full_vm_hold(api, name, value):
-    assert_refused(api("createSandbox", body={"backend": "fullvm", "disk_image": "a", name: value}), name)
-
-
-@pytest.mark.parametrize(("name", "value"), list(past_the_bounds(SCHEMAS["SandboxRequest"]["properties"])))
-def test_the_bounds_of_a_sandbox_hold(api, name, value):
-    reply = api("createSandbox", body={"container_image": BUSYBOX, name: value})
-    assert_refused(reply, name, ("invalid_argument", "limit_exceeded", "unsupported"))
-
-
-@pytest.mark.parametrize(("name", "value"), list(past_the_bounds(SCHEMAS["PullRequest"]["properties"])))
-def test_the_bounds_of_a_pull_hold(api, name, value):
-    assert_refused(api("pullImage", body={"image": "127.0.0.1:1/a", name: value}), name)
-
-
-@pytest.mark.parametrize(("name", "value"), list(past_the_bounds(SCHEMAS["VerifyRequest"]["properties"])))
-def test_the_bounds_of_a_grading_hold(api, shared_sandbox, name, value):
-    body = {"keep": ["/tmp"]} | ({} if name == "argv" else {"command": "true"}) | {name: value}
-    assert_refused(api("verifySandbox", shared_sandbox.id, body), name)
-
-
-@pytest.mark.parametrize(
-    ("name", "value"),
-    list(past_the_bounds(SCHEMAS["FnCall"]["properties"] | SCHEMAS["FnCallCase"]["properties"])),
-)
-def test_the_bounds_of_a_call_hold(api, name, value):
-    assert_refused(api("runFnCall", body={"image": DEBIAN, "code": "", name: value}), name)
-
-
-def test_the_bounds_of_a_job_hold(api, unique):
-    properties = SCHEMAS["Rollout"]["properties"]
-    for name, value in (case.values for case in past_the_bounds(properties)):
-        assert_refused(
-            api("submitRollouts", unique, {"rollouts": [rollout("a", "true") | {name: value}]}), name
-        )
-    for name, value in (case.values for case in past_the_bounds(properties["run"]["properties"])):
-        run = ({} if name == "argv" else {"command": "true"}) | {name: value}
-        assert_refused(api("submitRollouts", unique, {"rollouts": [rollout("a", "true", run=run)]}), name)
-    assert_refused(api("submitRollouts", unique, {"rollouts": [rollout("a", "true")] * 1025}), "1024")
-    for name, value in (case.values for case in past_the_bounds(SCHEMAS["RolloutNames"]["properties"])):
-        for operation_id in ("cancelRollouts", "acknowledgeResults"):
-            assert_refused(api(operation_id, unique, {name: value}), name)
-    for operation_id, query in (("attachTrainer", {"lease": "a"}), ("readResults", {})):
-        parameters = {each["name"]: each["schema"] for each in OPERATIONS[operation_id][2]["parameters"]}
-        typed = {
-            name: schema for name, schema in parameters.items() if schema.get("type") in ("number", "boolean")
-        }
-        for name, value in (case.values for case in past_the_bounds(typed)):
-            assert_refused(
-                api(operation_id, unique, headers={"Upgrade": "tcp"}, **query, **{name: value}), name
-            )
-    assert unique not in [job["name"] for job in api("listJobs")["jobs"]]
-
-
-def test_the_largest_documented_values_are_accepted(api):
-    properties = SCHEMAS["SandboxRequest"]["properties"]
-    largest = {name: schema["maximum"] for name, schema in properties.items() if "maximum" in schema}
-    created = api("createSandbox", body=largest | {"container_image": BUSYBOX, "job": "j" * 256})
-    assert created.get("state") == "running", created
-    command = {"command": "#" * 4 * MIB, "timeout": SCHEMAS["Command"]["properties"]["timeout"]["maximum"]}
-    assert api("exec", created["id"], command).get("outcome") == "exited"
-
-
-@pytest.mark.parametrize(
-    ("name", "value"),
-    [
-        *(
-            case
-            for schema in (SCHEMAS["Setting"], SCHEMAS["Command"], SCHEMAS["AwaitedCommand"], EXEC_SCHEMA)
-            for case in past_the_bounds(schema["properties"])
-        ),
-        pytest.param("id", "../x", id="id with a slash"),
-        pytest.param("command", "#" * (4 * MIB + 1), id="command too long"),
-        pytest.param("command", None, id="neither command nor argv"),
-        pytest.param("stdin", "not base64!", id="stdin not base64"),
-        pytest.param("unknown", 1, id="unknown field"),
-    ],
-)
-def test_the_bounds_of_a_command_hold(api, shared_sandbox, name, value):
-    body = {name: value} if name == "argv" else {"command": "true", name: value}
-    assert_refused(api("exec", shared_sandbox.id, body), name)
-
-
-@pytest.mark.parametrize(("name", "value"), list(past_the_bounds(SCHEMAS["PortRequest"]["properties"])))
-def test_the_bounds_of_a_request_to_a_port_hold(api, shared_sandbox, name, value):
-    assert_refused(api("request", shared_sandbox.id, {"method": "GET", "path": "/", name: value}), name)
-
-
-@pytest.mark.parametrize("operation_id", OPERATIONS)
-def test_every_operation_refuses_an_unknown_parameter(api, shared_sandbox, operation_id):
-    assert_refused(api(operation_id, shared_sandbox.id, surprise="1"), "surprise")
-
-
-def test_just_the_documented_operations_take_a_key(api, shared_sandbox):
-    for operation_id, (_, _, operation) in OPERATIONS.items():
-        naming = "key is empty" if KEY in operation.get("parameters", ()) else "unknown query parameter 'key'"
-        assert naming in api(operation_id, shared_sandbox.id, key="")["message"], operation_id
-
-
-@pytest.mark.parametrize(
-    "body",
-    [
-        b"",
-        b"{",
-        b"[]",
-        b"null",
-        b'{"command": "\xff"}',
-        b"[" * 100_000,
-        b'{"command": "true", "argv": ["true"]}',
-    ],
-    ids=lambda body: ascii(body[:20]),
-)
-@pytest.mark.parametrize("operation_id", ["createSandbox", "exec", "execStream"])
-def test_a_malformed_body_is_refused(api, shared_sandbox, operation_id, body):
-    assert_refused(api(operation_id, shared_sandbox.id, body + b"\n"), "")
-
-
-@pytest.mark.parametrize("operation_id", ["createSandbox", "exec", "execStream"])
-def test_json_past_8_mib_is_refused(api, shared_sandbox, operation_id):
-    assert_refused(api(operation_id, shared_sandbox.id, b" " * 8 * MIB + b"{}\n"), "", ["limit_exceeded"])
-
-
-def test_bad_parameters_routes_and_methods_get_errors(node, api, shared_sandbox):
-    assert_refused(api("stat", shared_sandbox.id), "path")
-    assert_refused(api("writeFile", shared_sandbox.id, b"", path="/tmp/f", mode="9"), "mode")
-    assert_refused(api("listSandboxes", all="perhaps"), "all")
-    assert_refused(api("listSandboxes", label="no-value"), "label")
-    assert_refused(
-        api("uploadTree", shared_sandbox.id, tar_of(member("../t")), path="/tmp"), "../t", ["invalid_archive"]
-    )
-    for method, target, status, code in [
-        ("GET", "/v1/never", 404, "route_not_found"),
-        ("PATCH", "/v1/sandboxes", 405, "method_not_allowed"),
-        ("GET", "/v1/sandboxes/never", 404, "sandbox_not_found"),
-        ("GET", "/v1/sandboxes?job=%zz", 400, "invalid_argument"),
-    ]:
-        reply = node.request(method, target)
-        validate(reply.json(), SCHEMAS["Error"])
-        assert (reply.status, reply.json()["code"]) == (status, code)

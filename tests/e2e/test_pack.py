@@ -7,18 +7,8 @@ import pickle
 import pytest
 
 from libdsec import DSecContainerRunArgs
-from support import (
-    BACKEND,
-    BUSYBOX,
-    DEBIAN,
-    busybox_members,
-    directory,
-    eventually,
-    fails,
-    member,
-    sh,
-    symlink,
-)
+from support import BACKEND, BUSYBOX, DEBIAN, eventually, fails, sh
+from tars import busybox_members, directory, member, symlink
 from trees import change_at_random, existing, tree_of
 
 MARKER_NAMES = [".wh.a", ".wh..wh..opq"]

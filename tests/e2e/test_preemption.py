@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import signal
 import subprocess
 import sys
@@ -262,5 +263,6 @@ def test_rollouts_survive_kills_of_the_trainer_and_the_node_at_any_moment(
     assert min(kills.values()) >= 3, kills
     disturbed = trajectories_in(tmp_path / "stormy")
     assert disturbed.keys() == undisturbed.keys()
+    logs = "".join(node.log for node in [own_node, *getattr(own_node, "others", [])])
     for name, expected in undisturbed.items():
-        assert disturbed[name] == expected, name
+        assert disturbed[name] == expected, (name, re.findall(".* begins again: .*", logs))

@@ -11,7 +11,8 @@ from libdsec import DSecFnCallArgs, RegistryCredentials
 from oci_images import digest_of, image_of
 from pulling import new_layer
 from registry import PASSWORD, USER
-from support import BUSYBOX, fails, member, raw_request, sh
+from support import BUSYBOX, fails, raw_request, sh
+from tars import member
 from tenants import Tenants, import_into, lending, start
 
 

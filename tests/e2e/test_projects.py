@@ -5,7 +5,8 @@ import math
 
 import pytest
 
-from support import eventually, fails, member, sh
+from support import eventually, fails, sh
+from tars import member
 from tenants import Tenants, import_into, start
 
 

@@ -7,7 +7,8 @@ import re
 import pytest
 
 from libdsec import DSecContainerRunArgs
-from support import BUSYBOX, DEBIAN, fails, member, sh, symlink
+from support import BUSYBOX, DEBIAN, fails, sh
+from tars import member, symlink
 
 PROTECTED = ["/task/tests", "/task/config/answer", "/shortcut/key"]
 STATE = "set /task/tests/* /task/config/answer /shortcut/key; cat $@; stat -c '%n %a %U %Y' $@"

@@ -7,7 +7,8 @@ import pytest
 
 from oci_images import ARCHITECTURE, OCI_LAYER, OCI_MANIFEST, Blob, digest_of, image_of, index_of, manifest_of
 from pulling import new_image, new_layer, read_from, skopeo_copy, start
-from support import MIB, fails, member, tar_of
+from support import MIB, fails
+from tars import member, tar_of
 
 HOST = f"linux/{ARCHITECTURE}"
 

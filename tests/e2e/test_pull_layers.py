@@ -13,7 +13,8 @@ import pytest
 from libdsec import DSecContainerRunArgs
 from oci_images import OCI_LAYER, Blob, image_of, manifest_of
 from pulling import start, tool
-from support import BASE_TAR, MIB, busybox_members, directory, hardlink, member, sh, symlink, tar_of
+from support import BASE_TAR, MIB, sh
+from tars import busybox_members, directory, hardlink, member, symlink, tar_of
 
 # All but what each sandbox has of its own, which also gives /etc its time. A directory's size and links
 # depend on its file system.

@@ -6,9 +6,10 @@ import time
 import pytest
 
 from libdsec import RegistryCredentials
+from nodes import after_mounting
 from pulling import new_image
 from registry import BASIC, IDENTITY_TOKEN, PASSWORD, USER, Registry
-from support import SLOWDOWN, after_mounting, fails
+from support import SLOWDOWN, fails
 
 ANN = RegistryCredentials(USER, PASSWORD)
 

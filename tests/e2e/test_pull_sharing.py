@@ -9,7 +9,8 @@ from libdsec import DSecContainerRunArgs, RegistryCredentials
 from oci_images import digest_of, image_of
 from pulling import new_base, new_image, new_layer, start
 from registry import PASSWORD, USER
-from support import BUSYBOX, busybox_members, eventually, fails, raw_request, sh, tar_of, within
+from support import BUSYBOX, eventually, fails, raw_request, sh, within
+from tars import busybox_members, tar_of
 
 
 def ask_for(node, name):

@@ -12,7 +12,8 @@ from full_vms import boot_sector, import_disk, run_fullvm, run_tiny
 from libdsec import DSecClient, DSecContainerRunArgs, DSecError, DSecFnCallArgs
 from microvms import needs_x86
 from pulling import new_image
-from support import BUSYBOX, MIB, eventually, fails, member, sh
+from support import BUSYBOX, MIB, eventually, fails, sh
+from tars import member
 from tenants import Tenants, import_into, lending, start
 
 

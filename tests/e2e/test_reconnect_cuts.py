@@ -14,19 +14,8 @@ import libdsec._endpoint
 from cutting_proxy import CuttingProxy
 from libdsec import DSecClient, DSecContainerRunArgs, DSecSyncClient
 from reconnecting import GATE, SMALL, exists, numbers, unavailable
-from support import (
-    BUSYBOX,
-    MIB,
-    SLOWDOWN,
-    eventually,
-    fails,
-    member,
-    sh,
-    sleepers,
-    start_inner_server,
-    tar_of,
-    within,
-)
+from support import BUSYBOX, MIB, SLOWDOWN, eventually, fails, sh, sleepers, start_inner_server, within
+from tars import member, tar_of
 
 # Real-time signals queue up, so each one that was sent is counted.
 COUNT_SIGNALS = """

@@ -21,14 +21,13 @@ from support import (
     SLOWDOWN,
     eventually,
     fails,
-    member,
     read_to_end,
     sh,
     sleepers,
     start_inner_server,
-    tar_of,
     within,
 )
+from tars import member, tar_of
 
 
 @pytest.fixture(params=["unix", "https"])

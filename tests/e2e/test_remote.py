@@ -10,7 +10,8 @@ from contextlib import suppress
 
 import pytest
 
-from support import BUSYBOX, MIB, SLOWDOWN, NodeDidNotStart, eventually, raw_request, read_to_end
+from nodes import NodeDidNotStart
+from support import BUSYBOX, MIB, SLOWDOWN, eventually, raw_request, read_to_end
 
 REMOTE = ["http", "https"]
 

@@ -6,8 +6,9 @@ from contextlib import closing, suppress
 
 from cutting_proxy import CuttingProxy
 from libdsec import DSecRolloutArgs
+from nodes import after_mounting
 from rolling import Stuck, in_shell, results_of, shout, small, started
-from support import MIB, after_mounting, eventually, fails, sh
+from support import MIB, eventually, fails, sh
 from tenants import start
 
 

@@ -5,7 +5,8 @@ import os
 from libdsec import DSecMicroVMRunArgs, DSecRolloutArgs, DSecVerifyArgs
 from microvms import SMALL, needs_x86
 from rolling import ASK, Stuck, in_shell, python, result_of, results_of, shout, small, started, with_python
-from support import BUSYBOX, agent_pid_of, eventually, fails, member
+from support import BUSYBOX, agent_pid_of, eventually, fails
+from tars import member
 
 
 def by_worker(name, clients, code, **fields):

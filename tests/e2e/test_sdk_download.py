@@ -10,7 +10,8 @@ import pytest
 
 from libdsec import DSecClient, DSecSyncClient
 from stand_in import STREAM, StandIn, answer, frame, head
-from support import MIB, directory, eventually, fails, hardlink, member, symlink, tar_of
+from support import MIB, eventually, fails
+from tars import directory, hardlink, member, symlink, tar_of
 
 ROOT = directory("./")
 

@@ -11,7 +11,8 @@ import pytest
 
 from libdsec import DSecContainerRunArgs, DSecError
 from oci_images import image_of
-from support import BUSYBOX, MIB, busybox_members, eventually, fails, member, sh, tar_of
+from support import BUSYBOX, MIB, eventually, fails, sh
+from tars import busybox_members, member, tar_of
 
 
 def data_of(seed):

@@ -11,7 +11,8 @@ import pytest
 from libdsec import DSecContainerRunArgs
 from oci_images import image_of
 from on_demand import flip_a_bit
-from support import BUSYBOX, MIB, SLOWDOWN, busybox_members, eventually, fails, member, sh, tar_of, within
+from support import BUSYBOX, MIB, SLOWDOWN, eventually, fails, sh, within
+from tars import busybox_members, member, tar_of
 
 DATA = member("data", random.Random(0).randbytes(MIB))
 

@@ -9,7 +9,8 @@ import pytest
 from cutting_proxy import CuttingProxy
 from libdsec import DSecContainerRunArgs
 from registry import Handler, Server
-from support import BUILD, BUSYBOX, MIB, busybox_members, eventually, fails, member, sh, within
+from support import BUILD, BUSYBOX, MIB, eventually, fails, sh, within
+from tars import busybox_members, member
 
 NO_KEY = {"AWS_ACCESS_KEY_ID": "", "AWS_SECRET_ACCESS_KEY": ""}
 

@@ -7,7 +7,8 @@ from contextlib import suppress
 import pytest
 
 from libdsec import DSecFnCallArgs
-from support import BUSYBOX, after_mounting, eventually, fails, raw_request, read_to_end, sh, sleepers, within
+from nodes import after_mounting
+from support import BUSYBOX, eventually, fails, raw_request, read_to_end, sh, sleepers, within
 from tenants import Tenants, start
 
 

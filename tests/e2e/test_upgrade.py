@@ -6,11 +6,13 @@ import sys
 
 import pytest
 
-from support import BUSYBOX, MIB, REPO, busybox_members, fails, sh, tar_of
+from support import BUSYBOX, MIB, REPO, fails, sh
+from tars import busybox_members, tar_of
 
 pytestmark = pytest.mark.long
 
 RELEASES = ["adcd26c", "389f6fc", "d474f31", "02d1206", "76ef691", "d0370f9", "e75c902", "a958195", "6c27574"]
+RELEASES += ["5396842"]
 
 
 @pytest.fixture(params=RELEASES)

@@ -6,19 +6,9 @@ import subprocess
 import pytest
 
 from libdsec import DSecContainerRunArgs, DSecError, Result, SteeringChange
-from support import (
-    BUSYBOX,
-    MIB,
-    after_mounting,
-    eventually,
-    fails,
-    member,
-    raw_request,
-    sh,
-    sleepers,
-    symlink,
-    within,
-)
+from nodes import after_mounting
+from support import BUSYBOX, MIB, eventually, fails, raw_request, sh, sleepers, within
+from tars import member, symlink
 
 GRADE = "python3 tests/check.py"
 CHECK = b"import sys; sys.path.append('src'); import answer; sys.exit(answer.VALUE != 42)\n"

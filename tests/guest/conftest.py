@@ -11,7 +11,7 @@ import sys
 
 import pytest
 
-pytest.register_assert_rewrite("support", "machine")
+pytest.register_assert_rewrite("nodes", "support", "machine")
 
 from guest import IMAGE, REPO  # noqa: E402
 

@@ -4,7 +4,8 @@ from contextlib import contextmanager
 
 from guest import Guest
 from libdsec import DSecContainerRunArgs, DSecSyncClient
-from support import BUSYBOX, busybox_members, eventually, tar_of
+from support import BUSYBOX, eventually
+from tars import busybox_members, tar_of
 
 SOCKET = "/run/dsec/dsec.sock"
 CONFIG = "/etc/dsec/dsec.toml"

@@ -8,7 +8,8 @@ from contextlib import contextmanager
 import pytest
 
 from machine import CONFIG, PATIENCE, SOCKET, Machine, start_sandbox
-from support import eventually, fails, member, sh, tar_of
+from support import eventually, fails, sh
+from tars import member, tar_of
 
 KILL_AND_AWAIT_RESTART = """
     old=$(systemctl show --value -p MainPID dsec)

@@ -11,7 +11,8 @@ import pytest
 
 from chart import files_of, render, run, tool
 from machines import CGROUPS, IS_V2, SUBNET, SWITCH, Machine, Network, Pod
-from support import MIB, REPO, busybox_members, eventually, member, tar_of
+from support import MIB, REPO, eventually
+from tars import busybox_members, member, tar_of
 
 pytestmark = [pytest.mark.long, pytest.mark.timeout(1800)]
 

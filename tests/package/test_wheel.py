@@ -10,7 +10,8 @@ import sys
 
 import pytest
 
-from support import BUSYBOX, REPO, Node
+from nodes import Node
+from support import BUSYBOX, REPO
 
 PYTHONS = [sys.executable, *os.environ.get("DSEC_TEST_PYTHONS", "").split()]
 

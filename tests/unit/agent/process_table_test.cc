@@ -37,6 +37,13 @@ TEST(ProcessTable, DeliveredResultsDoNotPushOutOneThatIsAwaited) {
   EXPECT_TRUE(fails_with(Code::output_lost, "awaited", [&] { table.admit(named("awaited", true)); }));
 }
 
+TEST(ProcessTable, OnlySoManyAreKnownToHaveRun) {
+  ProcessTable table(-1);
+  for (int i = 0; i <= 65'536; ++i) run_to_end(table, std::to_string(i), true);
+  EXPECT_TRUE(fails_with(Code::output_lost, "'1'", [&] { table.admit(named("1", true)); }));
+  EXPECT_TRUE(table.admit(named("0", true)).second);
+}
+
 TEST(ProcessTable, SpawnedProcessesHaveALimit) {
   ProcessTable table(-1);
   const auto spawn = [&](int i) {

@@ -24,7 +24,7 @@ std::string mistake_in(const std::function<void()>& work) {
 
 std::optional<std::string> look_up(const std::string& name) {
   static const std::map<std::string, std::string> kKnown{
-      {"a", "one"}, {"empty", ""}, {"path", "x/y/z.tar.gz"}};
+      {"a", "one"}, {"empty", ""}, {"path", "x/y/z.tar.gz"}, {"french", "été"}};
   return kKnown.contains(name) ? std::optional(kKnown.at(name)) : std::nullopt;
 }
 
@@ -100,6 +100,7 @@ TEST(Expansion, FollowsTheShell) {
       {"${no:-d} ${empty:-d} ${empty-d} ${no-${a}}", "d d  one"},
       {"${a:+s} ${empty:+s} ${empty+s} ${no+s}", "s  s "},
       {"${path#*/} ${path##*/} ${path%.*} ${path%%.*}", "y/z.tar.gz z.tar.gz x/y/z.tar x/y/z"},
+      {"${french#?} ${french%?} ${french//?/x} ${french//[é]/e}", "té ét xxx ete"},
       {R"(${path/\//-} ${path//[.\/]/_} ${a:?})", "x-y/z.tar.gz x_y_z_tar_gz one"},
   };
   for (const auto& [word, expected] : cases) EXPECT_EQ(expand(word, '\\', look_up), expected) << word;

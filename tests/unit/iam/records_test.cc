@@ -91,6 +91,17 @@ TEST_F(Managed, TwoWhoGaveToEachOtherKeepNothingOfTheirOwn) {
   EXPECT_EQ(ann.rights_at({"a"}) | bob.rights_at({"a"}), Rights());
 }
 
+TEST_F(Managed, OnlySoManyGrantsAreFollowed) {
+  const auto name = [](int number) { return "p" + std::to_string(number) + "@a"; };
+  for (int number = 1; number <= 513; ++number) {
+    directory_.apply(create_principal(admin_, name(number), {}));
+    Caller giver(directory_, number == 1 ? "" : make_token("", {"a", name(number - 1)}));
+    directory_.apply(grant(giver, name(number), {"a", kAllRights}));
+  }
+  EXPECT_EQ(directory_.common_rights({name(512)}, {"a"}), kAllRights);
+  EXPECT_EQ(directory_.common_rights({name(513)}, {"a"}), Rights());
+}
+
 TEST_F(Managed, ALineOfTokensEndsAndIsForgotten) {
   std::string token;
   for (int count = 0; count < 16; ++count) token = make_token(token, {"a"});

@@ -65,9 +65,10 @@ TEST_F(Conversion, GoesWithItsLastImage) {
 }
 
 TEST_F(Conversion, DefaultsAreKeptAndPinnedByTheDigest) {
-  const image::Defaults defaults{{"A=1\n", "B="}, "ann", "/w", {"e"}, {"", "c"}};
+  const image::Defaults defaults{{"A=1\n", "B=caf\xe9"}, "ann", "/w", {"e"}, {"", "c"}};
   const std::string digest = assemble("a", {{file("f")}}, defaults).digest;
-  EXPECT_NE(digest, assemble("b", {{file("f")}}, {{"A=1\n", "B="}, "ann", "/w", {"e", ""}, {"c"}}).digest);
+  EXPECT_NE(digest,
+            assemble("b", {{file("f")}}, {{"A=1\n", "B=caf\xe9"}, "ann", "/w", {"e", ""}, {"c"}}).digest);
   EXPECT_EQ(assemble("c", {{file("f")}}).digest, import("d", {file("f")}).digest);
   reopen();
   EXPECT_EQ(store_->find(digest).defaults, defaults);

@@ -1,6 +1,7 @@
 #include <gmock/gmock.h>
 
 #include <boost/json/parse.hpp>
+#include <cstring>
 #include <filesystem>
 #include <fstream>
 #include <random>
@@ -115,6 +116,25 @@ TEST(Log, KeepsWhatCameBeforeAnyPlaceWhereItIsCutOrTurnsToZeros) {
     std::vector<std::string> shown;
     for (const Entry& entry : second.entries()) shown.push_back(entry.outcome.value().output.kept);
     EXPECT_EQ(shown, outputs) << round;
+  }
+}
+
+TEST(Log, PassesOverARecordWithAFieldOfTheWrongKind) {
+  for (const auto& [whole, damaged] :
+       {std::pair(R"("key":"a")", R"("key":[1])"), std::pair(R"("arguments":{})", R"("arguments":[])"),
+        std::pair(R"("status":200)", R"("status":"a")")}) {
+    const test::Scratch scratch;
+    {
+      Life first(scratch);
+      first.once("a", "1");
+      first.once("b", "2");
+    }
+    std::string bytes = scratch.read("logs/id");
+    std::ofstream(scratch / "logs/id") << bytes.replace(bytes.find(whole), std::strlen(whole), damaged);
+
+    Life second(scratch);
+    EXPECT_EQ(second.once("b", "anew").output.kept, "2") << damaged;
+    EXPECT_EQ(second.entries().back().operation.name, "dropped") << damaged;
   }
 }
 

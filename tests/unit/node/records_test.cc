@@ -2,6 +2,7 @@
 
 #include <boost/json.hpp>
 
+#include "node/record_form.h"
 #include "support/errors.h"
 #include "support/scratch.h"
 
@@ -112,6 +113,25 @@ TEST(Records, TheLastEndedAreFoundByJobAndLabel) {
   EXPECT_THAT(records.last_ended({}, 2), ElementsAre(Field(&Record::id, "c"), Field(&Record::id, "b")));
   EXPECT_THAT(records.last_ended({.job = "job 'a"}, 2), ElementsAre(Field(&Record::id, "a")));
   EXPECT_THAT(records.last_ended({.labels = {{"é", "other"}}}, 2), ElementsAre());
+}
+
+TEST(Records, OnlyTheLastEndedAreKeptAndAllAreSearched) {
+  const test::Scratch scratch;
+  Records(scratch / "db").add(full_record("last"));
+  sql::Database(scratch / "db").execute(R"(
+    WITH RECURSIVE numbers(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < 100100)
+    INSERT INTO sandboxes (id, backend, container_image, memory_limit_mb, pids_limit, init_user, workdir,
+        ttl_running_stop, created_at, toolkits, image_digests, env, labels, end_reason, end_message, ended_at)
+      SELECT n, 'container', 'a', 16, 1, '', '', 1, n, '[]', '[]', '{}', '{}', 'idle', '', n FROM numbers)");
+  Records records(scratch / "db");
+  records.set_end("last", {EndReason::requested, "", 200'000});
+  EXPECT_FALSE(records.find("100"));
+  EXPECT_TRUE(records.find("102"));
+  size_t seen = 0;
+  const auto any = [](const Summary& /*summary*/) { return true; };
+  for (int64_t cursor = 0; records.visit_ended(cursor, 1000, any, [&](Summary& /*summary*/) { ++seen; });) {
+  }
+  EXPECT_EQ(seen, 100'001);
 }
 
 TEST(Records, ADamagedFileIsNamed) {

@@ -36,6 +36,11 @@ TEST(Tar, RandomTreesComeBackInAnyLocale) {
   }
 }
 
+TEST(Tar, AFirstNameThatIsACodecsMagicIsStillAName) {
+  for (const std::string name : {"BZh91AY&SY", "\x1f\x8b\x08", "P*M\x18"})
+    EXPECT_THAT(paths_of(untar(tar_of({file(name)}), 7)), ElementsAre(name));
+}
+
 TEST(Tar, NamesFromGnuTarAreExactBytes) {
   const Scratch scratch;
   // Decomposed, composed, not UTF-8, a tag character that iconv drops, and too long for a header.

@@ -162,6 +162,11 @@ TEST_F(TrunkTest, SoIsNoise) {
   EXPECT_TRUE(test::fails_with(Code::sandbox_crashed, "garbled", [&] { turn(); }));
 }
 
+TEST_F(TrunkTest, AndACallOfNoType) {
+  write_all(line.first.get(), std::string("\1\1\0\0\1\0\0\0\0\0\0\0", 12));
+  EXPECT_TRUE(test::fails_with(Code::sandbox_crashed, "garbled", [&] { turn(); }));
+}
+
 TEST(KernelModules, ComeAfterWhatTheyNeed) {
   const char* const dependencies = "net/nf-nat.ko.xz: net/nf_conntrack.ko.xz lib/crc.ko.xz\nlib/crc.ko.xz:\n";
   EXPECT_THAT(files_of_module(dependencies, "nf_nat"),

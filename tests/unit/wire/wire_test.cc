@@ -1,3 +1,5 @@
+#include <sys/stat.h>
+
 #include <deque>
 #include <random>
 
@@ -24,7 +26,7 @@ struct Newer {
 
 struct Transcript : tree::Sink {
   void begin(const tree::Entry& entry) override { text += "[" + entry.path + "]"; }
-  void write(std::string_view data) override { text += data; }
+  void write(std::string_view data) override { text += data.empty() ? "(nothing)" : data; }
   void finish() override { text += "."; }
   std::string text;
 };
@@ -53,7 +55,8 @@ TEST(Wire, Version1IsFixed) {
             "03000000000000000400000000000000");  // The times, which older agents don't send.
   EXPECT_EQ(to_hex(encode(FileRequest{"/a", "u", -1, 3})),
             "02000000000000002f61010000000000000075ffffffffffffffff0300000000000000"
-            "000000000000000000000000000000000000000000000000");  // Level 3's, which older agents pass over.
+            "000000000000000000000000000000000000000000000000"  // Level 3's, which older agents pass over.
+            "0000000000000000000000000000000000000000000000000000000000000000");  // Level 4's.
 }
 
 // A field that moves, or changes its width, shows as another string of numbers.
@@ -69,7 +72,7 @@ std::string numbers_of(const Message& message) {
 TEST(Wire, Level1IsFixed) {
   const wire::Run run{{},  {},  {}, "a", "b", "c",  true, 2,     3, "d", ProcessKind::shell,
                       "e", "f", 4,  5,   6,   true, 7,    {8, 9}};
-  EXPECT_EQ(numbers_of(run), "1a1b1c1231d21e1f4561789/166");
+  EXPECT_EQ(numbers_of(run), "1a1b1c1231d21e1f4561789/182");
   EXPECT_EQ(numbers_of(ReadOutput{"a", "b", true, 2, {3, 4}}), "1a1b1234/50");
   EXPECT_EQ(numbers_of(WriteInput{"a", "b", 2, true}), "1a1b21/34");
   EXPECT_EQ(numbers_of(Control{"a", Control::Action::dismiss, "b", 2, 3, 4, 5}), "1a61b2345/58");
@@ -81,8 +84,16 @@ TEST(Wire, Level1IsFixed) {
 
 TEST(Wire, Level3IsFixed) {
   EXPECT_EQ(numbers_of(Status{3, true, 4}), "314/24");  // Earlier levels have the first two.
-  EXPECT_EQ(numbers_of(FileRequest{"a", "b", 2, 3, true, true, true}), "1a1b23111/58");
+  EXPECT_EQ(numbers_of(FileRequest{"a", "b", 2, 3, true, true, true}), "1a1b23111/90");
   EXPECT_EQ(numbers_of(KeptNetwork{7}), "7/8");
+}
+
+TEST(Wire, Level4IsFixed) {
+  const wire::Run run{.timeout_us = 0, .max_output = 0, .offsets = {2, 3}, .linger_us = 4, .revives = true};
+  EXPECT_EQ(numbers_of(run), "2341/176");
+  EXPECT_EQ(numbers_of(FileRequest{"a", "b", 2, 3, true, true, true, FileRequest::Change::make_directory, "c",
+                                   true, true}),
+            "1a1b2311121c11/91");
 }
 
 TEST(Wire, OlderAndNewerMessagesUnderstandEachOther) {
@@ -125,11 +136,32 @@ TEST(Wire, ATreeReachesItsSinkWithNormalPaths) {
   EXPECT_EQ(receive({file("/a//b", 3), {Type::data, "xy"}, {Type::data, "z"}, {Type::done}}), "[a/b]xyz.");
 }
 
+TEST(Wire, EmptyDataBeforeAnyFileNeverReachesTheSink) {
+  EXPECT_EQ(receive({{Type::data}, {Type::done}}), ".");
+}
+
 TEST(Wire, ALyingSenderOfATreeIsRefused) {
   EXPECT_TRUE(fails_with(Code::invalid_archive, "../up", [] { receive({file("../up", 0)}); }));
   EXPECT_TRUE(fails_with(Code::internal, "order", [] { receive({file("a", 1), {Type::data, "xy"}}); }));
   EXPECT_TRUE(fails_with(Code::internal, "order", [] { receive({file("a", 1), file("b", 0)}); }));
   EXPECT_TRUE(fails_with(Code::internal, "order", [] { receive({file("a", 1), {Type::done}}); }));
+}
+
+TEST(Wire, AnEntryThatNoFileCouldHaveIsRefused) {
+  using tree::Kind;
+  EXPECT_TRUE(fails_with(Code::invalid_archive, "is the root", [] { receive({file("/", 0)}); }));
+  for (const tree::Entry& entry : {tree::Entry{.mode = S_IFCHR | 0666}, tree::Entry{.size = UINT64_MAX},
+                                   tree::Entry{.mtime_nanoseconds = 1'000'000'000}}) {
+    EXPECT_TRUE(fails_with(Code::internal, "impossible", [&] { decode_entry(encode_entry(entry)); }));
+  }
+  for (const tree::Entry& link :
+       {tree::Entry{.path = "a", .kind = Kind::hardlink, .target = "."},
+        tree::Entry{.path = "a", .kind = Kind::symlink},
+        tree::Entry{.path = "a", .kind = Kind::symlink, .target = std::string("a\0b", 3)},
+        tree::Entry{.path = "a", .kind = Kind::symlink, .target = std::string(4096, 'a')}}) {
+    EXPECT_TRUE(fails_with(Code::invalid_archive, "is a link",
+                           [&] { receive({{Type::entry, encode_entry(link)}}); }));
+  }
 }
 
 }  // namespace

@@ -1,0 +1,3 @@
+FROM tools
+RUN useradd agent && install -d -o agent /app
+WORKDIR /app

@@ -1,0 +1,3 @@
+#!/bin/bash
+echo "$GREETING $(whoami) $(nproc)" > greeting
+cp greeting /logs/artifacts/

@@ -1,0 +1,2 @@
+#!/bin/bash
+./reach.sh > for-agent

@@ -1,0 +1,3 @@
+FROM tools
+COPY --from=tmux / /
+WORKDIR /app

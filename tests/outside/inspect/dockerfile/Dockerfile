@@ -1,0 +1,4 @@
+FROM debian
+RUN useradd --create-home agent
+USER agent
+WORKDIR /home/agent
