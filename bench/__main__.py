@@ -18,9 +18,11 @@ from bench import (
     crowd,
     density,
     environments,
+    first_frame,
     fncall,
     full_vm,
     grading,
+    growth,
     latency,
     link,
     microvm,
@@ -29,6 +31,7 @@ from bench import (
     rollouts,
     scale,
     suite,
+    swebench,
     throughput,
     transfer,
 )
@@ -68,6 +71,9 @@ MEASURES: dict[str, Callable[[Setting], Awaitable[Report]]] = {
     "fork": environments.fork,
     "verify": grading.verify,
     "build": environments.build,
+    "growth": growth.growth,
+    "swebench": swebench.swebench,
+    "first-frame": first_frame.first_frame,
     "microvm-start": microvm.start,
     "microvm-idle": microvm.idle_memory,
     "microvm-memory": microvm.memory,
@@ -79,6 +85,8 @@ MEASURES: dict[str, Callable[[Setting], Awaitable[Report]]] = {
 IMAGE_MEASURES = ["convert", "burst", "layers", "fork", "verify", "build"]
 GROUPS = {
     "images": IMAGE_MEASURES,
+    "growth": ["growth"],
+    "docker": ["swebench", "first-frame"],
     "microvms": [name for name in MEASURES if name.startswith("microvm-")],
     "cluster": [name for name in MEASURES if name.startswith("cluster-")],
     "fullvms": [name for name in MEASURES if name.startswith("fullvm-")],
@@ -97,7 +105,7 @@ def parse_arguments() -> argparse.Namespace:
         "measures",
         nargs="*",
         metavar="MEASURE",
-        help="which to run, or `node`, `cluster`, `images`, `microvms` or `fullvms` (default: all)",
+        help="which to run, or `node`, `cluster`, `images`, `docker`, `microvms` or `fullvms` (default: all)",
     )
     parser.add_argument("--rounds", type=int, default=300, help="samples of each timing (default 300)")
     parser.add_argument("--sandboxes", type=int, default=200, help="idle sandboxes (default 200)")

@@ -1,4 +1,4 @@
-"""A Docker daemon of the benchmarks' own: a private socket, and no bridge or firewall rule."""
+"""A Docker daemon of the benchmarks' own: a private socket and network, and no firewall rule."""
 
 import asyncio
 import json
@@ -17,10 +17,13 @@ _PROGRAMS = BUILD / "tools/docker"
 _START_SECONDS = 60
 
 # It writes to these places whatever its settings say, and would change the host's kernel options.
+# Those under net are its own namespace's.
 _CONFINE = """
     for place in /run /opt; do mount -t tmpfs none $place; done
     mount -t overlay -o lowerdir=/etc,upperdir="$0/etc",workdir="$0/work" none /etc
-    mount --bind -o ro /proc/sys /proc/sys
+    mount --bind /proc/sys/net /proc/sys/net
+    mount --rbind -o ro /proc/sys /proc/sys
+    ip link set lo up
     exec dockerd --config-file "$0/daemon.json"
 """
 
@@ -28,7 +31,8 @@ _CONFINE = """
 class Docker:
     """Called over its API, which spares it the start of its client."""
 
-    def __init__(self, session: aiohttp.ClientSession) -> None:
+    def __init__(self, session: aiohttp.ClientSession, host: str) -> None:
+        self.host = host  # For DOCKER_HOST.
         self._session = session
 
     async def call(self, method: str, path: str, **body: Any) -> Any:
@@ -60,20 +64,24 @@ class Docker:
 
 
 @asynccontextmanager
-async def daemon(scratch: Path) -> AsyncIterator[tuple[str, Docker]]:
-    """Gives its name with its version. It has the demo's base as the image "base"."""
+async def daemon(scratch: Path, bridge: bool = False) -> AsyncIterator[tuple[str, Docker]]:
+    """Gives its name with its version. It has the demo's base as the image "base".
+
+    With `bridge` it has the default network, which leads nowhere.
+    """
     if not (_PROGRAMS / "dockerd").exists():
         raise SystemExit("dockerd is missing; `scripts/setup --bench` unpacks it")
     home = scratch / f"docker-{os.urandom(2).hex()}"
     for name in ("etc", "work"):
         (home / name).mkdir(parents=True)
     cgroup = f"dsec-bench-{os.getpid()}"
+    host = f"unix://{home}/socket"
     settings = {
-        "hosts": [f"unix://{home}/socket"],
+        "hosts": [host],
         "data-root": f"{home}/data",
         "exec-opts": ["native.cgroupdriver=cgroupfs"],
         "cgroup-parent": f"/{cgroup}",
-        "bridge": "none",
+        "bridge": "" if bridge else "none",
     } | dict.fromkeys(("iptables", "ip6tables", "ip-forward", "ip-masq"), False)
     (home / "daemon.json").write_text(json.dumps(settings))
     with (home / "log").open("wb") as log:
@@ -87,7 +95,7 @@ async def daemon(scratch: Path) -> AsyncIterator[tuple[str, Docker]]:
         )
     try:
         async with aiohttp.ClientSession(connector=aiohttp.UnixConnector(str(home / "socket"))) as session:
-            docker = Docker(session)
+            docker = Docker(session, host)
             version = await _wait_until_serving(docker, process, home / "log")
             with BASE_TAR.open("rb") as tar:
                 await docker.call("POST", "/images/create?fromSrc=-&repo=base", data=tar)
