@@ -9,6 +9,9 @@ info:
     `null` counts as left out. A JSON body holds at most 8 MiB, and FnCall's 64 MiB. For a client that sends
     no headers, `/t/TOKEN` before any path takes the place of `Authorization: Bearer TOKEN`.
 
+    Every response has the header `X-Request-Id`, which the log of each node and gateway on its way names too.
+    It is the request's own, if that has one of up to 64 letters, digits, `.`, `_` and `-`.
+
     ## Projects
 
     A call works in its token's project, or in the one that the header `Dsec-Project` names. Names of jobs
@@ -145,7 +148,7 @@ paths:
         default: { $ref: "#/components/responses/Error" }
 
   /v1/images/{reference}:
-    parameters:
+    parameters: &image-parameters
       - name: reference
         in: path
         required: true
@@ -163,6 +166,36 @@ paths:
       summary: Remove the name. Sandboxes that use the image go on.
       responses:
         "200": { $ref: "#/components/responses/Image" }
+        default: { $ref: "#/components/responses/Error" }
+
+  /v1/images/{reference}/cache:
+    parameters: *image-parameters
+    get:
+      operationId: measureImage
+      x-right: image.read
+      summary: How much of each layer's data each node has. Of a shared image, that is what it has read and kept.
+      responses:
+        "200":
+          description: The nodes that answered.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [nodes]
+                properties:
+                  nodes: { type: array, items: { $ref: "#/components/schemas/ImageOnNode" } }
+        default: { $ref: "#/components/responses/Error" }
+
+  /v1/images/{reference}/names:
+    parameters: *image-parameters
+    post:
+      operationId: nameImage
+      x-right: image.write
+      summary: Give an image one more name, which moves if it is in use. Not for a VM's disk.
+      parameters: [{ name: name, in: query, required: true, schema: { type: string }, description: "NAME[:TAG]" }]
+      responses:
+        "201": { $ref: "#/components/responses/Image" }
         default: { $ref: "#/components/responses/Error" }
 
   /v1/pulls:
@@ -334,7 +367,7 @@ paths:
   /v1/cache:
     get:
       operationId: inspectCache
-      x-right: node.manage
+      x-right: node.read
       parameters: [{ $ref: "#/components/parameters/AimedNode" }]
       responses:
         "200":
@@ -375,6 +408,10 @@ paths:
           in: query
           schema: { type: boolean, default: false }
           description: Also list the 1,000 matching sandboxes that ended last.
+        - name: subprojects
+          in: query
+          schema: { type: boolean, default: true }
+          description: Also those of the projects under the call's, unless `job` is given.
       responses:
         "200": { $ref: "#/components/responses/Sandboxes" }
         default: { $ref: "#/components/responses/Error" }
@@ -473,6 +510,9 @@ paths:
                 exclude: { $ref: "#/components/schemas/Patterns", description: Changes to leave out. }
                 keep: { $ref: "#/components/schemas/Patterns", description: Residue to keep. }
                 env: { $ref: "#/components/schemas/Strings", description: "For the image, over its base's." }
+                keep_env: { type: [boolean, "null"], description: "Save the sandbox's own `env` too. It takes the right sandbox.exec." }
+                entrypoint: { type: [array, "null"], items: { type: string }, description: "In place of its base's, as is `cmd`." }
+                cmd: { type: [array, "null"], items: { type: string } }
                 memory: { type: [boolean, "null"], description: "Of a full VM, which takes no exclude or keep: false saves only its disk." }
       responses:
         "201":
@@ -517,6 +557,28 @@ paths:
           content:
             application/json:
               schema: { $ref: "#/components/schemas/Verdict" }
+        default: { $ref: "#/components/responses/Error" }
+
+  /v1/sandboxes/{id}/changes:
+    parameters: [{ $ref: "#/components/parameters/Id" }]
+    get:
+      operationId: listChanges
+      x-right: sandbox.download
+      summary: How a live sandbox's files differ from its images'. This is no activity. A pause goes on, though a VM is woken for the time.
+      parameters:
+        - { name: limit, in: query, schema: { type: integer, minimum: 1, maximum: 10000, default: 1000 } }
+      responses:
+        "200":
+          description: By path. A directory is listed only if it is new, deleted, or was something else.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [changes, truncated]
+                properties:
+                  changes: { type: array, items: { $ref: "#/components/schemas/FileChange" } }
+                  truncated: { type: boolean, description: "Past the limit, or 200,000 names. A file in a directory that was made anew may then be wrongly `deleted`." }
         default: { $ref: "#/components/responses/Error" }
 
   /v1/sandboxes/{id}/audit:
@@ -771,28 +833,15 @@ paths:
     post:
       operationId: spawn
       x-right: sandbox.exec
-      summary: Start a command that needs no caller, with its stdin open. Answers once the program runs.
+      summary: Start a command that needs no caller. Answers once the program runs.
       parameters: [{ $ref: "#/components/parameters/Resume" }, { $ref: "#/components/parameters/Key" }]
       requestBody:
         required: true
         content:
           application/json:
             schema:
-              allOf: [{ $ref: "#/components/schemas/Command" }]
+              allOf: [{ $ref: "#/components/schemas/Command" }, { $ref: "#/components/schemas/Streams" }]
               unevaluatedProperties: false
-              properties:
-                tty:
-                  type: [boolean, "null"]
-                  description: |
-                    Give it a terminal, whose output counts as stdout. `TERM` is xterm-256color unless set.
-                    With neither `command` nor `argv` it is an interactive shell.
-                rows:
-                  type: [integer, "null"]
-                  minimum: 1
-                  maximum: 65535
-                  default: 24
-                  description: Without `tty`, this and `columns` have no effect.
-                columns: { type: [integer, "null"], minimum: 1, maximum: 65535, default: 80 }
       responses:
         "201": { $ref: "#/components/responses/Process" }
         default: { $ref: "#/components/responses/Error" }
@@ -923,6 +972,115 @@ paths:
         "204": { description: Resized. }
         default: { $ref: "#/components/responses/Error" }
 
+  /v1/sandboxes/{id}/main:
+    parameters: [{ $ref: "#/components/parameters/Id" }]
+    post:
+      operationId: startMain
+      x-right: sandbox.exec
+      summary: Spawn the sandbox's main process. At its end, all else that commands have running is killed.
+      description: While one runs this is `process_exists`. A program that can't be started counts as a run.
+      parameters: [{ $ref: "#/components/parameters/Key" }]
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              allOf: [{ $ref: "#/components/schemas/Streams" }]
+              unevaluatedProperties: false
+              properties:
+                command: { type: [string, "null"] }
+                argv: { type: [array, "null"], items: { type: string } }
+                revive: { type: [boolean, "null"], description: "Start it again, within the run, if HUP, INT, KILL or TERM from inside ends it." }
+                least_life: { type: [number, "null"], minimum: 0, maximum: 60, description: Seconds before which `stops_with_main` does not act. }
+      responses:
+        "201": { $ref: "#/components/responses/Sandbox" }
+        default: { $ref: "#/components/responses/Error" }
+    get:
+      operationId: awaitMain
+      x-right: sandbox.read
+      summary: Describe the sandbox, without its usage. This does not count as activity.
+      description: Here the freeze of a fork, a pack or a grading does not show as `paused`.
+      parameters:
+        - name: until
+          in: query
+          schema: { enum: [started, ended, gone] }
+          description: First wait until that run has started or ended. Any wait ends when the sandbox is gone.
+        - &run { name: run, in: query, schema: { type: integer, minimum: 1, default: 1 } }
+        - { name: timeout, in: query, schema: { type: number }, description: Answer after so many seconds anyway. }
+      responses:
+        "200": { $ref: "#/components/responses/Sandbox" }
+        default: { $ref: "#/components/responses/Error" }
+
+  /v1/sandboxes/{id}/main/output:
+    parameters: [{ $ref: "#/components/parameters/Id" }]
+    get:
+      operationId: readMain
+      x-right: sandbox.exec
+      summary: As `readOutput`, but a pause goes on, and with `follow` it waits for that run to start.
+      parameters:
+        - *run
+        - $ref: "#/components/parameters/StdoutOffset"
+        - $ref: "#/components/parameters/StderrOffset"
+        - { name: follow, in: query, schema: { type: boolean, default: true } }
+      responses:
+        "200":
+          description: One more preface, `{}`, comes first. From then on `stops_with_main` waits for this call.
+          content:
+            application/vnd.dsec.stream: {}
+        default: { $ref: "#/components/responses/Error" }
+
+  /v1/sandboxes/{id}/deadline:
+    parameters: [{ $ref: "#/components/parameters/Id" }]
+    put:
+      operationId: setDeadline
+      x-right: sandbox.stop
+      summary: Replace the sandbox's deadline, counted from now. Without `lifetime` it has none.
+      parameters: [{ $ref: "#/components/parameters/Key" }]
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                lifetime: { $ref: "#/components/schemas/SandboxRequest/properties/lifetime" }
+                at_deadline: { $ref: "#/components/schemas/SandboxRequest/properties/at_deadline" }
+      responses:
+        "200": { $ref: "#/components/responses/Sandbox" }
+        default: { $ref: "#/components/responses/Error" }
+
+  /v1/sandboxes/{id}/notes/{note}:
+    parameters:
+      - $ref: "#/components/parameters/Id"
+      - { name: note, in: path, required: true, schema: { type: string, maxLength: 256 } }
+    put:
+      operationId: putNote
+      x-right: sandbox.exec
+      summary: Keep a text with the sandbox, for other clients. Nothing inside can see it.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: { $ref: "#/components/schemas/Note" }
+      responses:
+        "204": { description: Kept. }
+        default: { $ref: "#/components/responses/Error" }
+    get:
+      operationId: readNote
+      x-right: sandbox.exec
+      responses: &note-responses
+        "200":
+          description: Its text.
+          content:
+            application/json:
+              schema: { $ref: "#/components/schemas/Note" }
+        default: { $ref: "#/components/responses/Error" }
+    delete:
+      operationId: removeNote
+      x-right: sandbox.exec
+      responses: *note-responses
+
   /v1/sandboxes/{id}/ports/{port}/request:
     parameters: &port-parameters
       - $ref: "#/components/parameters/Id"
@@ -1001,11 +1159,51 @@ paths:
           in: query
           schema: { type: string, pattern: "^[0-7]{1,4}$" }
           description: Octal. Without it a new file gets 644, and an existing one keeps its mode.
+        - &for-owner
+          name: owner
+          in: query
+          schema: { type: string }
+          description: In place of `user`. The call has root's rights, and what it makes is this user's.
       requestBody:
         content:
           application/octet-stream: {}
       responses:
         "204": { description: Written. }
+        default: { $ref: "#/components/responses/Error" }
+    delete:
+      operationId: remove
+      x-right: sandbox.upload
+      summary: Remove a file, a link or an empty directory.
+      parameters:
+        - $ref: "#/components/parameters/Key"
+        - name: recursive
+          in: query
+          schema: { type: boolean, default: false }
+          description: With all below it. It follows no link and enters no mount. A failure leaves the rest.
+      responses: &file-change
+        "200":
+          description: It is so now. `changed` is false if it was so already.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [changed]
+                properties:
+                  changed: { type: boolean }
+        default: { $ref: "#/components/responses/Error" }
+
+  /v1/sandboxes/{id}/rename:
+    parameters: *file-parameters
+    post:
+      operationId: rename
+      x-right: sandbox.upload
+      summary: As rename(2), so within one mount, and into a directory that exists.
+      parameters:
+        - $ref: "#/components/parameters/Key"
+        - { name: to, in: query, required: true, schema: { type: string } }
+      responses:
+        "204": { description: Renamed. }
         default: { $ref: "#/components/responses/Error" }
 
   /v1/sandboxes/{id}/loan:
@@ -1032,7 +1230,10 @@ paths:
     get:
       operationId: downloadTree
       x-right: sandbox.download
-      parameters: [{ $ref: "#/components/parameters/MaxSize" }, { $ref: "#/components/parameters/Key" }]
+      parameters:
+        - $ref: "#/components/parameters/MaxSize"
+        - $ref: "#/components/parameters/Key"
+        - { name: top, in: query, schema: { type: string }, description: Another name for the first member. }
       responses:
         "200":
           description: |
@@ -1047,7 +1248,9 @@ paths:
       operationId: uploadTree
       x-right: sandbox.upload
       summary: Unpack a tar into the directory, which is made if missing. The user owns what arrives.
-      parameters: [{ $ref: "#/components/parameters/Key" }]
+      parameters:
+        - $ref: "#/components/parameters/Key"
+        - { name: owners, in: query, schema: { type: boolean, default: false }, description: "For root: keep the tar's owners." }
       requestBody: { $ref: "#/components/requestBodies/Tar" }
       responses:
         "204": { description: Unpacked. }
@@ -1084,6 +1287,72 @@ paths:
                 required: [entries]
                 properties:
                   entries: { type: array, items: { $ref: "#/components/schemas/FileInfo" } }
+        default: { $ref: "#/components/responses/Error" }
+    put:
+      operationId: makeDir
+      x-right: sandbox.upload
+      summary: Make a directory and its missing parents.
+      parameters: [{ $ref: "#/components/parameters/Key" }, *for-owner]
+      responses: *file-change
+
+  /v1/sandboxes/{id}/watches/{watch}:
+    parameters:
+      - $ref: "#/components/parameters/Id"
+      - { name: watch, in: path, required: true, schema: { type: integer, minimum: 0 }, description: The caller's choice. }
+    put:
+      operationId: watch
+      x-right: sandbox.download
+      summary: Begin to gather what happens in a directory. It replaces a watch of that number.
+      description: |
+        A watch lives in the sandbox, and so outlasts its caller and the node. A sandbox has at most 64. A
+        recursive one covers 16,384 directories, follows no link and enters no mount.
+      parameters:
+        - $ref: "#/components/parameters/Path"
+        - $ref: "#/components/parameters/User"
+        - $ref: "#/components/parameters/Key"
+        - { name: recursive, in: query, schema: { type: boolean, default: false } }
+      responses:
+        "204": { description: It watches. }
+        default: { $ref: "#/components/responses/Error" }
+    get:
+      operationId: takeEvents
+      x-right: sandbox.download
+      summary: Take the events since the last call. It ends no pause.
+      description: |
+        A watch keeps 16,384 events, within 2 MiB. Past that they are dropped, and the next call gets
+        `limit_exceeded`. One call waits at a time: another makes it return with none.
+      parameters:
+        - name: timeout
+          in: query
+          schema: { type: number, minimum: 0, maximum: 60, default: 0 }
+          description: Seconds to wait for a first event.
+      responses:
+        "200":
+          description: In order. What is moved in counts as created, and what a new directory holds may be told twice.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [path, events]
+                properties:
+                  path: { type: string, description: That is watched. }
+                  events:
+                    type: array
+                    items:
+                      type: object
+                      additionalProperties: false
+                      required: [type, name]
+                      properties:
+                        type: { enum: [create, write, remove, move_away, attributes] }
+                        name: { type: string, description: Relative to `path`. }
+        default: { $ref: "#/components/responses/Error" }
+    delete:
+      operationId: unwatch
+      x-right: sandbox.download
+      parameters: [{ $ref: "#/components/parameters/Key" }]
+      responses:
+        "204": { description: Ended. }
         default: { $ref: "#/components/responses/Error" }
 
   /v1/jobs:
@@ -1325,7 +1594,7 @@ paths:
         default: { $ref: "#/components/responses/Error" }
     get:
       operationId: inspectFnCall
-      x-right: node.manage
+      x-right: node.read
       parameters: [{ $ref: "#/components/parameters/AimedNode" }]
       responses:
         "200":
@@ -1803,7 +2072,7 @@ paths:
   /v1/nodes:
     get:
       operationId: listNodes
-      x-right: node.manage
+      x-right: node.read
       summary: List a cluster's nodes.
       responses:
         "200":
@@ -1901,7 +2170,7 @@ paths:
   /v1/use:
     get:
       operationId: getUse
-      x-right: node.manage
+      x-right: node.read
       summary: For an autoscaler.
       responses:
         "200":
@@ -1909,6 +2178,96 @@ paths:
           content:
             application/json:
               schema: { $ref: "#/components/schemas/Use" }
+        default: { $ref: "#/components/responses/Error" }
+
+  /v1/search:
+    get:
+      operationId: searchSandboxes
+      x-right: sandbox.read
+      summary: A page of the sandboxes in and under the project. Among the ended it reads every record.
+      parameters:
+        - name: text
+          in: query
+          schema: { type: string, maxLength: 256 }
+          description: >-
+            Up to 16 words that must all occur, in any case of ASCII's letters, in the id, project, job, image, workspace,
+            labels as KEY=VALUE, or the reason or message of the end.
+        - name: state
+          in: query
+          schema: { enum: [live, ended, all, creating, running, paused, stopping, stopped, failed], default: live }
+        - { name: job, in: query, schema: { type: string }, description: "Of the project itself, and none under it." }
+        - { name: reason, in: query, schema: { enum: [requested, idle, expired, cancelled, crashed, lost] } }
+        - { name: node, in: query, schema: { type: string } }
+        - name: order
+          in: query
+          schema: { enum: [newest, memory, cpu], default: newest }
+          description: The last two measure every live match, and put the ended after them.
+        - { name: limit, in: query, schema: { type: integer, minimum: 1, maximum: 200, default: 50 } }
+        - { name: offset, in: query, schema: { type: integer, minimum: 0, maximum: 1000, default: 0 } }
+      responses:
+        "200":
+          description: The page.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [matches, unanswered_nodes, sandboxes]
+                properties:
+                  matches: { type: integer }
+                  unanswered_nodes: { type: integer, description: Their sandboxes are left out. }
+                  sandboxes: { type: array, items: { $ref: "#/components/schemas/SandboxSummary" } }
+        default: { $ref: "#/components/responses/Error" }
+
+  /v1/status:
+    get:
+      operationId: getStatus
+      x-right: node.read
+      summary: How each node is doing.
+      responses:
+        "200":
+          description: One node, or at a gateway all.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [at, nodes]
+                properties:
+                  at: { type: number }
+                  nodes: { type: array, items: { $ref: "#/components/schemas/NodeStatus" } }
+        default: { $ref: "#/components/responses/Error" }
+
+  /metrics:
+    get:
+      operationId: getMetrics
+      x-right: node.read
+      summary: For Prometheus. monitoring.md has the names.
+      parameters:
+        - { name: node, in: query, schema: { type: string }, description: "At a gateway, that node's and not its own." }
+      responses:
+        "200": { description: The metrics., content: { text/plain: {} } }
+        default: { $ref: "#/components/responses/Error" }
+
+  /metrics/targets:
+    get:
+      operationId: listMetricsTargets
+      x-right: node.read
+      summary: For Prometheus's `http_sd_configs`. Each node is scraped through the address that was asked.
+      responses:
+        "200":
+          description: A group for each node.
+          content:
+            application/json:
+              schema:
+                type: array
+                items:
+                  type: object
+                  additionalProperties: false
+                  required: [targets, labels]
+                  properties:
+                    targets: { type: array, items: { type: string } }
+                    labels: { type: object, additionalProperties: { type: string } }
         default: { $ref: "#/components/responses/Error" }
 
 components:
@@ -1947,7 +2306,7 @@ components:
       name: Dsec-Node
       in: header
       schema: { type: string }
-      description: Through a gateway, the id of the node that is meant. It needs node.manage.
+      description: Through a gateway, the id of the node that is meant. It needs node.read, or for a change node.manage.
     Id: { name: id, in: path, required: true, schema: { type: string } }
     Path:
       name: path
@@ -2160,6 +2519,27 @@ components:
         node_labels:
           $ref: "#/components/schemas/Strings"
           description: Labels that its node must have. Every node has the label `node`, with its id.
+        nested_namespaces:
+          type: [boolean, "null"]
+          default: false
+          description: Let a container's commands make user namespaces. Not with `protected_paths`.
+        stops_with_main:
+          type: [boolean, "null"]
+          default: false
+          description: Stop it once its main process has ended and no call is in progress.
+        output_grace:
+          type: [number, "null"]
+          minimum: 0
+          maximum: 60
+          default: 0
+          description: Seconds that a command which has exited waits for what it started to close its output.
+        notes: { $ref: "#/components/schemas/Strings" }
+        lifetime:
+          type: [number, "null"]
+          minimum: 0
+          maximum: 31536000
+          description: Seconds until its deadline, busy or not. They stand still while it is paused.
+        at_deadline: { enum: [stop, pause, null], default: stop }
         key:
           type: [string, "null"]
           minLength: 1
@@ -2200,7 +2580,7 @@ components:
         labels: { type: object, additionalProperties: { type: string } }
         created_at: { type: number, description: Unix seconds. }
         ended_at: { type: [number, "null"] }
-        end_reason: { enum: [requested, idle, cancelled, lost, crashed, null] }
+        end_reason: { enum: [requested, idle, cancelled, lost, crashed, expired, null] }
         end_message: { type: [string, "null"] }
         usage:
           type: [object, "null"]
@@ -2250,9 +2630,122 @@ components:
         machine: { $ref: "#/components/schemas/Machine" }
         project: { type: string }
         principal: { type: string, description: "Who made it, as NAME@PATH; or `admin`." }
-        node: { type: [string, "null"], description: The id of its node. An older server lacks this and the next two. }
+        node: { type: [string, "null"], description: The id of its node. An older server lacks this and the rest. }
         movable: { type: boolean }
         node_labels: { type: object, additionalProperties: { type: string } }
+        nested_namespaces: { type: boolean }
+        stops_with_main: { type: boolean }
+        output_grace: { type: number }
+        calls: { type: integer, description: "In progress, of those that count as activity." }
+        notes: { type: object, additionalProperties: { type: string } }
+        deadline: { type: [number, "null"], description: Unix seconds. A pause puts it off. }
+        at_deadline: { enum: [stop, pause] }
+        main: { $ref: "#/components/schemas/MainRun" }
+        start: { $ref: "#/components/schemas/Start" }
+
+    Stages:
+      type: object
+      propertyNames: { enum: [checks, images, gpu, template, queue, isolation, network, boot, record] }
+      additionalProperties: { type: number }
+      description: Seconds in each stage of a start, in order. monitoring.md explains them.
+
+    Start:
+      type: [object, "null"]
+      description: Where the time went as it started on its node. Null if an older release started it.
+      additionalProperties: false
+      required: [request_id, seconds, stages, stage, hindrance]
+      properties:
+        request_id: { type: [string, "null"], description: "Null if the node asked, as for a rollout." }
+        seconds: { type: number }
+        stages: { $ref: "#/components/schemas/Stages" }
+        stage: { type: [string, "null"], description: "The one that it is still in, or was given up in." }
+        hindrance: { type: [string, "null"], description: "What kept it in the queue, other than those before it." }
+
+    SandboxSummary:
+      type: object
+      additionalProperties: false
+      required: [id, state, backend, container_image, workspace, project, job, labels, node, created_at, ended_at,
+                 end_reason, end_message, memory_bytes, cpu_cores]
+      description: All but the last two are as in a `Sandbox`.
+      properties:
+        id: { type: string }
+        state: { type: string }
+        backend: { type: string }
+        container_image: { type: string }
+        workspace: { type: [string, "null"] }
+        project: { type: string }
+        job: { type: [string, "null"] }
+        labels: { type: object, additionalProperties: { type: string } }
+        node: { type: string }
+        created_at: { type: number }
+        ended_at: { type: [number, "null"] }
+        end_reason: { type: [string, "null"] }
+        end_message: { type: [string, "null"] }
+        memory_bytes: { type: [integer, "null"] }
+        cpu_cores: { type: [number, "null"], description: In use since a search measured it within the last minute. }
+
+    FileChange:
+      type: object
+      additionalProperties: false
+      required: [path, change, type, size]
+      properties:
+        path: { type: string }
+        change: { enum: [added, changed, deleted], description: "`changed` is written to, or with a new mode, owner or time." }
+        type: { type: [string, "null"], description: As in a `FileInfo`. }
+        size: { type: integer }
+
+    ImageOnNode:
+      type: object
+      additionalProperties: false
+      required: [node, layers]
+      properties:
+        node: { type: string }
+        layers:
+          type: array
+          items:
+            type: object
+            additionalProperties: false
+            required: [digest, data_bytes, cached_bytes]
+            properties:
+              digest: { type: string }
+              data_bytes: { type: integer }
+              cached_bytes: { type: integer }
+
+    Counts: { type: object, additionalProperties: { type: integer } }
+
+    NodeStatus:
+      type: object
+      additionalProperties: false
+      required: [id, state, figures]
+      properties:
+        id: { type: string }
+        state: { enum: [ready, draining, unreachable, lost] }
+        figures:
+          type: [object, "null"]
+          description: Null unless it answered within 3 s. From `starts` on they count from `started_at`.
+          additionalProperties: false
+          required: [host, version, started_at, cores, memory_bytes, available_bytes, sandbox_memory_bytes, load,
+                     sandboxes, queued, hindrance, starts, failed_starts, start_seconds, ends, requests, failures,
+                     fetched_bytes]
+          properties:
+            host: { type: string }
+            version: { type: string }
+            started_at: { type: number }
+            cores: { type: integer }
+            memory_bytes: { type: integer, description: "The nearest bound: the host's, a cgroup's or the allowance." }
+            available_bytes: { type: integer, description: Under that bound. }
+            sandbox_memory_bytes: { type: integer }
+            load: { type: number, description: The host's average over a minute. }
+            sandboxes: { $ref: "#/components/schemas/Counts", description: "The live ones, by state." }
+            queued: { type: integer, description: Those that wait for admission. }
+            hindrance: { type: [string, "null"], description: "Why, unless it is only for their turn." }
+            starts: { type: integer }
+            failed_starts: { type: integer }
+            start_seconds: { $ref: "#/components/schemas/Stages", description: Summed over both. }
+            ends: { $ref: "#/components/schemas/Counts", description: By reason. }
+            requests: { type: integer }
+            failures: { $ref: "#/components/schemas/Counts", description: "Of those, by fault, with any code but `unavailable`." }
+            fetched_bytes: { type: integer, description: "From the shared store, since the host's boot." }
 
     NetworkRules:
       type: [object, "null"]
@@ -2298,6 +2791,49 @@ components:
           exclusiveMinimum: 0
           maximum: 31536000
           description: Seconds until the command and all that it started are killed. None by default.
+
+    Streams:
+      type: object
+      properties:
+        tty:
+          type: [boolean, "null"]
+          description: |
+            Give it a terminal, whose output counts as stdout. `TERM` is xterm-256color unless set.
+            With neither `command` nor `argv` it is an interactive shell.
+        rows:
+          type: [integer, "null"]
+          minimum: 1
+          maximum: 65535
+          default: 24
+          description: Without `tty`, this and `columns` have no effect.
+        columns: { type: [integer, "null"], minimum: 1, maximum: 65535, default: 80 }
+        open_stdin: { type: [boolean, "null"], default: true, description: "Otherwise it is /dev/null, or the terminal." }
+
+    MainRun:
+      type: [object, "null"]
+      description: The latest run of a sandbox's main process. Once it has ended it has `exit` or `error`.
+      additionalProperties: false
+      required: [run, process, pid, started_at, ended_at, exit, error]
+      properties:
+        run: { type: integer, description: From 1. }
+        process: { type: string, description: Its id among the processes. }
+        pid: { type: [integer, "null"] }
+        started_at: { type: number }
+        ended_at: { type: [number, "null"] }
+        exit: { oneOf: [{ $ref: "#/components/schemas/Exit" }, { type: "null" }] }
+        error: { oneOf: [{ $ref: "#/components/schemas/Error" }, { type: "null" }] }
+
+    Note:
+      type: object
+      additionalProperties: false
+      required: [text]
+      properties:
+        text: { type: string, minLength: 1 }
+        passing:
+          type: [boolean, "null"]
+          description: |
+            Keep it only in the node's memory, and out of `Sandbox`. A sandbox has the last 4,096 of these,
+            within 4 MiB. Of the others it has at most 64, with 256 KiB together.
 
     AwaitedCommand:
       allOf: [{ $ref: "#/components/schemas/Command" }]
@@ -2544,6 +3080,7 @@ components:
         operation:
           enum: [create, exec, spawn, open_shell, wait, kill, read_output, write_stdin, signal, resize, read_file,
                  write_file, download, upload, lend_file, stat, list_dir, request, connect, screenshot, input,
+                 make_dir, remove, rename, watch, unwatch, start_main, set_deadline,
                  set_network_rules, verify, pack_diff, fork, pause, resume, stop, model_call, dropped]
           description: "`model_call` is only in a trajectory, and `dropped` is the last line of a full log."
         key: { type: [string, "null"], description: Or a model call's id. }
@@ -2771,9 +3308,10 @@ components:
     BuildRequest:
       type: object
       additionalProperties: false
-      required: [dockerfile]
+      oneOf: [{ required: [dockerfile] }, { required: [dockerfile_path] }]
       properties:
         dockerfile: { type: string, description: Its text. }
+        dockerfile_path: { type: string, description: Or its place in the context. Not with `dry_run`. }
         names: { type: [array, "null"], minItems: 1, maxItems: 64, items: { type: string } }
         target: { type: [string, "null"], description: A stage. By default the last. }
         build_args: { $ref: "#/components/schemas/Strings" }
