@@ -41,8 +41,7 @@ node::Search read_search(const Context& context) {
                       }};
   node::require_at_most("text", search.text.size(), kMostSearchBytes, "bytes");
   if (search.reason)
-    node::require_one_of("reason", *search.reason,
-                         {"requested", "idle", "expired", "cancelled", "crashed", "lost"});
+    node::require_one_of("reason", *search.reason, {node::kEndReasons.begin(), node::kEndReasons.end()});
   return search;
 }
 

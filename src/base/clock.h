@@ -7,8 +7,10 @@
 
 namespace dsec {
 
+// In whole microseconds: Boost reads 16 digits from JSON exactly, but not 17, and times identify things.
 inline double unix_now() {
-  return std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
+  const auto now = std::chrono::floor<std::chrono::microseconds>(std::chrono::system_clock::now());
+  return std::chrono::duration<double>(now.time_since_epoch()).count();
 }
 
 // Like 2026-12-31T23:59:59Z.

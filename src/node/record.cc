@@ -10,8 +10,6 @@ namespace {
 
 constexpr auto kStates =
     std::to_array<std::string_view>({"creating", "running", "paused", "stopping", "stopped", "failed"});
-constexpr auto kEndReasons =
-    std::to_array<std::string_view>({"requested", "idle", "cancelled", "lost", "crashed", "expired"});
 
 }  // namespace
 

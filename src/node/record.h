@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -19,9 +20,10 @@ namespace dsec::node {
 
 enum class State { creating, running, paused, stopping, stopped, failed };
 enum class EndReason { requested, idle, cancelled, lost, crashed, expired };
-inline constexpr size_t kEndReasonCount = static_cast<size_t>(EndReason::expired) + 1;
 
 // These names are public, and stored.
+inline constexpr auto kEndReasons =
+    std::to_array<std::string_view>({"requested", "idle", "cancelled", "lost", "crashed", "expired"});
 std::string_view name_of(State state);
 std::string_view name_of(EndReason reason);
 EndReason end_reason_named(std::string_view name);

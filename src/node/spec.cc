@@ -96,7 +96,7 @@ void require_range(std::string_view field, Number value, Number least, Number mo
 template void require_range(std::string_view, int64_t, int64_t, int64_t);
 
 void require_one_of(std::string_view field, std::string_view value,
-                    std::initializer_list<std::string_view> choices) {
+                    const std::vector<std::string_view>& choices) {
   if (std::ranges::count(choices, value) > 0) return;
   throw Error(Code::invalid_argument,
               fmt::format("{} must be '{}', not {}", field, fmt::join(choices, "' or '"), quote(value)));

@@ -136,7 +136,7 @@ void validate_seconds(std::string_view field, double seconds);
 template <typename Number>
 void require_range(std::string_view field, Number value, Number least, Number most);
 void require_one_of(std::string_view field, std::string_view value,
-                    std::initializer_list<std::string_view> choices);
+                    const std::vector<std::string_view>& choices);
 void require_at_most(std::string_view field, size_t count, size_t most, std::string_view unit);
 
 // The caller's name for a process, reader or writer, checked; or else a random one.

@@ -12,7 +12,7 @@ class Tally {
     uint64_t starts = 0;
     std::map<Code, uint64_t> failed_starts;
     std::array<double, kStageNames.size()> stage_seconds{};  // Of failed starts too.
-    std::array<uint64_t, kEndReasonCount> ends{};
+    std::array<uint64_t, kEndReasons.size()> ends{};
   };
 
   explicit Tally(telemetry::Telemetry& telemetry);

@@ -15,8 +15,8 @@ constexpr size_t kMostJobsOfTenant = kMostJobs / 4;
 // Each is removed once its rollout has a result, or its attempt is past.
 constexpr journal::Settings kModelLogs{.size_mb = 1024, .keep = 0};
 
-// Of two leads' beginnings. Boost reads a number from JSON to within its last bit, so that a lead which has
-// restarted could seem to be earlier than itself.
+// Of two leads' beginnings. One that an earlier release stored can change in its last bit when it is read,
+// so that a lead which has restarted could seem to be earlier than itself.
 bool is_later(double time, double other) { return time > other + 1e-5; }
 
 }  // namespace

@@ -5,9 +5,9 @@ import time
 
 import pytest
 
-from libdsec import DSecClient, DSecContainerRunArgs, DSecError
-from support import BUSYBOX, SLOWDOWN, eventually, fails, sh
-from tenants import is_refused
+from libdsec import DSecClient, DSecError
+from support import SLOWDOWN, eventually, fails, sh
+from tenants import is_refused, start
 
 FILL = "dd if=/dev/zero of=/dev/shm/f bs=1M count=62"
 
@@ -16,10 +16,6 @@ def node_with(new_node, setting):
     node = new_node(config=f"[capacity]\n{setting}")
     node.import_busybox()
     return node
-
-
-def start(client, timeout=None, **fields):
-    return client.run_container(DSecContainerRunArgs(BUSYBOX, **fields), timeout=timeout)
 
 
 def test_it_goes_by_use_and_not_by_limits_and_a_refusal_says_why(new_node):
@@ -31,7 +27,7 @@ def test_it_goes_by_use_and_not_by_limits_and_a_refusal_says_why(new_node):
         sh(sandboxes[0], FILL)
         eventually(lambda: is_refused(client))
         with fails("overloaded", fault="platform", naming="allowance has no memory") as caught:
-            start(client, 0.1)
+            start(client, timeout=0.1)
         assert caught.value.retryable
         assert "short of memory" in node.log
         assert sh(sandboxes[1], "echo answers") == "answers\n"
@@ -87,7 +83,7 @@ async def test_a_jobs_first_burst_does_not_outrun_the_measurements(new_node):
     node = node_with(new_node, "memory_mb = 128")
 
     async def rollout(client):
-        sandbox = await start(client, 5, job="new")
+        sandbox = await start(client, timeout=5, job="new")
         await sandbox.run_shell(FILL)
 
     async with DSecClient(node.endpoint) as client:
@@ -107,7 +103,7 @@ def test_a_crowded_cpu_slows_new_sandboxes_to_a_trickle_unless_the_crowd_yields(
             deadline = time.monotonic() + 1.5 * SLOWDOWN
             while time.monotonic() < deadline:
                 try:
-                    start(client, 0.001)
+                    start(client, timeout=0.001)
                 except DSecError as error:
                     if "2 sandboxes are competing" in error.message:
                         return True

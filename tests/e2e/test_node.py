@@ -12,15 +12,11 @@ from pathlib import Path
 import pytest
 
 from leftovers import loop_devices_of
-from libdsec import DSecContainerRunArgs
 from nodes import NodeDidNotStart, after_mounting
 from support import BUSYBOX, DSEC, REPO, agent_pid_of, cgroups_of, eventually, fails, sh
+from tenants import start
 
 CGROUP_V2 = Path("/sys/fs/cgroup/cgroup.controllers").exists()
-
-
-def start_sandbox(client, **fields):
-    return client.run_container(DSecContainerRunArgs(BUSYBOX, **fields))
 
 
 def children_of(process):
@@ -31,8 +27,8 @@ def children_of(process):
 @pytest.mark.parametrize("end", ["kill", "terminate"])
 def test_sandboxes_outlive_the_node_and_the_next_one_adopts_them(own_node, end):
     with own_node.client() as client:
-        kept = start_sandbox(client, job="j", env={"A": "1"}, workdir="/w", labels={"k": "v"})
-        lost, stopped = start_sandbox(client), start_sandbox(client)
+        kept = start(client, job="j", env={"A": "1"}, workdir="/w", labels={"k": "v"})
+        lost, stopped = start(client), start(client)
         sh(kept, "echo before > f; sleep 1000 > /dev/null 2>&1 &")
         lost_agent = agent_pid_of(lost)
         stopped.stop()
@@ -58,7 +54,7 @@ def test_sandboxes_outlive_the_node_and_the_next_one_adopts_them(own_node, end):
 
 def test_a_node_that_ends_fails_the_calls_in_progress_as_its_own_fault(own_node):
     with own_node.client(reconnect_timeout=0.2) as client, ThreadPoolExecutor() as threads:
-        sandbox = start_sandbox(client)
+        sandbox = start(client)
         waiting = threads.submit(sandbox.run_shell, "touch /began; sleep 1000")
         eventually(lambda: sandbox.run_shell("ls /began").exit_code == 0)
         own_node.terminate()
@@ -67,7 +63,7 @@ def test_a_node_that_ends_fails_the_calls_in_progress_as_its_own_fault(own_node)
 
 
 def test_a_node_with_no_sandbox_leaves_no_cgroup_socket_or_mount(own_node):
-    with own_node.client() as client, start_sandbox(client) as sandbox:
+    with own_node.client() as client, start(client) as sandbox:
         roots = {group.parent for group in cgroups_of(sandbox.id)}
     own_node.terminate()
     assert roots
@@ -81,23 +77,23 @@ def test_the_programs_may_lie_on_a_mount_that_only_the_node_sees(new_node, tmp_p
     node.program = tmp_path / "dsec"
     node.start().import_busybox()
     with node.client() as client:
-        assert sh(start_sandbox(client), "echo found") == "found\n"
+        assert sh(start(client), "echo found") == "found\n"
 
 
 def test_a_spawner_that_dies_is_replaced(own_node):
     with own_node.client() as client:
-        earlier = start_sandbox(client)
+        earlier = start(client)
         [spawner] = children_of(own_node.process)
         os.kill(spawner, signal.SIGKILL)
         eventually(lambda: Path(f"/proc/{spawner}/stat").read_text().split()[2] == "Z")
-        assert sh(start_sandbox(client), "echo new") == "new\n"
+        assert sh(start(client), "echo new") == "new\n"
         assert sh(earlier, "echo old") == "old\n"
 
 
 def test_layers_mount_through_loop_devices_which_go_away(new_node):
     node = new_node(config="[container]\nloop_devices = true\n")
     node.import_busybox()
-    with node.client() as client, start_sandbox(client) as sandbox:
+    with node.client() as client, start(client) as sandbox:
         assert sh(sandbox, "echo mounted") == "mounted\n"
         assert loop_devices_of(node)
     node.terminate()
@@ -130,7 +126,7 @@ def test_a_kill_for_the_hosts_lack_of_memory_is_not_the_commands_result(small_ho
     node = new_node(config=f"cgroup_parent = {json.dumps(small_host)}")
     node.import_busybox()
     with node.client() as client:
-        sandbox = start_sandbox(client, memory_limit_mb=1024)
+        sandbox = start(client, memory_limit_mb=1024)
         assert all(
             small_host in str(group) or group.parts[4] == "cpuacct" for group in cgroups_of(sandbox.id)
         )
@@ -182,7 +178,7 @@ def test_a_data_directory_of_a_newer_format_is_refused_untouched(own_node):
         own_node.start()
     set_format(9)
     with own_node.start().client() as client:
-        assert sh(start_sandbox(client), "echo whole") == "whole\n"
+        assert sh(start(client), "echo whole") == "whole\n"
 
 
 @pytest.mark.parametrize(

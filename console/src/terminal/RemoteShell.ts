@@ -85,7 +85,7 @@ export class RemoteShell {
 
   private async kill(): Promise<void> {
     await this.started?.catch(() => {});
-    await this.untilRunning(new AbortController().signal);
+    await this.untilRunning(withPatience);
     const patience = withPatience();
     await persist(() => this.call("DELETE", [], { keepalive: true, signal: patience }), patience);
   }
@@ -98,9 +98,12 @@ export class RemoteShell {
   }
 
   /** Only typing may end a pause. A repeat, a new size or the kill waits it out. */
-  private async untilRunning(signal = this.stop.signal): Promise<void> {
-    while (await persist(() => isPaused(this.client, this.sandbox, signal), signal))
+  private async untilRunning(nextSignal = (): AbortSignal => this.stop.signal): Promise<void> {
+    for (;;) {
+      const signal = nextSignal();
+      if (!(await persist(() => isPaused(this.client, this.sandbox, signal), signal))) return;
       await sleep(PAUSE_CHECK_MS, signal);
+    }
   }
 
   private repeat<T>(call: () => Promise<T>): Promise<T> {
