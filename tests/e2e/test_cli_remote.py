@@ -203,6 +203,9 @@ def test_a_shell_survives_connections_that_fall_silent(node, sandbox):
     with bad_network(node, "https") as (proxy, env), on_terminal(env, "shell", sandbox.id) as console:
         console.type("n=$((40+1)); echo a$n\r")
         console.expect("a41")
+        # The proxy would send again what was not yet acknowledged, and so not be silent.
+        console.expect("# ")
+        time.sleep(0.5)
         proxy.fall_silent()
         console.type("echo b$((n+=1)); exit $n\r")
         console.expect("b42")
