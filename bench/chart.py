@@ -6,10 +6,12 @@ import matplotlib.pyplot as plt
 
 from bench.report import Report
 
+_COLUMNS = ("median ms", "p99 ms")
+
 
 def draw(reports: list[Report], host: str, path: Path) -> None:
-    """A panel for each report with medians. The suffix of `path` names the format."""
-    timed = [report for report in reports if all("median ms" in row for row in report.rows.values())]
+    """A panel for each report with both columns. The suffix of `path` names the format."""
+    timed = [report for report in reports if all(row.keys() >= set(_COLUMNS) for row in report.rows.values())]
     if not timed:
         raise SystemExit("none of these measures has timings to draw")
     plt.rcParams.update({"svg.fonttype": "none", "font.size": 9})
@@ -18,7 +20,7 @@ def draw(reports: list[Report], host: str, path: Path) -> None:
     figure.suptitle(f"Median (bar) and p99 (line), in milliseconds; less is better\n{host}", fontsize=9)
     panels = figure.subplots(len(timed), squeeze=False, height_ratios=heights)[:, 0]
     for panel, report in zip(panels, timed, strict=True):
-        medians, p99s = ([row[column] for row in report.rows.values()] for column in ("median ms", "p99 ms"))
+        medians, p99s = ([row[column] for row in report.rows.values()] for column in _COLUMNS)
         names = list(report.rows)
         panel.barh(names, medians, color="#3b6ea5")
         panel.hlines(names, medians, p99s, color="#555555")
